@@ -1,0 +1,78 @@
+/* Small helpers that all of Sonde shares. */
+#ifndef CORE_COMMON_H
+#define CORE_COMMON_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/param.h> /* MIN, MAX */
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file format is read in place");
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Reached without a call into the dynamic loader, which may allocate. */
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/* A tick's length is in nanoseconds, with 32 bits of fraction. */
+static inline uint64_t ticks_to_ns(uint64_t ticks, uint64_t tick_length)
+{
+    return (uint64_t)((unsigned __int128)ticks * tick_length >> 32);
+}
+
+/* Bytes that are usually UTF-8, but need not be, and may hold NULs. */
+struct text {
+    const char *bytes;
+    size_t size;
+};
+
+static inline struct text text_of(const char *string)
+{
+    return (struct text){string ? string : "", string ? strlen(string) : 0};
+}
+
+/* The longest prefix within `limit` bytes that does not split a UTF-8 character. */
+static inline struct text text_prefix(struct text text, size_t limit)
+{
+    if (text.size <= limit)
+        return text;
+    size_t size = limit;
+    while (size > 0 && limit - size < 3 && ((unsigned char)text.bytes[size] & 0xC0) == 0x80)
+        size--;
+    return (struct text){text.bytes, size};
+}
+
+static inline struct text text_after(struct text text, size_t size)
+{
+    return (struct text){text.bytes + size, text.size - size};
+}
+
+static inline bool text_equal(struct text a, struct text b)
+{
+    return a.size == b.size && (a.size == 0 || memcmp(a.bytes, b.bytes, a.size) == 0);
+}
+
+static inline bool ends_with(struct text text, const char *suffix)
+{
+    size_t size = strlen(suffix);
+    return text.size >= size && memcmp(text.bytes + text.size - size, suffix, size) == 0;
+}
+
+static inline bool starts_with(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+/* Copies a struct that begins with its size, from a program that may know more or fewer members. */
+static inline void copy_sized(void *to, size_t size, const void *from)
+{
+    memset(to, 0, size);
+    if (from)
+        memcpy(to, from, MIN(size, *(const size_t *)from));
+}
+
+#endif

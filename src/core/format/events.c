@@ -1,0 +1,16 @@
+/* The event schema as data. */
+#include "core/format/events.h"
+
+const struct event_schema event_schemas[EVENT_KIND_LIMIT] = {
+#define FIELD(type, name) {#name, FIELD_##type, false},
+#define CONTENT(type, name) {#name, FIELD_##type, true},
+#define EVENT(number, kind, name, role, subject, fields) \
+    [number] = {#name, ROLE_##role, SUBJECT_##subject, (const struct field_schema[]){fields{0}}},
+#include "core/format/events.def"
+};
+
+const char *phase_name(enum phase phase)
+{
+    static const char *const names[PHASE_LIMIT] = {"other", "warmup", "prefill", "decode"};
+    return names[phase];
+}

@@ -1,0 +1,192 @@
+/* The event schema as C: a number, a struct and a description for each row of events.def. */
+#ifndef CORE_FORMAT_EVENTS_H
+#define CORE_FORMAT_EVENTS_H
+
+#include <sonde/span.h>
+
+#include "core/common.h"
+
+enum {
+    EVENT_KIND_LIMIT = 128,
+    EVENT_ID_LIMIT = 1 << 24,
+    EVENT_MAX_PAYLOAD = 8000, /* bytes: any event fits half a ring chunk */
+    EVENT_MAX_TEXT = 1024,    /* bytes of one string; the rest is cut, and the cut counted */
+    EVENT_MAX_LIST = 256,     /* items of one list; writers split longer ones */
+    EVENT_MAX_ARGS = 16,
+};
+
+/* A count that was not measured. */
+#define UNKNOWN (-1)
+
+struct list {
+    const int64_t *items;
+    size_t count;
+};
+
+struct shorts {
+    const int16_t *items;
+    size_t count;
+};
+
+struct floats {
+    const float *items;
+    size_t count;
+};
+
+/* When encoding, `items` and `count`. When decoded, `count` and the bytes for args_next(). */
+struct args {
+    const sonde_arg *items;
+    size_t count;
+    struct text encoded;
+};
+
+enum field_type {
+    FIELD_UINT,
+    FIELD_INT,
+    FIELD_COUNT,
+    FIELD_TICKS,
+    FIELD_REAL,
+    FIELD_TEXT,
+    FIELD_LIST,
+    FIELD_FLOATS,
+    FIELD_SHORTS,
+    FIELD_ARGS
+};
+
+/* All are multiples of 8 bytes, so that an event's struct has no padding and can be walked. */
+#define FIELD_C_UINT uint64_t
+#define FIELD_C_INT int64_t
+#define FIELD_C_COUNT int64_t  /* 0 or more, or UNKNOWN */
+#define FIELD_C_TICKS uint64_t /* a duration in clock ticks */
+#define FIELD_C_REAL double
+#define FIELD_C_TEXT struct text
+#define FIELD_C_LIST struct list
+#define FIELD_C_FLOATS struct floats
+#define FIELD_C_SHORTS struct shorts
+#define FIELD_C_ARGS struct args
+
+/* What an event does to its thread's stack of spans. FOLLOWS is CLOSES and then OPENS. */
+enum event_role {
+    ROLE_POINT = 0,
+    ROLE_OPENS = 1,
+    ROLE_CLOSES = 2,
+    ROLE_FOLLOWS = 3,
+    ROLE_DEFINES = 4
+};
+
+enum event_subject {
+    SUBJECT_NOTHING,
+    SUBJECT_NAME,
+    SUBJECT_NODE,
+    SUBJECT_MODEL
+};
+
+/* The values of these enums are stored in traces. */
+enum phase {
+    PHASE_OTHER,
+    PHASE_WARMUP,
+    PHASE_PREFILL,
+    PHASE_DECODE,
+    PHASE_LIMIT
+};
+
+enum stage {
+    STAGE_NONE,
+    STAGE_LOAD, /* a model or a context */
+
+    STAGE_SAMPLE,  /* never stored: a reader gives it to the SAMPLE step */
+    STAGE_SAMPLER, /* one sampler of a chain */
+    STAGE_BUILD,   /* building and allocating a graph */
+    STAGE_GRAPH,   /* computing one */
+    STAGE_WAIT,    /* waiting for the last batch's results */
+    STAGE_LIMIT,
+};
+
+enum values_flag {
+    VALUES_MAY_MASK = 1,  /* -Inf in them is by design */
+    VALUES_FOLLOW_ALL = 2 /* every node before them in the pass was recorded too */
+};
+
+enum figure {
+    FIGURE_MIN,
+    FIGURE_MAX,
+    FIGURE_MEAN,
+    FIGURE_STD,
+    FIGURE_L2,
+    FIGURE_UNIT,
+    FIGURE_LIMIT
+};
+
+enum tensor_of {
+    TENSOR_OF_INPUT,
+    TENSOR_OF_OUTPUT,
+    TENSOR_OF_LOGITS
+};
+
+enum event_kind {
+#define EVENT(number, kind, ...) EVENT_##kind = (number),
+#include "core/format/events.def"
+};
+
+#define FIELD(type, name) FIELD_C_##type name;
+#define CONTENT FIELD
+#define EVENT(number, kind, name, role, subject, fields) \
+    struct name##_event {                                \
+        fields                                           \
+    };
+#include "core/format/events.def"
+
+union event_fields {
+#define EVENT(number, kind, name, ...) struct name##_event name;
+#include "core/format/events.def"
+};
+
+struct field_schema {
+    const char *name; /* NULL ends the list */
+    enum field_type type;
+    bool is_content;
+};
+
+struct event_schema {
+    const char *name; /* NULL for a kind that this version does not know */
+    enum event_role role;
+    enum event_subject subject;
+    const struct field_schema *fields;
+};
+
+extern const struct event_schema event_schemas[EVENT_KIND_LIMIT];
+
+/* A tag is an event's kind (bits 0-6), whether a payload follows (bit 7) and its id (bits 8-31). */
+enum {
+    TAG_HAS_PAYLOAD = 0x80
+};
+
+static inline uint32_t tag_of(enum event_kind kind, uint32_t id)
+{
+    return (uint32_t)kind | id << 8;
+}
+
+static inline enum event_kind tag_kind(uint32_t tag)
+{
+    return (enum event_kind)(tag & (EVENT_KIND_LIMIT - 1));
+}
+
+static inline uint32_t tag_id(uint32_t tag)
+{
+    return tag >> 8;
+}
+
+/* Whether the program raised it: such events are what a trace counts. */
+static inline bool event_is_counted(enum event_kind kind)
+{
+    return kind > EVENT_NAME && event_schemas[kind].role != ROLE_DEFINES;
+}
+
+const char *phase_name(enum phase phase);
+
+static inline size_t field_size(enum field_type type)
+{
+    return type == FIELD_ARGS ? sizeof(struct args) : type >= FIELD_TEXT ? sizeof(struct text) : 8;
+}
+
+#endif

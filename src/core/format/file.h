@@ -1,0 +1,70 @@
+/* The layout of a trace file. docs/format.md is the specification. */
+#ifndef CORE_FORMAT_FILE_H
+#define CORE_FORMAT_FILE_H
+
+#include "core/common.h"
+#include "core/hash.h"
+
+#define FILE_MAGIC "\x89SONDE\r\n"
+#define BLOCK_MARKER "\xB7SND"
+
+enum {
+    FILE_VERSION = 1
+};
+
+/* Required features. */
+enum {
+    FEATURE_ZSTD = 1 << 0,
+    FEATURES_KNOWN = FEATURE_ZSTD
+};
+
+struct file_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t required;
+    char required_names[48]; /* so that an older reader can say what it lacks */
+};
+
+enum block_type {
+    BLOCK_DICTIONARY = 1,
+    BLOCK_EVENTS = 2,
+    BLOCK_END = 3
+};
+enum column {
+    COLUMN_TAGS,
+    COLUMN_TIMES,
+    COLUMN_PAYLOADS,
+    COLUMN_COUNT
+};
+
+enum {
+    BLOCK_MAX_EVENTS = 1 << 16,
+    COLUMN_MAX_SIZE = 1 << 20, /* bytes, uncompressed */
+};
+
+/* Followed by the columns. A column is compressed when it is stored in fewer bytes than it has. */
+struct block_header {
+    char marker[4];
+    uint32_t type;
+    uint32_t size[COLUMN_COUNT];
+    uint32_t stored_size[COLUMN_COUNT];
+    uint64_t tick_length; /* nanoseconds, with 32 bits of fraction */
+    uint64_t first_tick;
+    uint64_t last_tick;
+    uint32_t body_checksum;
+    uint32_t header_checksum;
+};
+
+_Static_assert(sizeof(struct file_header) == 64 && sizeof(struct block_header) == 64, "no padding");
+
+static inline uint32_t checksum(const void *bytes, size_t size)
+{
+    return (uint32_t)hash_bytes(bytes, size);
+}
+
+static inline uint32_t block_header_checksum(const struct block_header *header)
+{
+    return checksum(header, offsetof(struct block_header, header_checksum));
+}
+
+#endif
