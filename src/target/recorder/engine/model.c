@@ -1,0 +1,119 @@
+/* Models and requests. */
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "target/recorder/engine/engine.h"
+
+static int64_t count_of(int64_t given)
+{
+    return given > 0 ? given : UNKNOWN;
+}
+
+/* In the dictionary, where a recording that begins later finds it too. */
+static uint32_t describe(const sonde_model_info *info, step_set left_out)
+{
+    struct model_event event = {
+        .name = text_of(info->name),
+        .runtime = text_of(info->runtime),
+        .path = text_of(info->path),
+        .architecture = text_of(info->architecture),
+        .quantization = text_of(info->quantization),
+        .layers = count_of(info->layers),
+        .hidden = count_of(info->hidden),
+        .heads = count_of(info->heads),
+        .vocabulary = count_of(info->vocabulary),
+        .parameters = count_of(info->parameters),
+        .bytes = count_of(info->bytes),
+        .steps_left_out = left_out,
+        .host_time = (info->flags & SONDE_MODEL_HOST_TIME) != 0,
+    };
+    return recorder_define(EVENT_MODEL, &event);
+}
+
+sonde_model *sonde_model_new(const sonde_model_info *given)
+{
+    static atomic_uint last_number;
+    if (given && given->size == 0) {
+        dprintf(STDERR_FILENO, "sonde: error in the model's info: set .size to its sizeof\n");
+        errno = EINVAL;
+        return NULL;
+    }
+    sonde_model_info info;
+    copy_sized(&info, sizeof info, given);
+
+    step_set left_out = 0;
+    char problem[STEPS_PROBLEM_SIZE];
+    if (!steps_parse(info.steps, &left_out, problem)) {
+        dprintf(STDERR_FILENO, "sonde: error in the model's steps: %s\n", problem);
+        errno = EINVAL;
+        return NULL;
+    }
+    /* A slip in the environment must not cost the recording its model. */
+    const char *chosen = getenv(STEPS_VARIABLE);
+    if (chosen && chosen[0] && !steps_parse(chosen, &left_out, problem))
+        dprintf(STDERR_FILENO, "sonde: error in %s, which is ignored: %s\n", STEPS_VARIABLE,
+                problem);
+
+    sonde_model *model = malloc(sizeof *model);
+    if (!model)
+        return NULL;
+    *model = (sonde_model){info, ++last_number, left_out, PTHREAD_MUTEX_INITIALIZER};
+    model->id = describe(&info, left_out);
+    return model;
+}
+
+void sonde_model_free(sonde_model *model)
+{
+    while (model && model->spare) {
+        sonde_request *request = model->spare;
+        model->spare = request->next_spare;
+        free(request);
+    }
+    free(model);
+}
+
+sonde_request *recorder_request_numbered(sonde_model *model, int64_t sequence)
+{
+    int saved_errno = errno;
+    sonde_request *request = model ? malloc(sizeof *request) : NULL;
+    if (request)
+        *request = (sonde_request){model, sequence};
+    errno = saved_errno;
+    return request;
+}
+
+sonde_request *sonde_request_new(sonde_model *model)
+{
+    if (!model)
+        return NULL;
+    pthread_mutex_lock(&model->lock);
+    sonde_request *request = model->spare;
+    if (request) {
+        model->spare = request->next_spare;
+        *request = (sonde_request){model, request->sequence};
+    } else {
+        request = recorder_request_numbered(model, model->sequences++);
+    }
+    pthread_mutex_unlock(&model->lock);
+    return request;
+}
+
+void sonde_request_free(sonde_request *request)
+{
+    if (!request)
+        return;
+    sonde_model *model = request->model;
+    pthread_mutex_lock(&model->lock);
+    request->next_spare = model->spare;
+    model->spare = request;
+    pthread_mutex_unlock(&model->lock);
+}
+
+void sonde_load_begin(const char *name)
+{
+    if (SONDE_RECORDING())
+        recorder_begin_stage(STAGE_LOAD, name);
+}

@@ -1,0 +1,184 @@
+/* What comes of steps: tokens, logits, text and kernels. */
+#include "core/tensor/top.h"
+#include "target/recorder/engine/checks.h"
+#include "target/recorder/process.h"
+
+enum {
+    TOP_KEPT = 5
+};
+
+struct top {
+    int64_t tokens[TOP_KEPT];
+    float values[TOP_KEPT];
+    size_t count;
+};
+
+/* `tokens` is NULL if an index is its token. */
+static struct top top_of(const sonde_tensor *row, const int32_t *tokens)
+{
+    struct ranked ranked[TOP_KEPT];
+    struct top top = {.count = row->data ? tensor_top(row, ranked, TOP_KEPT) : 0};
+    for (size_t i = 0; i < top.count; i++) {
+        top.tokens[i] = tokens ? tokens[ranked[i].index] : ranked[i].index;
+        top.values[i] = ranked[i].value;
+    }
+    return top;
+}
+
+static void record_tokens(const struct whereabouts *at, struct text text, const int32_t *tokens,
+                          size_t count)
+{
+    int64_t items[EVENT_MAX_LIST];
+    if (recorder_session()->omit_content) {
+        EMIT(TOKENIZED, tokenized, 0, .context = context_of(at), sequence_of(at), (int64_t)count);
+        return;
+    }
+    for (bool continues = false; !continues || text.size > 0 || count > 0; continues = true) {
+        struct text part = text_prefix(text, EVENT_MAX_TEXT);
+        size_t taken = MIN(count, COUNT_OF(items));
+        for (size_t i = 0; i < taken; i++)
+            items[i] = *tokens++;
+        EMIT(TOKENIZED, tokenized, 0, part, {items, taken}, context_of(at), sequence_of(at),
+             (int64_t)taken, continues);
+        text = text_after(text, part.size);
+        count -= taken;
+    }
+}
+
+void sonde_tokenized(sonde_request *request, const char *text, size_t size, const int32_t *tokens,
+                     size_t count)
+{
+    if (!SONDE_RECORDING() || !recorder_is_live())
+        return;
+    struct whereabouts at = whereabouts_of(request, STEP_TOKENIZE);
+    count = tokens ? count : 0;
+    if (step_is_wanted(&at))
+        record_tokens(&at, text ? (struct text){text, size} : text_of(""), tokens, count);
+    check_tokens(&at, tokens, count);
+    /* It may be any piece of a prompt, so only the batch shows whether BOS is missing. */
+    check_single_bos(&at, tokens, count);
+}
+
+void record_logits(const struct whereabouts *at, const sonde_tensor *logits,
+                   const sonde_tensor_stats *stats)
+{
+    if (logits->rank < 1 || logits->rank > SONDE_MAX_RANK)
+        return;
+    for (uint32_t axis = 0; axis < logits->rank; axis++) {
+        if (logits->shape[axis] < 1)
+            return;
+    }
+    sonde_tensor row = last_row_of(logits);
+    struct top top = top_of(&row, NULL);
+    EMIT_AT(at, LOGITS, logits, 0, context_of(at), sequence_of(at), (uint64_t)row.shape[0],
+            {top.tokens, top.count}, {top.values, top.count});
+
+    const sonde_tensor_stats *known = stats ? stats : logits->stats;
+    sonde_tensor_stats own =
+        known && known->count == (uint64_t)row.shape[0] ? *known : sonde_tensor_stats_of(&row);
+    if (!stats && own.count > 0) {
+        record_stats(at, TENSOR_OF_LOGITS, &own);
+        check_values(at, TENSOR_OF_LOGITS, &own, false);
+    }
+    check_flatness(at, &own);
+}
+
+void sonde_logits(sonde_request *request, const sonde_tensor *logits)
+{
+    struct whereabouts at = whereabouts_of(request, STEP_LM_HEAD);
+    if (!logits || !step_is_wanted(&at))
+        return;
+    record_logits(&at, logits, NULL);
+    check_shape(&at, TENSOR_OF_LOGITS,
+                (struct list){logits->shape, MIN(logits->rank, SONDE_MAX_RANK)});
+}
+
+static void record_sampling(const struct whereabouts *at, const sonde_sampling *given)
+{
+    sonde_sampling sampling;
+    copy_sized(&sampling, sizeof sampling, given);
+    sonde_tensor row = {sampling.probabilities, SONDE_F32, 1, {(int64_t)sampling.count}};
+    struct top top = top_of(&row, sampling.tokens);
+    while (top.count > 0 && top.values[top.count - 1] <= 0)
+        top.count--;
+    EMIT_AT(at, SAMPLING, sampling, 0, context_of(at), sequence_of(at), sampling.temperature,
+            sampling.top_k, {top.tokens, top.count}, {top.values, top.count});
+}
+
+static void watch_latency(struct turn *turn, uint64_t ticks)
+{
+    const struct session *session = recorder_session();
+    uint64_t before = turn->sampled_at;
+    turn->sampled_at = ticks;
+    if (session->slow_token_ns == 0 || before == 0 || ticks < before)
+        return;
+    struct clock clock = session_clock(session);
+    if (ticks_to_ns(ticks - before, clock_tick_length(&clock)) > session->slow_token_ns) {
+        process_trigger(TRIGGER_SLOW_TOKEN);
+        turn->sampled_at = recorder_now(); /* the snapshot must not bring on another */
+    }
+}
+
+void recorder_sampled_at(uint64_t ticks, sonde_request *request, int32_t token,
+                         const sonde_sampling *sampling)
+{
+    struct whereabouts at = whereabouts_of(request, STEP_SAMPLE);
+    struct turn *turn = at.request ? &at.request->turn : &(struct turn){0};
+    turn->repeats = turn->has_sampled && token == turn->last_token ? turn->repeats + 1 : 1;
+    turn->has_sampled = true;
+    turn->tokens_sampled++;
+    turn->last_token = token;
+    checks_end_pass(at.request);
+    if (!SONDE_RECORDING() || !recorder_is_live()) {
+        turn->sampled_at = 0;
+        turn->has_text = false;
+        turn->unfinished_size = 0;
+        return;
+    }
+
+    at.ticks = ticks ? ticks : recorder_now();
+    if (sampling && step_is_wanted(&at))
+        record_sampling(&at, sampling);
+    EMIT_AT(&at, TOKEN, token, 0, context_of(&at), sequence_of(&at), {&(int64_t){token}, 1});
+    check_tokens(&at, &token, 1);
+    check_repeats(&at);
+    watch_latency(turn, at.ticks);
+}
+
+void sonde_sampled(sonde_request *request, int32_t token, const sonde_sampling *sampling)
+{
+    recorder_sampled_at(0, request, token, sampling);
+}
+
+void sonde_decoded(sonde_request *request, int32_t token, const char *bytes, size_t size)
+{
+    if (!SONDE_RECORDING() || !recorder_is_live())
+        return;
+    struct whereabouts at = whereabouts_of(request, STEP_DECODE);
+    struct text text = bytes ? (struct text){bytes, size} : text_of("");
+    EMIT(DECODED, decoded, 0, context_of(&at), sequence_of(&at), {&(int64_t){token}, 1}, text);
+    check_tokens(&at, &token, 1);
+    check_text(&at, token, text);
+}
+
+void sonde_kernel_launched(sonde_request *request, int layer, const sonde_kernel_info *given)
+{
+    struct whereabouts at = whereabouts_of(request, STEP_KERNEL);
+    if (!step_is_wanted(&at))
+        return;
+    sonde_kernel_info kernel;
+    copy_sized(&kernel, sizeof kernel, given);
+    int64_t grid[] = {kernel.grid[0], kernel.grid[1], kernel.grid[2]};
+    int64_t block[] = {kernel.block[0], kernel.block[1], kernel.block[2]};
+    EMIT(KERNEL_LAUNCH, kernel_launch, recorder_name(kernel.name), context_of(&at),
+         sequence_of(&at), layer, {grid, COUNT_OF(grid)}, {block, COUNT_OF(block)},
+         kernel.shared_bytes, text_of(kernel.strategy));
+}
+
+void sonde_execution_failed(sonde_request *request, const char *error, const char *cause)
+{
+    if (!SONDE_RECORDING() || !recorder_is_live())
+        return;
+    struct whereabouts at = whereabouts_of(request, STEP_NONE);
+    fault_raise(&at, FAULT_EXECUTION_FAILED, error, NULL, cause);
+}

@@ -1,0 +1,91 @@
+/* What libsonde offers Sonde's own probes beyond the public headers: mostly the same with less to
+ * look up, for the hundreds of nodes in a token. It is exported under the symbol version
+ * SONDE_PRIVATE, and changes freely. */
+#ifndef TARGET_RECORDER_RECORDER_H
+#define TARGET_RECORDER_RECORDER_H
+
+#include <sonde/sonde.h>
+
+#include "core/format/events.h"
+#include "core/ring/clock.h"
+#include "core/ring/session.h"
+
+/* The id of what did not fit the dictionary. */
+enum {
+    ID_UNDEFINED = EVENT_ID_LIMIT - 1
+};
+
+SONDE_API const struct session *recorder_session(void);
+
+/* Whether events are kept now: something records, and it is not paused. */
+SONDE_API bool recorder_is_live(void);
+
+/* Puts a definition in the dictionary, unless an equal one is there, and returns its id. Returns 0
+ * to a signal handler that interrupted the recorder. */
+SONDE_API uint32_t recorder_define(enum event_kind kind, const void *fields);
+
+/* Records an event. `fields` points to the kind's struct, or is NULL. */
+SONDE_API void recorder_emit(enum event_kind kind, uint32_t id, const void *fields);
+
+/* The same, backdated to `ticks`, though never to before the thread's last event. */
+SONDE_API void recorder_emit_at(uint64_t ticks, enum event_kind kind, uint32_t id,
+                                const void *fields);
+
+/* Changes when a reader may have missed what this thread said earlier, so that it must be said
+ * again. Never 0. */
+SONDE_API uint32_t recorder_epoch(void);
+
+/* Whether a node's shapes, of this hash, differ from those that this thread last told of it. */
+SONDE_API bool recorder_shape_is_news(uint32_t node, uint64_t hash);
+
+/* Makes this thread's next events reach the reader after all that other threads have recorded. */
+SONDE_API void recorder_follow_others(void);
+
+#define EMIT(kind, name, id, ...) \
+    recorder_emit(EVENT_##kind, (id), &(struct name##_event){__VA_ARGS__})
+
+static inline uint32_t recorder_name(const char *name)
+{
+    return recorder_define(EVENT_NAME, &(struct name_event){text_of(name)});
+}
+
+static inline uint64_t recorder_now(void)
+{
+    return clock_ticks((enum clock_source)recorder_session()->clock);
+}
+
+/* Tells the reader of the report something, once, however much is dropped or overwritten. */
+SONDE_API void recorder_notice(const char *code, bool is_warning, const char *message,
+                               const char *hint);
+
+/* A request whose sequence has the runtime's own number. */
+SONDE_API sonde_request *recorder_request_numbered(sonde_model *model, int64_t sequence);
+
+/* sonde_sampled(), backdated to `ticks` unless that is 0. */
+SONDE_API void recorder_sampled_at(uint64_t ticks, sonde_request *request, int32_t token,
+                                   const sonde_sampling *sampling);
+
+/* Returns true, for STAGE_SCOPE. */
+static inline bool recorder_begin_stage(enum stage stage, const char *name)
+{
+    EMIT(STAGE, stage, recorder_name(name), stage);
+    return true;
+}
+
+/* If `condition` holds, a stage that ends with the scope, even when an exception ends that. */
+#define STAGE_SCOPE(condition, stage, name) \
+    SONDE_SCOPED_(__COUNTER__, (condition) && recorder_begin_stage(stage, name))
+
+static inline void end_step_scope(const bool *begun)
+{
+    if (*begun)
+        sonde_step_end(NULL, NULL);
+}
+
+/* The same for a step. */
+#define STEP_SCOPE(condition, request, step)                                       \
+    __attribute__((cleanup(end_step_scope))) const bool step_begun_ = (condition); \
+    if (step_begun_)                                                               \
+    sonde_step_begin(request, step, SONDE_NO_LAYER, NULL)
+
+#endif

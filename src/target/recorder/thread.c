@@ -1,0 +1,283 @@
+/* Moves a thread from chunk to chunk, writes events with payloads, and counts what is lost. */
+#include "target/recorder/thread.h"
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "core/format/payload.h"
+#include "target/recorder/chunks.h"
+#include "target/recorder/process.h"
+
+/* A thread repeats its shapes after this many chunks, which bounds what damage to a file costs. A
+ * small flight recorder needs them more often. */
+enum {
+    MOST_CHUNKS_PER_EPOCH = 64,
+    LEAST_CHUNKS_PER_EPOCH = 4,
+    EPOCHS_PER_RING = 8
+};
+
+THREAD_LOCAL struct thread this_thread;
+static pthread_key_t exit_key;
+static atomic_uint last_thread_number;
+
+/* Forgets all about an earlier ring. */
+static void join_ring(struct thread *thread, struct ring *ring)
+{
+    struct interlude interlude = interlude_begin();
+    struct thread joined = {
+        .ring = ring,
+        .busy = true,
+        .has_own_name = thread->has_own_name,
+        .number = atomic_fetch_add(&last_thread_number, 1) + 1,
+        .tid = (uint32_t)gettid(),
+    };
+    if (thread->has_own_name)
+        memcpy(joined.name, thread->name, sizeof joined.name);
+    else
+        prctl(PR_GET_NAME, joined.name);
+    *thread = joined;
+    pthread_setspecific(exit_key, thread);
+    interlude_end(interlude);
+}
+
+/* Returns false if the record does not fit the thread's chunk. */
+static bool write_record(struct thread *thread, uint32_t tag, const void *fields, uint64_t ticks)
+{
+    uint64_t delta = ticks - thread->ticks;
+    size_t advance = delta > UINT32_MAX;
+    size_t head = advance + (fields ? 2 : 1);
+    if (!thread->chunk || thread->used + head > RING_CHUNK_WORDS)
+        return false;
+    uint64_t *words = thread->chunk->words + thread->used;
+    struct encoder encoder = {
+        .out = (uint8_t *)(words + head),
+        .capacity = MIN((RING_CHUNK_WORDS - thread->used - head) * 8, (size_t)EVENT_MAX_PAYLOAD),
+        .omit_content = recorder_session()->omit_content,
+    };
+    if (fields) {
+        payload_encode(&encoder, tag_kind(tag), fields);
+        if (encoder.size > encoder.capacity)
+            return false;
+        words[head - 1] = encoder.size;
+    }
+    if (encoder.cut)
+        atomic_fetch_add_explicit(&thread->ring->cut, 1, memory_order_relaxed);
+    if (advance)
+        words[0] = delta & ~(uint64_t)UINT32_MAX;
+    words[advance] = delta << 32 | tag | (encoder.size ? TAG_HAS_PAYLOAD : 0);
+    thread->used += (uint32_t)(advance + record_words(encoder.size));
+    thread->ticks = ticks;
+    /* Acquired by the drain's list_pending(). */
+    atomic_store_explicit(&thread->chunk->committed, thread->used, memory_order_release);
+    return true;
+}
+
+static void leave_chunk(struct thread *thread)
+{
+    if (thread->chunk)
+        chunk_seal(thread->ring, thread->chunk);
+    thread->chunk = NULL;
+    thread->hot_limit = 0;
+}
+
+static void enter_chunk(struct thread *thread, struct ring_chunk *chunk)
+{
+    atomic_store_explicit(&chunk->committed, 0, memory_order_relaxed);
+    chunk->ticks = thread->ticks;
+    chunk->thread = thread->number;
+    chunk->tid = thread->tid;
+    chunk->serial = thread->chunks_taken++;
+    memcpy(chunk->name, thread->name, sizeof chunk->name);
+    thread->chunk = chunk;
+    thread->used = 0;
+    thread->wants_new_chunk = false;
+    thread->hot_limit = recorder_session()->clock == CLOCK_SOURCE_COUNTER ? RING_CHUNK_WORDS : 0;
+}
+
+static void write_preamble(struct thread *thread, const struct open_spans *open)
+{
+    size_t kept = MIN(open->depth, (uint64_t)OPEN_SPANS_KEPT);
+    for (size_t i = 0; i < kept; i++) {
+        struct still_open_event event = {thread->ticks - open->outermost[i].since};
+        write_record(thread, tag_of(EVENT_STILL_OPEN, open->outermost[i].name), &event,
+                     thread->ticks);
+    }
+    if (open->depth > kept)
+        write_record(thread, EVENT_GAP, &(struct gap_event){0, open->depth - kept}, thread->ticks);
+    thread->chunk->preamble = thread->used;
+}
+
+/* A flight recorder's thread keeps its chunk until it has the next, and with it its open spans. */
+__attribute__((noinline)) static bool change_overwritten_chunk(struct thread *thread)
+{
+    struct ring_chunk *chunk = chunk_take(thread->ring);
+    if (!chunk)
+        return false;
+    struct open_spans open;
+    open.depth = 0;
+    if (thread->chunk)
+        chunk_survey(thread->chunk, thread->used, &open);
+    leave_chunk(thread);
+    enter_chunk(thread, chunk);
+    write_preamble(thread, &open);
+    chunk_publish(thread->ring, chunk);
+    return true;
+}
+
+static bool change_chunk(struct thread *thread)
+{
+    if (recorder_session()->overwrite)
+        return change_overwritten_chunk(thread);
+    leave_chunk(thread);
+    struct ring_chunk *chunk = chunk_take(thread->ring);
+    if (chunk) {
+        enter_chunk(thread, chunk);
+        chunk_publish(thread->ring, chunk);
+    }
+    return chunk != NULL;
+}
+
+static void ask_for_new_chunk(struct thread *thread)
+{
+    thread->wants_new_chunk = true;
+    thread->hot_limit = 0;
+}
+
+static void count_drop(const struct thread *thread)
+{
+    struct ring *ring = process_ring_if_any();
+    if (ring && ring_is_running(ring))
+        atomic_fetch_add_explicit(&ring->dropped[thread->number % RING_COUNTER_SHARDS].value, 1,
+                                  memory_order_relaxed);
+}
+
+/* Remembers what a missing event did to the stack of spans, so that the reader can follow. */
+static void widen_gap(struct thread *thread, uint32_t tag, bool is_paused)
+{
+    enum event_role role = event_schemas[tag_kind(tag)].role;
+    if (role & ROLE_CLOSES) {
+        if (thread->gap.opened > 0)
+            thread->gap.opened--;
+        else
+            thread->gap.closed++;
+    }
+    if (role & ROLE_OPENS)
+        thread->gap.opened++;
+    thread->gap.paused |= is_paused;
+    thread->in_gap = true;
+    ask_for_new_chunk(thread);
+}
+
+static bool write_event(struct thread *thread, uint32_t tag, const void *fields, uint64_t ticks)
+{
+    if (ticks == 0)
+        ticks = recorder_now();
+    ticks = MAX(ticks, thread->ticks); /* a clock that steps back stands still instead */
+    if (!thread->wants_new_chunk && write_record(thread, tag, fields, ticks))
+        return true;
+
+    if (thread->ticks == 0)
+        thread->ticks = ticks;
+    if (!change_chunk(thread))
+        return false;
+    if (thread->in_gap) {
+        write_record(thread, EVENT_GAP, &thread->gap, ticks);
+        thread->gap = (struct gap_event){0};
+        thread->in_gap = false;
+        thread->gaps++;
+    }
+    return write_record(thread, tag, fields, ticks);
+}
+
+void thread_emit(uint32_t tag, const void *fields, uint64_t ticks)
+{
+    struct thread *thread = &this_thread;
+    if (!SONDE_RECORDING())
+        return;
+    if (!thread_enter()) {
+        count_drop(thread); /* a handler's spans end within it, so they leave no gap */
+        return;
+    }
+    struct ring *ring = process_ring();
+    if (ring && ring != thread->ring)
+        join_ring(thread, ring);
+    if (ring && !ring_is_running(ring)) {
+        widen_gap(thread, tag, true);
+    } else if (ring && !write_event(thread, tag, fields, ticks)) {
+        count_drop(thread);
+        widen_gap(thread, tag, false);
+    }
+    thread_leave();
+}
+
+void recorder_emit(enum event_kind kind, uint32_t id, const void *fields)
+{
+    recorder_emit_at(0, kind, id, fields);
+}
+
+void recorder_emit_at(uint64_t ticks, enum event_kind kind, uint32_t id, const void *fields)
+{
+    if (fields)
+        thread_emit(tag_of(kind, id), fields, ticks);
+    else
+        thread_emit_word(tag_of(kind, id), ticks);
+}
+
+uint32_t recorder_epoch(void)
+{
+    const struct thread *thread = &this_thread;
+    const struct session *session = recorder_session();
+    uint32_t length =
+        session->overwrite ? (uint32_t)session->chunk_count / EPOCHS_PER_RING : UINT32_MAX;
+    length = MIN(MAX(length, LEAST_CHUNKS_PER_EPOCH), MOST_CHUNKS_PER_EPOCH);
+    return (thread->number << 20 ^ (thread->gaps + thread->chunks_taken / length) << 1) | 1;
+}
+
+void recorder_follow_others(void)
+{
+    if (!thread_enter())
+        return;
+    ask_for_new_chunk(&this_thread); /* chunks are drained in the order in which they were taken */
+    thread_leave();
+}
+
+void sonde_thread_name(const char *name)
+{
+    struct thread *thread = &this_thread;
+    if (!thread_enter())
+        return;
+    struct text text = text_prefix(text_of(name), sizeof thread->name);
+    memset(thread->name, 0, sizeof thread->name);
+    memcpy(thread->name, text.bytes, text.size);
+    thread->has_own_name = true;
+    ask_for_new_chunk(thread); /* the name travels in its header */
+    thread_leave();
+}
+
+static void end_thread(void *state)
+{
+    struct thread *thread = state;
+    if (!thread_enter())
+        return;
+    if (thread->ring == process_ring_if_any() && thread->chunks_taken > 0) {
+        write_event(thread, EVENT_THREAD_END, NULL, 0);
+        struct open_spans open;
+        if (thread->chunk && recorder_session()->overwrite)
+            chunk_survey(thread->chunk, thread->used, &open);
+        leave_chunk(thread);
+    }
+    thread->hot_limit = 0;
+    thread->ring = NULL; /* a later destructor that records brings us here again */
+    thread_leave();
+}
+
+bool thread_watch_exits(void)
+{
+    return pthread_key_create(&exit_key, end_thread) == 0;
+}
+
+void thread_start_child(void)
+{
+    this_thread = (struct thread){0};
+    pthread_setspecific(exit_key, NULL);
+}

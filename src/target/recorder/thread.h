@@ -1,0 +1,102 @@
+/* A thread's way into the ring. The hot path is here; thread.c has everything rare. */
+#ifndef TARGET_RECORDER_THREAD_H
+#define TARGET_RECORDER_THREAD_H
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "core/ring/clock.h"
+#include "core/ring/ring.h"
+
+struct thread {
+    struct ring *ring;        /* that the rest is about */
+    struct ring_chunk *chunk; /* NULL before the first event, and while events are dropped */
+    uint64_t ticks;           /* of the last event */
+    uint32_t used;            /* words of the chunk */
+    uint32_t hot_limit;       /* 0 sends every event down the slow path */
+    bool busy;                /* inside the recorder: a signal handler must keep out */
+
+    bool wants_new_chunk;
+    bool in_gap;
+    bool has_own_name;
+    struct gap_event gap;
+    uint32_t number;
+    uint32_t tid;
+    uint32_t chunks_taken;
+    uint32_t gaps;
+    char name[sizeof((struct ring_chunk *)0)->name];
+};
+
+extern THREAD_LOCAL struct thread this_thread;
+
+static inline bool thread_enter(void)
+{
+    if (UNLIKELY(this_thread.busy))
+        return false;
+    this_thread.busy = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    return true;
+}
+
+static inline void thread_leave(void)
+{
+    atomic_signal_fence(memory_order_seq_cst);
+    this_thread.busy = false;
+}
+
+static inline bool ring_is_running(struct ring *ring)
+{
+    return atomic_load_explicit(&ring->running, memory_order_relaxed);
+}
+
+/* Records an event of any shape, at `ticks`, or now if that is 0. */
+void thread_emit(uint32_t tag, const void *fields, uint64_t ticks);
+
+/* The same for an event without a payload. */
+static inline void thread_emit_word(uint32_t tag, uint64_t ticks)
+{
+    struct thread *thread = &this_thread;
+    if (LIKELY(thread_enter())) {
+        uint32_t used = thread->used;
+        if (LIKELY(used < thread->hot_limit && ring_is_running(thread->ring))) {
+            uint64_t now = ticks ? ticks : clock_counter();
+            uint64_t delta = now - thread->ticks;
+            if (LIKELY(delta <= UINT32_MAX)) {
+                struct ring_chunk *chunk = thread->chunk;
+                chunk->words[used] = delta << 32 | tag;
+                thread->ticks = now;
+                thread->used = used + 1;
+                /* Acquired by the drain's list_pending(). */
+                atomic_store_explicit(&chunk->committed, used + 1, memory_order_release);
+                thread_leave();
+                return;
+            }
+        }
+        thread_leave();
+    }
+    thread_emit(tag, NULL, ticks);
+}
+
+bool thread_watch_exits(void);
+void thread_start_child(void);
+
+/* Brackets system calls, so that the program sees neither an errno nor a cancellation from them. */
+struct interlude {
+    int saved_errno;
+    int cancel_state;
+};
+
+static inline struct interlude interlude_begin(void)
+{
+    struct interlude interlude = {.saved_errno = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &interlude.cancel_state);
+    return interlude;
+}
+
+static inline void interlude_end(struct interlude interlude)
+{
+    pthread_setcancelstate(interlude.cancel_state, NULL);
+    errno = interlude.saved_errno;
+}
+
+#endif
