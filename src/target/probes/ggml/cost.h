@@ -1,0 +1,17 @@
+/* The arithmetic and the memory traffic that a node's shapes imply. */
+#ifndef TARGET_PROBES_GGML_COST_H
+#define TARGET_PROBES_GGML_COST_H
+
+#include "target/probes/ggml/ggml.h"
+
+struct cost {
+    int64_t flops; /* UNKNOWN for an op that has no rule */
+    int64_t bytes; /* each input read once and the output written once, whatever the caches do */
+};
+
+struct cost cost_of(const struct ggml_tensor *node);
+
+/* Of two nodes that run as one, so that the first one's output never reaches memory. */
+struct cost cost_of_fused(const struct ggml_tensor *first, const struct ggml_tensor *second);
+
+#endif

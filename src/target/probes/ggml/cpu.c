@@ -1,0 +1,120 @@
+/* Hooks the two functions through which every worker of the CPU backend enters every node. */
+#include "target/probes/ggml/cpu.h"
+
+#include "target/probes/ggml/crew.h"
+#include "target/probes/ggml/team.h"
+#include "target/probes/interpose/hook.h"
+#include "target/recorder/recorder.h"
+
+/* The split that this thread is computing. */
+struct pass {
+    struct split *split;
+    struct planned_node *next;
+    struct planned_node *end;
+    enum event_kind event; /* for the next node: the first begins, and the rest follow it */
+    bool check_shapes;
+    bool strayed;
+    uint64_t shapes_version; /* at the start */
+    int64_t layer;
+    struct team *team;
+    struct crew *crew; /* in place of the team, while values are recorded */
+};
+
+static THREAD_LOCAL struct pass pass;
+
+/* Whether any split has been observed. Until then, a tensor's layout is not known. */
+static atomic_bool in_use;
+static bool records_values;
+
+void cpu_begin(struct split *split, struct planned_node *nodes)
+{
+    if (!atomic_load_explicit(&in_use, memory_order_relaxed)) {
+        records_values = recorder_session()->tensors != TENSORS_OFF;
+        atomic_store(&in_use, true);
+    }
+    uint64_t version = node_shapes_version();
+    pass = (struct pass){
+        .split = split,
+        .next = nodes,
+        .end = nodes + split->count,
+        .event = EVENT_NODE_BEGIN,
+        .check_shapes = split->settled != version,
+        .shapes_version = version,
+        .layer = UNKNOWN,
+    };
+    if (split->count > 0 && !records_values)
+        pass.team = team_begin(nodes->tensor, split->count);
+    else if (split->count > 0)
+        pass.crew = crew_begin(nodes, split->count, split->offset);
+}
+
+bool cpu_end(void)
+{
+    uint64_t ticks = recorder_now();
+    if (pass.event == EVENT_NODE_NEXT)
+        recorder_emit_at(ticks, EVENT_END, 0, NULL);
+    if (pass.team)
+        team_end(pass.team, ticks);
+    bool complete = !pass.strayed && pass.next == pass.end;
+    if (pass.crew)
+        crew_end(pass.crew, complete);
+    if (complete && node_shapes_version() == pass.shapes_version)
+        pass.split->settled = pass.shapes_version;
+    pass.split = NULL;
+    return complete;
+}
+
+/* For a node that is not the one expected: the hooks have missed something. */
+__attribute__((cold)) static uint32_t define_stray(struct node node)
+{
+    pass.strayed = pass.check_shapes = true;
+    return node_define(node, pass.split->backend, &pass.layer);
+}
+
+static inline uint32_t id_of(struct node node)
+{
+    struct planned_node *planned = pass.next;
+    ptrdiff_t length = node.fused ? 2 : 1;
+    if (UNLIKELY(pass.end - planned < length || planned->tensor != node.tensor))
+        return define_stray(node);
+    pass.next += length;
+    if (!node.fused)
+        return planned->id;
+    if (UNLIKELY(!planned->fused_id))
+        planned->fused_id = node_define(node, pass.split->backend, &pass.layer);
+    return planned->fused_id;
+}
+
+static inline void enter_node(const struct ggml_worker *worker, struct node node)
+{
+    /* Older builds send views here too. Their time stays with the node before. */
+    if (!atomic_load_explicit(&in_use, memory_order_relaxed) || tensor_is_view(node.tensor))
+        return;
+    uint64_t ticks = 0;
+    if (UNLIKELY(records_values))
+        crew_enter_node(worker, node);
+    else if (worker->count > 1 || pass.event == EVENT_NODE_BEGIN)
+        ticks = team_enter_node(worker, node.tensor);
+    if (!pass.split)
+        return;
+    uint32_t id = id_of(node);
+    recorder_emit_at(ticks, pass.event, id, NULL);
+    pass.event = EVENT_NODE_NEXT;
+    if (UNLIKELY(pass.check_shapes))
+        node_tell_shape(node, id);
+}
+
+HOOK(bool, ggml_cpu_extra_compute_forward, struct ggml_worker *worker, struct ggml_tensor *tensor)
+{
+    enter_node(worker, (struct node){tensor, NULL});
+    return REAL(ggml_cpu_extra_compute_forward)(worker, tensor);
+}
+
+HOOK(void, ggml_compute_forward_rms_norm_mul_fused, const struct ggml_worker *worker,
+     struct ggml_tensor *norm, struct ggml_tensor *product)
+{
+    /* Unlike the other hook, this one is called for empty tensors too. */
+    if (atomic_load_explicit(&in_use, memory_order_relaxed) && tensor_elements(norm) > 0)
+        enter_node(worker, (struct node){norm, product});
+    REAL(ggml_compute_forward_rms_norm_mul_fused)(worker, norm, product);
+}

@@ -1,0 +1,22 @@
+/* Has the CPU backend's own workers read each node's values.
+ *
+ * When a worker enters a node, the one before is complete, and stays so until the next barrier,
+ * unless the new node writes over it. So each worker reads its rows of the node before, and goes
+ * on. Only where the new node would write over them do all wait for the readers. Every worker
+ * decides that alike, from the plan. The leader reads the last node once the split is over. */
+#ifndef TARGET_PROBES_GGML_CREW_H
+#define TARGET_PROBES_GGML_CREW_H
+
+#include "target/probes/ggml/plan.h"
+
+struct crew;
+
+/* `order` is the first node's. NULL if this graph's values are not recorded. */
+struct crew *crew_begin(struct planned_node *nodes, size_t count, size_t order);
+
+/* For every worker, at every node. */
+void crew_enter_node(const struct ggml_worker *worker, struct node node);
+
+void crew_end(struct crew *crew, bool is_complete);
+
+#endif

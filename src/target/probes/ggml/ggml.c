@@ -1,0 +1,113 @@
+/* Imports ggml's functions, and makes sure that its tensors look as expected. */
+#include "target/probes/ggml/ggml.h"
+
+#include <stdio.h>
+
+#include "target/recorder/recorder.h"
+
+/* What ggml_tensor_overhead() counts besides the tensor. */
+enum {
+    OBJECT_HEADER_SIZE = 32
+};
+
+/* In builds that can select between branches, nodes without this flag are skipped. */
+enum {
+    FLAG_COMPUTE = 16
+};
+
+struct ggml_functions ggml;
+
+static bool is_view_op[GGML_OP_LIMIT];
+
+/* Ops are sought by name up to this one, which every build has, since none exports their number. */
+static const char LAST_VIEW_OP[] = "TRANSPOSE";
+
+static bool find_view_ops(void)
+{
+    static const char *const names[] = {"NONE", "RESHAPE", "VIEW", "PERMUTE", LAST_VIEW_OP};
+    for (unsigned op = 0; op < GGML_OP_LIMIT; op++) {
+        const char *name = ggml.op_name(op);
+        for (size_t i = 0; i < COUNT_OF(names); i++)
+            is_view_op[op] |= strcmp(name, names[i]) == 0;
+        if (strcmp(name, LAST_VIEW_OP) == 0)
+            return true;
+    }
+    return false;
+}
+
+static const char *check_layout(void)
+{
+    /* Op 1 takes no parameters in any build. Elsewhere the zeros read as op 0. */
+    static const struct ggml_tensor sample = {.op = 1};
+    bool as_expected = ggml.tensor_overhead() == OBJECT_HEADER_SIZE + sizeof sample &&
+                       ggml.get_name(&sample) == sample.name &&
+                       strcmp(ggml.op_desc(&sample), ggml.op_name(sample.op)) == 0;
+    return as_expected && find_view_ops() ? NULL
+                                          : "its tensors have a layout that Sonde does not know";
+}
+
+/* clang-format off */
+#define IMPORT(name) {"ggml_" #name, &ggml.name, false}
+#define OPTIONAL(name) {"ggml_" #name, &ggml.name, true}
+#define TENSOR_IMPORTS \
+    IMPORT(op_desc), IMPORT(op_name), IMPORT(tensor_overhead), IMPORT(get_name), \
+    IMPORT(type_name), IMPORT(type_size), IMPORT(blck_size), IMPORT(backend_buffer_name), \
+    IMPORT(backend_buffer_get_usage)
+
+static const struct import imports[] = {
+    TENSOR_IMPORTS,
+    IMPORT(graph_n_nodes), IMPORT(graph_node), IMPORT(backend_name),
+    IMPORT(backend_sched_get_n_splits), IMPORT(backend_sched_get_tensor_backend),
+    IMPORT(backend_sched_set_eval_callback),
+    IMPORT(init), IMPORT(free), IMPORT(new_graph_custom), IMPORT(graph_clear),
+    IMPORT(graph_add_node), IMPORT(backend_get_device), IMPORT(backend_dev_backend_reg),
+    IMPORT(backend_reg_get_proc_address), IMPORT(backend_buffer_is_host),
+    IMPORT(backend_tensor_get),
+    OPTIONAL(version), OPTIONAL(commit), OPTIONAL(build_forward_select),
+    {0},
+};
+static const struct import attached_imports[] = {TENSOR_IMPORTS, {0}};
+/* clang-format on */
+
+struct library ggml_library = {.name = "ggml", .imports = imports, .check = check_layout};
+struct library ggml_attached_library = {
+    .name = "ggml", .imports = attached_imports, .check = check_layout};
+
+bool tensor_is_view(const struct ggml_tensor *tensor)
+{
+    return is_view_op[tensor->op % GGML_OP_LIMIT];
+}
+
+bool tensor_is_computed(const struct ggml_tensor *tensor)
+{
+    bool selected = !ggml.build_forward_select || tensor->flags & FLAG_COMPUTE;
+    return selected && !tensor_is_view(tensor) && tensor_elements(tensor) > 0;
+}
+
+static void list_features(struct ggml_backend *backend, char *out, size_t capacity)
+{
+    struct feature {
+        const char *name;
+        const char *value;
+    };
+    void *device = ggml.backend_get_device(backend);
+    void *family = device ? ggml.backend_dev_backend_reg(device) : NULL;
+    const struct feature *(*features)(void *) =
+        family ? ggml.backend_reg_get_proc_address(family, "ggml_backend_get_features") : NULL;
+    size_t size = 0;
+    for (const struct feature *feature = features ? features(family) : NULL;
+         feature && feature->name && size < capacity; feature++)
+        size +=
+            (size_t)snprintf(out + size, capacity - size, "%s%s", size ? " " : "", feature->name);
+}
+
+void ggml_describe_build(struct ggml_backend *backend)
+{
+    char version[64] = "";
+    char features[512] = "";
+    if (ggml.version && ggml.commit)
+        snprintf(version, sizeof version, "%s (%s)", ggml.version(), ggml.commit());
+    list_features(backend, features, sizeof features);
+    recorder_define(EVENT_LIBRARY,
+                    &(struct library_event){text_of("ggml"), text_of(version), text_of(features)});
+}

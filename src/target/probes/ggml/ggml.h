@@ -1,0 +1,110 @@
+/* As much of ggml as the probe needs, declared here so that one binary serves every build. */
+#ifndef TARGET_PROBES_GGML_GGML_H
+#define TARGET_PROBES_GGML_GGML_H
+
+#include "target/probes/interpose/library.h"
+
+enum {
+    GGML_DIMENSIONS = 4,
+    GGML_SOURCES = 10,
+    GGML_OP_LIMIT = 256
+};
+enum {
+    GGML_SUCCESS = 0,
+    GGML_USAGE_WEIGHTS = 1
+};
+
+struct ggml_backend;
+struct ggml_buffer;
+struct ggml_context;
+struct ggml_graph;
+struct ggml_scheduler;
+
+/* The one layout that the probe relies on. It is verified before any tensor is read. */
+struct ggml_tensor {
+    int type;
+    struct ggml_buffer *buffer;
+    int64_t shape[GGML_DIMENSIONS]; /* innermost first */
+    size_t strides[GGML_DIMENSIONS];
+    unsigned op; /* the numbers differ between builds: go by name */
+    int32_t op_parameters[16];
+    int32_t flags;
+    struct ggml_tensor *sources[GGML_SOURCES];
+    struct ggml_tensor *viewed;
+    size_t view_offset;
+    void *data;
+    char name[64];
+    void *extra;
+    char padding[8];
+};
+
+/* The start of what the CPU backend gives each worker. */
+struct ggml_worker {
+    int index;
+    int count;
+};
+
+struct ggml_arena {
+    size_t size;
+    void *memory;
+    bool without_data;
+};
+
+typedef bool ggml_callback(struct ggml_tensor *tensor, bool ask, void *user_data);
+
+/* Named as in ggml, less the prefix. */
+struct ggml_functions {
+    const char *(*op_desc)(const struct ggml_tensor *);
+    const char *(*op_name)(unsigned);
+    size_t (*tensor_overhead)(void);
+    const char *(*get_name)(const struct ggml_tensor *);
+    const char *(*type_name)(int);
+    size_t (*type_size)(int);
+    int64_t (*blck_size)(int);
+    const char *(*backend_buffer_name)(struct ggml_buffer *);
+    int (*backend_buffer_get_usage)(struct ggml_buffer *);
+
+    /* sonde_ggml_attach() does without these. */
+    int (*graph_n_nodes)(struct ggml_graph *);
+    struct ggml_tensor *(*graph_node)(struct ggml_graph *, int);
+    const char *(*backend_name)(struct ggml_backend *);
+    int (*backend_sched_get_n_splits)(struct ggml_scheduler *);
+    struct ggml_backend *(*backend_sched_get_tensor_backend)(struct ggml_scheduler *,
+                                                             struct ggml_tensor *);
+    void (*backend_sched_set_eval_callback)(struct ggml_scheduler *, ggml_callback *, void *);
+    struct ggml_context *(*init)(struct ggml_arena);
+    void (*free)(struct ggml_context *);
+    struct ggml_graph *(*new_graph_custom)(struct ggml_context *, size_t, bool);
+    void (*graph_clear)(struct ggml_graph *);
+    void (*graph_add_node)(struct ggml_graph *, struct ggml_tensor *);
+    bool (*backend_buffer_is_host)(struct ggml_buffer *);
+    void (*backend_tensor_get)(const struct ggml_tensor *, void *, size_t, size_t);
+    void *(*backend_get_device)(struct ggml_backend *);
+    void *(*backend_dev_backend_reg)(void *);
+    void *(*backend_reg_get_proc_address)(void *, const char *);
+
+    /* Only newer builds have these. */
+    const char *(*version)(void);
+    const char *(*commit)(void);
+    void (*build_forward_select)(void);
+};
+
+extern struct ggml_functions ggml;
+extern struct library ggml_library;          /* as the hooks meet it */
+extern struct library ggml_attached_library; /* as sonde_ggml_attach() offers it */
+
+/* Whether the op only gives existing data another shape. */
+bool tensor_is_view(const struct ggml_tensor *tensor);
+
+/* Whether a backend does any work for this node of a graph. */
+bool tensor_is_computed(const struct ggml_tensor *tensor);
+
+static inline int64_t tensor_elements(const struct ggml_tensor *tensor)
+{
+    return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
+}
+
+/* Records ggml's version, and the features that this backend was built with. */
+void ggml_describe_build(struct ggml_backend *backend);
+
+#endif

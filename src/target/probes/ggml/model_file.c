@@ -1,0 +1,225 @@
+/* Reads a model's file again, since backends repack the weights that they load. */
+#include "target/probes/ggml/model_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/hash.h"
+#include "core/tensor/accumulator.h"
+#include "target/probes/interpose/hook.h"
+#include "target/probes/interpose/library.h"
+#include "target/recorder/recorder.h"
+
+enum {
+    GGUF_F32 = 6,
+    GGUF_STRING = 8,
+    GGUF_ARRAY = 9,
+    GGUF_F64 = 12,
+    GGUF_TYPES = 13,
+    LONGEST_VALUE = 80,
+    VALUES_AT_ONCE = 4096 /* whole blocks of any type */
+};
+
+static const uint8_t value_sizes[GGUF_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
+static const bool is_signed[GGUF_TYPES] = {[1] = true, [3] = true, [5] = true, [11] = true};
+
+struct gguf_file;
+
+struct gguf_settings {
+    bool without_data;
+    void *context;
+};
+
+/* The start of what ggml knows of a type. */
+struct type_traits {
+    const char *name;
+    int64_t block_length;
+    int64_t interleave;
+    size_t block_size;
+    bool is_quantized;
+    void (*to_float)(const void *blocks, float *out, int64_t count);
+};
+
+/* Named as in ggml, less the prefix. */
+static struct {
+    struct gguf_file *(*init_from_file)(const char *, struct gguf_settings);
+    void (*free)(struct gguf_file *);
+    size_t (*get_data_offset)(const struct gguf_file *);
+    int64_t (*get_n_kv)(const struct gguf_file *);
+    const char *(*get_key)(const struct gguf_file *, int64_t);
+    unsigned (*get_kv_type)(const struct gguf_file *, int64_t);
+    unsigned (*get_arr_type)(const struct gguf_file *, int64_t);
+    size_t (*get_arr_n)(const struct gguf_file *, int64_t);
+    const void *(*get_arr_data)(const struct gguf_file *, int64_t);
+    const char *(*get_arr_str)(const struct gguf_file *, int64_t, size_t);
+    const char *(*get_val_str)(const struct gguf_file *, int64_t);
+    const void *(*get_val_data)(const struct gguf_file *, int64_t);
+    int64_t (*get_n_tensors)(const struct gguf_file *);
+    const char *(*get_tensor_name)(const struct gguf_file *, int64_t);
+    int (*get_tensor_type)(const struct gguf_file *, int64_t);
+    size_t (*get_tensor_offset)(const struct gguf_file *, int64_t);
+    size_t (*get_tensor_size)(const struct gguf_file *, int64_t);
+    const struct type_traits *(*get_type_traits)(int);
+    const char *(*type_name)(int);
+    size_t (*type_size)(int);
+} gguf;
+
+/* clang-format off */
+#define IMPORT(name) {"gguf_" #name, &gguf.name, false}
+static const struct import imports[] = {
+    IMPORT(init_from_file), IMPORT(free), IMPORT(get_data_offset), IMPORT(get_n_kv),
+    IMPORT(get_key), IMPORT(get_kv_type), IMPORT(get_arr_type), IMPORT(get_arr_n),
+    IMPORT(get_arr_data), IMPORT(get_arr_str), IMPORT(get_val_str), IMPORT(get_val_data),
+    IMPORT(get_n_tensors), IMPORT(get_tensor_name), IMPORT(get_tensor_type),
+    IMPORT(get_tensor_offset), IMPORT(get_tensor_size),
+    {"ggml_get_type_traits", &gguf.get_type_traits}, {"ggml_type_name", &gguf.type_name},
+    {"ggml_type_size", &gguf.type_size}, {0},
+};
+/* clang-format on */
+
+static const char *check_traits(void)
+{
+    const struct type_traits *f16 = gguf.get_type_traits(1);
+    bool as_expected = f16->name == gguf.type_name(1) && f16->block_length == 1 &&
+                       f16->block_size == gguf.type_size(1) && f16->to_float;
+    return as_expected ? NULL : "its types have a layout that Sonde does not know";
+}
+
+static struct library gguf_library = {"ggml's file reader", imports, check_traits};
+
+static void show_number(unsigned type, const void *data, char *out, size_t capacity)
+{
+    union {
+        uint64_t bits;
+        float single;
+        double real;
+    } value = {0};
+    memcpy(&value, data, value_sizes[type]);
+    int unused = 64 - 8 * value_sizes[type];
+    if (type == GGUF_F32 || type == GGUF_F64)
+        snprintf(out, capacity, "%.7g", type == GGUF_F32 ? value.single : value.real);
+    else if (is_signed[type])
+        snprintf(out, capacity, "%" PRId64, (int64_t)(value.bits << unused) >> unused);
+    else
+        snprintf(out, capacity, "%" PRIu64, value.bits);
+    char *comma = strchr(out, ','); /* of the program's locale */
+    if (comma)
+        *comma = '.';
+}
+
+static void show_array(const struct gguf_file *file, int64_t key, char *out, size_t capacity)
+{
+    unsigned type = gguf.get_arr_type(file, key);
+    size_t count = gguf.get_arr_n(file, key);
+    uint64_t hash = 0;
+    for (size_t i = 0; type == GGUF_STRING && i < count; i++) {
+        struct text item = text_of(gguf.get_arr_str(file, key, i));
+        hash = hash * 0x100000001B3 + hash_bytes(item.bytes, item.size);
+    }
+    if (type < GGUF_TYPES && value_sizes[type] > 0 && count > 0)
+        hash = hash_bytes(gguf.get_arr_data(file, key), count * value_sizes[type]);
+    snprintf(out, capacity, "%zu items, hash %08" PRIx32, count, (uint32_t)hash);
+}
+
+static void describe_entry(const struct gguf_file *file, int64_t key)
+{
+    char shown[64] = "";
+    unsigned type = gguf.get_kv_type(file, key);
+    struct text string = text_of(type == GGUF_STRING ? gguf.get_val_str(file, key) : NULL);
+    if (string.size > LONGEST_VALUE)
+        snprintf(shown, sizeof shown, "%zu bytes, hash %08" PRIx32, string.size,
+                 (uint32_t)hash_bytes(string.bytes, string.size));
+    else if (type == GGUF_ARRAY)
+        show_array(file, key, shown, sizeof shown);
+    else if (type < GGUF_TYPES && value_sizes[type] > 0)
+        show_number(type, gguf.get_val_data(file, key), shown, sizeof shown);
+    recorder_define(EVENT_SETTING, &(struct setting_event){true, text_of(gguf.get_key(file, key)),
+                                                           shown[0] ? text_of(shown) : string});
+}
+
+static void describe_weight(const char *name, int type, struct text data)
+{
+    const struct type_traits *traits = gguf.get_type_traits(type);
+    int64_t count = (int64_t)(data.size / traits->block_size) * traits->block_length;
+    struct accumulator total = {0};
+    if (strcmp(traits->name, "f32") == 0)
+        accumulator_add(&total, SONDE_F32, data.bytes, (size_t)count);
+    for (int64_t done = 0;
+         traits->to_float && VALUES_AT_ONCE % traits->block_length == 0 && done < count;
+         done += VALUES_AT_ONCE) {
+        float values[VALUES_AT_ONCE];
+        int64_t taken = MIN(count - done, VALUES_AT_ONCE);
+        traits->to_float(data.bytes + (size_t)(done / traits->block_length) * traits->block_size,
+                         values, taken);
+        accumulator_add(&total, SONDE_F32, values, (size_t)taken);
+    }
+    sonde_tensor_stats stats = accumulator_finish(&total);
+    struct weight_event event = {
+        .name = text_of(name),
+        .storage = text_of(traits->name),
+        .hash = hash_bytes(data.bytes, data.size),
+        .count = count,
+        .nan_count = stats.count ? (int64_t)stats.nan_count : UNKNOWN,
+        .inf_count = stats.count ? (int64_t)stats.inf_count : UNKNOWN,
+        .l2 = stats.l2,
+    };
+    recorder_define(EVENT_WEIGHT, &event);
+}
+
+static void describe_weights(const struct gguf_file *file, const char *path)
+{
+    struct stat status = {0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return;
+    size_t size = fstat(descriptor, &status) == 0 ? (size_t)status.st_size : 0;
+    char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    close(descriptor);
+    if (bytes == MAP_FAILED)
+        return;
+    for (int64_t i = 0; i < gguf.get_n_tensors(file); i++) {
+        size_t start = gguf.get_data_offset(file) + gguf.get_tensor_offset(file, i);
+        size_t length = gguf.get_tensor_size(file, i);
+        if (start <= size && length <= size - start)
+            describe_weight(gguf.get_tensor_name(file, i), gguf.get_tensor_type(file, i),
+                            (struct text){bytes + start, length});
+    }
+    munmap(bytes, size);
+}
+
+static bool describe_part(const char *path, bool with_metadata)
+{
+    struct gguf_file *file =
+        access(path, R_OK) == 0 ? gguf.init_from_file(path, (struct gguf_settings){true}) : NULL;
+    if (!file)
+        return false;
+    for (int64_t key = 0; with_metadata && key < gguf.get_n_kv(file); key++)
+        describe_entry(file, key);
+    describe_weights(file, path);
+    gguf.free(file);
+    return true;
+}
+
+void model_file_describe(const void *neighbour, const char *path)
+{
+    if (!recorder_session()->tensors || !library_adopt(&gguf_library, symbol_near, neighbour))
+        return;
+    int saved_errno = errno;
+    SONDE_SPAN("hash the weights");
+    /* A large model comes in parts: NAME-00001-of-00003.gguf. */
+    const char *first = strstr(path, "-00001-of-");
+    bool goes_on = describe_part(path, true) && first;
+    for (int part = 2; goes_on; part++) {
+        char next[PATH_MAX];
+        snprintf(next, sizeof next, "%.*s-%05d%s", (int)(first - path), path, part,
+                 first + strlen("-00001"));
+        goes_on = describe_part(next, false);
+    }
+    errno = saved_errno;
+}

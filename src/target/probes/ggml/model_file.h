@@ -1,0 +1,9 @@
+/* Under --tensors: a GGUF file's metadata, and a hash of each weight as the file holds it. */
+#ifndef TARGET_PROBES_GGML_MODEL_FILE_H
+#define TARGET_PROBES_GGML_MODEL_FILE_H
+
+/* `neighbour` is a function of a library that links ggml, whose reader is used. Only for a file
+ * that has been loaded, since that reader complains aloud. */
+void model_file_describe(const void *neighbour, const char *path);
+
+#endif

@@ -1,0 +1,173 @@
+/* Describes graph nodes. */
+#include "target/probes/ggml/node.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "core/hash.h"
+#include "target/probes/ggml/cost.h"
+
+#include "target/recorder/recorder.h"
+
+static THREAD_LOCAL uint32_t shapes_told;
+
+static struct text name_of(const struct ggml_tensor *tensor)
+{
+    return (struct text){tensor->name, strnlen(tensor->name, sizeof tensor->name)};
+}
+
+const struct ggml_tensor *weight_of(const struct ggml_tensor *node)
+{
+    for (int i = 0; i < GGML_SOURCES; i++) {
+        const struct ggml_tensor *source = node->sources[i];
+        if (source && source->viewed)
+            source = source->viewed;
+        if (source && source->buffer &&
+            ggml.backend_buffer_get_usage(source->buffer) == GGML_USAGE_WEIGHTS)
+            return source;
+    }
+    return NULL;
+}
+
+/* The number after `prefix` in a name, if one of `ends` or the name's end follows it. */
+static int64_t number_after(const struct ggml_tensor *tensor, const char *prefix, const char *ends)
+{
+    enum {
+        MAX_DIGITS = 6
+    };
+    struct text name = name_of(tensor);
+    const char *end = name.bytes + name.size;
+    size_t length = strlen(prefix);
+    for (const char *at = name.bytes; (at = memmem(at, (size_t)(end - at), prefix, length));) {
+        at += length;
+        const char *digits = at;
+        int64_t number = 0;
+        for (; at < end && at - digits < MAX_DIGITS && isdigit((unsigned char)*at); at++)
+            number = number * 10 + (*at - '0');
+        if (at > digits && (at == end || strchr(ends, *at)))
+            return number;
+    }
+    return UNKNOWN;
+}
+
+static int64_t layer_of(const struct ggml_tensor *node, const struct ggml_tensor *weight,
+                        int64_t previous)
+{
+    int64_t layer = weight ? number_after(weight, "blk.", ".") : UNKNOWN;
+    if (layer == UNKNOWN)
+        layer = number_after(node, "-", " ");
+    if (layer == UNKNOWN)
+        layer = number_after(node, "_l", " "); /* cache_k_l3 (view) */
+    bool is_unnamed =
+        node->name[0] == '\0' || node->name[0] == ' ' || starts_with(node->name, "node_");
+    return layer == UNKNOWN && is_unnamed ? previous : layer;
+}
+
+uint32_t node_define(struct node node, const char *backend, int64_t *layer)
+{
+    const struct ggml_tensor *output = node.fused ? node.fused : node.tensor;
+    const struct ggml_tensor *weight = weight_of(node.tensor);
+    if (!weight && node.fused)
+        weight = weight_of(node.fused);
+    const char *op = ggml.op_desc(node.tensor);
+    char both[64];
+    if (node.fused) {
+        snprintf(both, sizeof both, "%s+%s", op, ggml.op_desc(node.fused));
+        op = both;
+    }
+    *layer = layer_of(output, weight, *layer);
+    struct node_event event = {
+        .name = name_of(output),
+        .op = text_of(op),
+        .layer = *layer,
+        .weight = weight ? name_of(weight) : text_of(""),
+        .weight_type = text_of(weight ? ggml.type_name(weight->type) : ""),
+        .backend = text_of(backend),
+    };
+    int64_t parameters[COUNT_OF(node.tensor->op_parameters)];
+    event.parameters.items = parameters;
+    for (size_t i = 0; recorder_session()->tensors && i < COUNT_OF(parameters); i++) {
+        parameters[i] = node.tensor->op_parameters[i];
+        event.parameters.count = parameters[i] ? i + 1 : event.parameters.count;
+    }
+    return recorder_define(EVENT_NODE, &event);
+}
+
+uint64_t node_fingerprint(const struct ggml_tensor *tensor)
+{
+    const struct ggml_tensor *weight = weight_of(tensor);
+    uint64_t parts[] = {
+        hash_bytes(tensor->name, name_of(tensor).size),
+        (uintptr_t)ggml.op_desc(tensor),
+        weight ? hash_bytes(weight->name, name_of(weight).size) + (uint64_t)weight->type : 0,
+        recorder_session()->tensors
+            ? hash_bytes(tensor->op_parameters, sizeof tensor->op_parameters)
+            : 0,
+    };
+    return hash_bytes(parts, sizeof parts);
+}
+
+/* The output first, then the inputs. */
+struct operands {
+    size_t count;
+    int64_t shapes[1 + 2 * GGML_SOURCES][GGML_DIMENSIONS];
+    int types[1 + 2 * GGML_SOURCES];
+};
+
+static void add_operand(struct operands *operands, const struct ggml_tensor *tensor)
+{
+    memcpy(operands->shapes[operands->count], tensor->shape, sizeof tensor->shape);
+    operands->types[operands->count++] = tensor->type;
+}
+
+static void list_operands(struct node node, struct operands *operands)
+{
+    operands->count = 0;
+    add_operand(operands, node.fused ? node.fused : node.tensor);
+    for (int i = 0; i < GGML_SOURCES; i++) {
+        if (node.tensor->sources[i])
+            add_operand(operands, node.tensor->sources[i]);
+    }
+    for (int i = 0; node.fused && i < GGML_SOURCES; i++) {
+        if (node.fused->sources[i] && node.fused->sources[i] != node.tensor)
+            add_operand(operands, node.fused->sources[i]);
+    }
+}
+
+static bool is_news(const struct operands *operands, uint32_t id)
+{
+    return recorder_shape_is_news(
+        id, hash_bytes(operands->shapes, operands->count * sizeof *operands->shapes) ^
+                hash_bytes(operands->types, operands->count * sizeof *operands->types));
+}
+
+void node_tell_shape(struct node node, uint32_t id)
+{
+    struct operands operands;
+    list_operands(node, &operands);
+    if (!is_news(&operands, id))
+        return;
+    shapes_told++;
+
+    char types[256];
+    size_t size = 0;
+    for (size_t i = 1; i < operands.count; i++) {
+        struct text type = text_of(ggml.type_name(operands.types[i]));
+        if (size + type.size + 1 > sizeof types)
+            break;
+        if (size > 0)
+            types[size++] = ' ';
+        memcpy(types + size, type.bytes, type.size);
+        size += type.size;
+    }
+    struct cost cost = node.fused ? cost_of_fused(node.tensor, node.fused) : cost_of(node.tensor);
+    EMIT(SHAPE, shape, id, .output_type = text_of(ggml.type_name(operands.types[0])),
+         .output_shape = {operands.shapes[0], GGML_DIMENSIONS}, .input_types = {types, size},
+         .input_shapes = {operands.shapes[1], (operands.count - 1) * GGML_DIMENSIONS},
+         .flops = cost.flops, .bytes = cost.bytes);
+}
+
+uint64_t node_shapes_version(void)
+{
+    return (uint64_t)recorder_epoch() << 32 | shapes_told;
+}

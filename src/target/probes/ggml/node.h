@@ -1,0 +1,29 @@
+/* Describes graph nodes: once what they are, and their shapes whenever those change. */
+#ifndef TARGET_PROBES_GGML_NODE_H
+#define TARGET_PROBES_GGML_NODE_H
+
+#include "target/probes/ggml/ggml.h"
+
+/* A node, or two that the backend computes as one. */
+struct node {
+    const struct ggml_tensor *tensor;
+    const struct ggml_tensor *fused; /* the node after it, or NULL */
+};
+
+/* The first source that is a weight, or NULL. */
+const struct ggml_tensor *weight_of(const struct ggml_tensor *node);
+
+/* Returns the node's id. `*layer` is the layer of the node before, which a node without a name
+ * takes for its own, and is set to this node's. */
+uint32_t node_define(struct node node, const char *backend, int64_t *layer);
+
+/* A hash of all that node_define() goes by in the tensor, at a tenth of its cost. */
+uint64_t node_fingerprint(const struct ggml_tensor *tensor);
+
+/* Records the node's shapes, unless they are what this thread last recorded for `id`. */
+void node_tell_shape(struct node node, uint32_t id);
+
+/* While this stays the same, node_tell_shape() would repeat its earlier silences. Never 0. */
+uint64_t node_shapes_version(void);
+
+#endif

@@ -1,0 +1,84 @@
+/* Describes a graph split by split, as it is first computed. */
+#include "target/probes/ggml/plan.h"
+
+#include <stdlib.h>
+
+#include "target/probes/ggml/values.h"
+#include "target/probes/interpose/registry.h"
+#include "target/recorder/recorder.h"
+
+enum split_kind split_kind_of(const char *backend)
+{
+    if (strcmp(backend, "CPU") == 0)
+        return SPLIT_CPU;
+    return strcmp(backend, "BLAS") == 0 ? SPLIT_SERIAL : SPLIT_OPAQUE;
+}
+
+/* Older builds make the same graph anew for every token, so a node often finds its own description
+ * in its place. */
+static void describe_node(struct plan *plan, struct split *split, struct ggml_tensor *tensor)
+{
+    size_t place = split->offset + split->count++;
+    struct planned_node *node = &plan->nodes[place];
+    uint64_t fingerprint =
+        node_fingerprint(tensor) ^ ((uint64_t)split->last_layer << 32 | split->name_id);
+    if (node->id == 0 || node->fingerprint != fingerprint) {
+        *node = (struct planned_node){.fingerprint = fingerprint, .layer = split->last_layer};
+        node->id = node_define((struct node){tensor, NULL}, split->backend, &node->layer);
+        node->traits = recorder_session()->tensors ? traits_of(tensor, node->layer) : 0;
+        if (place > 0)
+            node[-1].fused_id = 0;
+    }
+    node->tensor = tensor;
+    split->last_layer = node->layer;
+}
+
+static bool describe(struct plan *plan, struct split *split, struct ggml_graph *graph)
+{
+    if (!RESERVE(plan->nodes, plan->node_capacity, split->offset + (size_t)split->graph_size + 1))
+        return false;
+    split->kind = split_kind_of(split->backend);
+    split->name_id = recorder_name(split->backend);
+    for (int i = 0; i < split->graph_size; i++) {
+        struct ggml_tensor *tensor = ggml.graph_node(graph, i);
+        if (tensor_is_computed(tensor))
+            describe_node(plan, split, tensor);
+    }
+    return true;
+}
+
+struct split *plan_next_split(struct plan *plan, struct ggml_backend *backend,
+                              struct ggml_graph *graph)
+{
+    int size = ggml.graph_n_nodes(graph);
+    const struct ggml_tensor *first = size > 0 ? ggml.graph_node(graph, 0) : NULL;
+    size_t index = plan->next_split;
+    if (index < plan->split_count && plan->splits[index].graph_size == size &&
+        plan->splits[index].first == first)
+        return &plan->splits[plan->next_split++];
+
+    plan->split_count = index;
+    if (!RESERVE(plan->splits, plan->split_capacity, index + 1))
+        return NULL;
+    struct split *split = &plan->splits[index];
+    *split = (struct split){
+        .backend = backend ? ggml.backend_name(backend) : "CPU",
+        .graph_size = size,
+        .first = first,
+        .offset = index > 0 ? split[-1].offset + split[-1].count : 0,
+        .last_layer = index > 0 ? split[-1].last_layer : UNKNOWN,
+    };
+    if (!describe(plan, split, graph))
+        return NULL;
+    static atomic_bool build_described;
+    if (backend && split->kind == SPLIT_CPU && !atomic_exchange(&build_described, true))
+        ggml_describe_build(backend);
+    plan->split_count = ++plan->next_split;
+    return split;
+}
+
+void plan_free(struct plan *plan)
+{
+    free(plan->splits);
+    free(plan->nodes);
+}

@@ -1,0 +1,177 @@
+/* Hooks ggml's scheduler: graphs are built and computed here, and here the probe falls back to the
+ * eval callback when its other hooks prove blind. */
+#include "target/probes/ggml/callback.h"
+#include "target/probes/ggml/split.h"
+#include "target/probes/ggml/values.h"
+#include "target/probes/interpose/hook.h"
+#include "target/probes/interpose/registry.h"
+#include "target/recorder/recorder.h"
+
+struct scheduler {
+    struct registered head;
+    struct plan plan;
+    struct observer observer;
+    uint64_t reset_at; /* llama.cpp builds its graph between the reset and the allocation */
+};
+
+struct open_graph {
+    struct scheduler *state; /* NULL when nothing is recorded */
+    struct computation computation;
+    int status;
+};
+
+static struct registry schedulers;
+static atomic_bool hooks_are_blind;
+
+static struct scheduler *state_of(struct ggml_scheduler *scheduler)
+{
+    if (!SONDE_RECORDING() || recorder_session()->ops == OPS_OFF)
+        return NULL;
+    return registry_get(&schedulers, scheduler, sizeof(struct scheduler));
+}
+
+HOOK(void, ggml_backend_sched_set_eval_callback, struct ggml_scheduler *scheduler,
+     ggml_callback *callback, void *user_data)
+{
+    struct scheduler *state = state_of(scheduler);
+    if (state) {
+        state->observer.chained = callback;
+        state->observer.chained_data = user_data;
+    }
+    REAL(ggml_backend_sched_set_eval_callback)(scheduler, callback, user_data);
+}
+
+HOOK(void, ggml_backend_sched_reset, struct ggml_scheduler *scheduler)
+{
+    struct scheduler *state = state_of(scheduler);
+    if (state) {
+        plan_forget(&state->plan);
+        state->reset_at = recorder_now();
+    }
+    REAL(ggml_backend_sched_reset)(scheduler);
+}
+
+static bool begin_build(struct scheduler *state)
+{
+    plan_forget(&state->plan);
+    /* Backdating stops at the thread's last event, such as the start of the batch. */
+    recorder_emit_at(state->reset_at, EVENT_STAGE, recorder_name("build graph"),
+                     &(struct stage_event){STAGE_BUILD});
+    state->reset_at = 0;
+    return true;
+}
+
+HOOK(bool, ggml_backend_sched_alloc_graph, struct ggml_scheduler *scheduler,
+     struct ggml_graph *graph)
+{
+    struct scheduler *state = state_of(scheduler);
+    SONDE_SCOPED_(__COUNTER__, state && begin_build(state));
+    return REAL(ggml_backend_sched_alloc_graph)(scheduler, graph);
+}
+
+HOOK(void, ggml_backend_sched_free, struct ggml_scheduler *scheduler)
+{
+    struct scheduler *state = registry_find(&schedulers, scheduler);
+    if (state) {
+        plan_free(&state->plan);
+        registry_remove(state, sizeof *state);
+    }
+    REAL(ggml_backend_sched_free)(scheduler);
+}
+
+/* Whether some of the graph's values would lie where the other hooks cannot read them. */
+static bool has_opaque_nodes(struct ggml_scheduler *scheduler, struct ggml_graph *graph)
+{
+    struct ggml_backend *last = NULL;
+    int count = ggml.graph_n_nodes(graph);
+    if (ggml.backend_sched_get_n_splits(scheduler) == 1)
+        count = MIN(count, 1);
+    for (int i = 0; i < count; i++) {
+        struct ggml_backend *backend =
+            ggml.backend_sched_get_tensor_backend(scheduler, ggml.graph_node(graph, i));
+        if (backend && backend != last && split_kind_of(ggml.backend_name(backend)) == SPLIT_OPAQUE)
+            return true;
+        last = backend;
+    }
+    return false;
+}
+
+static void begin_graph(struct open_graph *open, const void *real, struct ggml_scheduler *scheduler,
+                        struct ggml_graph *graph)
+{
+    *open = (struct open_graph){.status = UNKNOWN};
+    if (this_computation || !(open->state = state_of(scheduler)) ||
+        !library_observes(&ggml_library, real)) {
+        open->state = NULL;
+        return;
+    }
+    struct observer *observer = &open->state->observer;
+    observer->scheduler = scheduler;
+    bool requested = recorder_session()->ops == OPS_CALLBACK;
+    if (requested)
+        callback_explain(false, "as --ops asks");
+    rows_begin_graph(graph);
+    if (!requested && this_rows && has_opaque_nodes(scheduler, graph)) {
+        callback_explain(false, "to read the values of a device's tensors");
+        requested = true;
+    }
+    if (requested || hooks_are_blind) {
+        /* Set for this computation only, since llama.cpp sets its own at every rebuild. */
+        observer->layer = UNKNOWN;
+        observer->output.order = 0;
+        ggml.backend_sched_set_eval_callback(scheduler, callback_observe, observer);
+    } else {
+        open->computation.plan = &open->state->plan;
+        plan_rewind(open->computation.plan);
+    }
+    this_computation = &open->computation;
+    recorder_begin_stage(STAGE_GRAPH, "compute graph");
+}
+
+static bool missed_something(const struct open_graph *open)
+{
+    /* A program's own callback cuts the splits into pieces, or stops them early. */
+    const struct observer *observer = &open->state->observer;
+    int splits = ggml.backend_sched_get_n_splits(observer->scheduler);
+    return open->computation.missed_nodes ||
+           open->computation.splits_seen < (observer->chained ? MIN(splits, 1) : splits);
+}
+
+static void end_graph(struct open_graph *open)
+{
+    if (!open->state)
+        return;
+    struct observer *observer = &open->state->observer;
+    if (!open->computation.plan) {
+        callback_finish(observer);
+        ggml.backend_sched_set_eval_callback(observer->scheduler, observer->chained,
+                                             observer->chained_data);
+    } else if (open->status == GGML_SUCCESS && missed_something(open)) {
+        hooks_are_blind = true;
+        callback_explain(
+            true, "because this ggml build computes nodes where Sonde's hooks do not see them");
+    }
+    recorder_emit(EVENT_END, 0, NULL);
+    this_computation = NULL;
+}
+
+static int compute(int (*real)(struct ggml_scheduler *, struct ggml_graph *),
+                   struct ggml_scheduler *scheduler, struct ggml_graph *graph)
+{
+    __attribute__((cleanup(end_graph))) struct open_graph open;
+    begin_graph(&open, real, scheduler, graph);
+    open.status = real(scheduler, graph);
+    return open.status;
+}
+
+HOOK(int, ggml_backend_sched_graph_compute_async, struct ggml_scheduler *scheduler,
+     struct ggml_graph *graph)
+{
+    return compute(REAL(ggml_backend_sched_graph_compute_async), scheduler, graph);
+}
+
+HOOK(int, ggml_backend_sched_graph_compute, struct ggml_scheduler *scheduler,
+     struct ggml_graph *graph)
+{
+    return compute(REAL(ggml_backend_sched_graph_compute), scheduler, graph);
+}

@@ -1,0 +1,155 @@
+/* Hooks the calls that compute a graph on one backend. */
+#include "target/probes/ggml/split.h"
+
+#include <stdio.h>
+
+#include "target/probes/ggml/cpu.h"
+#include "target/probes/ggml/values.h"
+#include "target/probes/interpose/hook.h"
+#include "target/probes/interpose/registry.h"
+#include "target/recorder/recorder.h"
+
+typedef int compute_function(struct ggml_backend *backend, struct ggml_graph *graph);
+
+/* For a program that computes graphs without a scheduler. Nothing tells us when those change, so
+ * they are described every time. */
+struct thread_plan {
+    struct registered head;
+    struct plan plan;
+};
+
+struct open_split {
+    struct split *split; /* NULL when nothing is recorded */
+    struct planned_node *nodes;
+    int status;
+};
+
+THREAD_LOCAL struct computation *this_computation;
+static THREAD_LOCAL bool in_split;
+static struct registry thread_plans;
+
+static struct plan *current_plan(void)
+{
+    if (this_computation)
+        return this_computation->plan;
+    struct thread_plan *own = registry_get(&thread_plans, &in_split, sizeof *own);
+    if (own)
+        plan_forget(&own->plan);
+    return own ? &own->plan : NULL;
+}
+
+static void explain_opaque(const struct split *split)
+{
+    static atomic_bool explained;
+    if (split->count == 0 || atomic_exchange(&explained, true))
+        return;
+    char message[256];
+    snprintf(message, sizeof message,
+             "Operations on %s are not timed one by one: that backend runs them out of the host's "
+             "sight.",
+             split->backend);
+    recorder_notice("untimed-backend", false, message,
+                    "`sonde record --ops callback` waits for each of them, which slows the run and "
+                    "turns fusion off.");
+}
+
+static struct open_split begin_split(const void *real, struct ggml_backend *backend,
+                                     struct ggml_graph *graph)
+{
+    struct open_split open = {.status = UNKNOWN};
+    if (in_split || recorder_session()->ops == OPS_OFF || !library_observes(&ggml_library, real))
+        return open;
+    struct plan *plan = current_plan();
+    open.split = plan ? plan_next_split(plan, backend, graph) : NULL;
+    if (!open.split)
+        return open;
+    open.nodes = plan->nodes + open.split->offset;
+    in_split = true;
+    if (this_computation)
+        this_computation->splits_seen++;
+    else
+        rows_begin_graph(graph);
+    /* Under --tensors the callback takes a scheduler's graphs over, all but those of a warm-up. */
+    if (open.split->kind == SPLIT_OPAQUE && !(this_computation && sonde_values_wanted()))
+        explain_opaque(open.split);
+    EMIT(SPLIT, split, open.split->name_id, open.split->count);
+    if (open.split->kind == SPLIT_CPU)
+        cpu_begin(open.split, open.nodes);
+    return open;
+}
+
+static void report_missed_nodes(void)
+{
+    static atomic_bool reported;
+    if (this_computation)
+        this_computation->missed_nodes = true;
+    else if (!atomic_exchange(&reported, true))
+        recorder_notice(
+            "missed-nodes", true,
+            "This ggml build computes some nodes where Sonde cannot see them, so the time of "
+            "others may be too long.",
+            "Compute through ggml_backend_sched: Sonde can then use its eval callback.");
+}
+
+static void end_split(const struct open_split *open)
+{
+    if (!open->split)
+        return;
+    if (open->split->kind == SPLIT_CPU && !cpu_end() && open->status == GGML_SUCCESS)
+        report_missed_nodes();
+    recorder_emit(EVENT_END, 0, NULL);
+    in_split = false;
+}
+
+static int compute_node(compute_function *compute, struct ggml_backend *backend,
+                        struct ggml_graph *graph, const struct open_split *open, size_t index)
+{
+    const struct planned_node *node = &open->nodes[index];
+    node_tell_shape((struct node){node->tensor, NULL}, node->id);
+    recorder_emit(EVENT_NODE_BEGIN, node->id, NULL);
+    SONDE_SCOPED_(__COUNTER__, true);
+    int status = compute(backend, graph);
+    if (status == GGML_SUCCESS)
+        values_record(
+            (struct output){node->tensor, node->id, node->traits, open->split->offset + index},
+            this_rows, ALONE);
+    return status;
+}
+
+static int compute_serially(compute_function *compute, struct ggml_backend *backend,
+                            struct ggml_graph *graph, const struct open_split *open)
+{
+    if (open->split->count == 1)
+        return compute_node(compute, backend, graph, open, 0);
+    _Alignas(64) char memory[4096]; /* a graph of one node takes some 200 bytes */
+    struct ggml_context *context = ggml.init((struct ggml_arena){sizeof memory, memory, true});
+    if (!context)
+        return compute(backend, graph);
+    struct ggml_graph *single = ggml.new_graph_custom(context, 1, false);
+    int status = GGML_SUCCESS;
+    for (size_t i = 0; i < open->split->count && status == GGML_SUCCESS; i++) {
+        ggml.graph_clear(single);
+        ggml.graph_add_node(single, open->nodes[i].tensor);
+        status = compute_node(compute, backend, single, open, i);
+    }
+    ggml.free(context);
+    return status;
+}
+
+HOOK(int, ggml_backend_graph_compute_async, struct ggml_backend *backend, struct ggml_graph *graph)
+{
+    compute_function *real = REAL(ggml_backend_graph_compute_async);
+    __attribute__((cleanup(end_split))) struct open_split open = begin_split(real, backend, graph);
+    bool serial = open.split && open.split->kind == SPLIT_SERIAL;
+    open.status = serial ? compute_serially(real, backend, graph, &open) : real(backend, graph);
+    return open.status;
+}
+
+/* For programs that use the CPU directly, without a backend. */
+HOOK(int, ggml_graph_compute, struct ggml_graph *graph, void *settings)
+{
+    __typeof__(&ggml_graph_compute) real = REAL(ggml_graph_compute);
+    __attribute__((cleanup(end_split))) struct open_split open = begin_split(real, NULL, graph);
+    open.status = real(graph, settings);
+    return open.status;
+}

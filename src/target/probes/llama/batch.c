@@ -1,0 +1,166 @@
+/* Records batches, and hooks the calls that take a llama_batch. */
+#include "target/probes/llama/batch.h"
+
+#include "target/probes/ggml/rows.h"
+#include "target/probes/interpose/hook.h"
+#include "target/probes/llama/describe.h"
+#include "target/probes/llama/phase.h"
+#include "target/probes/llama/sampling.h"
+#include "target/probes/llama/tokenize.h"
+#include "target/recorder/recorder.h"
+
+/* The status of a batch that an exception ended. */
+enum {
+    STATUS_THROWN = INT32_MIN
+};
+
+/* Any of the pointers may be NULL. */
+struct llama_batch {
+    int32_t count;
+    int32_t *tokens;
+    float *embeddings;
+    int32_t *positions;
+    int32_t *sequence_counts;
+    int32_t **sequences;
+    int8_t *outputs;
+};
+
+static THREAD_LOCAL bool in_batch;
+
+/* How many entries from `start` on belong to one sequence. */
+static size_t part_length(const struct entries *batch, size_t start)
+{
+    size_t end = start + 1;
+    while (end < batch->count && batch->items[end].sequence == batch->items[start].sequence)
+        end++;
+    return end - start;
+}
+
+static int64_t position_of(const struct llama_context *context, const struct entry *entry)
+{
+    if (entry->position >= 0 || entry->sequence != 0)
+        return entry->position; /* llama.cpp would abort if asked about a sequence that it lacks */
+    void *memory = llama.get_memory && llama.memory_seq_pos_max ? llama.get_memory(context) : NULL;
+    return memory ? llama.memory_seq_pos_max(memory, 0) + 1 : UNKNOWN;
+}
+
+/* Returns how many parts there are. */
+static size_t list_parts(struct context *state, const struct llama_context *context,
+                         bool is_encoding)
+{
+    const struct entries *batch = &state->batch;
+    bool is_warmup = phase_is_warmup(state);
+    size_t count = 0;
+    for (size_t start = 0, length = 0; start < batch->count; start += length) {
+        length = part_length(batch, start);
+        const struct entry *first = batch->items + start;
+        for (size_t i = 0; i < length; i++)
+            state->tokens[start + i] = first[i].token;
+        state->parts[count++] = (sonde_batch_part){
+            .request = context_request(state, first->sequence),
+            .tokens = first->token == LLAMA_NO_TOKEN ? NULL : state->tokens + start,
+            .count = length,
+            .position = position_of(context, first),
+            .pass = is_warmup     ? PHASE_WARMUP
+                    : is_encoding ? PHASE_PREFILL
+                                  : phase_of_part(state, first, length),
+        };
+    }
+    return count;
+}
+
+struct open_batch batch_begin(struct context *state, const struct llama_context *context,
+                              bool is_encoding)
+{
+    if (!state || state->batch.count == 0 || in_batch ||
+        !RESERVE(state->parts, state->part_capacity, state->batch.count) ||
+        !RESERVE(state->tokens, state->token_capacity, state->batch.count))
+        return (struct open_batch){0};
+    sampling_settle();
+    size_t count = list_parts(state, context, is_encoding);
+    if (!state->has_computed)
+        describe_context(context);
+    context_computes(state);
+
+    /* Another thread may have run the last batch, or tokenized this prompt. */
+    bool follows_others = state->thread != &in_batch;
+    for (size_t i = 0; i < count; i++)
+        follows_others |= state->parts[i].pass == PHASE_PREFILL && tokenize_was_called();
+    if (follows_others)
+        recorder_follow_others();
+    state->thread = &in_batch;
+
+    sonde_batch_begin_parts(state->parts, count);
+    rows_begin_batch(&state->batch.items->is_output, sizeof *state->batch.items);
+    in_batch = true;
+    return (struct open_batch){state, STATUS_THROWN};
+}
+
+/* A status above 0 only asks for a smaller batch, or says that the program gave up. */
+static void report_failure(int32_t status)
+{
+    if (status < 0)
+        sonde_execution_failed(NULL, "llama.cpp could not run the batch",
+                               status == STATUS_THROWN ? "it threw an exception"
+                               : status == -1          ? "the batch is invalid"
+                               : status == -2          ? "an allocation failed"
+                                                       : "the computation failed");
+}
+
+void batch_end(const struct open_batch *open)
+{
+    struct context *state = open->context;
+    if (!state)
+        return;
+    report_failure(open->status);
+    sonde_batch_end(open->status);
+    rows_begin_batch(NULL, 0);
+    in_batch = false;
+    /* After a failure the same tokens come again, in smaller batches. */
+    state->results_pending = open->status == 0;
+    if (open->status == 0)
+        state->drawn_count = 0;
+    for (size_t i = 0; i < state->batch.count && open->status == 0; i++)
+        *context_sequence(state, state->batch.items[i].sequence) = (struct sequence){0};
+}
+
+static bool copy_batch(struct entries *entries, const struct llama_batch *batch)
+{
+    size_t count = (size_t)MAX(batch->count, 0);
+    entries->count = 0;
+    if (!RESERVE(entries->items, entries->capacity, count))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        bool has_sequence = batch->sequences && batch->sequences[i] &&
+                            (!batch->sequence_counts || batch->sequence_counts[i] > 0);
+        entries->items[entries->count++] = (struct entry){
+            .token = batch->tokens ? batch->tokens[i] : LLAMA_NO_TOKEN,
+            .position = batch->positions ? batch->positions[i] : UNKNOWN,
+            .sequence = has_sequence ? batch->sequences[i][0] : 0,
+            .is_output = batch->outputs ? batch->outputs[i] != 0 : i + 1 == count,
+        };
+    }
+    return true;
+}
+
+static int32_t run(int32_t (*real)(struct llama_context *, struct llama_batch),
+                   struct llama_context *context, struct llama_batch batch, bool is_encoding)
+{
+    struct context *state = in_batch ? NULL : context_of(real, context);
+    if (state && !copy_batch(&state->batch, &batch))
+        state = NULL;
+    __attribute__((cleanup(batch_end))) struct open_batch open =
+        batch_begin(state, context, is_encoding);
+    open.status = real(context, batch);
+    return open.status;
+}
+
+HOOK(int32_t, llama_decode, struct llama_context *context, struct llama_batch batch)
+{
+    return run(REAL(llama_decode), context, batch, false);
+}
+
+HOOK(int32_t, llama_encode, struct llama_context *context, struct llama_batch batch)
+{
+    return run(REAL(llama_encode), context, batch, true);
+}

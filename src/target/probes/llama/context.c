@@ -1,0 +1,130 @@
+/* Hooks the making and freeing of models and contexts. */
+#include "target/probes/llama/context.h"
+
+#include <stdlib.h>
+
+#include "target/probes/ggml/model_file.h"
+#include "target/probes/interpose/hook.h"
+#include "target/probes/llama/describe.h"
+#include "target/probes/llama/sampling.h"
+#include "target/recorder/recorder.h"
+
+struct model {
+    struct registered head;
+    uint64_t load_ticks;
+    atomic_bool has_computed;
+    char *path;
+};
+
+static struct registry models;
+static struct registry contexts;
+
+static struct llama_model *adopt_model(struct llama_model *model, const char *path,
+                                       uint64_t started)
+{
+    struct model *state = started ? registry_get(&models, model, sizeof *state) : NULL;
+    if (state) {
+        state->path = path ? strdup(path) : NULL;
+        sonde_model_free(describe_model(model, state->path));
+        state->load_ticks = recorder_now() - started;
+    }
+    return model;
+}
+
+HOOK(struct llama_model *, llama_model_load_from_file, const char *path,
+     struct opaque_struct settings)
+{
+    __typeof__(&llama_model_load_from_file) real = REAL(llama_model_load_from_file);
+    bool observed = library_observes(&llama_library, real);
+    STAGE_SCOPE(observed, STAGE_LOAD, "load model");
+    uint64_t started = observed ? recorder_now() : 0;
+    return adopt_model(real(path, settings), path, started);
+}
+
+HOOK(struct llama_model *, llama_model_load_from_splits, const char **paths, size_t count,
+     struct opaque_struct settings)
+{
+    __typeof__(&llama_model_load_from_splits) real = REAL(llama_model_load_from_splits);
+    bool observed = library_observes(&llama_library, real);
+    STAGE_SCOPE(observed, STAGE_LOAD, "load model");
+    uint64_t started = observed ? recorder_now() : 0;
+    return adopt_model(real(paths, count, settings), count > 0 ? paths[0] : "", started);
+}
+
+HOOK(void, llama_model_free, struct llama_model *model)
+{
+    struct model *state = registry_find(&models, model);
+    if (state && !state->has_computed)
+        EMIT(DRY_RUN, dry_run, 0, state->load_ticks);
+    if (state) {
+        free(state->path);
+        registry_remove(state, sizeof *state);
+    }
+    REAL(llama_model_free)(model);
+}
+
+struct context *context_find(const struct llama_context *context)
+{
+    return registry_find(&contexts, context);
+}
+
+struct context *context_of(const void *real, const struct llama_context *context)
+{
+
+    if (!library_observes(&llama_library, real))
+        return NULL;
+    struct context *state = registry_get(&contexts, context, sizeof *state);
+    if (state && !state->model) {
+        state->model = llama.get_model(context);
+        const struct model *model = registry_find(&models, state->model);
+        state->described = describe_model(state->model, model ? model->path : NULL);
+    }
+    return state;
+}
+
+sonde_request *context_request(struct context *context, int32_t sequence)
+{
+    sonde_request **request = &context->requests[(uint32_t)sequence % SEQUENCE_SLOTS];
+    if (!*request)
+        *request = recorder_request_numbered(context->described, sequence);
+    return *request;
+}
+
+void context_computes(struct context *context)
+{
+    struct model *model = context->has_computed ? NULL : registry_find(&models, context->model);
+    if (model && !atomic_exchange(&model->has_computed, true) && model->path)
+        model_file_describe((const void *)llama.get_model, model->path);
+    context->has_computed = true;
+}
+
+HOOK(struct llama_context *, llama_init_from_model, struct llama_model *model,
+     struct opaque_struct settings)
+{
+    __typeof__(&llama_init_from_model) real = REAL(llama_init_from_model);
+    STAGE_SCOPE(library_observes(&llama_library, real), STAGE_LOAD, "create context");
+    uint64_t started = recorder_now();
+    struct llama_context *context = real(model, settings);
+    struct context *state = context_of(real, context);
+    if (state)
+        state->load_ticks = recorder_now() - started;
+    return context;
+}
+
+HOOK(void, llama_free, struct llama_context *context)
+{
+    struct context *state = context_find(context);
+    if (state) {
+        sampling_settle();
+        if (!state->has_computed)
+            EMIT(DRY_RUN, dry_run, 0, state->load_ticks);
+        for (int i = 0; i < SEQUENCE_SLOTS; i++)
+            sonde_request_free(state->requests[i]);
+        sonde_model_free(state->described);
+        free(state->batch.items);
+        free(state->parts);
+        free(state->tokens);
+        registry_remove(state, sizeof *state);
+    }
+    REAL(llama_free)(context);
+}

@@ -1,0 +1,98 @@
+/* Asks llama.cpp about a model. */
+#include "target/probes/llama/describe.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "target/probes/llama/phase.h"
+#include "target/recorder/recorder.h"
+
+/* Vocabularies that have an unknown token put it among their first. */
+enum {
+    UNKNOWN_SOUGHT = 256
+};
+
+static const char *metadata(const struct llama_model *model, const char *key, char *out,
+                            size_t capacity)
+{
+    return llama.model_meta_val_str(model, key, out, capacity) >= 0 ? out : "";
+}
+
+/* The description is "ARCHITECTURE SIZE TYPE", and the type may have spaces: "Q4_K - Medium". */
+static const char *quantization_in(const char *description)
+{
+    static const char *const starts[] = {" all F32", " F16", " BF16", " Q",
+                                         " IQ",      " TQ",  " MXFP", " NVFP"};
+    for (const char *at = description; (at = strchr(at, ' ')); at++) {
+        for (size_t i = 0; i < COUNT_OF(starts); i++) {
+            if (starts_with(at, starts[i]))
+                return at + (starts_with(at, " all ") ? strlen(" all ") : 1);
+        }
+    }
+    return "";
+}
+
+static void describe_tokens(const struct llama_vocabulary *vocabulary, sonde_model_info *info)
+{
+    if (llama.vocab_type(vocabulary) == LLAMA_NO_VOCABULARY || program_is_llama_bench())
+        return; /* that makes its tokens up */
+    info->bos_token = llama.vocab_bos(vocabulary);
+    if (info->bos_token != LLAMA_NO_TOKEN && llama.vocab_get_add_bos(vocabulary))
+        info->flags |= SONDE_MODEL_ADDS_BOS;
+    for (int32_t token = 0; token < MIN(info->vocabulary, UNKNOWN_SOUGHT); token++) {
+        if (llama.vocab_get_attr(vocabulary, token) & LLAMA_ATTRIBUTE_UNKNOWN &&
+            token != info->bos_token && token != llama.vocab_eos(vocabulary)) {
+            info->flags |= SONDE_MODEL_HAS_UNKNOWN;
+            info->unknown_token = token;
+            return;
+        }
+    }
+}
+
+sonde_model *describe_model(const struct llama_model *model, const char *path)
+{
+    char name[128];
+    char architecture[64];
+    char description[256] = "";
+    llama.model_desc(model, description, sizeof description);
+    int32_t layers = llama.model_n_layer(model);
+    sonde_model_info info = {
+        .size = sizeof info,
+        .name = metadata(model, "general.name", name, sizeof name),
+        .layers = layers,
+        .hidden = llama.model_n_embd(model),
+        .vocabulary = llama.vocab_n_tokens(llama.model_get_vocab(model)),
+        /* llama.cpp aborts when asked for the heads of a model loaded for its vocabulary alone. */
+        .heads = layers > 0 ? llama.model_n_head(model) : 0,
+        .quantization = quantization_in(description),
+        .architecture = metadata(model, "general.architecture", architecture, sizeof architecture),
+        .runtime = "llama.cpp",
+        .path = path,
+        .parameters = (int64_t)llama.model_n_params(model),
+        .bytes = (int64_t)llama.model_size(model),
+    };
+    describe_tokens(llama.model_get_vocab(model), &info);
+    int saved_errno = errno;
+    sonde_model *described = sonde_model_new(&info);
+    errno = saved_errno;
+    return described;
+}
+
+void describe_context(const struct llama_context *context)
+{
+    const struct {
+        const char *name;
+        uint32_t (*get)(const struct llama_context *);
+    } settings[] = {
+        {"context size", llama.n_ctx},
+        {"batch size", llama.n_batch},
+        {"micro-batch size", llama.n_ubatch},
+        {"threads", llama.n_threads},
+    };
+    for (size_t i = 0; recorder_session()->tensors && i < COUNT_OF(settings); i++) {
+        char value[16];
+        if (settings[i].get && snprintf(value, sizeof value, "%u", settings[i].get(context)) > 0)
+            recorder_define(EVENT_SETTING, &(struct setting_event){false, text_of(settings[i].name),
+                                                                   text_of(value)});
+    }
+}

@@ -1,0 +1,15 @@
+/* What Sonde is told of a llama.cpp model. */
+#ifndef TARGET_PROBES_LLAMA_DESCRIBE_H
+#define TARGET_PROBES_LLAMA_DESCRIBE_H
+
+#include <sonde/inference.h>
+
+#include "target/probes/llama/llama.h"
+
+/* NULL if that fails. `path` may be NULL. */
+sonde_model *describe_model(const struct llama_model *model, const char *path);
+
+/* Under --tensors, records its settings. */
+void describe_context(const struct llama_context *context);
+
+#endif

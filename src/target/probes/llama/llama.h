@@ -1,0 +1,52 @@
+/* As much of llama.cpp's C API as the probe needs. */
+#ifndef TARGET_PROBES_LLAMA_LLAMA_H
+#define TARGET_PROBES_LLAMA_LLAMA_H
+
+#include "target/probes/interpose/library.h"
+
+enum {
+    LLAMA_NO_TOKEN = -1,
+    LLAMA_NO_VOCABULARY = 0,
+    LLAMA_ATTRIBUTE_UNKNOWN = 1
+};
+
+struct llama_context;
+struct llama_model;
+struct llama_sampler;
+struct llama_vocabulary;
+
+/* Named as in llama.cpp, less the prefix. */
+struct llama_functions {
+    int32_t (*model_desc)(const struct llama_model *, char *, size_t);
+    int32_t (*model_meta_val_str)(const struct llama_model *, const char *, char *, size_t);
+    int32_t (*model_n_layer)(const struct llama_model *);
+    int32_t (*model_n_embd)(const struct llama_model *);
+    int32_t (*model_n_head)(const struct llama_model *);
+    uint64_t (*model_n_params)(const struct llama_model *);
+    uint64_t (*model_size)(const struct llama_model *);
+    const struct llama_model *(*get_model)(const struct llama_context *);
+    const struct llama_vocabulary *(*model_get_vocab)(const struct llama_model *);
+    int (*vocab_type)(const struct llama_vocabulary *);
+    int32_t (*vocab_n_tokens)(const struct llama_vocabulary *);
+    int32_t (*vocab_bos)(const struct llama_vocabulary *);
+    int32_t (*vocab_eos)(const struct llama_vocabulary *);
+    bool (*vocab_get_add_bos)(const struct llama_vocabulary *);
+    int (*vocab_get_attr)(const struct llama_vocabulary *, int32_t);
+    int32_t (*token_to_piece)(const struct llama_vocabulary *, int32_t, char *, int32_t, int32_t,
+                              bool);
+    const char *(*sampler_name)(const struct llama_sampler *);
+
+    /* Some builds lack these. */
+    uint32_t (*n_ctx)(const struct llama_context *);
+    uint32_t (*n_batch)(const struct llama_context *);
+    uint32_t (*n_ubatch)(const struct llama_context *);
+    uint32_t (*n_threads)(const struct llama_context *);
+    void *(*get_memory)(const struct llama_context *);
+    int32_t (*memory_seq_pos_max)(void *, int32_t);
+    float *(*get_sampled_logits_ith)(struct llama_context *, int32_t);
+};
+
+extern struct llama_functions llama;
+extern struct library llama_library;
+
+#endif

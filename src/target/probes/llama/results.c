@@ -1,0 +1,114 @@
+/* Hooks the calls that read logits and embeddings, and so wait for the backend. */
+#include "target/probes/llama/results.h"
+
+#include "target/probes/interpose/hook.h"
+#include "target/probes/llama/context.h"
+#include "target/probes/llama/sampling.h"
+#include "target/recorder/recorder.h"
+
+/* A negative index counts outputs from the end. */
+static const struct entry *output_at(const struct entries *batch, int32_t index)
+{
+    if (index >= 0)
+        return (size_t)index < batch->count ? &batch->items[index] : NULL;
+    for (size_t i = batch->count; i-- > 0;) {
+        if (batch->items[i].is_output && ++index == 0)
+            return &batch->items[i];
+    }
+    return NULL;
+}
+
+static void note_read(const struct llama_context *context, int32_t index)
+{
+    struct context *state = context_find(context);
+    const struct entry *entry = state ? output_at(&state->batch, index) : NULL;
+    if (!entry)
+        return;
+    sampling_serves(context, entry->sequence);
+    context_sequence(state, entry->sequence)->logits_were_read = true;
+}
+
+/* A backend may still be computing when the batch's call returns. The first read waits for it. */
+static bool takes_results(const struct llama_context *context)
+{
+    struct context *state = context_find(context);
+    if (!state || !state->results_pending)
+        return false;
+    state->results_pending = false;
+    return true;
+}
+
+#define WAIT_SCOPE(context) STAGE_SCOPE(takes_results(context), STAGE_WAIT, "wait for results")
+
+HOOK(void, llama_synchronize, struct llama_context *context)
+{
+    WAIT_SCOPE(context);
+    REAL(llama_synchronize)(context);
+}
+
+/* One row for each sequence and batch: a perplexity run reads them all. */
+static void tell_logits(struct llama_context *context, int32_t index, const float *logits,
+                        bool is_first_row)
+{
+    struct context *state = context_find(context);
+    const struct entry *entry = state && logits ? output_at(&state->batch, index) : NULL;
+    struct sequence *sequence = entry ? context_sequence(state, entry->sequence) : NULL;
+    if (!sequence || sequence->logits_were_told || !state->is_warm)
+        return;
+    sequence->logits_were_told = true;
+    /* A backend that samples leaves only some of them. */
+    if (llama.get_sampled_logits_ith && llama.get_sampled_logits_ith(context, index))
+        return;
+    int32_t count = llama.vocab_n_tokens(llama.model_get_vocab(state->model));
+    for (const struct entry *at = state->batch.items; is_first_row && at < entry; at++)
+        logits += at->is_output ? count : 0;
+    sonde_tensor row = sonde_matrix(SONDE_F32, logits, 1, count);
+    sonde_logits(context_request(state, entry->sequence), &row);
+}
+
+HOOK(float *, llama_get_logits, struct llama_context *context)
+{
+    results_prepare(context, -1);
+    float *logits = REAL(llama_get_logits)(context);
+    tell_logits(context, -1, logits, true);
+    return logits;
+}
+
+HOOK(float *, llama_get_logits_ith, struct llama_context *context, int32_t index)
+{
+    results_prepare(context, index);
+    float *logits = REAL(llama_get_logits_ith)(context, index);
+    tell_logits(context, index, logits, false);
+    return logits;
+}
+
+HOOK(float *, llama_get_embeddings_ith, struct llama_context *context, int32_t index)
+{
+    WAIT_SCOPE(context);
+    return REAL(llama_get_embeddings_ith)(context, index);
+}
+
+HOOK(float *, llama_get_embeddings_seq, struct llama_context *context, int32_t sequence)
+{
+    WAIT_SCOPE(context);
+    return REAL(llama_get_embeddings_seq)(context, sequence);
+}
+
+/* The token that a backend sampled as part of the graph, if it did. */
+HOOK(int32_t, llama_get_sampled_token_ith, struct llama_context *context, int32_t index)
+{
+    note_read(context, index);
+    WAIT_SCOPE(context);
+    int32_t token = REAL(llama_get_sampled_token_ith)(context, index);
+    if (token != LLAMA_NO_TOKEN && context_find(context))
+        sampling_chose(token);
+    return token;
+}
+
+void results_prepare(struct llama_context *context, int32_t index)
+{
+    note_read(context, index);
+    const struct context *state = context_find(context);
+    if (state && state->results_pending)
+        llama_synchronize(context);
+}

@@ -1,0 +1,275 @@
+/* Hooks the samplers.
+ *
+ * A sampler is not told which sequence it serves, but the logits that were read last say so. A
+ * grammar can reject a choice and have it made again, so a token counts once it is accepted. Prompt
+ * tokens are accepted too, but without having been chosen. */
+#include "target/probes/llama/sampling.h"
+
+#include <math.h>
+
+#include "core/tensor/top.h"
+#include "target/probes/interpose/hook.h"
+#include "target/probes/llama/context.h"
+#include "target/probes/llama/results.h"
+#include "target/recorder/recorder.h"
+
+struct llama_candidate {
+    int32_t token;
+    float logit;
+    float probability;
+};
+
+struct llama_candidates {
+    struct llama_candidate *items;
+    size_t count;
+    int64_t selected; /* an index, or -1 */
+};
+
+enum {
+    LIKELIEST = 5
+};
+
+/* What a sampler was made with, which it does not tell. */
+struct setting {
+    struct registered head;
+    bool is_temperature; /* or else top-k */
+    double value;
+};
+
+struct choice {
+    const struct llama_context *context;
+    int32_t sequence;
+    int32_t token;
+    uint64_t made_at; /* 0 while no token is waiting to be accepted */
+
+    bool has_temperature;
+    bool has_top_k;
+    double temperature;
+    int64_t top_k;
+    size_t count;
+    int32_t likeliest[LIKELIEST];
+    float probabilities[LIKELIEST];
+};
+
+static struct registry settings;
+
+static THREAD_LOCAL struct choice choice;
+static THREAD_LOCAL bool in_sampling;
+static THREAD_LOCAL bool in_chain;
+
+static struct text text_of_token(const struct context *state, int32_t token, char *out,
+                                 size_t capacity)
+{
+    const struct llama_vocabulary *vocabulary = llama.model_get_vocab(state->model);
+    /* llama.cpp throws or aborts in these cases. */
+    if (llama.vocab_type(vocabulary) == LLAMA_NO_VOCABULARY || token < 0 ||
+        token >= llama.vocab_n_tokens(vocabulary))
+        return text_of("");
+    int32_t size = llama.token_to_piece(vocabulary, token, out, (int32_t)capacity, 0, true);
+    return (struct text){out, (size_t)MAX(size, 0)};
+}
+
+static void record_token(int32_t token, uint64_t ticks)
+{
+    struct choice made = choice;
+    choice = (struct choice){made.context, made.sequence};
+    struct context *state = context_find(made.context);
+    if (!state)
+        return;
+    struct sequence *sequence = context_sequence(state, made.sequence);
+    if (sequence->was_sampled && state->drawn_count + 2 <= COUNT_OF(state->drawn)) {
+        state->drawn[state->drawn_count++] = sequence->sampled;
+        state->drawn[state->drawn_count++] = token;
+    }
+    *sequence = (struct sequence){true, sequence->logits_were_told, true, token};
+
+    sonde_request *request = context_request(state, made.sequence);
+    sonde_sampling sampling = {
+        .size = sizeof sampling,
+        .temperature = made.has_temperature ? made.temperature : NAN,
+        .top_k = made.has_top_k ? made.top_k : UNKNOWN,
+        .probabilities = made.probabilities,
+        .tokens = made.likeliest,
+        .count = made.count,
+    };
+    recorder_sampled_at(ticks, request, token, &sampling);
+    char room[EVENT_MAX_TEXT];
+    struct text text = text_of_token(state, token, room, sizeof room);
+    sonde_decoded(request, token, text.bytes, text.size);
+}
+
+void sampling_settle(void)
+{
+    if (choice.made_at)
+        record_token(choice.token, choice.made_at);
+}
+
+void sampling_chose(int32_t token)
+{
+    choice.token = token;
+    choice.made_at = recorder_now();
+}
+
+void sampling_serves(const struct llama_context *context, int32_t sequence)
+{
+    if (choice.context != context || choice.sequence != sequence)
+        sampling_settle();
+    choice.context = context;
+    choice.sequence = sequence;
+}
+
+static bool begin_sampling(void)
+{
+    if (in_sampling)
+        return false;
+    in_sampling = true;
+    struct context *state = context_find(choice.context);
+    sonde_step_begin(state ? context_request(state, choice.sequence) : NULL, SONDE_STEP_SAMPLE,
+                     SONDE_NO_LAYER, NULL);
+    return true;
+}
+
+static void end_sampling(const bool *begun)
+{
+    if (*begun) {
+        sonde_step_end(NULL, NULL);
+        in_sampling = in_chain = false;
+    }
+}
+
+/* Without the signs that mark a sampler as idle, or as able to run on a backend. */
+static const char *name_of(const struct llama_sampler *sampler)
+{
+    const char *name = llama.sampler_name(sampler);
+    return name ? name + strspn(name, "?+-") : "sampler";
+}
+
+static struct llama_sampler *made_with(struct llama_sampler *sampler, bool is_temperature,
+                                       double value)
+{
+    struct setting *setting =
+        SONDE_RECORDING() ? registry_get(&settings, sampler, sizeof *setting) : NULL;
+    if (setting) {
+        setting->is_temperature = is_temperature;
+        setting->value = value;
+    }
+    return sampler;
+}
+
+HOOK(struct llama_sampler *, llama_sampler_init_top_k, int32_t k)
+{
+    return made_with(REAL(llama_sampler_init_top_k)(k), false, MAX(k, 0));
+}
+
+HOOK(struct llama_sampler *, llama_sampler_init_temp, float temperature)
+{
+    return made_with(REAL(llama_sampler_init_temp)(temperature), true, temperature);
+}
+
+HOOK(struct llama_sampler *, llama_sampler_init_temp_ext, float temperature, float range,
+     float exponent)
+{
+    return made_with(REAL(llama_sampler_init_temp_ext)(temperature, range, exponent), true,
+                     temperature);
+}
+
+HOOK(void, llama_sampler_free, struct llama_sampler *sampler)
+{
+    struct setting *setting = registry_find(&settings, sampler);
+    if (setting)
+        registry_remove(setting, sizeof *setting);
+    REAL(llama_sampler_free)(sampler);
+}
+
+/* By name too, in case a sampler was freed unseen and another took its address. */
+static void note_setting(const struct llama_sampler *sampler, const char *name)
+{
+    bool is_temperature = starts_with(name, "temp");
+    const struct setting *setting =
+        is_temperature || strcmp(name, "top-k") == 0 ? registry_find(&settings, sampler) : NULL;
+    if (setting && is_temperature && setting->is_temperature) {
+        choice.has_temperature = true;
+        choice.temperature = setting->value;
+    } else if (setting && !is_temperature && !setting->is_temperature) {
+        choice.has_top_k = true;
+        choice.top_k = (int64_t)setting->value;
+    }
+}
+
+/* A greedy sampler works out no probabilities, and leaves them all 0. */
+static void note_likeliest(const struct llama_candidates *candidates)
+{
+    sonde_tensor row = {&candidates->items->probability,
+                        SONDE_F32,
+                        1,
+                        {(int64_t)candidates->count},
+                        {sizeof *candidates->items}};
+    struct ranked top[LIKELIEST];
+    bool are_known = candidates->items[candidates->selected].probability > 0;
+    choice.count = are_known ? tensor_top(&row, top, LIKELIEST) : 0;
+    for (size_t i = 0; i < choice.count; i++) {
+        choice.likeliest[i] = candidates->items[top[i].index].token;
+        choice.probabilities[i] = top[i].value;
+    }
+}
+
+/* The token to follow may have been filtered out, so it takes the chosen one's place. */
+static void follow(struct llama_candidate *chosen)
+{
+    struct context *state = context_find(choice.context);
+    int32_t token =
+        state ? sonde_token_to_follow(context_request(state, choice.sequence)) : LLAMA_NO_TOKEN;
+    if (token != LLAMA_NO_TOKEN)
+        chosen->token = token;
+}
+
+HOOK(void, llama_sampler_apply, struct llama_sampler *sampler, struct llama_candidates *candidates)
+{
+    __typeof__(&llama_sampler_apply) real = REAL(llama_sampler_apply);
+    if (!sampler || !library_observes(&llama_library, real)) {
+        real(sampler, candidates);
+        return;
+    }
+    __attribute__((cleanup(end_sampling))) const bool begun = begin_sampling();
+    const char *name = name_of(sampler);
+    note_setting(sampler, name);
+    STAGE_SCOPE(strcmp(name, "chain") != 0, STAGE_SAMPLER, name);
+    bool is_outermost = !in_chain;
+    in_chain = true;
+    real(sampler, candidates);
+    in_chain = !is_outermost;
+    if (is_outermost && (uint64_t)candidates->selected < candidates->count) {
+        note_likeliest(candidates);
+        follow(&candidates->items[candidates->selected]);
+        if (begun)
+            sampling_chose(candidates->items[candidates->selected].token);
+    }
+}
+
+HOOK(void, llama_sampler_accept, struct llama_sampler *sampler, int32_t token)
+{
+    if (choice.made_at && !in_sampling)
+        record_token(token, 0);
+    REAL(llama_sampler_accept)(sampler, token);
+}
+
+static int32_t sample(int32_t (*real)(struct llama_sampler *, struct llama_context *, int32_t),
+                      struct llama_sampler *sampler, struct llama_context *context, int32_t index)
+{
+    __attribute__((cleanup(end_sampling), unused)) const bool begun = begin_sampling();
+    return real(sampler, context, index);
+}
+
+HOOK(int32_t, llama_sampler_sample, struct llama_sampler *sampler, struct llama_context *context,
+     int32_t index)
+{
+    __typeof__(&llama_sampler_sample) real = REAL(llama_sampler_sample);
+    const struct context *state = context_of(real, context);
+    if (!state)
+        return real(sampler, context, index);
+    sampling_settle();
+    results_prepare(context, index); /* that is part of the batch, not of sampling */
+    int32_t token = sample(real, sampler, context, index);
+    record_token(token, 0);
+    return token;
+}

@@ -1,0 +1,17 @@
+/* Follows a token from the logits that a program reads to the choice that it accepts. */
+#ifndef TARGET_PROBES_LLAMA_SAMPLING_H
+#define TARGET_PROBES_LLAMA_SAMPLING_H
+
+#include "target/probes/llama/llama.h"
+
+/* The logits that this thread read last are of this sequence. */
+void sampling_serves(const struct llama_context *context, int32_t sequence);
+
+/* A token was chosen for it, and waits to be accepted. */
+void sampling_chose(int32_t token);
+
+/* Records the token that this thread's samplers chose, if the program never told them that it
+ * accepts it. */
+void sampling_settle(void);
+
+#endif
