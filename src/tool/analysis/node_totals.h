@@ -1,0 +1,68 @@
+/* Each graph node's time and work in each phase: what the views of operations group. */
+#ifndef TOOL_ANALYSIS_NODE_TOTALS_H
+#define TOOL_ANALYSIS_NODE_TOTALS_H
+
+#include "tool/analysis/views.h"
+
+struct tally {
+    uint64_t count;
+    uint64_t ns;
+    uint64_t flops;
+    uint64_t bytes;
+    uint64_t flops_ns; /* the time in which those are known */
+    uint64_t bytes_ns;
+    bool flops_unknown;
+    bool bytes_unknown;
+};
+
+struct node_total {
+    struct tally tally;
+    uint64_t max_ns;
+    uint64_t shape_version;
+    string_builder output; /* the last shapes */
+    string_builder inputs;
+};
+
+struct node_run {
+    uint32_t node;
+    int64_t flops; /* or UNKNOWN */
+    int64_t bytes;
+    uint64_t duration;
+};
+
+/* The nodes of a thread's open batch, whose phase is known only when it ends. */
+struct open_batch {
+    VECTOR(struct node_run) runs;
+};
+
+struct node_totals {
+    const struct trace *trace;
+    const struct query *query;
+    VECTOR(struct node_total) by_node[PHASE_LIMIT];
+    VECTOR(struct open_batch) open_batches; /* by thread */
+};
+
+struct node_totals *node_totals_begin(const struct analysis *analysis);
+
+void tally_add(struct tally *sum, const struct tally *part);
+
+/* The same for nodes with the same op and weight role, in any layer. */
+uint32_t op_group_of(struct map *groups, const struct graph_node *node, bool by_backend);
+
+/* "MUL_MAT ffn_up" */
+const char *op_label(const struct graph_node *node);
+
+/* For the cells of a table. */
+struct value tally_share(const struct analysis *analysis, const struct tally *tally,
+                         enum phase phase);
+struct value tally_per_token(const struct analysis *analysis, const struct tally *tally,
+                             enum phase phase);
+struct value tally_flops(const struct tally *tally);
+struct value tally_bytes(const struct tally *tally);
+struct value tally_flop_rate(const struct tally *tally);
+struct value tally_byte_rate(const struct tally *tally);
+
+/* How to get operations into a trace that has none. */
+extern const char NO_OPS_HINT[];
+
+#endif

@@ -1,0 +1,41 @@
+/* The facts that head every report: what ran, and how fast. */
+#ifndef TOOL_ANALYSIS_OVERVIEW_H
+#define TOOL_ANALYSIS_OVERVIEW_H
+
+#include "tool/analysis/query.h"
+#include "tool/stats/distribution.h"
+
+struct phase_totals {
+    uint64_t batches;
+    uint64_t tokens;   /* that went through those batches */
+    uint64_t batch_ns; /* with the wait for their results */
+    uint64_t graph_ns;
+    uint64_t node_ns;
+    uint64_t stage_ns[STAGE_LIMIT];
+};
+
+struct overview {
+    const struct trace *trace;
+    const struct query *query;
+    struct phase_totals phases[PHASE_LIMIT];
+    VECTOR(uint64_t) open_node_ns; /* by thread, in its open batch */
+    uint64_t load_ns;
+    uint64_t warmup_ns;
+    uint64_t builds;
+    uint64_t prompt_tokens;
+    uint64_t generated_tokens;
+    VECTOR(bool) is_backend; /* by name */
+    struct distribution first_token;
+    struct distribution latency; /* of the other tokens */
+};
+
+struct overview *overview_begin(struct trace *trace, const struct query *query);
+void overview_finish(struct overview *overview, struct result *result);
+
+/* The time that a phase's operations are a share of. */
+static inline uint64_t phase_ns(const struct phase_totals *totals)
+{
+    return MAX(totals->batch_ns ? totals->batch_ns : totals->graph_ns, totals->node_ns);
+}
+
+#endif

@@ -1,0 +1,12 @@
+/* The slowest tokens, and what took longer in each than in the others. */
+#ifndef TOOL_ANALYSIS_SLOW_TOKENS_H
+#define TOOL_ANALYSIS_SLOW_TOKENS_H
+
+#include "tool/analysis/views.h"
+
+struct slow_tokens;
+
+struct slow_tokens *slow_tokens_begin(const struct analysis *analysis);
+void slow_tokens_table(struct slow_tokens *slow);
+
+#endif

@@ -1,0 +1,56 @@
+/* Runs a view over a trace. */
+#include "tool/analysis/views.h"
+
+#include "tool/analysis/faults.h"
+#include "tool/analysis/health.h"
+#include "tool/numbers/origin.h"
+
+const struct view *const views[] = {&summary_view, &tokens_view, &layers_view, &ops_view,
+                                    &threads_view, &spans_view,  &steps_view,  &phases_view,
+                                    &tensors_view, NULL};
+
+const struct view brief_view = {.name = "brief"};
+
+struct analysis *analysis_begin(const char *path, const struct query *query)
+{
+    struct analysis *analysis = NEW(struct analysis);
+    *analysis = (struct analysis){trace_new(path), query, NULL, NEW(struct result)};
+    analysis->overview = overview_begin(analysis->trace, query);
+    analysis->origins = origins_begin(analysis->trace);
+    return analysis;
+}
+
+void analysis_read(const struct analysis *analysis)
+{
+    struct result *result = analysis->result;
+    trace_read(analysis->trace);
+    overview_finish(analysis->overview, result);
+    fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
+    health_findings(analysis->trace, result);
+    if (result_get(result, "tensor_rows").u > 0)
+        result_headline(result, "these times include the reading of tensors");
+}
+
+struct result *analyze(const char *path, const struct view *view, const struct query *query)
+{
+    struct analysis *analysis = analysis_begin(path, query);
+    void *state = view->begin ? view->begin(analysis) : NULL;
+    analysis_read(analysis);
+    if (view->finish)
+        view->finish(analysis, state);
+    result_sort_findings(analysis->result);
+    return analysis->result;
+}
+
+void explain_empty(const struct analysis *analysis, const char *what, const char *hint)
+{
+    if (analysis->trace->events == 0)
+        return; /* that has its own finding */
+    if (query_filters(analysis->query))
+        result_finding(analysis->result, SEVERITY_NOTE, "no-match",
+                       format("No %s match the filters.", what),
+                       "Widen them. Tokens and layers count from 0, and token 0 is the prefill's.");
+    else
+        result_finding(analysis->result, SEVERITY_NOTE, "no-data",
+                       format("This trace holds no %s.", what), hint);
+}

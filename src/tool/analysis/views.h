@@ -1,0 +1,44 @@
+/* The views of `sonde report`. */
+#ifndef TOOL_ANALYSIS_VIEWS_H
+#define TOOL_ANALYSIS_VIEWS_H
+
+#include "tool/analysis/overview.h"
+
+/* What a view has to go by. The overview is gathered for all of them. */
+struct analysis {
+    struct trace *trace;
+    const struct query *query;
+    struct overview *overview;
+    struct result *result;
+    struct origins *origins;
+};
+
+struct view {
+    const char *name;
+    const char *about;
+    bool has_layers; /* so that a filter on them means something */
+    /* Adds its observers to the trace, and returns its state. Both may be NULL. */
+    void *(*begin)(const struct analysis *analysis);
+    void (*finish)(const struct analysis *analysis, void *state);
+};
+
+extern const struct view summary_view, tokens_view, layers_view, ops_view, threads_view, spans_view,
+    steps_view, phases_view, tensors_view;
+
+/* The overview and the findings alone. */
+extern const struct view brief_view, check_view;
+
+/* NULL ends the list. */
+extern const struct view *const views[];
+
+/* Between these two, observers may be added. The second adds the facts and the findings. */
+struct analysis *analysis_begin(const char *path, const struct query *query);
+void analysis_read(const struct analysis *analysis);
+
+/* Both, for one view. */
+struct result *analyze(const char *path, const struct view *view, const struct query *query);
+
+/* For a view that found nothing: a note that says why. `what` is plural. */
+void explain_empty(const struct analysis *analysis, const char *what, const char *hint);
+
+#endif

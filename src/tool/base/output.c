@@ -1,0 +1,78 @@
+/* Writes a file under a temporary name, and renames it when it is whole. */
+#include "tool/base/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tool/base/job.h"
+
+const char *followed_path(const char *path)
+{
+    char resolved[PATH_MAX];
+    struct stat status;
+    bool is_link = lstat(path, &status) == 0 && S_ISLNK(status.st_mode);
+    return is_link && realpath(path, resolved) ? format("%s", resolved) : path;
+}
+
+static void abandon(void *context)
+{
+    struct output *output = context;
+    if (output->stream)
+        fclose(output->stream);
+    if (output->temporary)
+        unlink(output->temporary);
+}
+
+void output_spare(const char *path, const char *input)
+{
+    struct stat ours;
+    struct stat theirs;
+    if (path && input && stat(path, &ours) == 0 && stat(input, &theirs) == 0 &&
+        ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino)
+        fail("cannot write %s: it is the input; choose another name", path);
+}
+
+struct output *output_open(const char *path, const char *input)
+{
+    struct output *output = NEW(struct output);
+    if (!path || strcmp(path, "-") == 0) {
+        output->stream = stdout;
+        return output;
+    }
+    output->path = path;
+    defer(abandon, output);
+    struct stat status;
+    bool exists = stat(path, &status) == 0;
+    output_spare(path, input);
+    if (exists && (!S_ISREG(status.st_mode) || starts_with(path, "/dev/"))) {
+        output->stream = fopen(path, "ae");
+    } else if (!exists || access(path, W_OK) == 0) {
+        output->path = followed_path(path);
+        const char *temporary = format("%s.%d.partial", output->path, getpid());
+        output->stream = fopen(temporary, "wxe");
+        output->temporary = output->stream ? temporary : NULL;
+        if (output->stream && exists)
+            fchmod(fileno(output->stream), status.st_mode & 0777);
+    }
+    if (!output->stream)
+        fail("cannot write %s: %s", path, strerror(errno));
+    return output;
+}
+
+void output_commit(struct output *output)
+{
+    const char *name = output->path ? output->path : "the output";
+    if (fflush(output->stream) != 0 || ferror(output->stream))
+        fail("cannot write %s: %s", name, strerror(errno));
+    if (!output->path)
+        return;
+    FILE *stream = output->stream;
+    output->stream = NULL;
+    if (fclose(stream) != 0 || (output->temporary && rename(output->temporary, output->path) != 0))
+        fail("cannot write %s: %s", name, strerror(errno));
+    output->temporary = NULL;
+}

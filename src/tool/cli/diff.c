@@ -1,0 +1,72 @@
+/* sonde diff */
+#include "tool/diff/diff.h"
+
+#include <math.h>
+
+#include "tool/analysis/request.h"
+#include "tool/base/output.h"
+#include "tool/cli/commands.h"
+#include "tool/cli/present.h"
+
+static const struct option options[] = {
+    {"baseline", 0, "TRACE", "a third, healthy run: its distance from A sets the noise allowed"},
+    {"tolerance", 0, "ERROR",
+     "the largest relative error allowed in any tensor, such as 0.01 or 1%"},
+    {"ignore-weights", 0, NULL, "judge by the activations alone, not by the weights' hashes"},
+    {"map", 0, "FILE", "lines of NAME = NAME, which pair tensors of different runtimes"},
+    {"top", 0, "N", "show N rows of each table, or all"},
+    {"strict", 0, NULL, "exit with 1 for a warning too"},
+    PRESENT_OPTIONS,
+    {0},
+};
+
+static double parse_tolerance(const char *word)
+{
+    char *end = NULL;
+    double tolerance = strtod(word, &end);
+    tolerance /= *end == '%' ? 100 : 1;
+    if (end == word || end[*end == '%'] || !(tolerance >= 0) || isinf(tolerance))
+        fail("--tolerance takes a relative error, such as 0.01 or 1%%, not '%s'", word);
+    return fmax(tolerance, 1e-30); /* 0 allows no difference at all */
+}
+
+static int run(struct arguments *arguments)
+{
+    if (arguments->operands.count != 2)
+        fail("diff takes two traces; usage: sonde diff %s", arguments->command->usage);
+    const char *tolerance = option_value(arguments, "tolerance");
+    struct diff_request request = {
+        .a = arguments->operands.items[0],
+        .b = arguments->operands.items[1],
+        .baseline = option_value(arguments, "baseline"),
+        .map = option_value(arguments, "map"),
+        .tolerance = tolerance ? parse_tolerance(tolerance) : 0,
+        .ignores_weights = option_value(arguments, "ignore-weights") != NULL,
+        .top = parse_top(option_value(arguments, "top")),
+    };
+    if (request.baseline && tolerance)
+        fail("--baseline and --tolerance both set the noise allowed; give one of them");
+    const char *inputs[] = {request.b, request.baseline, request.map};
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        output_spare(option_value(arguments, "output"), inputs[i]);
+    struct presentation presentation = present_prepare(arguments, request.a);
+
+    enum verdict verdict = VERDICT_INCOMPARABLE;
+    struct result *result = diff(&request, &verdict);
+    present(presentation, result);
+    if (verdict == VERDICT_INCOMPARABLE)
+        return STATUS_INCOMPARABLE;
+    bool fails = verdict == VERDICT_DIVERGED || result_has(result, SEVERITY_ERROR) ||
+                 (option_value(arguments, "strict") && result_has(result, SEVERITY_WARNING));
+    return fails ? STATUS_FINDINGS : STATUS_FINE;
+}
+
+const struct command diff_command = {
+    .name = "diff",
+    .about = "Name the operation where two runs first diverge, and say where the time changed",
+    .usage = "A B [OPTIONS]",
+    .options = options,
+    .examples = "  sonde diff good.sonde bad.sonde\n"
+                "  sonde diff cpu.sonde gpu.sonde --baseline cpu-other-threads.sonde\n",
+    .run = run,
+};

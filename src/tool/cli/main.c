@@ -1,0 +1,94 @@
+/* Finds the command, runs it as a job, and prints its error. */
+#include <errno.h>
+#include <stdio.h>
+
+#include <sonde/base.h>
+
+#include "tool/base/unicode.h"
+#include "tool/cli/commands.h"
+
+static const struct command *const commands[] = {&record_command, &report_command, &check_command,
+                                                 &diff_command,   &export_command, &doctor_command};
+
+struct invocation {
+    char **words;
+    struct arguments arguments;
+    int status;
+};
+
+/* Allocates nothing, since the message may be that there is no memory. */
+void complain(const char *message)
+{
+    fputs("sonde: ", stderr);
+    for (struct text rest = text_of(message); rest.size > 0;) {
+        const char *start = rest.bytes;
+        int32_t character = utf8_take(&rest);
+        if (character == '\n')
+            fputs("\n       ", stderr);
+        else if (is_control(character))
+            putc('?', stderr);
+        else
+            fwrite(start, 1, (size_t)(rest.bytes - start), stderr);
+    }
+    putc('\n', stderr);
+}
+
+static void print_usage(FILE *out)
+{
+    fputs("usage: sonde COMMAND [OPTIONS]\n\nSonde says where the time of a model's inference "
+          "goes, and where its numbers go wrong.\n\n",
+          out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->about);
+    fputs("\nexamples:\n"
+          "  sonde record -- llama-completion -m model.gguf -p \"Once upon a time\" -n 64 -no-cnv\n"
+          "  sonde report trace.sonde\n"
+          "\n'sonde COMMAND --help' says more, and 'sonde --version' prints the version.\n",
+          out);
+}
+
+static const struct command *command_named(const char *name)
+{
+    const char *names[COUNT_OF(commands) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        names[i] = commands[i]->name;
+    const char *option =
+        name[0] == '-' ? closest_choice(name, (const char *[]){"--help", "--version", NULL}) : NULL;
+    if (option)
+        fail("unknown option '%s'; did you mean '%s'?", name, option);
+    return commands[choose("command", name, names)];
+}
+
+static void dispatch(void *context)
+{
+    struct invocation *invocation = context;
+    char **words = invocation->words;
+    bool wants_help = words[0] && (strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0 ||
+                                   strcmp(words[0], "help") == 0);
+    if (!words[0]) {
+        print_usage(stderr);
+        invocation->status = STATUS_BAD_INPUT;
+    } else if (wants_help && !words[1]) {
+        print_usage(stdout);
+    } else if (strcmp(words[0], "--version") == 0) {
+        puts("sonde " SONDE_VERSION);
+    } else {
+        struct arguments *arguments = &invocation->arguments;
+        arguments->command = command_named(words[wants_help]);
+        if (parse_arguments(arguments, wants_help ? (char *[]){"--help", NULL} : words + 1))
+            invocation->status = arguments->command->run(arguments);
+    }
+    if (fflush(stdout) != 0)
+        fail("cannot write the output: %s", strerror(errno));
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation = {
+        argv + (argc > 0), {.failure_status = STATUS_BAD_INPUT}, STATUS_FINE};
+    struct failure failure;
+    if (job_run(dispatch, &invocation, &failure))
+        return invocation.status;
+    complain(failure.message);
+    return invocation.arguments.failure_status;
+}

@@ -1,0 +1,49 @@
+/* Command lines: parsed from a table, which also makes the help and the suggestions. */
+#ifndef TOOL_CLI_OPTIONS_H
+#define TOOL_CLI_OPTIONS_H
+
+#include "tool/base/choice.h"
+#include "tool/base/vector.h"
+
+enum {
+    STATUS_FINE = 0,
+    STATUS_FINDINGS = 1,
+    STATUS_BAD_INPUT = 2,
+    STATUS_INCOMPARABLE = 3
+};
+
+struct option {
+    const char *name;  /* NULL ends the list */
+    char letter;       /* or 0 */
+    const char *value; /* what to call its value; NULL if it takes none */
+    const char *help;
+};
+
+struct arguments {
+    const struct command *command;
+    const char **values;     /* by option: NULL if it was not given, "" for a flag that was */
+    VECTOR(char *) operands; /* followed by NULL */
+    int failure_status;      /* to exit with if the job fails; a command may change it */
+};
+
+struct command {
+    const char *name;
+    const char *about;
+    const char *usage;
+    const struct option *options;
+    bool takes_command; /* options then end at the first operand */
+    const char *examples;
+    void (*print_more_help)(void); /* optional */
+    int (*run)(struct arguments *arguments);
+};
+
+/* Returns false after printing the help, if that was asked for. */
+bool parse_arguments(struct arguments *arguments, char **words);
+
+/* By long name. */
+const char *option_value(const struct arguments *arguments, const char *name);
+
+/* The one operand, or `usual` if there is none. */
+const char *single_operand(const struct arguments *arguments, const char *usual);
+
+#endif

@@ -1,0 +1,27 @@
+/* Shows a result in the format and the place that --format and --output ask for. */
+#ifndef TOOL_CLI_PRESENT_H
+#define TOOL_CLI_PRESENT_H
+
+#include "tool/base/output.h"
+#include "tool/cli/options.h"
+#include "tool/result/result.h"
+
+/* clang-format off */
+#define PRESENT_OPTIONS \
+    {"format", 'f', "FORMAT", "text (the default), json, csv or markdown"}, \
+    {"output", 'o', "FILE", "write there, not to standard output"}
+/* clang-format on */
+
+struct presentation {
+    const struct renderer *renderer;
+    struct output *output;
+};
+
+/* Call it before the work, so that a bad format or path fails at once. */
+struct presentation present_prepare(const struct arguments *arguments, const char *input);
+void present(struct presentation presentation, const struct result *result);
+
+/* Puts the warnings and errors on standard error, for a user who will not see them otherwise. */
+void present_warnings(const struct result *result);
+
+#endif

@@ -1,0 +1,208 @@
+/* sonde record */
+#include "tool/collect/record.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "core/quantity.h"
+#include "core/ring/ring.h"
+#include "tool/analysis/request.h"
+#include "tool/base/output.h"
+#include "tool/base/units.h"
+#include "tool/cli/commands.h"
+
+#include "tool/export/export.h"
+#include "tool/numbers/requests.h"
+#include "tool/render/render.h"
+
+/* As env(1) uses them. */
+enum {
+    STATUS_OWN_FAILURE = 125,
+    STATUS_CANNOT_RUN = 126,
+    STATUS_NOT_FOUND = 127
+};
+
+static const struct option options[] = {
+    {"output", 'o', "FILE", "where the trace goes (default: " DEFAULT_TRACE ")"},
+    {"lossless", 0, NULL, "when the buffer is full, have the program wait rather than drop events"},
+    {"buffer", 0, "SIZE", "the most memory for each process's events (default: 20M)"},
+    {"ring", 0, "SIZE",
+     "be a flight recorder: keep only the newest SIZE of each process's events, and take a "
+     "snapshot on SIGUSR1 and on the first error"},
+    {"slow-token", 0, "TIME",
+     "with --ring, also take a snapshot after a token slower than this, such as 250ms"},
+    {"pausable", 0, NULL, "let SIGUSR2 pause and resume the recording"},
+    {"paused", 0, NULL, "the same, and begin paused"},
+    {"steps", 0, "NAMES", "record only these inference steps, such as attn,mlp"},
+    {"no-text", 0, NULL,
+     "keep prompts, token ids, token text and the command's arguments out of the trace"},
+    {"ops", 0, "MODE",
+     "how ggml's nodes are timed: auto (the default); callback, which also times a GPU's but slows "
+     "the run; or off"},
+    {"tensors", 0, NULL, "keep statistics and a sketch of every node's output, for check and diff"},
+    {"watch", 0, NULL,
+     "keep only the statistics of each layer's output and of the logits, cheaply"},
+    {"only", 0, "PATTERNS",
+     "only the tensors whose name or weight matches, such as 'ffn_*,l_out-3'"},
+    {"layer", 0, "RANGE", "only the tensors of these layers"},
+    {"tokens", 0, "RANGE", "only the tensors of the tokens at these positions, from 0"},
+    {"dump", 0, "PATTERNS", "also keep these tensors whole, and write them as safetensors"},
+    {"follow", 0, "TRACE", "make the program sample the tokens that it did in this trace"},
+    {"quiet", 'q', NULL, "print no summary"},
+    {0},
+};
+
+static uint64_t chunks_from(const struct arguments *arguments)
+{
+    const char *name = option_value(arguments, "ring") ? "ring" : "buffer";
+    const char *size = option_value(arguments, name);
+    uint64_t chunks = size ? quantity_of_bytes(size) / RING_CHUNK_SIZE : RING_DEFAULT_CHUNKS;
+    if (chunks < RING_MIN_CHUNKS || chunks > RING_MAX_CHUNKS)
+        fail("--%s takes a size between 64K and 1G, such as 16M, not '%s'", name, size);
+    return chunks;
+}
+
+static void choose_tensors(const struct arguments *arguments, struct session *session)
+{
+    struct range layers = parse_range("layer", option_value(arguments, "layer"));
+    struct range tokens = parse_range("tokens", option_value(arguments, "tokens"));
+    bool wants_all = option_value(arguments, "tensors") || option_value(arguments, "dump");
+    session->tensors = option_value(arguments, "watch") ? TENSORS_WATCH
+                       : wants_all                      ? TENSORS_ALL
+                                                        : TENSORS_OFF;
+    session->lossless |= session->tensors == TENSORS_ALL && !session->overwrite;
+    session->first_layer = layers.is_set ? (uint64_t)layers.first + 1 : 0;
+    session->last_layer = layers.is_set ? (uint64_t)layers.last + 1 : UINT64_MAX;
+    session->first_position = (uint64_t)tokens.first;
+    session->last_position = tokens.is_set ? (uint64_t)tokens.last : UINT64_MAX;
+    if (!session->tensors && (layers.is_set || tokens.is_set || option_value(arguments, "only")))
+        fail("--only, --layer and --tokens choose among tensors; add --tensors");
+    if (option_value(arguments, "watch") && option_value(arguments, "tensors"))
+        fail("--watch keeps a part of what --tensors does; give one of them");
+    if (session->tensors && session->ops == OPS_OFF)
+        fail("tensors are read where operations are timed, so they do not go with --ops off");
+    if (session->omit_content && option_value(arguments, "dump"))
+        fail("whole tensors give the text away, so --dump does not go with --no-text");
+}
+
+static struct session session_from(const struct arguments *arguments)
+{
+    static const char *const modes[] = {
+        [OPS_AUTO] = "auto", [OPS_CALLBACK] = "callback", [OPS_OFF] = "off", NULL};
+    const char *ops = option_value(arguments, "ops");
+    const char *slow = option_value(arguments, "slow-token");
+    struct session session = {
+        .chunk_count = chunks_from(arguments),
+        .lossless = option_value(arguments, "lossless") != NULL,
+        .overwrite = option_value(arguments, "ring") != NULL,
+        .slow_token_ns = slow ? quantity_of_ns(slow) : 0,
+        .paused = option_value(arguments, "paused") != NULL,
+        .omit_content = option_value(arguments, "no-text") != NULL,
+        .ops = ops ? choose("mode", ops, modes) : OPS_AUTO,
+    };
+    if (session.overwrite && (session.lossless || option_value(arguments, "buffer")))
+        fail("--ring writes over old events in a buffer of its own size, so it does not go with "
+             "--%s",
+             session.lossless ? "lossless" : "buffer");
+    if (slow && session.slow_token_ns == 0)
+        fail("--slow-token takes a time with its unit, such as 250ms or 1.5s, not '%s'", slow);
+    if (slow && !session.overwrite)
+        fail("--slow-token takes snapshots of a flight recorder; add --ring 16M");
+    choose_tensors(arguments, &session);
+    return session;
+}
+
+static void summarize(void *context)
+{
+    const struct trace_file *file = context;
+    struct result *result = analyze(file->path, &brief_view, &(struct query){0});
+    result->next = format("sonde %s %s", result_get(result, "tensor_rows").u ? "check" : "report",
+                          shell_quoted(file->path));
+    const char *size = show_scaled(value_number(result_get(result, "file_bytes")), "B");
+    render_brief(stderr,
+                 format("wrote %s (%s, %s)", file->path,
+                        show_plural(result_get(result, "events").u, "event"), size),
+                 result);
+}
+
+static void write_dump(void *trace_path)
+{
+    struct text path = text_of(trace_path);
+    path.size -= ends_with(path, ".sonde") ? strlen(".sonde") : 0;
+    struct output *output =
+        output_open(format("%.*s.safetensors", (int)path.size, path.bytes), trace_path);
+    export_safetensors(trace_new(trace_path), output->stream);
+    output_commit(output);
+    complain(format("wrote %s", output->path));
+}
+
+static void tell_outcome(const struct recording *recording, bool is_quiet)
+{
+    const struct trace_file *file = recording->file;
+    struct failure failure;
+    if (file->error)
+        complain(
+            format("cannot write %s: %s\nThe program ran on. The trace reads up to that point.",
+                   file->path ? file->path : file->wanted, strerror(file->error)));
+    if (recording->obstacle.code)
+        complain(format("nothing was recorded. %s\n%s", recording->obstacle.message,
+                        recording->obstacle.hint));
+    else if (file->path && file->is_regular && !is_quiet &&
+             !job_run(summarize, (void *)file, &failure))
+        complain(failure.message);
+    if (file->kept == file->wanted)
+        complain(format("the earlier %s is unchanged", file->wanted));
+    else if (file->kept)
+        complain(format("the earlier %s is now %s", file->wanted, file->kept));
+}
+
+static int run(struct arguments *arguments)
+{
+    const char *path = option_value(arguments, "output");
+    struct record_settings settings = {arguments->operands.items, path ? path : DEFAULT_TRACE,
+                                       session_from(arguments), .tell = complain};
+    const char *steps = option_value(arguments, "steps");
+    const char *followed = option_value(arguments, "follow");
+    const struct variable variables[] = {
+        {STEPS_VARIABLE, steps},
+        {TENSOR_NAMES_VARIABLE, option_value(arguments, "only")},
+        {DUMP_VARIABLE, option_value(arguments, "dump")},
+        {FOLLOW_VARIABLE, followed ? tokens_to_follow(followed) : NULL},
+        {0},
+    };
+    settings.variables = variables;
+    settings.takes_user_signals = settings.session.overwrite || settings.session.paused ||
+                                  option_value(arguments, "pausable");
+    parse_steps(steps ? steps : getenv(STEPS_VARIABLE));
+    if (arguments->operands.count == 0)
+        fail("there is no command to record; usage: sonde record %s", arguments->command->usage);
+    if (strcmp(settings.path, "-") == 0)
+        fail("the trace cannot go to standard output, which is the program's; name a file");
+    arguments->failure_status = STATUS_OWN_FAILURE;
+    struct recording recording = record(&settings);
+    if (recording.start_error) {
+        arguments->failure_status =
+            recording.start_error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+        fail("cannot run %s: %s", settings.command[0], strerror(recording.start_error));
+    }
+    arguments->failure_status = recording.status;
+    tell_outcome(&recording, option_value(arguments, "quiet") != NULL);
+    struct failure failure;
+    if (option_value(arguments, "dump") && recording.file->path && recording.file->is_regular &&
+        !job_run(write_dump, (void *)recording.file->path, &failure))
+        complain(failure.message);
+    return recording.status;
+}
+
+const struct command record_command = {
+    .name = "record",
+    .about = "Run a command and record it",
+    .usage = "[OPTIONS] -- COMMAND [ARGUMENTS]",
+    .options = options,
+    .takes_command = true,
+    .examples =
+        "  sonde record -- llama-completion -m model.gguf -p \"Once upon a time\" -n 64 -no-cnv\n"
+        "  sonde record -o server.sonde --no-text -- llama-server -m model.gguf\n"
+        "  sonde record --ring 64M --slow-token 500ms -- llama-server -m model.gguf\n",
+    .run = run,
+};

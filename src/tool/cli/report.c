@@ -1,0 +1,54 @@
+/* sonde report */
+#include "tool/analysis/request.h"
+#include "tool/cli/commands.h"
+#include "tool/cli/present.h"
+
+static const struct option options[] = {
+    {"view", 'v', "VIEW", "one of those below (default: summary)"},
+    {"phase", 0, "PHASES",
+     "only prefill, decode, warmup or other; commas join several (default: all but warmup)"},
+    {"tokens", 0, "RANGE",
+     "only the work for these tokens, such as 7, 3-9 or 3-; token 0 is the prefill's"},
+    {"layer", 0, "RANGE", "only the operations of these layers, from 0"},
+    {"top", 0, "N", "show N rows of each table, or all; JSON and CSV always have all"},
+    {"steps", 0, "NAMES", "in the steps view, only these, such as attn,mlp"},
+    {"verbose", 0, NULL, "in the steps view, every layer and kernel, and text in full"},
+    PRESENT_OPTIONS,
+    {0},
+};
+
+static void print_views(void)
+{
+    puts("\nviews:");
+    for (const struct view *const *view = views; *view; view++)
+        printf("  %-9s %s\n", (*view)->name, (*view)->about);
+}
+
+static int run(struct arguments *arguments)
+{
+    const char *path = single_operand(arguments, DEFAULT_TRACE);
+    struct report_request request = parse_request(&(sonde_report_options){
+        .view = option_value(arguments, "view"),
+        .phase = option_value(arguments, "phase"),
+        .tokens = option_value(arguments, "tokens"),
+        .layer = option_value(arguments, "layer"),
+        .steps = option_value(arguments, "steps"),
+        .top = option_value(arguments, "top"),
+        .verbose = option_value(arguments, "verbose") != NULL,
+    });
+    struct presentation presentation = present_prepare(arguments, path);
+    present(presentation, analyze(path, request.view, &request.query));
+    return STATUS_FINE;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .about = "Say where a trace's time went",
+    .usage = "[TRACE] [OPTIONS]",
+    .options = options,
+    .print_more_help = print_views,
+    .examples = "  sonde report trace.sonde\n"
+                "  sonde report trace.sonde --view ops --phase decode --layer 0-3\n"
+                "  sonde report trace.sonde --view tokens --format csv -o tokens.csv\n",
+    .run = run,
+};

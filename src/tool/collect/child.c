@@ -1,0 +1,157 @@
+/* Starts the program and passes signals on to it.
+ *
+ * A signal to the whole process group, as from Ctrl-C, reaches the program by itself and must not
+ * be sent again: llama-server takes a second SIGINT for an order to die at once. A signal to the
+ * recorder alone must be passed on. Nothing in a signal says which it was, so a witness sits in the
+ * same group with all signals blocked, and is asked whether it got one too. */
+#include "tool/collect/child.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tool/base/job.h"
+
+enum {
+    WITNESS_TIMEOUT_MS = 1000
+};
+
+static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+
+static bool take_pending(int signal)
+{
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, signal);
+    return sigtimedwait(&one, NULL, &(struct timespec){0}) == signal;
+}
+
+static _Noreturn void be_witness(int socket)
+{
+    prctl(PR_SET_NAME, "signal-witness");
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    /* It must not keep the other end of anybody's pipe open. */
+    dup2(socket, 0);
+    closefrom(1);
+    for (char signal = 0; read(0, &signal, 1) == 1;) {
+        char got_it = (char)take_pending(signal);
+        if (write(0, &got_it, 1) != 1)
+            break;
+    }
+    _exit(0);
+}
+
+/* Returns a socket to it, or -1. It is a grandchild, so that the program is the only child. */
+static int start_witness(void)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return -1;
+    pid_t middle = fork();
+    if (middle == 0) {
+        if (fork() == 0)
+            be_witness(ends[1]);
+        _exit(0);
+    }
+    close(ends[1]);
+    if (middle > 0)
+        waitpid(middle, NULL, 0);
+    return ends[0];
+}
+
+/* The kernel signals the younger members of a group first, so the witness has it by now. */
+static bool group_got(const struct child *child, int signal)
+{
+    char byte = (char)signal;
+    struct pollfd reply = {child->witness, POLLIN, 0};
+    return send(child->witness, &byte, 1, MSG_NOSIGNAL) == 1 &&
+           poll(&reply, 1, WITNESS_TIMEOUT_MS) == 1 && read(child->witness, &byte, 1) == 1 && byte;
+}
+
+static void close_child(void *context)
+{
+    struct child *child = context;
+    if (child->signals >= 0)
+        close(child->signals);
+    if (child->witness >= 0)
+        close(child->witness);
+}
+
+struct child *child_prepare(void)
+{
+    struct child *child = NEW(struct child);
+    child->signals = child->witness = -1;
+    defer(close_child, child);
+    sigset_t taken;
+    sigemptyset(&taken);
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        sigaddset(&taken, passed_on[i]);
+    sigaddset(&taken, SIGCHLD);
+    child->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (child->signals < 0)
+        fail("cannot watch for signals: %s", strerror(errno));
+    /* A write that fails must say so, rather than end the recorder. */
+    sigaddset(&taken, SIGPIPE);
+    sigaddset(&taken, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &taken, &child->inherited_mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child->inherited_action);
+    return child;
+}
+
+void child_start(struct child *child, char *const *command, char *const *environment)
+{
+    child->witness = start_witness();
+    int errors[2];
+    if (pipe2(errors, O_CLOEXEC) != 0) {
+        child->start_error = errno;
+        return;
+    }
+    child->pid = fork();
+    if (child->pid == 0) {
+        sigaction(SIGCHLD, &child->inherited_action, NULL);
+        sigprocmask(SIG_SETMASK, &child->inherited_mask, NULL);
+        execvpe(command[0], command, environment);
+        int error = errno;
+        _exit(write(errors[1], &error, sizeof error) < 0);
+    }
+    if (child->pid < 0)
+        child->start_error = errno;
+    close(errors[1]);
+    if (read(errors[0], &child->start_error, sizeof child->start_error) > 0)
+        waitpid(child->pid, NULL, 0);
+    close(errors[0]);
+}
+
+bool child_attend(struct child *child)
+{
+    for (struct signalfd_siginfo signal;
+         read(child->signals, &signal, sizeof signal) == sizeof signal;) {
+        int number = (int)signal.ssi_signo;
+        if (number == SIGCHLD)
+            continue;
+        bool has_it = group_got(child, number) && getpgid(child->pid) == getpgrp();
+        if (!has_it && child->keeps_user_signals && (number == SIGUSR1 || number == SIGUSR2))
+            child->user_signals[number == SIGUSR2]++;
+        else if (!has_it && signal.ssi_pid != (uint32_t)child->pid)
+            kill(child->pid, number);
+    }
+    return waitpid(child->pid, &child->status, WNOHANG) == 0;
+}
+
+void child_release_signals(struct child *child)
+{
+    sigset_t mask = child->inherited_mask;
+    sigaddset(&mask, SIGPIPE);
+    sigaddset(&mask, SIGXFSZ);
+    /* Those that came as the program ended were meant for it. */
+    for (size_t i = 0; i < COUNT_OF(passed_on); i++)
+        take_pending(passed_on[i]);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+}

@@ -1,0 +1,34 @@
+/* Runs the program as if Sonde were not there: same terminal, same process group, same signals. */
+#ifndef TOOL_COLLECT_CHILD_H
+#define TOOL_COLLECT_CHILD_H
+
+#include <signal.h>
+
+#include "core/common.h"
+
+struct child {
+    pid_t pid;
+    int start_error; /* an errno, if the program could not be started */
+    int signals;     /* readable when child_attend() has work */
+    int status;      /* as waitpid() gives it */
+
+    bool
+        keeps_user_signals; /* SIGUSR1 and SIGUSR2 are the recorder's, unless the group gets them */
+    unsigned user_signals[2]; /* how many of each have come */
+    int witness;
+    sigset_t inherited_mask;
+    struct sigaction inherited_action; /* for SIGCHLD */
+};
+
+/* From here until the job ends, signals wait for child_attend() and do not end the recorder. */
+struct child *child_prepare(void);
+
+void child_start(struct child *child, char *const *command, char *const *environment);
+
+/* Passes signals on. Returns false once the program has ended. */
+bool child_attend(struct child *child);
+
+/* Lets signals end the recorder again. */
+void child_release_signals(struct child *child);
+
+#endif

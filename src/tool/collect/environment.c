@@ -1,0 +1,60 @@
+/* The environment that the program is started with. */
+#include "tool/collect/environment.h"
+
+#include <unistd.h>
+
+environment environment_inherit(void)
+{
+    environment variables = {0};
+    for (char **variable = environ; *variable; variable++)
+        *vector_push(&variables) = *variable;
+    vector_push(&variables);
+    return variables;
+}
+
+/* The variable's place, or that of the NULL at the end. */
+static char **place_of(environment *variables, const char *name)
+{
+    char **place = variables->items;
+    while (*place && !(starts_with(*place, name) && (*place)[strlen(name)] == '='))
+        place++;
+    return place;
+}
+
+static const char *value_of(environment *variables, const char *name)
+{
+    const char *variable = *place_of(variables, name);
+    return variable ? variable + strlen(name) + 1 : "";
+}
+
+void environment_set(environment *variables, const char *name, const char *value)
+{
+    *place_of(variables, name) = format("%s=%s", name, value);
+    if (variables->items[variables->count - 1])
+        vector_push(variables);
+}
+
+static void add_to_list(environment *variables, const char *name, const char *item)
+{
+    const char *list = value_of(variables, name);
+    environment_set(variables, name, list[0] ? format("%s:%s", list, item) : item);
+}
+
+void environment_preload(environment *variables, const char *path)
+{
+    if (strpbrk(path, ":;"))
+        fail("cannot preload %s: the loader allows no colon or semicolon in a path\nMove Sonde to "
+             "another folder.",
+             path);
+    /* LD_PRELOAD is split at spaces too, but LD_LIBRARY_PATH is not. */
+    if (strchr(path, ' ')) {
+        const char *name = strrchr(path, '/') + 1;
+        add_to_list(variables, "LD_LIBRARY_PATH", format("%.*s", (int)(name - 1 - path), path));
+        path = name;
+    }
+    add_to_list(variables, "LD_PRELOAD", path);
+    /* AddressSanitizer otherwise refuses to start behind a preloaded library. */
+    static const char option[] = "verify_asan_link_order=0";
+    if (!strstr(value_of(variables, "ASAN_OPTIONS"), option))
+        add_to_list(variables, "ASAN_OPTIONS", option);
+}

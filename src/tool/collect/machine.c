@@ -1,0 +1,51 @@
+/* What this machine and this installation are. */
+#include "tool/collect/machine.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "tool/base/job.h"
+
+const char *machine_cpu(void)
+{
+    char line[256];
+    char name[128] = "";
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    while (file && fgets(line, sizeof line, file) &&
+           sscanf(line, "model name : %127[^\n]", name) != 1)
+        ;
+    if (file)
+        fclose(file);
+    return format("%s", name);
+}
+
+const char *machine_kernel(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 ? format("%s %s %s", system.sysname, system.release, system.machine)
+                               : "";
+}
+
+int64_t machine_cpus(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : -1;
+}
+
+const char *probe_path(const char *name)
+{
+    char path[PATH_MAX];
+    if (!realpath("/proc/self/exe", path))
+        fail("cannot find where Sonde is installed: /proc/self/exe: %s", strerror(errno));
+    *strrchr(path, '/') = '\0';
+    const char *expected = format("%s/" PROBE_FOLDER "/libsonde-%s.so", path, name);
+    if (!realpath(expected, path))
+        fail("cannot find %s: %s\nSonde's bin and lib folders must stay side by side.", expected,
+             strerror(errno));
+    return format("%s", path);
+}

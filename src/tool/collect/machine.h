@@ -1,0 +1,17 @@
+/* What this machine and this installation are. */
+#ifndef TOOL_COLLECT_MACHINE_H
+#define TOOL_COLLECT_MACHINE_H
+
+#include "core/common.h"
+
+/* Empty if the kernel does not say. */
+const char *machine_cpu(void);
+const char *machine_kernel(void);
+
+/* The CPUs that this process may run on, or -1. */
+int64_t machine_cpus(void);
+
+/* The path of a probe, found from the running program's own. Fails if it is not there. */
+const char *probe_path(const char *name);
+
+#endif

@@ -1,0 +1,200 @@
+/* Runs a command and records it. */
+#include "tool/collect/record.h"
+
+#include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "core/format/paths.h"
+
+#include "core/ring/snapshot.h"
+#include "tool/base/units.h"
+#include "tool/collect/child.h"
+#include "tool/collect/environment.h"
+#include "tool/collect/machine.h"
+#include "tool/collect/privacy.h"
+#include "tool/collect/rings.h"
+
+static void note(struct trace_file *file, enum event_kind kind, const void *fields)
+{
+    writer_note(file->writer, 0, clock_elapsed(&file->clock), kind, fields);
+}
+
+static void warn(struct trace_file *file, const char *code, const char *message, const char *hint)
+{
+    note(file, EVENT_NOTICE,
+         &(struct notice_event){text_of(code), true, text_of(message), text_of(hint)});
+}
+
+static struct recording_event describe_recording(const struct record_settings *settings)
+{
+    return (struct recording_event){
+        .version = text_of(SONDE_VERSION),
+        .command = text_of(describe_command(settings->command, !settings->session.omit_content)),
+        .environment = text_of(describe_environment(environ)),
+        .unix_ns = clock_ns(CLOCK_REALTIME),
+        .cpu = text_of(machine_cpu()),
+        .cpus = machine_cpus(),
+        .kernel = text_of(machine_kernel()),
+    };
+}
+
+struct service {
+    const struct record_settings *settings;
+    const struct trace_file *file;
+    const struct recording_event *description;
+    struct rings *rings;
+    struct child *child;
+    enum trigger trigger;
+};
+
+static void write_snapshot(void *context)
+{
+    const struct service *service = context;
+    char path[PATH_MAX];
+    if (!path_for_snapshot(service->file->wanted, path))
+        fail("cannot name a snapshot of %s: the name is too long", service->file->wanted);
+    struct trace_file *file = trace_file_create(path);
+    file->clock = service->file->clock;
+    note(file, EVENT_RECORDING, service->description);
+    snapshot_explain(service->trigger, file->writer, &file->clock);
+    rings_snapshot(service->rings, file->writer);
+    trace_file_close(file, true, true);
+    if (file->error)
+        fail("cannot write %s: %s", path, strerror(file->error));
+    service->settings->tell(
+        format("wrote the snapshot %s %s", path, trigger_reason(service->trigger)));
+}
+
+static void serve_requests(struct service *service)
+{
+    unsigned *signals = service->child->user_signals;
+    for (; signals[1] > 0; signals[1]--)
+        service->settings->tell(rings_toggle_pause(service->rings) ? "paused" : "recording");
+
+    service->trigger = rings_trigger(service->rings);
+    if (signals[0] > 0 && !service->settings->session.overwrite)
+        service->settings->tell("SIGUSR1 takes a snapshot only under --ring");
+    else if (signals[0] > 0 && service->trigger == TRIGGER_NONE)
+        service->trigger = TRIGGER_REQUEST;
+    signals[0] = 0;
+    struct failure failure;
+    if (service->trigger != TRIGGER_NONE && !job_run(write_snapshot, service, &failure)) {
+        rings_snapshot(service->rings, NULL);
+        service->settings->tell(failure.message);
+    }
+}
+
+static void serve_until_exit(struct service *service)
+{
+    struct pollfd watched[] = {{service->child->signals, POLLIN, 0},
+                               {rings_descriptor(service->rings), POLLIN, 0}};
+    do {
+        int timeout = rings_serve(service->rings);
+        serve_requests(service);
+        poll(watched, COUNT_OF(watched), timeout);
+    } while (!watched[0].revents || child_attend(service->child));
+}
+
+static void explain_signals(const struct record_settings *settings)
+{
+    if (!settings->takes_user_signals)
+        return;
+    const char *pause = format("`kill -USR2 %d` %s", getpid(),
+                               settings->session.paused ? "starts recording, and pauses it again"
+                                                        : "pauses and resumes");
+    settings->tell(settings->session.overwrite
+                       ? format("`kill -USR1 %d` takes a snapshot; %s", getpid(), pause)
+                       : pause);
+}
+
+static struct diagnosis explain_silence(struct program *program)
+{
+    program_look_inside(program);
+    struct diagnosis obstacle = program->path ? program_diagnose(program) : (struct diagnosis){0};
+    if (obstacle.code)
+        return obstacle;
+    return (struct diagnosis){"nothing-recorded",
+                              "The program ended before it loaded a model or reached a span.",
+                              "Its own output may say why.", true};
+}
+
+static void note_outcome(struct trace_file *file, struct rings_outcome outcome)
+{
+    if (outcome.refused > 0)
+        warn(file, "unrecorded-processes",
+             format("Could not record %s: %s.", show_plural(outcome.refused, "process"),
+                    strerror(outcome.refusal)),
+             "A protocol error means that it loads libsonde from another version of Sonde.");
+    if (outcome.still_running > 0)
+        warn(file, "still-running",
+             format("%s outlived the command, and went on unrecorded.",
+                    show_plural(outcome.still_running, "process")),
+             "Keep the program in the foreground, or have the script wait for it.");
+}
+
+static void discard_unless_started(void *context)
+{
+    struct trace_file **unstarted = context;
+    if (*unstarted)
+        trace_file_discard(*unstarted);
+}
+
+struct recording record(const struct record_settings *settings)
+{
+    struct program program = program_find(settings->command[0]);
+    environment variables = environment_inherit();
+    if (!program.is_foreign)
+        environment_preload(&variables, probe_path("ggml"));
+    struct recording_event description = describe_recording(settings);
+
+    struct child *child = child_prepare();
+    struct trace_file **unstarted = NEW(struct trace_file *);
+    struct trace_file *file = *unstarted = trace_file_create(settings->path);
+    defer(discard_unless_started, unstarted);
+    description.clock = text_of(clock_name(file->clock.source));
+    note(file, EVENT_RECORDING, &description);
+    writer_flush(file->writer);
+
+    struct session session = settings->session;
+    session_set_clock(&session, &file->clock);
+    struct rings *rings = rings_listen(&session, file->writer, &file->clock);
+    char text[SESSION_TEXT_SIZE];
+    session_print(&session, text);
+    environment_set(&variables, SESSION_VARIABLE, text);
+
+    for (const struct variable *variable = settings->variables; variable->name; variable++) {
+        if (variable->value)
+            environment_set(&variables, variable->name, variable->value);
+    }
+    child->keeps_user_signals = settings->takes_user_signals;
+    explain_signals(settings);
+    child_start(child, settings->command, variables.items);
+    if (child->start_error)
+        return (struct recording){.start_error = child->start_error};
+    *unstarted = NULL;
+    serve_until_exit(&(struct service){settings, file, &description, rings, child});
+    struct rings_outcome outcome = rings_finish(rings);
+
+    bool killed = WIFSIGNALED(child->status);
+    struct exit_event ending = {killed ? UNKNOWN : WEXITSTATUS(child->status),
+                                killed ? WTERMSIG(child->status) : UNKNOWN};
+    struct recording recording = {.status = (int)(killed ? 128 + ending.signal : ending.status),
+                                  .file = file};
+    writer_flush(
+        file->writer); /* a program that wrote over its ring spoils the block that it is in */
+    note(file, EVENT_EXIT, &ending);
+    note_outcome(file, outcome);
+    if (session.paused && !outcome.was_toggled)
+        warn(file, "never-resumed", "The recording began paused, and no signal resumed it.",
+             "Send SIGUSR2 to `sonde record` when the part that matters begins.");
+    if (outcome.processes + outcome.refused == 0) {
+        recording.obstacle = explain_silence(&program);
+        warn(file, recording.obstacle.code,
+             format("Nothing was recorded. %s", recording.obstacle.message),
+             recording.obstacle.hint);
+    }
+    trace_file_close(file, outcome.processes > 0, recording.status == 0);
+    child_release_signals(child);
+    return recording;
+}

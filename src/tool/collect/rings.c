@@ -1,0 +1,274 @@
+/* The recorder's side of session.h. Nothing here may fail once the program runs. */
+#include "tool/collect/rings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/ring/snapshot.h"
+#include "tool/base/job.h"
+
+/* A flush bounds what is lost if the recorder is killed. */
+enum {
+    FLUSH_MS = DRAIN_IDLE_MS,
+    CHECK_MS = 100, /* for processes that have ended */
+    NS_PER_MS = 1000000
+};
+
+/* A flight recording keeps the rings of this many processes that have ended. */
+enum {
+    ENDED_KEPT = 8
+};
+
+struct source {
+    struct source *next;
+    uint32_t number;
+    uint32_t chunk_count;
+    bool has_ended;
+    pid_t pid;
+    struct ring *ring;
+    size_t size;
+    struct drain *drain; /* NULL in a flight recording */
+    struct ring *copy;   /* while a snapshot is taken */
+};
+
+struct rings {
+    int socket;
+    uint64_t secret;
+    bool overwrite;
+    bool is_paused;
+    uint64_t forgotten; /* the events of ended processes that were not kept */
+    struct writer *writer;
+    const struct clock *clock;
+    struct source *sources;
+    struct rings_outcome outcome;
+    uint64_t checked_ms;
+    uint64_t flushed_ms;
+};
+
+static void close_socket(void *context)
+{
+    struct rings *rings = context;
+    if (rings->socket >= 0)
+        close(rings->socket);
+    rings->socket = -1;
+}
+
+struct rings *rings_listen(struct session *session, struct writer *writer,
+                           const struct clock *clock)
+{
+    struct rings *rings = NEW(struct rings);
+    *rings = (struct rings){.socket = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                            .writer = writer,
+                            .clock = clock};
+    defer(close_socket, rings);
+    struct sockaddr_un address;
+    int on = 1;
+    if (rings->socket < 0 || getentropy(&session->address, sizeof session->address) != 0 ||
+        getentropy(&session->secret, sizeof session->secret) != 0 ||
+        setsockopt(rings->socket, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 ||
+        bind(rings->socket, (struct sockaddr *)&address, session_address(session, &address)) != 0)
+        fail("cannot open a local socket for the program to reach: %s", strerror(errno));
+    rings->secret = session->secret;
+    rings->overwrite = session->overwrite;
+    rings->is_paused = session->paused;
+    rings->flushed_ms = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
+    return rings;
+}
+
+int rings_descriptor(const struct rings *rings)
+{
+    return rings->socket;
+}
+
+/* Returns 0 or an errno. */
+static int adopt_ring(struct rings *rings, int file, pid_t pid)
+{
+    struct stat status;
+    int seals = fcntl(file, F_GET_SEALS);
+    if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(file, &status) != 0)
+        return EPROTO;
+    struct source source = {.next = rings->sources, .pid = pid, .size = (size_t)status.st_size};
+    source.ring = mmap(NULL, source.size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (source.ring == MAP_FAILED)
+        return errno;
+    source.number = rings->outcome.processes + 1;
+    source.chunk_count = ring_check(source.ring, source.size);
+    struct source *kept = source.chunk_count ? malloc(sizeof *kept) : NULL;
+    if (kept && !rings->overwrite)
+        source.drain =
+            drain_new(source.ring, source.size, source.number, rings->writer, rings->clock);
+    if (!kept || (!source.drain && !rings->overwrite)) {
+        free(kept);
+        munmap(source.ring, source.size);
+        return source.chunk_count ? ENOMEM : EPROTO;
+    }
+    if (rings->outcome.was_toggled)
+        source.ring->running = !rings->is_paused;
+    *kept = source;
+    rings->sources = kept;
+    rings->outcome.processes++;
+    return 0;
+}
+
+/* Returns false when no message is waiting. */
+static bool receive(struct rings *rings)
+{
+    uint64_t secret = 0;
+    struct iovec body = {&secret, sizeof secret};
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred)) + CMSG_LEN(sizeof(int))];
+    struct msghdr message = {.msg_iov = &body,
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    if (recvmsg(rings->socket, &message, MSG_CMSG_CLOEXEC) < 0)
+        return errno == EINTR;
+    int file = -1;
+    struct ucred sender = {0};
+    for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
+        if (part->cmsg_type == SCM_CREDENTIALS)
+            memcpy(&sender, CMSG_DATA(part), sizeof sender);
+        else if (part->cmsg_type == SCM_RIGHTS && part->cmsg_len == CMSG_LEN(sizeof file))
+            memcpy(&file, CMSG_DATA(part), sizeof file);
+    }
+    int error = secret != rings->secret          ? 0
+                : file >= 0                      ? adopt_ring(rings, file, sender.pid)
+                : message.msg_flags & MSG_CTRUNC ? EMFILE
+                                                 : 0;
+    if (error) {
+        rings->outcome.refused++;
+        rings->outcome.refusal = error;
+    }
+    if (file >= 0)
+        close(file);
+    return true;
+}
+
+static bool has_ended(const struct source *source)
+{
+    return source->has_ended || (source->pid > 0 && kill(source->pid, 0) != 0 && errno == ESRCH);
+}
+
+static void finish_first(struct source **list)
+{
+    struct source *source = *list;
+    *list = source->next;
+    if (source->drain)
+        drain_finish(source->drain);
+    munmap(source->ring, source->size);
+    free(source);
+}
+
+static uint64_t events_ever_in(const struct source *source)
+{
+    uint64_t events = source->ring->overwritten;
+    for (uint32_t i = 0; i < source->chunk_count; i++) {
+        const struct ring_chunk *chunk = &source->ring->chunks[i];
+        if (!(source->ring->free[i / 64] >> i % 64 & 1))
+            events += records_count(chunk->words, MIN(chunk->committed, RING_CHUNK_WORDS));
+    }
+    return events;
+}
+
+/* The list has the newest first. */
+static void forget_old_processes(struct rings *rings)
+{
+    unsigned ended = 0;
+    for (struct source **link = &rings->sources; *link;) {
+        (*link)->has_ended = has_ended(*link);
+        if ((*link)->has_ended && ++ended > ENDED_KEPT) {
+            rings->forgotten += events_ever_in(*link);
+            finish_first(link);
+        } else {
+            link = &(*link)->next;
+        }
+    }
+}
+
+bool rings_toggle_pause(struct rings *rings)
+{
+    rings->outcome.was_toggled = true;
+    rings->is_paused = !rings->is_paused;
+    for (struct source *source = rings->sources; source; source = source->next)
+        source->ring->running = !rings->is_paused;
+    return rings->is_paused;
+}
+
+enum trigger rings_trigger(const struct rings *rings)
+{
+    for (const struct source *source = rings->sources; source && rings->overwrite;
+         source = source->next) {
+        uint32_t trigger = source->ring->trigger;
+        if (trigger != TRIGGER_NONE)
+            return trigger < TRIGGER_LIMIT ? (enum trigger)trigger : TRIGGER_REQUEST;
+    }
+    return TRIGGER_NONE;
+}
+
+void rings_snapshot(struct rings *rings, struct writer *writer)
+{
+    /* All copies first: they are quick, and a thread may be waiting for them. */
+    for (struct source *source = rings->sources; source; source = source->next) {
+        uint32_t trigger = source->ring->trigger;
+        source->copy = writer ? snapshot_copy(source->ring, source->chunk_count) : NULL;
+        atomic_compare_exchange_strong(&source->ring->trigger, &trigger, TRIGGER_NONE);
+    }
+    for (struct source *source = rings->sources; source && writer; source = source->next) {
+        if (snapshot_write(source->copy, source->number, writer, rings->clock) != 0) {
+            rings->outcome.refused++;
+            rings->outcome.refusal = ENOMEM;
+        }
+    }
+    if (writer && rings->forgotten > 0)
+        writer_note(writer, 0, clock_elapsed(rings->clock), EVENT_LOSS,
+                    &(struct loss_event){.overwritten = rings->forgotten});
+}
+
+int rings_serve(struct rings *rings)
+{
+    /* Bounded, so that a stream of new processes cannot keep the others waiting. */
+    for (int i = 0; i < 64 && receive(rings); i++)
+        ;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
+    bool check_pids = now - rings->checked_ms >= CHECK_MS;
+    if (check_pids)
+        rings->checked_ms = now;
+    if (check_pids && rings->overwrite)
+        forget_old_processes(rings);
+    int timeout = DRAIN_IDLE_MS;
+    for (struct source **link = &rings->sources; *link && !rings->overwrite;) {
+        if (check_pids && has_ended(*link)) {
+            finish_first(link);
+            continue;
+        }
+        drain_run((*link)->drain);
+        int rest = drain_rest((*link)->drain);
+        timeout = MIN(timeout, rest);
+        link = &(*link)->next;
+    }
+    if (now - rings->flushed_ms >= FLUSH_MS) {
+        writer_flush(rings->writer);
+        rings->flushed_ms = now;
+    }
+    return timeout;
+}
+
+struct rings_outcome rings_finish(struct rings *rings)
+{
+    shutdown(rings->socket, SHUT_RD); /* so that the queue has an end */
+    while (receive(rings))
+        ;
+    close_socket(rings);
+    if (rings->overwrite)
+        rings_snapshot(rings, rings->writer);
+    while (rings->sources) {
+        rings->outcome.still_running += !has_ended(rings->sources);
+        finish_first(&rings->sources);
+    }
+    return rings->outcome;
+}

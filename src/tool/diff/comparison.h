@@ -1,0 +1,48 @@
+/* What the stages of a comparison share. Each adds its tables and findings to the result. */
+#ifndef TOOL_DIFF_COMPARISON_H
+#define TOOL_DIFF_COMPARISON_H
+
+#include "tool/diff/diff.h"
+#include "tool/numbers/jump.h"
+
+struct comparison {
+    const struct diff_request *request;
+    const struct run *a;
+    const struct run *b;
+    matches matches;
+    struct result *result;
+
+    enum verdict verdict; /* so far */
+    bool has_evidence;    /* some value or token has been compared */
+    bool has_tensors;
+    bool has_divergence;           /* there is such a finding: what follows from it needs none */
+    VECTOR(const char *) compared; /* in words */
+};
+
+static inline void worsen(struct comparison *comparison, enum verdict verdict)
+{
+    comparison->verdict = MAX(comparison->verdict, verdict);
+}
+
+static inline size_t rows_to_show(const struct comparison *comparison, size_t usual)
+{
+    return comparison->request->top ? comparison->request->top : usual;
+}
+
+/* The finding `divergence`, for the first; NULL for later ones. */
+struct finding *add_divergence(struct comparison *comparison, const char *message,
+                               const char *hint);
+
+/* Returns why the runs cannot be compared, or NULL. */
+const char *models_differ(const struct comparison *comparison);
+
+void compare_settings(struct comparison *comparison);
+void compare_weights(struct comparison *comparison);
+void compare_prompts(struct comparison *comparison);
+void compare_tensors(struct comparison *comparison, const struct run *baseline);
+void add_error_tables(struct comparison *comparison, const struct errors *errors,
+                      const struct shared_tensor *faulty);
+void compare_outputs(struct comparison *comparison);
+void compare_times(struct comparison *comparison);
+
+#endif

@@ -1,0 +1,80 @@
+/* Turns what the reader tells into public events. */
+#include "tool/export/events.h"
+
+#include "core/format/public_event.h"
+
+struct stream {
+    const struct trace *trace;
+    void (*visit)(const sonde_event *event, void *context);
+    void *context;
+    bool has_ended;
+    struct span ended; /* by the event that comes next */
+    struct public_event out;
+};
+
+static struct text name_of(const struct trace *trace, bool is_node, uint32_t subject)
+{
+    return is_node ? trace->nodes.items[subject].name : trace_name(trace, subject);
+}
+
+static void begin(struct stream *stream, const struct track *track, const char *type,
+                  const char *name)
+{
+    public_event_begin(&stream->out,
+                       (sonde_event){type, name, track->now, (uint32_t)track->process->pid,
+                                     track->thread ? (uint32_t)track->tid : 0});
+}
+
+static void add_number(struct stream *stream, const char *name, uint64_t value)
+{
+    public_event_add(&stream->out, (sonde_field){name, SONDE_FIELD_UINT, .value.u = value});
+}
+
+static void on_span(void *state, const struct track *track, const struct span *span)
+{
+    struct stream *stream = state;
+    stream->ended = *span;
+    stream->has_ended = span->finished;
+    if (span->finished)
+        return;
+    begin(stream, track, "unfinished",
+          name_of(stream->trace, span->kind == SPAN_NODE, span->subject).bytes);
+    add_number(stream, "start_ns", span->start);
+    stream->visit(&stream->out.event, stream->context);
+}
+
+static void on_event(void *state, const struct track *track, const struct event *event)
+{
+    struct stream *stream = state;
+    const struct event_schema *schema = &event_schemas[event->kind];
+    if (event->kind == EVENT_NAME)
+        return; /* names are written out where they are used */
+
+    bool is_node = schema->subject == SUBJECT_NODE;
+    bool has_name = schema->subject != SUBJECT_NOTHING && schema->role != ROLE_DEFINES;
+    begin(stream, track, schema->name,
+          has_name ? name_of(stream->trace, is_node, event->subject).bytes : "");
+    if (is_node)
+        add_number(stream, "node", event->subject);
+    if (stream->has_ended) {
+        const struct span *ended = &stream->ended;
+        public_event_add_text(&stream->out, "ends",
+                              name_of(stream->trace, ended->kind == SPAN_NODE, ended->subject));
+        add_number(stream, "duration_ns", ended->duration);
+        stream->has_ended = false;
+    }
+    public_event_add_fields(&stream->out, event->kind, event->fields, event->tick_length);
+    stream->visit(&stream->out.event, stream->context);
+}
+
+void export_events(struct trace *trace, void (*visit)(const sonde_event *event, void *context),
+                   void *context)
+{
+    struct stream *stream = NEW(struct stream);
+    stream->trace = trace;
+    stream->visit = visit;
+    stream->context = context;
+    trace_observe(trace, (struct observer){stream, .on_event = on_event, .on_span = on_span,
+                                           .on_node = on_span});
+    trace_read(trace);
+}

@@ -1,0 +1,204 @@
+/* Reads a trace file block by block. docs/format.md says what a reader must do. */
+#include "tool/trace/blocks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "tool/base/job.h"
+#include "tool/trace/recover.h"
+
+enum {
+    LARGEST_BLOCK = sizeof(struct block_header) + (size_t)COLUMN_COUNT * COLUMN_MAX_SIZE
+};
+enum {
+    READ_SIZE = 256 << 10,
+    BUFFER_SIZE = 2 * LARGEST_BLOCK + READ_SIZE
+};
+
+struct block_reader {
+    const char *path;
+    int file;
+    ZSTD_DCtx *zstd;
+    struct file_health *health;
+    struct recovery recovery; /* what is left of it */
+    size_t start;             /* of the unread bytes in `buffer` */
+    size_t end;
+    char buffer[BUFFER_SIZE];
+    char columns[COLUMN_COUNT][COLUMN_MAX_SIZE];
+};
+
+static void close_reader(void *context)
+{
+    struct block_reader *reader = context;
+    if (reader->file >= 0)
+        close(reader->file);
+    ZSTD_freeDCtx(reader->zstd);
+}
+
+/* The file, and then what its ring adds. */
+static ssize_t read_more(struct block_reader *reader, char *out)
+{
+    struct recovery *recovery = &reader->recovery;
+    if (recovery->file_size == 0) {
+        struct text part = {recovery->tail.bytes, MIN(recovery->tail.size, (size_t)READ_SIZE)};
+        if (part.size > 0)
+            memcpy(out, part.bytes, part.size);
+        recovery->tail = text_after(recovery->tail, part.size);
+        return (ssize_t)part.size;
+    }
+    ssize_t got = read(reader->file, out, MIN(recovery->file_size, (uint64_t)READ_SIZE));
+    recovery->file_size -= (size_t)MAX(got, 0);
+    reader->health->size += (size_t)MAX(got, 0);
+    return got;
+}
+
+/* The next `size` bytes, or as many as are left. */
+static struct text peek(struct block_reader *reader, size_t size)
+{
+    if (reader->end - reader->start < size && reader->start > reader->end - reader->start) {
+        memmove(reader->buffer, reader->buffer + reader->start, reader->end - reader->start);
+        reader->end -= reader->start;
+        reader->start = 0;
+    }
+    while (reader->end - reader->start < size) {
+        ssize_t got = read_more(reader, reader->buffer + reader->end);
+        if (got == 0)
+            break;
+        if (got < 0 && errno != EINTR)
+            fail("cannot read %s: %s", reader->path, strerror(errno));
+        reader->end += (size_t)MAX(got, 0);
+    }
+    return (struct text){reader->buffer + reader->start, MIN(size, reader->end - reader->start)};
+}
+
+static const char *what_else_it_is(struct text start)
+{
+    static const char *const kinds[][2] = {
+        {"GGUF", "it is a GGUF model"},
+        {"\x7F"
+         "ELF",
+         "it is a program"},
+        {"sndring", "it is the ring of one; name the trace beside it"},
+        {"PERFILE", "it was written by perf"},
+        {"\x1F\x8B", "it is compressed with gzip"},
+        {"\x28\xB5\x2F\xFD", "it is compressed with zstd"},
+        {"\x89SONDE", "its line ends were converted, as by a copy in text mode"},
+    };
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (start.size >= strlen(kinds[i][0]) &&
+            memcmp(start.bytes, kinds[i][0], strlen(kinds[i][0])) == 0)
+            return kinds[i][1];
+    }
+    return "it does not begin as one";
+}
+
+static void check_header(struct block_reader *reader)
+{
+    struct file_header header = {0};
+    struct text start = peek(reader, sizeof header);
+    memcpy(&header, start.bytes, start.size);
+    reader->start += start.size;
+    if (start.size == 0)
+        fail("%s is empty", reader->path);
+    if (memcmp(header.magic, FILE_MAGIC, MIN(start.size, sizeof header.magic)) != 0)
+        fail("%s is not a Sonde trace: %s", reader->path, what_else_it_is(start));
+    if (header.version > FILE_VERSION)
+        fail("%s has format version %u, and this Sonde reads up to %d; use a newer Sonde",
+             reader->path, header.version, FILE_VERSION);
+    if (header.required & ~(uint32_t)FEATURES_KNOWN)
+        fail("%s needs features that this Sonde lacks (it lists \"%.*s\"); use a newer Sonde",
+             reader->path, (int)sizeof header.required_names, header.required_names);
+}
+
+struct block_reader *blocks_open(const char *path, struct file_health *health)
+{
+    struct block_reader *reader = NEW(struct block_reader);
+    reader->path = path;
+    reader->health = health;
+    reader->file = -1;
+    defer(close_reader, reader);
+    reader->file = open(path, O_RDONLY | O_CLOEXEC);
+    if (reader->file < 0)
+        fail("cannot open %s: %s", path, strerror(errno));
+    reader->recovery = recover(path, reader->file);
+    health->has_ring_merged = reader->recovery.tail.size > 0;
+    check_header(reader);
+    reader->zstd = ZSTD_createDCtx();
+    if (!reader->zstd)
+        fail("out of memory");
+    return reader;
+}
+
+/* The size of the block with its header, or 0 if the header is not sound. */
+static size_t block_size(const struct block_header *header)
+{
+    if (memcmp(header->marker, BLOCK_MARKER, sizeof header->marker) != 0 ||
+        header->header_checksum != block_header_checksum(header))
+        return 0;
+    size_t size = sizeof *header;
+    for (int i = 0; i < COLUMN_COUNT; i++) {
+        if (header->size[i] > COLUMN_MAX_SIZE || header->stored_size[i] > header->size[i])
+            return 0;
+        size += header->stored_size[i];
+    }
+    return size;
+}
+
+static bool unpack(struct block_reader *reader, struct text body, struct block_view *block)
+{
+    const struct block_header *header = &block->header;
+    if (checksum(body.bytes, body.size) != header->body_checksum)
+        return false;
+    for (int i = 0; i < COLUMN_COUNT; i++) {
+        block->columns[i] = (struct text){body.bytes, header->size[i]};
+        if (header->stored_size[i] < header->size[i]) {
+            block->columns[i].bytes = reader->columns[i];
+            if (ZSTD_decompressDCtx(reader->zstd, reader->columns[i], header->size[i], body.bytes,
+                                    header->stored_size[i]) != header->size[i])
+                return false;
+        }
+        body = text_after(body, header->stored_size[i]);
+    }
+    return true;
+}
+
+/* Moves to the next byte that could begin a block. Returns how far that was. */
+static size_t skip_to_marker(struct block_reader *reader)
+{
+    const char *from = reader->buffer + reader->start;
+    const char *marker = memchr(from + 1, BLOCK_MARKER[0], reader->end - reader->start - 1);
+    size_t skipped = marker ? (size_t)(marker - from) : reader->end - reader->start;
+    reader->start += skipped;
+    return skipped;
+}
+
+bool blocks_next(struct block_reader *reader, struct block_view *block)
+{
+    uint64_t skipped = 0;
+    uint64_t damaged =
+        UINT64_MAX; /* of those, before a block that the end of the file cuts short */
+    for (;; skipped += skip_to_marker(reader)) {
+        struct text bytes = peek(reader, sizeof block->header);
+        if (bytes.size < sizeof block->header)
+            break;
+        memcpy(&block->header, bytes.bytes, bytes.size);
+        size_t size = block_size(&block->header);
+        bytes = peek(reader, size);
+        if (bytes.size < size)
+            damaged = MIN(damaged, skipped);
+        if (size == 0 || bytes.size < size ||
+            !unpack(reader, text_after(bytes, sizeof block->header), block))
+            continue;
+        reader->start += size;
+        reader->health->damaged_bytes += skipped;
+        reader->health->has_end = block->header.type == BLOCK_END;
+        block->follows_damage = skipped > 0;
+        return true;
+    }
+    if (reader->health->has_end)
+        skipped += reader->end - reader->start; /* nothing may follow the end */
+    reader->health->damaged_bytes += MIN(damaged, skipped);
+    return false;
+}

@@ -1,0 +1,109 @@
+/* What the parts of the reader share. */
+#ifndef TOOL_TRACE_READER_H
+#define TOOL_TRACE_READER_H
+
+#include "core/format/payload.h"
+#include "tool/trace/trace.h"
+
+/* Far above real use. They bound what a forged file can make the reader hold. */
+enum {
+    MAX_SPAN_DEPTH = 1 << 16,
+    MAX_LIVE_TRACKS = 1 << 16,
+    MAX_DEFINITION_ID = 1 << 18,
+    MAX_SPLIT_NODES = 1 << 20,
+    MAX_BATCH_PARTS = 1 << 16,
+    MAX_PHASES = 1 << 10,
+    MAX_MODELS = 1 << 10,
+    MAX_SETTINGS = 1 << 10,
+    MAX_WEIGHTS = 1 << 18,
+    MAX_LISTED = 64, /* models, libraries, notices and kinds of fault */
+};
+
+struct inference;
+
+struct reader {
+    struct trace *trace;
+    VECTOR(struct process *) processes; /* living ones */
+    VECTOR(struct track *) tracks;
+    uint64_t tracks_seen;
+    uint64_t shapes_seen;
+    struct map node_keys;
+    struct inference *inference;
+    bool wants_events;
+    bool wants_work;
+    struct list_space lists;
+};
+
+#define NOTIFY(reader, hook, ...)                                                    \
+    for (const struct observer *observer_ = (reader)->trace->observers.items,        \
+                               *end_ = observer_ + (reader)->trace->observers.count; \
+         observer_ != end_; observer_++)                                             \
+        if (observer_->hook)                                                         \
+    observer_->hook(observer_->state, __VA_ARGS__)
+
+/* tracks.c */
+struct track *track_select(struct reader *reader, const struct thread_event *thread);
+void track_end(struct reader *reader, struct track *track);
+void process_end(struct reader *reader, struct process *process);
+/* Events are missing: what is open will not be seen to end, and shapes may have changed. */
+void track_interrupt(struct reader *reader, struct track *track, uint64_t closed, uint64_t opened);
+
+static inline struct span *span_open(struct reader *reader, struct track *track,
+                                     enum span_kind kind, uint32_t subject)
+{
+    size_t depth = track->open.count;
+    if (UNLIKELY(depth == track->open.capacity)) {
+        if (depth >= MAX_SPAN_DEPTH) {
+            track->unpaired++;
+            reader->trace->too_deep++;
+            return NULL;
+        }
+        vector_push(&track->open);
+    }
+    track->open.count = depth + 1;
+    struct span *span = &track->open.items[depth];
+    *span = (struct span){.kind = kind,
+                          .subject = subject,
+                          .place = depth ? span[-1].place : NOWHERE,
+                          .start = track->now};
+    return span;
+}
+
+/* Returns the span, valid until the next one opens, or NULL if none was open. */
+const struct span *span_close(struct reader *reader, struct track *track, bool finished);
+
+/* definitions.c */
+void define(struct reader *reader, struct process *process, uint32_t tag, struct text payload,
+            const union event_fields *fields);
+void model_runs(struct trace *trace, struct process *process, uint64_t id);
+void keep_recording(struct trace *trace, const struct recording_event *recording);
+void keep_notice(struct trace *trace, const struct notice_event *notice);
+void keep_fault(struct trace *trace, const struct track *track, const struct fault_event *fault);
+
+/* The node that stands for a whole step. */
+uint32_t node_of_step(struct reader *reader, enum step step, int64_t layer);
+
+/* graphs.c */
+void keep_shape(struct reader *reader, struct track *track, uint32_t node,
+                const struct shape_event *event);
+void share_out_work(struct reader *reader, const struct track *track,
+                    const struct work_event *event, uint64_t tick_length);
+
+/* inference.c */
+struct inference *inference_new(void);
+void inference_begin_batch(struct reader *reader, struct track *track, struct span *span,
+                           const struct batch_event *batch);
+void inference_add_part(struct reader *reader, struct track *track,
+                        const struct sequence_event *event);
+void inference_end_batch(struct reader *reader, struct track *track, const struct span *span);
+void inference_end_wait(struct reader *reader, const struct span *span);
+void inference_token(struct reader *reader, const struct track *track,
+                     const struct token_event *event);
+void inference_text(struct reader *reader, const struct track *track,
+                    const struct decoded_event *event);
+
+/* Events are missing, so the next tokens have no latency. */
+void inference_lose_track(struct reader *reader);
+void inference_finish(struct reader *reader);
+
+#endif
