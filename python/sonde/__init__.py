@@ -1,0 +1,40 @@
+"""Sonde, a profiler and numerical debugger for model inference. See docs/python.md."""
+
+from sonde._inference import Model, OpenStep, Request, Step
+from sonde._library import Error
+from sonde._phases import PhaseStats, PhaseTimer
+from sonde._reading import Event, Report, events, report
+from sonde._recording import flush, is_recording, pause, recording, resume, snapshot, start, stop
+from sonde._spans import Span, counter, flow_begin, flow_end, instant, span, thread_name
+from sonde._tensors import Stats, stats
+
+__all__ = [
+    "Error",
+    "Event",
+    "Model",
+    "OpenStep",
+    "PhaseStats",
+    "PhaseTimer",
+    "Report",
+    "Request",
+    "Span",
+    "Stats",
+    "Step",
+    "counter",
+    "events",
+    "flow_begin",
+    "flow_end",
+    "flush",
+    "instant",
+    "is_recording",
+    "pause",
+    "recording",
+    "report",
+    "resume",
+    "snapshot",
+    "span",
+    "start",
+    "stats",
+    "stop",
+    "thread_name",
+]

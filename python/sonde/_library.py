@@ -1,0 +1,159 @@
+"""Finds Sonde's C libraries, declares their functions, and turns text into their strings."""
+
+import ctypes
+import functools
+import os
+import sys
+from collections.abc import Iterator
+from ctypes import (
+    POINTER,
+    c_bool,
+    c_char_p,
+    c_double,
+    c_int,
+    c_int32,
+    c_size_t,
+    c_uint64,
+    c_void_p,
+)
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from sonde import _abi
+
+FilePath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+
+
+class Error(Exception):
+    """A library is missing, a trace cannot be read, or a recording is not in the right state."""
+
+
+# Each function's result, and then its parameters.
+_Signatures = dict[str, tuple[Any, ...]]
+
+# These keep the interpreter's lock: waiting to get it back would be charged to what is timed.
+_BRIEF: _Signatures = {
+    "begin": (None, c_char_p, POINTER(_abi.Arg), c_size_t),
+    "end": (None,),
+    "instant": (None, c_char_p, POINTER(_abi.Arg), c_size_t),
+    "counter": (None, c_char_p, c_double),
+    "flow_begin": (None, c_char_p, c_uint64),
+    "flow_end": (None, c_char_p, c_uint64),
+    "thread_name": (None, c_char_p),
+    "pause": (None,),
+    "resume": (None,),
+    "phase_timer_from_env": (c_void_p, c_char_p, c_char_p),
+    "phase_timer_free": (None, c_void_p),
+    "phase_set_interval": (None, c_void_p, c_uint64),
+    "phase_set_outlier": (None, c_void_p, c_double),
+    "phase_enabled": (c_bool, c_void_p),
+    "phase_start": (None, c_void_p),
+    "phase_mark": (None, c_void_p, c_char_p),
+    "phase_emit": (None, c_void_p, c_uint64, c_uint64),
+    "phase_stats_at": (c_bool, c_void_p, c_size_t, POINTER(_abi.PhaseStats)),
+    "model_new": (c_void_p, POINTER(_abi.ModelInfo)),
+    "model_free": (None, c_void_p),
+    "request_new": (c_void_p, c_void_p),
+    "request_free": (None, c_void_p),
+    "batch_begin_parts": (None, POINTER(_abi.BatchPart), c_size_t),
+    "batch_end": (None, c_int),
+    "step_begin": (None, c_void_p, c_int, c_int, POINTER(_abi.Tensor)),
+    "step_end": (None, c_void_p, POINTER(_abi.Tensor)),
+    "step_enabled": (c_bool, c_void_p, c_int),
+    "tokenized": (None, c_void_p, c_char_p, c_size_t, POINTER(c_int32), c_size_t),
+    "logits": (None, c_void_p, POINTER(_abi.Tensor)),
+    "sampled": (None, c_void_p, c_int32, POINTER(_abi.Sampling)),
+    "decoded": (None, c_void_p, c_int32, c_char_p, c_size_t),
+    "values_wanted": (c_bool,),
+    "op_values": (None, POINTER(_abi.OpInfo)),
+    "token_to_follow": (c_int32, c_void_p),
+    "execution_failed": (None, c_void_p, c_char_p, c_char_p),
+}
+_LENGTHY: _Signatures = {
+    "start": (c_int, POINTER(_abi.Options)),
+    "flush": (c_int,),
+    "stop": (c_int,),
+    "snapshot": (c_int, c_char_p),
+    "tensor_stats_of": (_abi.TensorStats, POINTER(_abi.Tensor)),
+}
+_READING: _Signatures = {
+    "read_events": (c_int, c_char_p, _abi.Visitor, c_void_p),
+    "read_report": (c_int, c_char_p, POINTER(_abi.ReportOptions), c_void_p),
+    "read_error": (c_char_p,),
+}
+_LIBC: _Signatures = {
+    "open_memstream": (c_void_p, POINTER(c_void_p), POINTER(c_size_t)),
+    "fclose": (c_int, c_void_p),
+    "free": (None, c_void_p),
+}
+
+
+def own_trees() -> Iterator[Path]:
+    """Folders that may hold bin/ and lib/: the installed package's, and then a checkout's."""
+    for folder in sys.modules["sonde"].__path__:
+        yield Path(folder, "_native")
+    root = Path(__file__).resolve().parent.parent.parent
+    if (root / "include/sonde/base.h").exists():
+        yield Path(os.environ.get("SONDE_BUILD") or root / "build").absolute()
+
+
+def _open(soname: str) -> ctypes.CDLL:
+    # A second copy of the recorder would have spans and a recording of its own.
+    try:
+        return ctypes.CDLL(soname, mode=os.RTLD_NOLOAD)
+    except OSError:
+        paths = [tree / "lib" / soname for tree in own_trees()]
+    try:
+        return ctypes.CDLL(next((str(path) for path in paths if path.exists()), soname))
+    except OSError as error:
+        raise Error(
+            f"cannot load {soname}: {error}\nIn Sonde's source folder, run `pip install .`, or "
+            "run `make` and put its python/ folder in PYTHONPATH."
+        ) from None
+
+
+def _declare(library: ctypes.CDLL, signatures: _Signatures, prefix: str) -> dict[str, Any]:
+    functions = {}
+    for name, (result, *parameters) in signatures.items():
+        try:
+            function = functions[name] = library[prefix + name]
+        except AttributeError as error:
+            raise Error(f"{error}\nThat library is older than this package; update it.") from None
+        function.restype, function.argtypes = result, parameters
+    return functions
+
+
+@functools.cache
+def recorder() -> Any:
+    """libsonde's functions without their prefix, and its switch as `active`."""
+    library = _open("libsonde.so.0")
+    keeping_lock = ctypes.PyDLL(library._name, handle=library._handle, use_errno=True)
+    return SimpleNamespace(
+        active=c_int.in_dll(library, "sonde_active"),
+        **_declare(keeping_lock, _BRIEF, "sonde_"),
+        **_declare(library, _LENGTHY, "sonde_"),
+    )
+
+
+@functools.cache
+def reader() -> Any:
+    """libsonde-read's functions without their prefix, and those of libc that give it a stream."""
+    return SimpleNamespace(
+        **_declare(_open("libsonde-read.so.0"), _READING, "sonde_"),
+        **_declare(ctypes.CDLL(None), _LIBC, ""),
+    )
+
+
+def c_text(text: str) -> bytes:
+    """What a C string of UTF-8 cannot hold is written as Python's escapes."""
+    if not isinstance(text, str):
+        raise TypeError(f"expected a str, not {type(text).__name__}: {text!r:.60}")
+    return text.encode(errors="backslashreplace").replace(b"\0", b"\\x00")
+
+
+def c_path(path: FilePath) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError(f"a path cannot hold a NUL: {path!r}")
+    return encoded
