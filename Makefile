@@ -1,0 +1,55 @@
+# A front for CMake. Each target first installs what it lacks; see scripts/setup.sh.
+
+PREFIX ?= /usr/local
+BUILD ?= build
+JOBS ?= $(shell nproc)
+export SONDE_CACHE := $(abspath $(or $(SONDE_CACHE),.cache))
+PYTHON := $(SONDE_CACHE)/venv/bin/python
+export SONDE_BUILD := $(abspath $(BUILD))
+MAKEFLAGS += --no-print-directory
+
+# $(call compile,CMAKE OPTIONS)
+compile = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(1) >/dev/null && \
+	cmake --build $(BUILD) --parallel $(JOBS) -- --silent
+
+.PHONY: all demo test test-all bench lint format install clean test-programs test-heavy
+.NOTPARALLEL:
+
+all:
+	@scripts/setup.sh build
+	@$(call compile,)
+
+demo: all
+	@SONDE=$(BUILD)/bin/sonde scripts/demo.sh
+
+test-programs:
+	@scripts/setup.sh test
+	@$(call compile,-DSONDE_TESTS=ON)
+
+test: test-programs
+	cd $(BUILD) && ctest --output-on-failure
+	$(PYTHON) -m pytest -m 'not heavy'
+
+test-all: test test-heavy
+
+test-heavy:
+	@scripts/setup.sh test-all
+	@$(call compile,-DSONDE_TESTS=ON)
+	$(PYTHON) -m pytest -m heavy
+
+bench:
+	@scripts/setup.sh bench
+	@$(call compile,-DSONDE_BENCHMARKS=ON)
+	$(PYTHON) benchmarks/run.py $(ONLY)
+
+lint:
+	@scripts/lint.sh
+
+format:
+	@scripts/lint.sh --fix
+
+install: all
+	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+clean:
+	rm -rf $(BUILD)

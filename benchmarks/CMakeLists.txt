@@ -1,0 +1,26 @@
+# One loop, built once for each tracer.
+pkg_check_modules(LTTNG REQUIRED IMPORTED_TARGET lttng-ust)
+
+foreach(tracer sonde lttng uftrace)
+  add_executable(spans-${tracer} spans.c)
+  string(TOUPPER ${tracer} name)
+  target_compile_definitions(spans-${tracer} PRIVATE WITH_${name})
+  target_link_libraries(spans-${tracer} PRIVATE core)
+  set_target_properties(spans-${tracer} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
+target_link_libraries(spans-sonde PRIVATE sonde)
+target_link_libraries(spans-lttng PRIVATE PkgConfig::LTTNG ${CMAKE_DL_LIBS})
+target_include_directories(spans-lttng PRIVATE .)
+target_compile_options(spans-uftrace PRIVATE -pg)
+
+add_executable(phase-marks phases.c)
+target_link_libraries(phase-marks PRIVATE sonde core)
+set_target_properties(phase-marks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(flood flood.c)
+target_link_libraries(flood PRIVATE sonde)
+set_target_properties(flood PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(tensor-loops MODULE tensor_loops.c)
+target_link_libraries(tensor-loops PRIVATE core)
+set_target_properties(tensor-loops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,46 @@
+"""Runs the benchmarks, and exits with 1 if a target is missed. See docs/benchmarks.md."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import decode
+import memory
+import phases
+import spans
+import tensors
+import values
+
+BENCHMARKS = {
+    "spans": spans.run,
+    "phases": phases.run,
+    "memory": memory.run,
+    "decode": decode.run,
+    "tensors": tensors.run,
+    "values": values.run,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)} (default: all)")
+    names = parser.parse_args().names or list(BENCHMARKS)
+    if unknown := set(names) - set(BENCHMARKS):
+        parser.error(f"unknown benchmark: {', '.join(sorted(unknown))}")
+
+    print("Means, with 95% intervals in brackets. A span's ratio is to two clock reads.")
+    missed = False
+    for name in names:
+        with tempfile.TemporaryDirectory(prefix="sonde-bench-") as scratch:
+            for line in BENCHMARKS[name](Path(scratch)):
+                verdict = "" if line.met is None else "meets" if line.met else "MISSES"
+                print(
+                    f"{line.what:<38}{line.figure:<42}{verdict} {line.target}".rstrip(), flush=True
+                )
+                missed |= line.met is False
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()

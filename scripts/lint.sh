@@ -1,0 +1,59 @@
+#!/usr/bin/env bash
+# Runs every linter on every file, and says at the end which ones objected.
+#
+# usage: scripts/lint.sh [--fix]    --fix only reformats
+set -euo pipefail
+# shellcheck source-path=SCRIPTDIR source=common.sh
+source "$(dirname "$0")/common.sh"
+cd "$root"
+"$scripts/setup.sh" lint
+PATH=$cache/venv/bin:$PATH
+export SONDE_CACHE=$cache
+
+mapfile -t c_files < <(find include src tests benchmarks examples -name '*.[ch]' -o -name '*.cpp')
+build=${SONDE_BUILD:-build}/lint
+
+if [[ ${1:-} == --fix ]]; then
+    clang-format -i "${c_files[@]}"
+    ruff check --quiet --select I --fix
+    ruff format --quiet
+    exit
+fi
+
+# Each wing includes only itself and core, and only the command line includes the command line.
+includes_point_one_way() {
+    ! {
+        grep -rnE '#include "(target|tool)/' src/core
+        grep -rnE '#include "tool/' src/target
+        grep -rnE '#include "target/' src/tool
+        grep -rnE '#include "tool/cli/' src/tool --exclude-dir=cli
+        grep -rnE '#include "' include
+    } | grep .
+}
+
+compiles_without_warnings() {
+    cmake -S . -B "$build" -DSONDE_WERROR=ON -DSONDE_TESTS=ON -DSONDE_BENCHMARKS=ON >/dev/null &&
+        cmake --build "$build" --parallel "$(nproc)" >/dev/null
+}
+
+clang_tidy() {
+    sed -n 's/^ *"file": "\(.*\)".*/\1/p' "$build/compile_commands.json" | sort -u |
+        xargs -d '\n' -n 8 -P "$(nproc)" clang-tidy --quiet -p "$build" 2>&1 |
+        sed '/warnings\? generated/d'
+}
+
+failed=()
+check() {
+    say "$1"
+    "$@" || failed+=("$1")
+}
+
+check clang-format --dry-run --Werror "${c_files[@]}"
+check includes_point_one_way
+check shellcheck --external-sources scripts/*.sh .ci/run
+check ruff check --quiet
+check ruff format --quiet --diff
+check mypy --no-error-summary
+check compiles_without_warnings
+check clang_tidy
+((${#failed[@]} == 0)) || fail "failed: ${failed[*]}"

@@ -1,0 +1,230 @@
+#!/usr/bin/env bash
+# Installs whatever is missing: system packages with apt, and the rest under the cache folder.
+#
+# Each step that fills a folder writes a stamp there last. So an interrupted step runs again, and
+# a finished one costs a comparison.
+set -euo pipefail
+# shellcheck source-path=SCRIPTDIR source=common.sh
+source "$(dirname "$0")/common.sh"
+
+usage() {
+    cat <<END
+usage: scripts/setup.sh WHAT...
+
+  build         a C compiler, make, CMake, pkg-config, zstd and xxHash
+  python        CACHE/venv, with numpy, gguf, huggingface_hub and pytest
+  llama         llama.cpp from PATH or conda-forge, linked as CACHE/llama-bin; else llama-native
+  llama-native  CACHE/llama-native, with llama-cpp-python compiled for this CPU
+  torch         CACHE/torch, with transformers, and PyTorch from conda-forge; else from PyPI
+  test          build, python, llama, and what the tests link and preload
+  test-all      test, llama-native, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
+                drivers, an arm64 compiler and QEMU
+  lint          build, python, the linters, and the headers that tests and benchmarks include
+  bench         build, python, llama-native, uftrace and LTTng
+
+CACHE is $cache. Set SONDE_CACHE to move it.
+END
+}
+
+log=$cache/setup.log
+
+# System packages
+
+# is_present NEED: see need_packages.
+is_present() {
+    local name=${1%%:*}
+    case $1 in
+    lib*:*) pkg-config --exists "$name" 2>/dev/null ;;
+    *:*) have "$name" ;;
+    *) [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$1" 2>/dev/null) == installed* ]]
+    esac
+}
+
+# need_packages NEED...: each is a Debian PACKAGE, or PROGRAM:PACKAGE or libNAME:PACKAGE where
+# the program or pkg-config library will do wherever it came from.
+need_packages() {
+    local need missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=60)
+    for need; do
+        is_present "$need" || missing+=("${need#*:}")
+    done
+    ((${#missing[@]})) || return 0
+
+    have apt-get || fail "there is no apt-get; install your system's version of: ${missing[*]}"
+    say "installing with apt: ${missing[*]}"
+    if ((EUID != 0)); then
+        sudo true 2>/dev/null || fail "cannot use sudo; run as root: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    local install=("${apt[@]}" install --yes --no-install-recommends "${missing[@]}")
+    if ! "${install[@]}" >"$log" 2>&1 </dev/null; then
+        # The package lists are absent or stale. One broken source should not stop the others.
+        "${apt[@]}" update >"$log" 2>&1 </dev/null || tail -n 5 "$log" >&2
+        logged "$log" "${install[@]}"
+    fi
+}
+
+# Python environments
+
+# need_venv FOLDER
+need_venv() {
+    [[ -e $1/.created && -x $1/bin/python ]] && return
+    need_packages python3:python3
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
+        fail "python3 is $(python3 --version); put 3.10 or later first in PATH"
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    logged "$log" python3 -m venv --clear "$1"
+    touch "$1/.created"
+}
+
+# has_requirements FOLDER FILE: the stamp is a copy of FILE, so that a changed pin is noticed.
+has_requirements() {
+    [[ -x $1/bin/python ]] && cmp --silent "$scripts/$2" "$1/.$2"
+}
+
+# need_requirements FOLDER FILE
+need_requirements() {
+    has_requirements "$1" "$2" && return
+    say "installing from PyPI into $1: $(grep -v '^#' "$scripts/$2" | paste -s -d ' ')"
+    need_venv "$1"
+    rm -f "$1/.$2"
+    logged "$log" "$1/bin/python" -m pip install --requirement "$scripts/$2"
+    cp "$scripts/$2" "$1/.$2"
+}
+
+# conda-forge
+
+conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+
+# need_conda_package NAME SPEC...: makes CACHE/NAME. Fails without conda, or without such a package.
+need_conda_package() {
+    local folder=$cache/$1 spec=${*:2}
+    [[ -e $folder/.installed && $(<"$folder/.installed") == "$spec" ]] && return
+    [[ $conda ]] || return 1
+    say "installing from conda-forge into $folder: $spec"
+    rm -rf "$folder"
+    local create=("$conda" create --yes --prefix "$folder" --override-channels -c conda-forge)
+    if ! (logged "$log" "${create[@]}" "${@:2}"); then
+        rm -rf "$folder"
+        return 1
+    fi
+    echo "$spec" >"$folder/.installed"
+}
+
+need_current_llama() {
+    need_conda_package llama-9222 'llama.cpp=9222=cpu*'
+}
+
+# leave_out WHAT
+leave_out() {
+    local reason="conda-forge did not provide it"
+    [[ $conda ]] || reason="it needs micromamba, mamba or conda"
+    [[ -z ${CI:-} ]] || fail "CI is set, and $1 is missing: $reason"
+    say "leaving out $1: $reason"
+}
+
+# The steps
+
+setup_build() {
+    need_packages cc:gcc make:make cmake:cmake pkg-config:pkg-config \
+        libzstd:libzstd-dev libxxhash:libxxhash-dev
+    [[ -e /usr/include/stdio.h ]] || ! have apt-get || need_packages libc6-dev
+}
+
+setup_python() {
+    need_requirements "$cache/venv" requirements.txt
+}
+
+# Prints the llama.cpp program in PATH that completes text. In old builds that is llama-cli.
+llama_in_path() {
+    command -v llama-completion || command -v llama-cli
+}
+
+setup_llama() {
+    local program folder
+    if program=$(llama_in_path); then
+        folder=$(cd "$(dirname "$program")" && pwd -P)
+    elif need_current_llama; then
+        folder=$cache/llama-9222/bin
+    else
+        rm -f "$cache/llama-bin"
+        setup_llama_native
+        return
+    fi
+    [[ $cache/llama-bin -ef $folder ]] || ln -sfn "$folder" "$cache/llama-bin"
+}
+
+setup_llama_native() {
+    has_requirements "$cache/llama-native" requirements-native.txt && return
+    need_packages cc:gcc c++:g++ make:make cmake:cmake
+    say "compiling llama.cpp for this CPU, which takes some minutes"
+    CMAKE_ARGS="-DLLAVA_BUILD=OFF ${CMAKE_ARGS:-}" \
+        CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)} \
+        need_requirements "$cache/llama-native" requirements-native.txt
+}
+
+# PyPI's torch brings gigabytes of CUDA with it, so it is the second choice.
+setup_torch() {
+    has_requirements "$cache/torch" requirements-torch.txt && return
+    local version
+    version=$(sed -n 's/^torch==//p' "$scripts/requirements-torch.txt")
+    # A conda environment serves as the venv, where pip then finds torch installed.
+    if need_conda_package torch "pytorch-cpu==$version" pip; then
+        touch "$cache/torch/.created"
+    fi
+    need_requirements "$cache/torch" requirements-torch.txt
+}
+
+setup_test() {
+    setup_build
+    need_packages libcmocka-dev g++:g++ libjemalloc2 locales
+    setup_python
+    setup_llama
+}
+
+setup_test_all() {
+    setup_test
+    need_packages mesa-vulkan-drivers qemu-aarch64:qemu-user
+    # On arm64, the system's own compiler has this name.
+    [[ $(uname -m) == aarch64 ]] || need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    need_current_llama || leave_out "llama.cpp build 9222"
+    need_conda_package llama-5649 'llama.cpp=5649=cpu*' || leave_out "llama.cpp build 5649"
+    need_conda_package lavapipe 'mesa-lavapipe=26.2.3' || leave_out "Mesa 26.2.3's lavapipe"
+    need_conda_package whisper 'whisper.cpp=1.8.3' || leave_out whisper.cpp
+    setup_llama_native
+    setup_torch
+}
+
+setup_lint() {
+    setup_build
+    need_packages clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck \
+        g++:g++ libcmocka-dev liblttng-ust-dev
+    setup_python
+    need_requirements "$cache/venv" requirements-lint.txt
+}
+
+setup_bench() {
+    setup_build
+    need_packages uftrace:uftrace liblttng-ust-dev lttng:lttng-tools
+    setup_python
+    setup_llama_native
+}
+
+if [[ ${1:-} == -h || ${1:-} == --help ]]; then
+    usage
+    exit
+fi
+for what in "${@:-nothing}"; do
+    if ! declare -F "setup_${what//-/_}" >/dev/null; then
+        say "cannot set up $what"
+        usage >&2
+        exit 2
+    fi
+done
+
+# Parallel make targets take turns.
+exec {lock}>"$cache/setup.lock"
+flock "$lock"
+for what; do
+    # The lock is closed for the step, so that a daemon that apt starts cannot keep it.
+    "setup_${what//-/_}" {lock}>&-
+done

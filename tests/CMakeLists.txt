@@ -1,0 +1,71 @@
+# Unit tests, which CTest runs, and the programs that the end-to-end tests record.
+enable_language(CXX)
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(unit-support STATIC unit/support.c unit/tensor_checks.c)
+target_link_libraries(unit-support PUBLIC tool PkgConfig::CMOCKA)
+file(GLOB units CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${units})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE unit-support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()
+
+set(CMAKE_C_VISIBILITY_PRESET default)
+set(CMAKE_ENABLE_EXPORTS ON)
+
+foreach(name spans endings processes hazards toy_engine phases recorders)
+  add_executable(${name} fixtures/${name}.c)
+  target_link_libraries(${name} PRIVATE sonde Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+
+target_link_libraries(recorders PRIVATE sonde-read)
+
+# The recorder is compiled into these, so that ThreadSanitizer sees inside it.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ../src/core/*.c ../src/target/recorder/*.c)
+add_library(recorder-tsan OBJECT ${sources})
+target_include_directories(recorder-tsan PUBLIC ../src ../include PRIVATE ${XXHASH_INCLUDE})
+target_compile_options(recorder-tsan PUBLIC -fsanitize=thread)
+target_link_libraries(recorder-tsan PUBLIC -fsanitize=thread Threads::Threads ${CMAKE_DL_LIBS})
+foreach(name toy_engine recorders)
+  add_executable(${name}-tsan fixtures/${name}.c)
+  target_link_libraries(${name}-tsan PRIVATE recorder-tsan sonde-read)
+endforeach()
+
+add_executable(spans-asan fixtures/spans.c)
+target_compile_options(spans-asan PRIVATE -fsanitize=address)
+target_link_libraries(spans-asan PRIVATE sonde Threads::Threads -fsanitize=address)
+
+add_executable(plain fixtures/plain.c)
+add_executable(plain-static fixtures/plain.c)
+target_link_options(plain-static PRIVATE -static)
+set_target_properties(plain-static PROPERTIES ENABLE_EXPORTS OFF)
+
+add_library(plugin MODULE fixtures/plugin.c)
+target_link_libraries(plugin PRIVATE sonde)
+
+# Stand-ins for builds of ggml that no package provides.
+add_library(future-ggml SHARED fixtures/future_ggml.cpp)
+add_executable(future-engine fixtures/future_engine.cpp)
+target_link_libraries(future-engine PRIVATE future-ggml)
+add_library(bypass MODULE fixtures/bypass.c)
+target_link_libraries(bypass PRIVATE ${CMAKE_DL_LIBS})
+
+add_executable(tensor-paths fixtures/tensor_paths.c unit/tensor_checks.c)
+target_link_libraries(tensor-paths PRIVATE core m)
+
+# The tests compile this one themselves. It is here for the linter.
+add_library(installed OBJECT fixtures/installed.c)
+target_link_libraries(installed PRIVATE sonde)
+
+# The one fixture that needs ggml's headers, which `make test-all` installs.
+find_path(GGML_INCLUDE ggml-backend.h PATHS $ENV{SONDE_CACHE}/llama-9222/include NO_DEFAULT_PATH)
+if(GGML_INCLUDE)
+  add_executable(attached fixtures/attached.c)
+  set_target_properties(attached PROPERTIES ENABLE_EXPORTS OFF)
+  target_include_directories(attached SYSTEM PRIVATE ${GGML_INCLUDE})
+  target_link_libraries(attached PRIVATE sonde ${CMAKE_DL_LIBS})
+endif()

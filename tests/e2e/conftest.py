@@ -1,0 +1,43 @@
+"""Each test runs in an empty folder, with the same environment."""
+
+import os
+import sys
+
+import pytest
+
+from harness import ROOT, run
+
+# readline sets these where os.environ does not see them.
+for name in ("COLUMNS", "LINES"):
+    os.unsetenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _clean_surroundings(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("COLUMNS", "NO_COLOR", "SONDE_CLOCK", "LD_PRELOAD"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def generate(tmp_path_factory):
+    def make(*flags):
+        path = tmp_path_factory.mktemp("model") / "model.gguf"
+        run(sys.executable, ROOT / "scripts/generate_model.py", "-o", path, *flags)
+        return path
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def model(generate):
+    """Four layers, 128 wide, with a feed-forward width of 256."""
+    return generate()
+
+
+@pytest.fixture(scope="session")
+def trained_model():
+    path = run(ROOT / "scripts/model.sh", env={"MODEL": ""}).stdout.strip()
+    if "generated" in path:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no trained model is in reach")
+    return path

@@ -1,0 +1,158 @@
+"""Runs Sonde as a user would, and reads what it prints."""
+
+import contextlib
+import fcntl
+import json
+import os
+import pty
+import select
+import signal
+import struct
+import subprocess
+import termios
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SONDE_BUILD", ROOT / "build"))
+CACHE = Path(os.environ.get("SONDE_CACHE", ROOT / ".cache")).absolute()
+SONDE = BUILD / "bin/sonde"
+FIXTURES = BUILD / "tests"
+GOLDEN = ROOT / "tests/golden"
+TRACE = Path("trace.sonde")
+
+# Only against hangs: no test judges speed.
+TIMEOUT = 120
+
+
+def need(path):
+    if not Path(path).exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"there is no {path}")
+    return path
+
+
+def run(*command, status=0, env=None, stdin=b"", **options):
+    """Output is decoded strictly, so each test also checks that it is UTF-8."""
+    done = subprocess.run(
+        [word if isinstance(word, bytes) else str(word) for word in command],
+        input=stdin,
+        capture_output=True,
+        timeout=TIMEOUT,
+        env=os.environ | (env or {}),
+        check=False,
+        **options,
+    )
+    done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
+    assert status is None or done.returncode == status, done.stderr
+    return done
+
+
+def sonde(*arguments, **options):
+    return run(SONDE, *arguments, **options)
+
+
+def record(*command, flags=(), **options):
+    return sonde("record", *flags, "--", *command, **options)
+
+
+def strict_json(text):
+    def refuse(constant):
+        raise ValueError(f"{constant} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+class Result:
+    def __init__(self, text):
+        whole = strict_json(text)
+        assert whole["schema"] == 1
+        self.facts, self.tables = whole["facts"], whole["tables"]
+        self.findings = {finding["code"]: finding for finding in whole["findings"]}
+
+    def by(self, table, key="name"):
+        return {row[key]: row for row in self.tables[table]}
+
+    def counts(self):
+        return {row["name"]: (row["count"], row["unfinished"]) for row in self.tables["spans"]}
+
+
+def report(view="summary", *flags, trace=TRACE):
+    return Result(sonde("report", trace, "--view", view, "--format", "json", *flags).stdout)
+
+
+def events(*types, trace=TRACE):
+    lines = map(strict_json, sonde("export", trace, "--format", "jsonl").stdout.split("\n")[:-1])
+    return [line for line in lines if not types or line["type"] in types]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return outcome
+
+
+@contextlib.contextmanager
+def started(*command, **options):
+    """In a process group of its own, which is ended afterwards."""
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True} | options
+    with subprocess.Popen(list(map(str, command)), start_new_session=True, **streams) as process:
+        try:
+            yield process
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def recording(*command, flags=(), **options):
+    return started(SONDE, "record", *flags, "--", *command, **options)
+
+
+def reply(process):
+    process.stdin.write("\n")
+    process.stdin.flush()
+
+
+class Terminal:
+    def __init__(self, descriptor, process):
+        self.descriptor, self.process, self.seen = descriptor, process, b""
+
+    def type(self, keys):
+        os.write(self.descriptor, keys.encode())
+
+    def is_silent_for(self, seconds):
+        return not select.select([self.descriptor], [], [], seconds)[0]
+
+    def read_until(self, text=None):
+        """Returns what came before `text`, or before the end."""
+        while text is None or text.encode() not in self.seen:
+            assert select.select([self.descriptor], [], [], TIMEOUT)[0], self.seen
+            try:
+                self.seen += os.read(self.descriptor, 65536)
+            except OSError:
+                assert text is None, self.seen
+                return self.seen.decode()
+        before, _, self.seen = self.seen.partition(text.encode())
+        return before.decode(errors="replace")
+
+
+@contextlib.contextmanager
+def in_terminal(*command, columns=80, env=None):
+    ours, theirs = pty.openpty()
+    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
+
+    def take_terminal():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    variables = os.environ | {"TERM": "xterm"} | (env or {})
+    with started(*command, preexec_fn=take_terminal, env=variables, **streams) as process:
+        os.close(theirs)
+        try:
+            yield Terminal(ours, process)
+        finally:
+            os.close(ours)

@@ -1,0 +1,41 @@
+"""Commands for llama.cpp, and the figures in its own log."""
+
+import re
+from dataclasses import dataclass
+
+from harness import CACHE, ROOT, need
+
+PROMPT = "Once upon a time there was a little dog"
+GREEDY = ["--temp", "0", "--ignore-eos"]
+
+
+def program(name, build=None):
+    return need(CACHE / (f"llama-{build}/bin" if build else "llama-bin") / name)
+
+
+def python_completion(model, tokens=16, prompt=PROMPT, threads=2):
+    command = [need(CACHE / "llama-native/bin/python"), ROOT / "scripts/complete.py", "--verbose"]
+    return [*command, "-m", model, "-p", prompt, "-n", tokens, "-t", threads]
+
+
+def completion(model, tokens=16, prompt=PROMPT, threads=2, build=None):
+    """With whichever llama.cpp the set-up found, unless a build is named."""
+    folder = CACHE / (f"llama-{build}/bin" if build else "llama-bin")
+    if not build and not folder.exists():
+        return python_completion(model, tokens, prompt, threads)
+    name = "llama-completion" if (folder / "llama-completion").exists() else "llama-cli"
+    request = ["-m", model, "-p", prompt, "-n", tokens, "-t", threads]
+    return [program(name, build), *request, "-no-cnv", *GREEDY]
+
+
+@dataclass
+class Timings:
+    prompt_tokens: int
+    runs: int
+    tokens_per_s: float
+
+    @classmethod
+    def in_log(cls, log):
+        prompt = re.findall(r"prompt eval time =.*?/ +(\d+) tokens", log)[-1]
+        runs, speed = re.findall(r"  eval time =.*?/ +(\d+) runs.*?([\d.]+) tokens per", log)[-1]
+        return cls(int(prompt), int(runs), float(speed))

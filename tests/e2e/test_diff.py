@@ -1,0 +1,215 @@
+"""sonde diff and record --follow, on a stock llama.cpp with generated models."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import damage
+from comparing import diff, divergence, place, recorded
+from harness import events, record, sonde
+from llama import PROMPT, completion
+
+UP = "blk.2.ffn_up.weight"
+UP_PLACE = ("ffn_up-2", "MUL_MAT", 2)
+RANDOM = ["--temp", "5", "--seed"]
+
+
+@pytest.fixture(scope="module")
+def quantized(generate):
+    return generate("--type", "q8_0")
+
+
+def sampled(trace):
+    return [event["id"] for event in events("token", trace=trace)]
+
+
+@pytest.mark.parametrize("options", [[], ["-t", "3"]])
+def test_the_same_computation_is_identical(model, options):
+    result = diff(recorded("a", model), recorded("b", model, *options), "identical")
+    assert not result.findings
+    assert result.facts["share_compared"] == result.facts["top1_agreement"] == 1
+    assert result.facts["tokens_compared"] == 4
+    assert result.facts["weights_compared"] == 4 * 9 + 3
+
+
+@pytest.mark.parametrize(
+    "options", [["-ub", "2"], ["-fa", "off"], ["-ctk", "q8_0", "-ctv", "q8_0"]], ids=" ".join
+)
+def test_other_settings_are_no_fault(generate, options):
+    model = generate("--heads", "2")  # llama.cpp rotates a quantized cache if heads are 64 wide
+    a = recorded("a", model)
+    result = diff(a, recorded("b", model, *options, follow=a), "identical", "noise")
+    assert not result.findings
+    assert result.facts["share_compared"] > 0.9
+    assert result.by("settings")["command"]["b"] == "… " + " ".join(options)
+
+
+@pytest.mark.parametrize("flags", [[], ["--ignore-weights"]])
+@pytest.mark.parametrize("factor", [1.1, 100, -1])
+def test_a_scaled_weight_is_named(quantized, factor, flags):
+    a = recorded("a", quantized)
+    result = diff(a, recorded("b", damage.scaled(quantized, UP, factor)), "diverged", flags=flags)
+    found = divergence(result)
+    assert place(found) == UP_PLACE
+    assert (found["weight"], found["error_before"]) == (UP, 0)
+    assert found["gain"] == pytest.approx(abs(factor), rel=0.01)
+    assert list(result.by("weights")) == ([] if flags else [UP])
+
+
+@pytest.mark.parametrize("storage", ["f32", "q8_0"])
+def test_a_nan_weight_is_named(generate, storage):
+    model = generate("--type", storage)
+    a, b = recorded("a", model), recorded("b", damage.with_nan(model, UP))
+    result = diff(a, b, "diverged", flags=["--ignore-weights"])
+    assert place(divergence(result)) == UP_PLACE
+    assert "Only A's values are finite" in divergence(result)["message"]
+
+
+def test_a_wrong_rope_base_is_named_with_both_bases(model):
+    a, b = recorded("a", model), recorded("b", model, "--rope-freq-base", "500000")
+    found = divergence(diff(a, b, "diverged"))
+    assert (*place(found), found["position"]) == ("Qcur-0", "ROPE", 0, 1)
+    assert "freq_base=10000" in found["a_parameters"].split()
+    assert "freq_base=500000" in found["b_parameters"].split()
+
+
+def test_a_doubled_bos_is_named_at_its_token(model):
+    result = diff(recorded("a", model), recorded("b", model, prompt="<s>" + PROMPT), "diverged")
+    found = divergence(result)
+    assert (found["stage"], found["position"], found["b_token"]) == ("prompt", 1, 1)
+    assert "B has its first token, BOS, twice" in divergence(result)["message"]
+
+
+def test_dumps_give_exact_errors_and_the_worst_element(model):
+    flags = ["--tensors", "--dump", "ffn_up-2"]
+    a, b = (
+        recorded("a", model, flags=flags),
+        recorded("b", damage.scaled(model, UP, 3), flags=flags),
+    )
+    found = divergence(diff(a, b, "diverged"))
+    assert found["is_exact"]
+    assert found["error_after"] == pytest.approx(2, rel=1e-4)
+    assert found["b_value"] == pytest.approx(3 * found["a_value"], rel=1e-4)
+
+
+def test_layers_are_ranked_between_two_quantizations(model, generate):
+    a = recorded("a", model)
+    result = diff(a, recorded("b", generate("--type", "q4_0"), follow=a), "noise")
+    added = [row["added"] for row in result.tables["layers_ranked"]]
+    assert len(added) == 4
+    assert added == sorted(added, reverse=True)
+    assert min(added) > 0.01
+
+
+def test_a_tolerance_or_a_third_run_sets_the_noise(model, quantized):
+    a = recorded("a", model)
+    b, other = recorded("b", quantized, follow=a), recorded("c", model, "-fa", "off", follow=a)
+    diff(a, b, "noise")
+    diff(a, b, "noise", flags=["--tolerance", "50%"])
+    diff(a, b, "noise", flags=["--baseline", b])
+    for flags in (["--tolerance", "1e-4"], ["--baseline", other]):
+        assert divergence(diff(a, b, "diverged", flags=flags))["op"] == "GET_ROWS"
+
+
+def test_comparison_stops_where_tokens_part_unless_they_are_followed(model):
+    a, b = recorded("a", model, *RANDOM, 1), recorded("b", model, *RANDOM, 2)
+    assert sampled(a) != sampled(b)
+    parted = diff(a, b, "noise")
+    assert f"--follow {a}" in parted.findings["tokens-part"]["hint"]
+
+    followed = diff(a, recorded("c", model, *RANDOM, 2, follow=a), "identical")
+    assert sampled("c.sonde") == sampled(a)
+    assert followed.facts["rows_compared"] > parted.facts["rows_compared"]
+
+
+def test_a_trace_without_token_ids_cannot_be_followed(model):
+    a = recorded("a", model, flags=["--no-text"])
+    assert "--no-text" in record(*completion(model), flags=["--follow", a], status=2).stderr
+    assert "absent" in record(*completion(model), flags=["--follow", "absent"], status=2).stderr
+
+
+def test_a_flip_between_experts_is_no_fault_but_a_wrong_router_is(generate):
+    model = generate("--experts", "16", "--type", "q8_0")
+    a = recorded("a", model, tokens=64)
+    result = diff(a, recorded("b", model, "-fa", "off", tokens=64, follow=a), "noise")
+    assert list(result.findings) == ["expert-flip"]
+    assert result.facts["share_compared"] < 1
+
+    c = recorded("c", damage.scaled(model, "blk.0.ffn_gate_inp.weight", -1), follow=a)
+    found = divergence(diff(a, c, "diverged", flags=["--ignore-weights"]))
+    assert place(found) == ("ffn_moe_logits-0", "MUL_MAT", 0)
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"), [(["--layers", "2"], "number of layers"), (["--seed", "1"], "one shape")]
+)
+def test_unrelated_models_are_incomparable(model, generate, flags, reason):
+    result = diff(recorded("a", model), recorded("b", generate(*flags)), "incomparable")
+    assert reason in result.findings["incomparable"]["message"]
+
+
+def test_traces_of_nothing_are_not_alike():
+    record("true")
+    diff("trace.sonde", "trace.sonde", "incomparable")
+
+
+def test_without_tensors_tokens_and_times_are_compared(model):
+    a, b = recorded("a", model, flags=[]), recorded("b", model, flags=[])
+    result = diff(a, b, "identical")
+    assert (result.facts["tensors_compared"], result.facts["tokens_compared"]) == (0, 4)
+    assert "--tensors" in result.findings["no-tensors"]["hint"]
+    assert re.search(r"by op: one run each.*\n.*\n[A-Z]+", sonde("diff", a, b).stdout)
+    diff(a, recorded("c", damage.scaled(model, UP, 100), flags=[]), "diverged")
+
+
+@pytest.mark.parametrize(
+    "text", ["ffn_up = -\n", "\ufeff# ours\r\n\r\n  'ffn_up'\t=\t-  # not this one"]
+)
+def test_a_map_may_leave_a_tensor_out(model, text):
+    a, b = recorded("a", model), recorded("b", damage.scaled(model, UP, 100))
+    Path("names.map").write_text(text)
+    result = diff(a, b, "diverged", flags=["--ignore-weights", "--map", "names.map"])
+    assert "ffn_up" not in result.by("tensors", "key")
+    assert divergence(result)["op"] == "SWIGLU"
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"a = b\nc\n", "line 2: expected NAME = NAME"),
+        (b"a =\n", "line 1"),
+        (b"a = b = c\n", "line 1"),
+        (b"a = b\ra = c\r", "line 1"),
+        (b"a = b\n\na = c\n", "line 3: a is already mapped to b"),
+        (b"a = b\0c\n", "UTF-8"),
+        ("a = b\n".encode("utf-16"), "UTF-16"),
+    ],
+)
+def test_a_bad_map_is_named(content, words):
+    Path("names.map").write_bytes(content)
+    assert words in sonde("diff", "a", "b", "--map", "names.map", status=2).stderr
+
+
+def test_a_name_in_the_map_that_no_tensor_has_is_named(model):
+    a = recorded("a", model)
+    Path("names.map").write_text("ffn_up = up\nfnn_gate = gate\n")
+    result = diff(a, a, "identical", flags=["--map", "names.map"])
+    assert "fnn_gate" in result.findings["unused-name"]["message"]
+    assert "ffn_up" not in result.findings["unused-name"]["message"]
+    sonde("diff", a, a, "--map", "names.map", "--strict", status=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["a"], "two traces"),
+        (["a", "b"], "cannot open a"),
+        (["a", "b", "--map", "absent"], "cannot open absent"),
+        (["a", "b", "--map", "."], "cannot read ."),
+        (["a", "b", "--tolerance", "-1"], "relative error"),
+        (["a", "b", "--tolerance", "1", "--baseline", "c"], "give one"),
+    ],
+)
+def test_bad_usage_is_named(arguments, words):
+    assert words in sonde("diff", *arguments, status=2).stderr

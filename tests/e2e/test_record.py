@@ -1,0 +1,151 @@
+"""`sonde record` stands in for the program, and looks after the file."""
+
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import (
+    FIXTURES,
+    SONDE,
+    TRACE,
+    Result,
+    in_terminal,
+    record,
+    recording,
+    report,
+    run,
+    sonde,
+)
+
+SPANS, HAZARDS = FIXTURES / "spans", FIXTURES / "hazards"
+
+
+def test_streams_and_status_pass_through():
+    script = 'cat; echo said >&2; "$0" many 1; exit 42'
+    done = record("sh", "-c", script, SPANS, stdin=b"typed\n", flags=["--quiet"], status=42)
+    assert (done.stdout, done.stderr) == ("typed\n", "said\n")
+    assert report().facts["exit_status"] == 42
+
+
+def test_the_program_inherits_no_descriptor_and_no_signal_mask():
+    command = ["sh", "-c", "ls /proc/$$/fd; exec grep -E '^Sig(Blk|Ign)' /proc/self/status"]
+    assert record(*command).stdout == run(*command).stdout
+
+
+def test_the_summary_goes_to_standard_error_and_names_the_next_command():
+    done = record(SPANS, "many", 2)
+    assert done.stdout == ""
+    assert "wrote trace.sonde (4 events" in done.stderr
+    assert "sonde report trace.sonde" in done.stderr
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_reaches_the_program_once(send, number):
+    with recording(HAZARDS, "counts_signals", int(number)) as recorder:
+        recorder.stdout.readline()
+        send(recorder.pid, number)
+        assert recorder.communicate()[0] == "got 1\n"
+    assert report().counts() == {"waiting": (1, 0)}
+
+
+def test_ctrl_c_reaches_the_program_once():
+    with in_terminal(SONDE, "record", HAZARDS, "counts_signals", int(signal.SIGINT)) as terminal:
+        terminal.read_until("ready")
+        terminal.type("\x03")
+        assert "got 1" in terminal.read_until("wrote trace.sonde")
+        assert terminal.process.wait() == 0
+
+
+def test_a_command_that_cannot_start_gives_the_statuses_of_env():
+    Path("data").touch()
+    assert "No such file" in record("./absent", status=127).stderr
+    assert "Permission denied" in record("./data", status=126).stderr
+    assert not TRACE.exists()
+
+
+@pytest.mark.parametrize("path", ["absent/trace.sonde", ".", "/dev/full"])
+def test_an_unwritable_path_is_refused_before_the_program_starts(path):
+    done = record("touch", "started", flags=["-o", path], status=125)
+    assert done.stderr.startswith(f"sonde: cannot write {path}: ")
+    assert not Path("started").exists()
+
+
+@pytest.mark.parametrize("command", [["./absent"], ["true"], [FIXTURES / "plain-static"]])
+def test_a_recording_of_nothing_leaves_the_earlier_trace(command):
+    record(SPANS, "many", 5)
+    earlier = TRACE.read_bytes()
+    record(*command, status=None)
+    assert {path.name: path.read_bytes() for path in Path().iterdir()} == {TRACE.name: earlier}
+
+
+def test_a_killed_recorder_leaves_the_earlier_trace():
+    record(SPANS, "many", 5)
+    with recording(SPANS, "many_on_cue", 1) as recorder:
+        recorder.stdout.readline()
+    assert report().counts() == {"span": (5, 0)}
+
+
+def test_the_trace_of_a_crash_takes_the_name_but_the_earlier_one_is_kept():
+    record(SPANS, "many", 5)
+    assert "trace.sonde.old" in record(FIXTURES / "endings", "aborts", status=134).stderr
+    assert "finished" in report().counts()
+    assert report(trace="trace.sonde.old").counts() == {"span": (5, 0)}
+
+
+def test_a_second_failure_leaves_the_good_trace_too():
+    record(SPANS, "many", 5)
+    record(FIXTURES / "endings", "exits", status=7)
+    assert "trace.sonde.old2" in record(FIXTURES / "endings", "exits", status=7).stderr
+    assert report(trace="trace.sonde.old").counts() == {"span": (5, 0)}
+    assert "status 7" in report().findings["exit-status"]["message"]
+
+
+def test_a_file_that_is_no_trace_is_never_lost():
+    Path("model.gguf").write_text("GGUF")
+    record(SPANS, "many", 5, flags=["-o", "model.gguf"])
+    assert Path("model.gguf.old").read_text() == "GGUF"
+
+
+def test_the_trace_is_private_and_holds_no_secret():
+    secrets = {"HF_TOKEN": "hunter2", "OMP_NUM_THREADS": "3"}
+    record(SPANS, "many", 1, "--api-key", "hunter2", env=secrets)
+    assert TRACE.stat().st_mode & 0o777 == 0o600
+    exported = sonde("export").stdout
+    assert "hunter2" not in exported
+    assert "OMP_NUM_THREADS=3" in exported
+
+
+def setuid_program():
+    if os.geteuid() != 0 or os.statvfs(".").f_flag & os.ST_NOSUID:
+        return next(filter(None, map(shutil.which, ["passwd", "su", "sudo"]))), "--help"
+    shutil.copy(FIXTURES / "plain", "plain")
+    os.chown("plain", 65534, 65534)
+    Path("plain").chmod(0o4755)
+    return ("./plain",)
+
+
+@pytest.mark.parametrize(
+    ("make_command", "code", "cause"),
+    [
+        (lambda: [FIXTURES / "plain-static"], "static-binary", "is a static binary"),
+        (setuid_program, "setuid", "is setuid"),
+        (lambda: [FIXTURES / "plain"], "no-runtime", "No runtime was found"),
+    ],
+)
+def test_record_and_doctor_say_why_nothing_is_recorded(make_command, code, cause):
+    command = make_command()
+    assert cause in record(*command).stderr
+    assert report().findings[code]["hint"]
+    is_certain = code != "no-runtime"
+    checkup = Result(sonde("doctor", "--format", "json", *command, status=is_certain).stdout)
+    assert cause in checkup.findings[code]["message"]
+
+
+def test_doctor_finds_nothing_wrong_with_a_program_that_links_sonde():
+    checkup = Result(sonde("doctor", "--format", "json", SPANS).stdout)
+    assert checkup.facts["recordable"] is True
+    assert checkup.by("checks", "check")["own spans (libsonde)"]["available"]
