@@ -8,7 +8,6 @@ EXPORTED uint64_t bare_read(const char *bytes, size_t size, size_t prefetch_dist
 EXPORTED size_t top_logits(const float *logits, int64_t count);
 
 enum {
-    CACHE_LINE = 64,
     TOP_COUNT = 10
 };
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "core/tensor/sketch.h"
 #include "core/tensor/top.h"
 #include "core/tensor/value.h"
 #include "tensor_checks.h"
@@ -139,8 +140,29 @@ static void test_a_malformed_row_has_no_top_values(void)
         assert_int_equal(tensor_top(&rows[i], top, COUNT_OF(top)), 0);
 }
 
-RUN_TESTS(PATH_TEST("avx2"), PATH_TEST("avx512"), PATH_TEST("neon"),
-          TEST(test_the_programs_float_mode_is_ignored_and_kept),
+static void test_a_checksum_sees_any_two_flipped_signs(void)
+{
+    float values[ROW_LENGTH + 100];
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        values[i] = sinf((float)i + 1);
+    sonde_tensor row = {values, SONDE_F32, 1, {COUNT_OF(values)}};
+    struct row_summary plain;
+    struct row_summary flipped;
+    summarize_row(&row, &plain);
+    for (size_t a = 0; a < 64; a++) {
+        for (size_t b = a + 1; b < COUNT_OF(values); b++) {
+            values[a] *= -1;
+            values[b] *= -1;
+            summarize_row(&row, &flipped);
+            assert_int_not_equal(flipped.checksum, plain.checksum);
+            values[a] *= -1;
+            values[b] *= -1;
+        }
+    }
+}
+
+RUN_TESTS(TEST(test_a_checksum_sees_any_two_flipped_signs), PATH_TEST("avx2"), PATH_TEST("avx512"),
+          PATH_TEST("neon"), TEST(test_the_programs_float_mode_is_ignored_and_kept),
           TEST(test_shares_merge_into_the_whole), TEST(test_top_values_are_the_head_of_a_sort),
           TEST(test_top_values_include_infinities_but_not_nan),
           TEST(test_a_malformed_row_has_no_top_values))

@@ -10,7 +10,9 @@
 enum {
     LANES = 8,
     VECTORS = SKETCH_SIZE / LANES,
-    GATHERED = 32 * SKETCH_SIZE
+    GATHERED = 32 * SKETCH_SIZE,
+    /* A row often lies in other cores' caches, and is over before the CPU thinks of fetching it. */
+    PREFETCHED = 16 * CACHE_LINE
 };
 
 /* Float sums are good to some 1e-6. The variance is a difference of them, and below this share of
@@ -50,14 +52,17 @@ add_groups_inline(struct sums *shared, const char *values, size_t groups)
     for (size_t group = 0; group < groups; group++) {
         words signs = (words){0} + signs_of(sums.groups++);
         floats x[VECTORS];
+        __builtin_prefetch(values + PREFETCHED);
+        __builtin_prefetch(values + PREFETCHED + CACHE_LINE);
 #pragma GCC unroll 4
         for (uint32_t v = 0; v < VECTORS; v++, values += sizeof *x) {
             memcpy(&x[v], values, sizeof *x);
             words flipped = (words)x[v] ^ (signs << (first_shifts - v * LANES) & 0x80000000U);
             sums.sketch[v] += (floats)flipped;
-            sums.checksum += (words)x[v] ^ (signs << v);
+            /* Without the shift, two flipped signs would cancel. */
+            sums.checksum += (words)x[v] ^ (words)x[v] >> (13 + v);
         }
-        sums.checksum = sums.checksum << 1 | sums.checksum >> 31;
+        sums.checksum = (sums.checksum ^ sums.checksum >> 15) * 0x85EBCA77U;
         sums.sum += (x[0] + x[1]) + (x[2] + x[3]);
         sums.squares += (x[0] * x[0] + x[1] * x[1]) + (x[2] * x[2] + x[3] * x[3]);
         floats low[] = {PICK(x[0] < x[1], x[0], x[1]), PICK(x[2] < x[3], x[2], x[3])};
@@ -215,6 +220,8 @@ static void finish_with_care(const sonde_tensor *row, struct row_summary *summar
 
 void summarize_row(const sonde_tensor *row, struct row_summary *summary)
 {
+    for (size_t at = 0; at < PREFETCHED; at += CACHE_LINE)
+        __builtin_prefetch((const char *)row->data + at);
     struct float_mode theirs = float_mode_enter();
     struct sums sums = {.min = (floats){0} + __builtin_inff(),
                         .max = (floats){0} - __builtin_inff()};

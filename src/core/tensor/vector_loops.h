@@ -30,7 +30,6 @@ enum {
     /* Two vectors a step, each with sums of its own, so that no addition waits for the last. */
     STEP = 2 * LANES,
     SEARCH_STEP = 4 * LANES,
-    CACHE_LINE = 64,
     /* In bytes. The CPU's own prefetcher stops at the end of each page. */
     PREFETCH_DISTANCE = 2048
 };
