@@ -32,8 +32,9 @@ static _Atomic(const struct session *) session = &no_session;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(const struct host *) host;
-static _Atomic(struct ring *) ring; /* released by open_ring() */
-static atomic_bool paused;          /* while there is no ring to say so */
+static _Atomic(struct ring *) ring;    /* released by open_ring() */
+static atomic_bool paused;             /* while there is no ring to say so */
+static _Atomic uint64_t dropped_early; /* by signal handlers, likewise */
 static atomic_uint triggered[TRIGGER_LIMIT];
 
 bool sonde_recording(void)
@@ -71,7 +72,8 @@ static int open_ring(void)
     int error = atomic_load(&host)->open(session, &fresh);
     if (!error) {
         dictionary_mirror(fresh);
-        atomic_store_explicit(&ring, fresh, memory_order_release);
+        ring = fresh;
+        fresh->dropped[0].value += atomic_exchange(&dropped_early, 0);
     }
     return error;
 }
@@ -79,6 +81,19 @@ static int open_ring(void)
 struct ring *process_ring_if_any(void)
 {
     return atomic_load_explicit(&ring, memory_order_acquire);
+}
+
+void process_count_drop(uint32_t thread)
+{
+    struct ring *present = process_ring_if_any();
+    if (present && ring_is_running(present)) {
+        present->dropped[thread % RING_COUNTER_SHARDS].value++;
+    } else if (!present && !paused) {
+        dropped_early++;
+        present = ring; /* another thread may have made it meanwhile */
+        if (present)
+            present->dropped[0].value += atomic_exchange(&dropped_early, 0);
+    }
 }
 
 struct ring *process_ring(void)
@@ -221,6 +236,7 @@ static void start_child(void)
         paused = !ring_is_running(parents);
         munmap(parents, ring_size((uint32_t)recorder_session()->chunk_count));
     }
+    dropped_early = 0;
     dictionary_start_child();
     thread_start_child();
     if (host && !atomic_load(&host)->start_child()) {

@@ -39,6 +39,9 @@ struct ring *process_ring(void);
 /* The ring if there is one. Safe in a signal handler. */
 struct ring *process_ring_if_any(void);
 
+/* Safe in a signal handler, even while the ring is being made. */
+void process_count_drop(uint32_t thread);
+
 /* Wakes the drain. Returns false once it is known to be gone. */
 bool process_wake_drain(void);
 

@@ -16,6 +16,11 @@ enum {
     EPOCHS_PER_RING = 8
 };
 
+/* After a record with a payload, for the next one. */
+enum {
+    LINES_PREFETCHED = 3
+};
+
 THREAD_LOCAL struct thread this_thread;
 static pthread_key_t exit_key;
 static atomic_uint last_thread_number;
@@ -67,6 +72,8 @@ static bool write_record(struct thread *thread, uint32_t tag, const void *fields
     words[advance] = delta << 32 | tag | (encoder.size ? TAG_HAS_PAYLOAD : 0);
     thread->used += (uint32_t)(advance + record_words(encoder.size));
     thread->ticks = ticks;
+    for (size_t line = 1; line <= LINES_PREFETCHED; line++)
+        __builtin_prefetch((char *)(thread->chunk->words + thread->used) + line * CACHE_LINE, 1);
     /* Acquired by the drain's list_pending(). */
     atomic_store_explicit(&thread->chunk->committed, thread->used, memory_order_release);
     return true;
@@ -143,14 +150,6 @@ static void ask_for_new_chunk(struct thread *thread)
     thread->hot_limit = 0;
 }
 
-static void count_drop(const struct thread *thread)
-{
-    struct ring *ring = process_ring_if_any();
-    if (ring && ring_is_running(ring))
-        atomic_fetch_add_explicit(&ring->dropped[thread->number % RING_COUNTER_SHARDS].value, 1,
-                                  memory_order_relaxed);
-}
-
 /* Remembers what a missing event did to the stack of spans, so that the reader can follow. */
 static void widen_gap(struct thread *thread, uint32_t tag, bool is_paused)
 {
@@ -195,7 +194,8 @@ void thread_emit(uint32_t tag, const void *fields, uint64_t ticks)
     if (!SONDE_RECORDING())
         return;
     if (!thread_enter()) {
-        count_drop(thread); /* a handler's spans end within it, so they leave no gap */
+        process_count_drop(
+            thread->number); /* a handler's spans end within it, so they leave no gap */
         return;
     }
     struct ring *ring = process_ring();
@@ -204,7 +204,7 @@ void thread_emit(uint32_t tag, const void *fields, uint64_t ticks)
     if (ring && !ring_is_running(ring)) {
         widen_gap(thread, tag, true);
     } else if (ring && !write_event(thread, tag, fields, ticks)) {
-        count_drop(thread);
+        process_count_drop(thread->number);
         widen_gap(thread, tag, false);
     }
     thread_leave();
