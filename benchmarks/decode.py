@@ -19,8 +19,8 @@ from pathlib import Path
 
 from measure import CACHE, ROOT, Command, Line, estimate, output_of, peak_memory, recorded, report
 
-PAIRS = int(os.environ.get("PAIRS", "16"))
-TURNS = 100
+PAIRS = int(os.environ.get("PAIRS", "32"))
+TURNS = 50
 TARGET_PERCENT = 1.0
 MEMORY_TARGET_MB = 32
 

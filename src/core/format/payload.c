@@ -7,19 +7,39 @@ enum {
     MAX_ARG_TEXT = 400
 };
 
-static void put_bytes(struct encoder *encoder, const void *bytes, size_t size)
+/* Encoders are inlined into one function for each kind of event. In a program that streams weights,
+ * tables and jumps through them are never in the cache. */
+#define INLINED __attribute__((always_inline)) static inline
+
+INLINED void put_bytes(struct encoder *encoder, const void *bytes, size_t size)
 {
+    __asm__(""
+            : "+r"(size)); /* knowing a bound, gcc would use `rep movs`, which is slow to start */
     if (size > 0 && encoder->out && encoder->size + size <= encoder->capacity)
         memcpy(encoder->out + encoder->size, bytes, size);
     encoder->size += size;
 }
 
-static inline void put_varint(struct encoder *encoder, uint64_t value)
+static void put_long_varint(struct encoder *encoder, uint64_t value)
 {
     size_t size = varint_size(value);
     if (encoder->out && encoder->size + size <= encoder->capacity)
         varint_put(encoder->out + encoder->size, value);
     encoder->size += size;
+}
+
+/* Most values take one byte or two, at random: a branch on that would be guessed wrong. */
+INLINED void put_varint(struct encoder *encoder, uint64_t value)
+{
+    size_t size = encoder->size;
+    if (UNLIKELY(value >= 1 << 14 || size + 2 > encoder->capacity)) {
+        put_long_varint(encoder, value);
+        return;
+    }
+    bool is_long = value >= 0x80;
+    uint16_t bytes = (uint16_t)((value & 0x7F) | (unsigned)is_long << 7 | value >> 7 << 8);
+    memcpy(encoder->out + size, &bytes, sizeof bytes);
+    encoder->size = size + 1U + is_long;
 }
 
 static void put_text(struct encoder *encoder, struct text text, size_t limit)
@@ -30,28 +50,13 @@ static void put_text(struct encoder *encoder, struct text text, size_t limit)
     put_bytes(encoder, text.bytes, text.size);
 }
 
-static void put_list(struct encoder *shared, struct list list)
+static void put_list(struct encoder *encoder, struct list list)
 {
-    struct encoder encoder = *shared; /* a local copy stays in registers */
     size_t count = MIN(list.count, (size_t)EVENT_MAX_LIST);
-    encoder.cut |= count < list.count;
-    put_varint(&encoder, count);
-    size_t i = 0;
-    /* Most items take one byte or two, at random: a branch on that would be guessed wrong. */
-    for (; i < count && encoder.out && encoder.size + 2 <= encoder.capacity; i++) {
-        uint64_t value = zigzag(list.items[i]);
-        if (UNLIKELY(value >= 1 << 14)) {
-            put_varint(&encoder, value);
-            continue;
-        }
-        bool is_long = value >= 0x80;
-        encoder.out[encoder.size] = (uint8_t)(value | (unsigned)is_long << 7);
-        encoder.out[encoder.size + 1] = (uint8_t)(value >> 7);
-        encoder.size += 1U + is_long;
-    }
-    for (; i < count; i++)
-        put_varint(&encoder, zigzag(list.items[i]));
-    *shared = encoder;
+    encoder->cut |= count < list.count;
+    put_varint(encoder, count);
+    for (size_t i = 0; i < count; i++)
+        put_varint(encoder, zigzag(list.items[i]));
 }
 
 static void put_array(struct encoder *encoder, const void *items, size_t count, size_t item_size)
@@ -80,7 +85,7 @@ static void put_args(struct encoder *encoder, struct args args)
     }
 }
 
-static void put_field(struct encoder *encoder, enum field_type type, const void *value)
+INLINED void put_field(struct encoder *encoder, enum field_type type, const void *value)
 {
     switch (type) {
     case FIELD_UINT:
@@ -116,16 +121,27 @@ static void put_field(struct encoder *encoder, enum field_type type, const void 
     }
 }
 
+#define FIELD(type, name) put_field(encoder, FIELD_##type, &event->name);
+#define CONTENT(type, name)     \
+    if (encoder->omit_content)  \
+        put_varint(encoder, 0); \
+    else                        \
+        FIELD(type, name)
+#define EVENT(number, kind, name, role, subject, fields)                                    \
+    static void encode_##name(struct encoder *restrict encoder, const void *restrict given) \
+    {                                                                                       \
+        __attribute__((unused)) const struct name##_event *event = given;                   \
+        fields                                                                              \
+    }
+#include "core/format/events.def"
+
 void payload_encode(struct encoder *encoder, enum event_kind kind, const void *fields)
 {
-    const char *value = fields;
-    for (const struct field_schema *field = event_schemas[kind].fields; field->name; field++) {
-        if (field->is_content && encoder->omit_content)
-            put_varint(encoder, 0);
-        else
-            put_field(encoder, field->type, value);
-        value += field_size(field->type);
-    }
+    static void (*const encoders[EVENT_KIND_LIMIT])(struct encoder *, const void *) = {
+#define EVENT(number, kind, name, ...) [number] = encode_##name,
+#include "core/format/events.def"
+    };
+    encoders[kind](encoder, fields);
 }
 
 static double get_real(struct cursor *cursor)

@@ -6,7 +6,7 @@
 #include "core/format/varint.h"
 
 struct encoder {
-    uint8_t *out;    /* NULL to measure */
+    uint8_t *out;    /* NULL, with no capacity, to measure */
     size_t capacity; /* bytes beyond it are counted in `size` but not written */
     bool omit_content;
     size_t size;

@@ -13,6 +13,15 @@ enum {
     BLOCK_GROWTH_DIVISOR = 8
 };
 
+/* Sketches and whole tensors hardly compress, and trying is most of what a drain does then. After a
+ * large column has shrunk by less than an eighth, the next few of its kind are stored as they are.
+ */
+enum {
+    LARGE_COLUMN = 256 << 10,
+    LEAST_GAIN_DIVISOR = 8,
+    COLUMNS_SKIPPED = 15
+};
+
 /* Room for a thread event and the event after it. */
 enum {
     PAYLOAD_RESERVE = 2 * (EVENT_MAX_PAYLOAD + VARINT_MAX_SIZE)
@@ -41,6 +50,7 @@ struct writer {
     uint64_t events_written;
     uint64_t bytes_written;
     size_t block_events; /* the size at which a block is full */
+    unsigned to_skip[COLUMN_COUNT];
     struct block dictionary;
     struct block events;
     uint8_t stored[sizeof(struct block_header) + (size_t)COLUMN_COUNT * COLUMN_MAX_SIZE];
@@ -88,11 +98,17 @@ uint64_t writer_size(const struct writer *writer)
     return writer->bytes_written;
 }
 
-static size_t store_column(struct writer *writer, uint8_t *out, const void *column, size_t size)
+static size_t store_column(struct writer *writer, uint8_t *out, const void *column, size_t size,
+                           unsigned *to_skip)
 {
     size_t stored = 0;
-    if (writer->output.compress && size > 1)
+    if (size >= LARGE_COLUMN && *to_skip > 0) {
+        --*to_skip;
+    } else if (writer->output.compress && size > 1) {
         stored = writer->output.compress(writer->output.context, out, size - 1, column, size);
+        if (size >= LARGE_COLUMN && (stored == 0 || size - stored < size / LEAST_GAIN_DIVISOR))
+            *to_skip = COLUMNS_SKIPPED;
+    }
     if (stored > 0)
         return stored;
     memcpy(out, column, size);
@@ -113,8 +129,8 @@ static void write_block(struct writer *writer, struct block *block, enum block_t
     uint8_t *body = writer->stored + sizeof header;
     size_t size = 0;
     for (int i = 0; i < COLUMN_COUNT && !writer->error; i++) {
-        header.stored_size[i] =
-            (uint32_t)store_column(writer, body + size, columns[i], header.size[i]);
+        header.stored_size[i] = (uint32_t)store_column(writer, body + size, columns[i],
+                                                       header.size[i], &writer->to_skip[i]);
         size += header.stored_size[i];
     }
     memcpy(header.marker, BLOCK_MARKER, sizeof header.marker);

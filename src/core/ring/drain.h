@@ -21,7 +21,7 @@ void drain_resume(struct drain *drain, const struct checkpoint *checkpoint);
 
 /* Each wake-up takes a core from a program that may be using all of them, so they are rare. */
 enum {
-    DRAIN_IDLE_MS = 500
+    DRAIN_IDLE_MS = 1000
 };
 
 /* Copies all that is committed. */

@@ -101,7 +101,9 @@ struct child *child_prepare(void)
     sigaddset(&taken, SIGPIPE);
     sigaddset(&taken, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &taken, &child->inherited_mask);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child->inherited_action);
+    /* Waking when the program is stopped or continued would only take a core from it. */
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP},
+              &child->inherited_action);
     return child;
 }
 

@@ -255,7 +255,7 @@ int rings_serve(struct rings *rings)
         writer_flush(rings->writer);
         rings->flushed_ms = now;
     }
-    return timeout;
+    return MIN(timeout, (int)(rings->flushed_ms + FLUSH_MS - now));
 }
 
 struct rings_outcome rings_finish(struct rings *rings)

@@ -78,6 +78,7 @@ static inline uint32_t id_of(struct node node)
     if (UNLIKELY(pass.end - planned < length || planned->tensor != node.tensor))
         return define_stray(node);
     pass.next += length;
+    __builtin_prefetch(planned + PLANNED_AHEAD);
     if (!node.fused)
         return planned->id;
     if (UNLIKELY(!planned->fused_id))

@@ -7,7 +7,7 @@
 
 enum {
     MAX_CREWS = 32,
-    SPINS_BEFORE_YIELDING = 2000 /* there may be more workers than cores */
+    SPINS_BEFORE_YIELDING = 20000 /* there may be more workers than cores */
 };
 
 struct crew {
@@ -30,6 +30,8 @@ struct hand {
     size_t next;
     bool was_fused;
     uint64_t reads;
+    struct output put_off; /* without a tensor if nothing is */
+    struct share share;
 };
 
 static struct crew crews[MAX_CREWS];
@@ -68,6 +70,23 @@ static void wait_for_reads(const struct crew *crew)
     }
 }
 
+void crew_leave_barrier(void)
+{
+    if (!hand.put_off.tensor)
+        return;
+    values_record(hand.put_off, hand.crew->rows, hand.share);
+    hand.put_off.tensor = NULL;
+}
+
+/* The barrier may be the node's last, so the output must outlast the next node, fused or not. */
+static bool can_put_off(struct output output)
+{
+    const struct planned_node *node = &hand.crew->nodes[hand.next];
+    return node->deals_work && hand.next + 2 < hand.crew->count &&
+           !values_are_overwritten(output, node[1].tensor) &&
+           !values_are_overwritten(output, node[2].tensor);
+}
+
 static void read_last_output(const struct ggml_worker *worker, const struct ggml_tensor *next)
 {
     struct crew *crew = hand.crew;
@@ -78,8 +97,11 @@ static void read_last_output(const struct ggml_worker *worker, const struct ggml
     /* Worker 0 alone computes a small node. It reads what it is about to write over, and otherwise
      * leaves the reading to one that would be idle. */
     size_t index = must_wait ? (size_t)worker->index : workers - 1 - (size_t)worker->index;
-    if (index < readers)
-        values_record(output, crew->rows, (struct share){index, workers});
+    hand.share = (struct share){index, workers};
+    if (index < readers && readers < workers && !must_wait && can_put_off(output))
+        hand.put_off = output;
+    else if (index < readers)
+        values_record(output, crew->rows, hand.share);
     if (!must_wait)
         return;
     if (index < readers)
@@ -101,6 +123,7 @@ static void join(const struct ggml_worker *worker, const struct ggml_tensor *ten
 
 void crew_enter_node(const struct ggml_worker *worker, struct node node)
 {
+    crew_leave_barrier(); /* in a build that hides its barriers */
     if (!hand.crew ||
         hand.generation != atomic_load_explicit(&hand.crew->generation, memory_order_relaxed))
         join(worker, node.tensor);
@@ -114,6 +137,9 @@ void crew_enter_node(const struct ggml_worker *worker, struct node node)
     if (hand.next > 0)
         read_last_output(worker, node.fused ? node.fused : node.tensor);
     hand.next += length;
+    __builtin_prefetch(hand.crew->nodes + hand.next + PLANNED_AHEAD);
+    if (hand.next + 2 < hand.crew->count)
+        values_prefetch(hand.crew->nodes[hand.next + 2].tensor);
     hand.was_fused = node.fused != NULL;
 }
 

@@ -3,7 +3,10 @@
  * When a worker enters a node, the one before is complete, and stays so until the next barrier,
  * unless the new node writes over it. So each worker reads its rows of the node before, and goes
  * on. Only where the new node would write over them do all wait for the readers. Every worker
- * decides that alike, from the plan. The leader reads the last node once the split is over. */
+ * decides that alike, from the plan. The leader reads the last node once the split is over.
+ *
+ * A matrix product begins with a barrier, after which workers take chunks as they become free. A
+ * lone reader puts its reading off until then, where it can, so that it holds nobody up. */
 #ifndef TARGET_PROBES_GGML_CREW_H
 #define TARGET_PROBES_GGML_CREW_H
 
@@ -16,6 +19,9 @@ struct crew *crew_begin(struct planned_node *nodes, size_t count, size_t order);
 
 /* For every worker, at every node. */
 void crew_enter_node(const struct ggml_worker *worker, struct node node);
+
+/* For every worker, after every barrier. */
+void crew_leave_barrier(void);
 
 void crew_end(struct crew *crew, bool is_complete);
 

@@ -14,6 +14,13 @@ struct planned_node {
     uint64_t fingerprint; /* of the tensor, its backend and the layer before it */
     int64_t layer;
     unsigned traits; /* for its values */
+    bool deals_work; /* in chunks, to whichever worker is free */
+};
+
+/* The weights of one token push all else out of the caches, so a walk fetches nodes this far ahead.
+ */
+enum {
+    PLANNED_AHEAD = 4
 };
 
 /* How a split's nodes can be timed. */

@@ -1,6 +1,7 @@
 /* Times the CPU backend's workers. team.h says who owns what. */
 #include "target/probes/ggml/team.h"
 
+#include "target/probes/ggml/crew.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/interpose/registry.h"
 #include "target/recorder/recorder.h"
@@ -52,6 +53,10 @@ struct member {
     struct team *team;
     uint64_t generation;
     struct row *row;
+    struct cell
+        *cell; /* the present node's. The row's own fields are only written, which is cheap. */
+    struct cell *last_cell;
+    bool has_arrived;
     enum clock_source clock;
     uint64_t released; /* from the latest barrier */
     uint64_t work;     /* ticks, in the present node */
@@ -101,8 +106,14 @@ static void join(const struct ggml_worker *worker, const struct ggml_tensor *ten
     row->arrived = 0;
     row->generation = atomic_load_explicit(&team->generation, memory_order_relaxed);
     member = (struct member){
-        team, row->generation, row, (enum clock_source)recorder_session()->clock, recorder_now(), 0,
-        0};
+        .team = team,
+        .generation = row->generation,
+        .row = row,
+        .cell = row->cells,
+        .last_cell = row->cells + row->capacity - 1,
+        .clock = (enum clock_source)recorder_session()->clock,
+        .released = recorder_now(),
+    };
 }
 
 static inline uint32_t to_units(uint64_t ticks)
@@ -112,9 +123,9 @@ static inline uint32_t to_units(uint64_t ticks)
     return (uint32_t)MIN(MAX(units, 0), (int64_t)UINT32_MAX);
 }
 
-static inline void store_cell(struct row *row, uint64_t work, uint64_t wait)
+static inline struct cell cell_of(uint64_t work, uint64_t wait)
 {
-    row->cells[row->count - 1] = (struct cell){to_units(work + wait), to_units(wait)};
+    return (struct cell){to_units(work + wait), to_units(wait)};
 }
 
 uint64_t team_enter_node(const struct ggml_worker *worker, const struct ggml_tensor *tensor)
@@ -124,13 +135,14 @@ uint64_t team_enter_node(const struct ggml_worker *worker, const struct ggml_ten
         return member.team ? member.released : 0;
     }
     struct row *row = member.row;
-    if (UNLIKELY(row->arrived == 0 || row->count == row->capacity)) {
+    if (UNLIKELY(!member.has_arrived || member.cell == member.last_cell)) {
         /* The barriers are hidden from us, or there are nodes that nobody announced. */
         row->generation = 0;
         member.team = NULL;
         return 0;
     }
-    store_cell(row, member.work, member.wait);
+    *member.cell++ = cell_of(member.work, member.wait);
+    __builtin_prefetch((char *)member.cell + CACHE_LINE, 1);
     row->count++;
     member.work = member.wait = 0;
     return member.released;
@@ -141,10 +153,12 @@ HOOK(void, ggml_barrier, void *pool)
     __typeof__(&ggml_barrier) real = REAL(ggml_barrier);
     if (!is_member()) {
         real(pool);
+        crew_leave_barrier();
         return;
     }
     uint64_t arrived = clock_ticks(member.clock);
     member.work += arrived - member.released;
+    member.has_arrived = true;
     member.row->arrived = arrived;
     member.row->work = member.work;
     member.row->wait = member.wait;
@@ -157,7 +171,7 @@ static void record_row(struct team *team, int index, uint64_t ticks)
 {
     struct row *row = &team->rows[index];
     /* The worker could not write down its last wait. */
-    store_cell(row, row->work, row->wait + ticks - row->arrived);
+    row->cells[row->count - 1] = cell_of(row->work, row->wait + ticks - row->arrived);
     const struct cell *leader = team->rows[0].cells;
     int64_t longer[EVENT_MAX_LIST];
     int64_t wait[EVENT_MAX_LIST];

@@ -28,6 +28,14 @@ size_t values_rows(struct output output, const struct graph_rows *rows);
 /* Whether computing `next` may write over what values_record() reads. */
 bool values_are_overwritten(struct output output, const struct ggml_tensor *next);
 
+/* Fetches what the calls here will want to know of a tensor. */
+static inline void values_prefetch(const struct ggml_tensor *tensor)
+{
+    __builtin_prefetch(&tensor->type);
+    __builtin_prefetch(&tensor->strides[GGML_DIMENSIONS - 1]);
+    __builtin_prefetch(&tensor->data);
+}
+
 /* Does nothing without traits or rows. A device's tensor is copied to the host first. */
 void values_record(struct output output, const struct graph_rows *rows, struct share share);
 
