@@ -24,6 +24,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw)
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 
 add_compile_definitions(_GNU_SOURCE)
@@ -62,13 +63,20 @@ set_target_properties(sonde-ggml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_B
 target_compile_options(sonde-ggml PRIVATE -fexceptions -fno-plt)
 target_link_libraries(sonde-ggml PRIVATE sonde core Threads::Threads ${CMAKE_DL_LIBS})
 
+glob_sources(sources src/target/probes/heap)
+add_library(sonde-heap MODULE ${sources})
+set_target_properties(sonde-heap PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sonde
+                      INSTALL_RPATH "$ORIGIN/.." BUILD_WITH_INSTALL_RPATH ON)
+target_compile_options(sonde-heap PRIVATE -fexceptions -fno-plt)
+target_link_libraries(sonde-heap PRIVATE sonde core Threads::Threads ${CMAKE_DL_LIBS})
+
 # What runs outside it.
 
 glob_sources(sources src/tool)
 list(FILTER sources EXCLUDE REGEX "/(cli|library)/[^/]*$")
 add_library(tool STATIC ${sources})
 target_compile_definitions(tool PRIVATE PROBE_FOLDER="../lib/sonde")
-target_link_libraries(tool PUBLIC core PkgConfig::ZSTD m)
+target_link_libraries(tool PUBLIC core PkgConfig::ZSTD PkgConfig::LIBDW m)
 
 glob_sources(sources src/tool/library)
 add_library(sonde-read SHARED ${sources})
@@ -83,6 +91,10 @@ glob_sources(sources src/tool/cli)
 add_executable(sonde-cli ${sources})
 set_target_properties(sonde-cli PROPERTIES OUTPUT_NAME sonde)
 target_link_libraries(sonde-cli PRIVATE tool)
+
+foreach(part heap monitor profile)
+  include(cmake/${part}.cmake OPTIONAL)
+endforeach()
 
 if(SKBUILD)
   include(cmake/wheel.cmake)

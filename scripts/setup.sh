@@ -11,16 +11,16 @@ usage() {
     cat <<END
 usage: scripts/setup.sh WHAT...
 
-  build         a C compiler, make, CMake, pkg-config, zstd and xxHash
+  build         a C compiler, make, CMake, pkg-config, zstd, xxHash and libdw
   python        CACHE/venv, with numpy, gguf, huggingface_hub and pytest
   llama         llama.cpp from PATH or conda-forge, linked as CACHE/llama-bin; else llama-native
   llama-native  CACHE/llama-native, with llama-cpp-python compiled for this CPU
   torch         CACHE/torch, with transformers, and PyTorch from conda-forge; else from PyPI
   test          build, python, llama, and what the tests link and preload
   test-all      test, llama-native, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
-                drivers, an arm64 compiler and QEMU
+                drivers, heaptrack, an arm64 compiler and QEMU
   lint          build, python, the linters, and the headers that tests and benchmarks include
-  bench         build, python, llama-native, uftrace and LTTng
+  bench         build, python, llama-native, uftrace, LTTng, strace and heaptrack
 
 CACHE is $cache. Set SONDE_CACHE to move it.
 END
@@ -126,7 +126,7 @@ leave_out() {
 
 setup_build() {
     need_packages cc:gcc make:make cmake:cmake pkg-config:pkg-config \
-        libzstd:libzstd-dev libxxhash:libxxhash-dev
+        libzstd:libzstd-dev libxxhash:libxxhash-dev libdw:libdw-dev
     [[ -e /usr/include/stdio.h ]] || ! have apt-get || need_packages libc6-dev
 }
 
@@ -176,14 +176,14 @@ setup_torch() {
 
 setup_test() {
     setup_build
-    need_packages libcmocka-dev g++:g++ libjemalloc2 locales
+    need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace
     setup_python
     setup_llama
 }
 
 setup_test_all() {
     setup_test
-    need_packages mesa-vulkan-drivers qemu-aarch64:qemu-user
+    need_packages mesa-vulkan-drivers qemu-aarch64:qemu-user heaptrack:heaptrack
     # On arm64, the system's own compiler has this name.
     [[ $(uname -m) == aarch64 ]] || need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
     need_current_llama || leave_out "llama.cpp build 9222"
@@ -204,7 +204,8 @@ setup_lint() {
 
 setup_bench() {
     setup_build
-    need_packages uftrace:uftrace liblttng-ust-dev lttng:lttng-tools
+    need_packages uftrace:uftrace liblttng-ust-dev lttng:lttng-tools strace:strace \
+        heaptrack:heaptrack
     setup_python
     setup_llama_native
 }

@@ -4,6 +4,8 @@
 
 #include <sonde/base.h>
 #include <sonde/inference.h>
+#include <sonde/io.h>
+#include <sonde/layer.h>
 #include <sonde/op.h>
 #include <sonde/phase.h>
 #include <sonde/record.h>

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "core/format/io.h"
 #include "core/format/payload.h"
 #include "core/format/steps.h"
 
@@ -57,16 +58,36 @@ static void add_args(struct public_event *out, struct args args)
     }
 }
 
-static sonde_field uint_field(struct public_event *out, const char *name, uint64_t value)
+/* The name of a field's value, if the field is an enum; else NULL. */
+static const char *value_name(const char *field, uint64_t value)
 {
     static const char *const tensors[] = {"input", "output", "logits"};
-    if (strcmp(name, "phase") == 0 && value < PHASE_LIMIT)
-        return text_field(out, name, text_of(phase_name((enum phase)value)));
-    if (strcmp(name, "step") == 0 && value < STEP_LIMIT)
-        return text_field(out, name, text_of(step_name((enum step)value)));
-    if (strcmp(name, "of") == 0 && value < COUNT_OF(tensors))
-        return text_field(out, name, text_of(tensors[value]));
-    return (sonde_field){name, SONDE_FIELD_UINT, .value.u = value};
+    static const struct {
+        const char *field;
+        uint64_t limit;
+        const char *(*name)(uint64_t);
+    } enums[] = {{"op", IO_OP_LIMIT, io_op_name},
+                 {"via", IO_VIA_LIMIT, io_via_name},
+                 {"device", IO_DEVICE_LIMIT, io_device_name},
+                 {"outcome", IO_OUTCOME_LIMIT, io_outcome_name}};
+    if (strcmp(field, "phase") == 0 && value < PHASE_LIMIT)
+        return phase_name((enum phase)value);
+    if (strcmp(field, "step") == 0 && value < STEP_LIMIT)
+        return step_name((enum step)value);
+    if (strcmp(field, "of") == 0 && value < COUNT_OF(tensors))
+        return tensors[value];
+    for (size_t i = 0; i < COUNT_OF(enums); i++) {
+        if (value < enums[i].limit && strcmp(field, enums[i].field) == 0)
+            return enums[i].name(value);
+    }
+    return NULL;
+}
+
+static sonde_field uint_field(struct public_event *out, const char *name, uint64_t value)
+{
+    const char *word = value_name(name, value);
+    return word ? text_field(out, name, text_of(word))
+                : (sonde_field){name, SONDE_FIELD_UINT, .value.u = value};
 }
 
 static sonde_field ticks_field(struct public_event *out, const char *name, uint64_t ticks,

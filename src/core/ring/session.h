@@ -53,6 +53,8 @@ struct session {
     uint64_t last_layer;
     uint64_t first_position;
     uint64_t last_position;
+    uint64_t heap;
+    uint64_t counters; /* of the hardware */
 };
 
 enum {

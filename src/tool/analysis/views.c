@@ -1,13 +1,14 @@
 /* Runs a view over a trace. */
 #include "tool/analysis/views.h"
 
+#include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/faults.h"
 #include "tool/analysis/health.h"
 #include "tool/numbers/origin.h"
 
-const struct view *const views[] = {&summary_view, &tokens_view, &layers_view, &ops_view,
-                                    &threads_view, &spans_view,  &steps_view,  &phases_view,
-                                    &tensors_view, NULL};
+const struct view *const views[] = {&summary_view, &tokens_view, &layers_view,   &ops_view,
+                                    &threads_view, &spans_view,  &steps_view,    &phases_view,
+                                    &tensors_view, &heap_view,   &roofline_view, NULL};
 
 const struct view brief_view = {.name = "brief"};
 
@@ -17,6 +18,7 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
     *analysis = (struct analysis){trace_new(path), query, NULL, NEW(struct result)};
     analysis->overview = overview_begin(analysis->trace, query);
     analysis->origins = origins_begin(analysis->trace);
+    analysis->bottlenecks = bottlenecks_begin(analysis);
     return analysis;
 }
 
@@ -27,6 +29,7 @@ void analysis_read(const struct analysis *analysis)
     overview_finish(analysis->overview, result);
     fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
     health_findings(analysis->trace, result);
+    bottlenecks_finish(analysis, analysis->bottlenecks);
     if (result_get(result, "tensor_rows").u > 0)
         result_headline(result, "these times include the reading of tensors");
 }

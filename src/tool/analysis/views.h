@@ -11,6 +11,7 @@ struct analysis {
     struct overview *overview;
     struct result *result;
     struct origins *origins;
+    void **bottlenecks;
 };
 
 struct view {
@@ -23,7 +24,7 @@ struct view {
 };
 
 extern const struct view summary_view, tokens_view, layers_view, ops_view, threads_view, spans_view,
-    steps_view, phases_view, tensors_view;
+    steps_view, phases_view, tensors_view, heap_view, roofline_view;
 
 /* The overview and the findings alone. */
 extern const struct view brief_view, check_view;

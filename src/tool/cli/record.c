@@ -48,6 +48,8 @@ static const struct option options[] = {
     {"tokens", 0, "RANGE", "only the tensors of the tokens at these positions, from 0"},
     {"dump", 0, "PATTERNS", "also keep these tensors whole, and write them as safetensors"},
     {"follow", 0, "TRACE", "make the program sample the tokens that it did in this trace"},
+    {"heap", 0, NULL, "count allocations, and sample their call stacks"},
+    {"counters", 0, NULL, "count each layer's cache hits, where the CPU has counters"},
     {"quiet", 'q', NULL, "print no summary"},
     {0},
 };
@@ -108,6 +110,9 @@ static struct session session_from(const struct arguments *arguments)
         fail("--slow-token takes a time with its unit, such as 250ms or 1.5s, not '%s'", slow);
     if (slow && !session.overwrite)
         fail("--slow-token takes snapshots of a flight recorder; add --ring 16M");
+    session.heap = option_value(arguments, "heap") != NULL;
+    session.lossless |= session.heap && !session.overwrite;
+    session.counters = option_value(arguments, "counters") != NULL;
     choose_tensors(arguments, &session);
     return session;
 }

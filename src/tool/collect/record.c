@@ -11,6 +11,7 @@
 #include "tool/base/units.h"
 #include "tool/collect/child.h"
 #include "tool/collect/environment.h"
+#include "tool/collect/heap.h"
 #include "tool/collect/machine.h"
 #include "tool/collect/privacy.h"
 #include "tool/collect/rings.h"
@@ -146,6 +147,8 @@ struct recording record(const struct record_settings *settings)
     environment variables = environment_inherit();
     if (!program.is_foreign)
         environment_preload(&variables, probe_path("ggml"));
+    if (!program.is_foreign && settings->session.heap)
+        heap_preload(&variables);
     struct recording_event description = describe_recording(settings);
 
     struct child *child = child_prepare();

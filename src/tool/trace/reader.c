@@ -223,6 +223,16 @@ static inline bool follow_span(struct reader *reader, struct track *track, uint3
     }
 }
 
+static void tell_kind(struct reader *reader, const struct track *track, const struct event *event)
+{
+    vector_each (observer, &reader->trace->observers) {
+        for (const enum event_kind *kind = observer->kinds; kind && *kind; kind++) {
+            if (*kind == event->kind)
+                observer->on_kind(observer->state, track, event);
+        }
+    }
+}
+
 /* Where a block's walk has got to. */
 struct walk {
     struct track *track; /* NULL until a thread event says whose events follow */
@@ -260,6 +270,8 @@ static bool follow_slowly(struct reader *reader, struct walk *walk, uint32_t tag
             follow_program(reader, track, &event);
     }
     NOTIFY(reader, on_event, track, &event);
+    if (reader->wants_kind[event.kind])
+        tell_kind(reader, track, &event);
     if (event.kind == EVENT_THREAD_END || event.kind == EVENT_PROCESS_END)
         walk->track = NULL;
     if (event.kind == EVENT_THREAD_END)
@@ -312,6 +324,8 @@ void trace_read(struct trace *trace)
     vector_each (observer, &trace->observers) {
         reader->wants_events |= observer->on_event != NULL;
         reader->wants_work |= observer->on_work != NULL;
+        for (const enum event_kind *kind = observer->kinds; kind && *kind; kind++)
+            reader->wants_kind[*kind] = true;
     }
     struct block_reader *blocks = blocks_open(trace->path, &trace->file);
     for (struct block_view block; blocks_next(blocks, &block);) {

@@ -31,6 +31,7 @@ struct reader {
     struct inference *inference;
     bool wants_events;
     bool wants_work;
+    bool wants_kind[EVENT_KIND_LIMIT];
     struct list_space lists;
 };
 

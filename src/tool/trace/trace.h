@@ -178,6 +178,10 @@ struct observer {
     void (*on_iteration)(void *state, const struct track *track, const struct event *event);
     /* The values, dumps and experts of nodes. */
     void (*on_values)(void *state, const struct track *track, const struct event *event);
+    /* Each event of the kinds in `kinds`, a list that ends with 0. Much faster than
+     * on_event, but not for the kinds that only open and close plain spans and nodes. */
+    void (*on_kind)(void *state, const struct track *track, const struct event *event);
+    const enum event_kind *kinds;
     /* Before the track is freed. */
     void (*on_track_end)(void *state, const struct track *track);
     void (*on_token)(void *state, const struct token *token);

@@ -72,7 +72,7 @@ static struct open_split begin_split(const void *real, struct ggml_backend *back
     /* Under --tensors the callback takes a scheduler's graphs over, all but those of a warm-up. */
     if (open.split->kind == SPLIT_OPAQUE && !(this_computation && sonde_values_wanted()))
         explain_opaque(open.split);
-    EMIT(SPLIT, split, open.split->name_id, open.split->count);
+    EMIT(SPLIT, split, open.split->name_id, open.split->count, UNKNOWN);
     if (open.split->kind == SPLIT_CPU)
         cpu_begin(open.split, open.nodes);
     return open;

@@ -1,0 +1,3 @@
+#include "tool/analysis/views.h"
+
+const struct view heap_view = {"heap", ""};
