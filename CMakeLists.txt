@@ -56,27 +56,32 @@ target_include_directories(sonde INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
 target_link_libraries(sonde PRIVATE core Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(sonde PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:-z,now)
 
-glob_sources(sources src/target/probes/interpose src/target/probes/ggml src/target/probes/llama)
-add_library(sonde-ggml MODULE ${sources})
-set_target_properties(sonde-ggml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sonde
-                      INSTALL_RPATH "$ORIGIN/.." BUILD_WITH_INSTALL_RPATH ON)
-target_compile_options(sonde-ggml PRIVATE -fexceptions -fno-plt)
-target_link_libraries(sonde-ggml PRIVATE sonde core Threads::Threads ${CMAKE_DL_LIBS})
+# add_probe(NAME FOLDERS… FILES FILES…), both under src/target/probes
+function(add_probe name)
+  cmake_parse_arguments(probe "" "" FILES ${ARGN})
+  list(TRANSFORM probe_UNPARSED_ARGUMENTS PREPEND src/target/probes/)
+  list(TRANSFORM probe_FILES PREPEND src/target/probes/)
+  glob_sources(sources ${probe_UNPARSED_ARGUMENTS})
+  add_library(sonde-${name} MODULE ${sources} ${probe_FILES})
+  set_target_properties(sonde-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sonde
+                        INSTALL_RPATH "$ORIGIN/.." BUILD_WITH_INSTALL_RPATH ON)
+  target_compile_options(sonde-${name} PRIVATE -fno-plt)
+  target_link_libraries(sonde-${name} PRIVATE sonde core Threads::Threads ${CMAKE_DL_LIBS})
+endfunction()
 
-glob_sources(sources src/target/probes/heap)
-add_library(sonde-heap MODULE ${sources})
-set_target_properties(sonde-heap PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sonde
-                      INSTALL_RPATH "$ORIGIN/.." BUILD_WITH_INSTALL_RPATH ON)
-target_compile_options(sonde-heap PRIVATE -fexceptions -fno-plt)
-target_link_libraries(sonde-heap PRIVATE sonde core Threads::Threads ${CMAKE_DL_LIBS})
+add_probe(ggml interpose ggml llama)
+add_probe(io io libc FILES interpose/real_dlsym.c)
+add_probe(heap heap libc FILES interpose/real_dlsym.c interpose/hook.c)
+target_compile_options(sonde-ggml PRIVATE -fexceptions)
 
 # What runs outside it.
 
 glob_sources(sources src/tool)
 list(FILTER sources EXCLUDE REGEX "/(cli|library)/[^/]*$")
 add_library(tool STATIC ${sources})
+set_source_files_properties(src/tool/roofline/measure.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 target_compile_definitions(tool PRIVATE PROBE_FOLDER="../lib/sonde")
-target_link_libraries(tool PUBLIC core PkgConfig::ZSTD PkgConfig::LIBDW m)
+target_link_libraries(tool PUBLIC core PkgConfig::ZSTD PkgConfig::LIBDW Threads::Threads ${CMAKE_DL_LIBS} m)
 
 glob_sources(sources src/tool/library)
 add_library(sonde-read SHARED ${sources})
@@ -91,10 +96,6 @@ glob_sources(sources src/tool/cli)
 add_executable(sonde-cli ${sources})
 set_target_properties(sonde-cli PROPERTIES OUTPUT_NAME sonde)
 target_link_libraries(sonde-cli PRIVATE tool)
-
-foreach(part heap monitor profile)
-  include(cmake/${part}.cmake OPTIONAL)
-endforeach()
 
 if(SKBUILD)
   include(cmake/wheel.cmake)

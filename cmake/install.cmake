@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS sonde-cli DESTINATION bin)
 install(TARGETS sonde sonde-read EXPORT sonde DESTINATION lib)
-install(TARGETS sonde-ggml sonde-heap DESTINATION lib/sonde)
+install(TARGETS sonde-ggml sonde-io sonde-heap DESTINATION lib/sonde)
 install(DIRECTORY include/sonde DESTINATION include)
 install(DIRECTORY docs/ DESTINATION share/doc/sonde/docs)
 install(DIRECTORY examples DESTINATION share/doc/sonde PATTERN __pycache__ EXCLUDE)

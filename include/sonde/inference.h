@@ -103,6 +103,9 @@ SONDE_DECLARATIONS_BEGIN
 /* A span that counts as loading, until sonde_end(). */
 SONDE_API void sonde_load_begin(const char *name) SONDE_OR();
 
+/* Before a file of the model is read: records how much of it is in the page cache. */
+SONDE_API void sonde_load_file(const char *path) SONDE_OR();
+
 /* Returns NULL, with errno ENOMEM, or EINVAL and a line on standard error for bad `steps`. */
 SONDE_API sonde_model *sonde_model_new(const sonde_model_info *info) SONDE_OR(NULL);
 /* After its requests. */

@@ -18,6 +18,8 @@ typedef struct sonde_op_info {
     const sonde_tensor *input;
     int64_t flops; /* 0 if unknown */
     int64_t bytes;
+    int64_t parameters; /* of its weight */
+    int64_t weight_bytes;
 } sonde_op_info;
 
 SONDE_DECLARATIONS_BEGIN

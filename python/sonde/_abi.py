@@ -99,7 +99,7 @@ class OpInfo(ctypes.Structure):
         ("layer", c_int64),
         *_all_of(c_char_p, "weight weight_type name backend"),
         *_all_of(POINTER(Tensor), "output input"),
-        *_all_of(c_int64, "flops bytes"),
+        *_all_of(c_int64, "flops bytes parameters weight_bytes"),
     )
 
 

@@ -124,12 +124,3 @@ struct value cell_of(const struct result *result, const char *table, const char 
     }
     return NO_VALUE;
 }
-
-bool has_finding(const struct result *result, const char *code)
-{
-    vector_each (finding, &result->findings) {
-        if (strcmp(finding->code, code) == 0)
-            return true;
-    }
-    return false;
-}

@@ -58,6 +58,4 @@ struct result *report_of(struct text trace, const struct view *view);
 struct value cell_of(const struct result *result, const char *table, const char *name,
                      const char *column);
 
-bool has_finding(const struct result *result, const char *code);
-
 #endif

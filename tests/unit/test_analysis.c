@@ -160,7 +160,7 @@ static void test_unknown_kinds_are_skipped_and_counted(void)
 
     struct result *result = report_of(draft_finish(draft), &spans_view);
     assert_int_equal(cell_of(result, "spans", "work", "total_ns").u, 70);
-    assert_true(has_finding(result, "unknown-events") && result_get(result, "complete").u);
+    assert_true(result_finds(result, "unknown-events") && result_get(result, "complete").u);
 }
 
 RUN_TESTS(TEST(test_self_time_leaves_out_children), TEST(test_spans_are_not_paired_across_a_gap),

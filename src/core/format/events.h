@@ -99,6 +99,8 @@ enum stage {
     STAGE_BUILD,   /* building and allocating a graph */
     STAGE_GRAPH,   /* computing one */
     STAGE_WAIT,    /* waiting for the last batch's results */
+    STAGE_COPY,    /* of a tensor, from one backend to another */
+    STAGE_SYNC,    /* waiting for a backend, between two splits */
     STAGE_LIMIT,
 };
 

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "core/format/payload.h"
+
 /* A wake-up call costs a writer tens of microseconds. So while chunks keep coming, the drain comes
  * back by itself, and is called only in need. */
 enum {
@@ -117,6 +119,13 @@ static void copy_records(struct drain *drain, const struct origin *origin, const
     }
 }
 
+static struct origin origin_of(const struct drain *drain, const struct ring_chunk *chunk)
+{
+    struct origin origin = {.process = drain->process, .thread = chunk->thread, .tid = chunk->tid};
+    memcpy(origin.name, chunk->name, sizeof origin.name);
+    return origin;
+}
+
 static void copy_chunk(struct drain *drain, const struct pending *pending)
 {
     const struct ring_chunk *chunk = &drain->ring->chunks[pending->index];
@@ -127,12 +136,37 @@ static void copy_chunk(struct drain *drain, const struct pending *pending)
             (struct progress){pending->ticket, MAX(chunk->ticks, origin_ticks) - origin_ticks};
     if (pending->committed <= progress->words)
         return;
-    struct origin origin = {.process = drain->process, .thread = chunk->thread, .tid = chunk->tid};
-    memcpy(origin.name, chunk->name, sizeof origin.name);
+    struct origin origin = origin_of(drain, chunk);
     writer_select(drain->writer, &origin, progress->ticks);
     copy_records(drain, &origin, chunk->words + progress->words,
                  pending->committed - progress->words);
     *progress = (struct progress){pending->ticket, writer_ticks(drain->writer), pending->committed};
+}
+
+/* Those that the chunk's thread never made into records. */
+static void copy_runs(struct drain *drain, const struct pending *pending)
+{
+    const struct ring_chunk *chunk = &drain->ring->chunks[pending->index];
+    const struct progress *progress = &drain->progress[pending->index];
+    struct ring_run runs[RING_RUNS];
+    uint32_t count =
+        progress->ticket == pending->ticket ? chunk_runs(chunk, progress->words, runs) : 0;
+    struct origin origin = origin_of(drain, chunk);
+    if (count > 0)
+        writer_select(drain->writer, &origin, progress->ticks);
+    for (const struct ring_run *run = runs; run < runs + count; run++) {
+        enum event_kind kind = tag_kind((uint32_t)run->tag);
+        if (kind != EVENT_IO && kind != EVENT_HEAP) {
+            drain->corrupt++;
+            return;
+        }
+        uint8_t bytes[2 * sizeof *run];
+        struct encoder encoder = {.out = bytes, .capacity = sizeof bytes};
+        payload_encode(&encoder, kind, &run->io);
+        uint64_t last = drain->clock->origin + writer_ticks(drain->writer);
+        writer_add(drain->writer, (uint32_t)run->tag | TAG_HAS_PAYLOAD,
+                   MAX(run->ticks, last) - last, (struct text){(const char *)bytes, encoder.size});
+    }
 }
 
 static void release_chunk(struct drain *drain, uint32_t index)
@@ -253,6 +287,10 @@ int drain_rest(struct drain *drain)
 void drain_finish(struct drain *drain)
 {
     drain_run(drain);
+    size_t count = list_pending(drain);
+    for (size_t i = 0; i < count; i++)
+        copy_runs(drain, &drain->pending[i]);
+    report_loss(drain);
     writer_note(drain->writer, drain->process, clock_elapsed(drain->clock), EVENT_PROCESS_END,
                 NULL);
     drain_free(drain);

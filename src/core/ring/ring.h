@@ -31,6 +31,10 @@
  * size follows, and then the payload. A record with tag 0 only advances the time, by its high half
  * times 2^32. No record crosses a chunk.
  *
+ * Calls that are too many for an event each, such as small reads and allocations, are added up in
+ * *runs*, in the header of their thread's chunk. The thread turns its runs into records before its
+ * next event, so each lies within one span. If it never does, the drain's last pass finds them.
+ *
  * The layout is private to one version of Sonde. The observed program can scribble on it, so the
  * drain checks everything that it reads. */
 #ifndef CORE_RING_RING_H
@@ -40,11 +44,12 @@
 
 #include "core/format/events.h"
 
-#define RING_MAGIC 0x02676E6972646E73 /* "sndring" and the layout's number */
+#define RING_MAGIC 0x03676E6972646E73 /* "sndring" and the layout's number */
 
 enum {
     RING_CHUNK_SIZE = 16 << 10,
-    RING_CHUNK_WORDS = (RING_CHUNK_SIZE - 80) / 8,
+    RING_CHUNK_WORDS = (RING_CHUNK_SIZE - 512) / 8,
+    RING_RUNS = 4,
     RING_MIN_CHUNKS = 4,
     RING_MAX_CHUNKS = 1 << 16,
     /* 20 MiB. With the dictionary, its copy and its index, that keeps a process within 32 MB. */
@@ -69,6 +74,16 @@ enum trigger {
     TRIGGER_LIMIT
 };
 
+struct ring_run {
+    uint64_t tag;
+    uint64_t began; /* ticks */
+    uint64_t ticks; /* of its last call that was timed */
+    union {
+        struct io_event io;
+        struct heap_event heap;
+    };
+};
+
 struct ring_chunk {
     _Atomic uint64_t ticket;    /* 0 while free. Released by the writer, acquired by the drain. */
     _Atomic uint32_t committed; /* words. Released by the writer, acquired by the drain. */
@@ -80,7 +95,11 @@ struct ring_chunk {
     uint32_t preamble; /* words */
     uint32_t events;   /* in a flight recorder, once it is sealed */
     char name[32];
-    uint64_t words[RING_CHUNK_WORDS];
+    /* Runs count only while `committed` is `runs_at`, so one store moves them into the records. */
+    uint32_t runs_at;
+    _Atomic uint32_t run_count; /* Released by the writer, acquired by chunk_runs(). */
+    struct ring_run runs[RING_RUNS];
+    _Alignas(64) uint64_t words[RING_CHUNK_WORDS];
 };
 
 /* On a cache line of its own, so that threads which count do not slow the others. */
@@ -102,6 +121,9 @@ struct ring {
     _Atomic uint32_t backlog; /* chunks that are sealed */
     _Atomic uint64_t tickets; /* the last one taken */
     _Atomic uint64_t cut;
+    _Atomic uint64_t own_read; /* bytes of the kernel's totals that are Sonde's */
+    _Atomic uint64_t own_written;
+    _Atomic uint32_t is_marked; /* the process has recorded more than runs */
 
     _Atomic uint64_t hand; /* where a flight recorder looks for a chunk next */
     _Atomic uint64_t overwritten;
@@ -132,6 +154,18 @@ static inline uint32_t ring_check(const struct ring *ring, size_t size)
     return chunks >= RING_MIN_CHUNKS && chunks <= RING_MAX_CHUNKS && size >= ring_size(chunks)
                ? chunks
                : 0;
+}
+
+/* Copies the runs that follow a chunk's first `words`, and returns how many there are. */
+static inline uint32_t chunk_runs(const struct ring_chunk *chunk, uint64_t words,
+                                  struct ring_run runs[RING_RUNS])
+{
+    uint32_t count = atomic_load_explicit(&chunk->run_count, memory_order_acquire);
+    count = MIN(count, RING_RUNS);
+    if (count == 0)
+        return 0;
+    memcpy(runs, chunk->runs, count * sizeof *runs);
+    return chunk->runs_at == words && chunk->committed == words ? count : 0;
 }
 
 static inline size_t record_words(size_t payload_size)

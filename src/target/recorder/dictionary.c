@@ -113,7 +113,8 @@ static uint32_t append(enum event_kind kind, struct text payload, _Atomic uint32
     return last_id;
 }
 
-static uint32_t intern(enum event_kind kind, const void *fields)
+/* Takes what it adds from `budget`, unless that is NULL. */
+static uint32_t intern(enum event_kind kind, const void *fields, size_t *budget)
 {
     struct encoder encoder = {0};
     payload_encode(&encoder, kind, fields);
@@ -129,8 +130,12 @@ static uint32_t intern(enum event_kind kind, const void *fields)
     pthread_mutex_lock(&lock);
     grow_index();
     id = find(current, kind, payload, &slot);
-    if (!id)
+    size_t size = record_words(payload.size) * sizeof *words;
+    if (!id && (!budget || *budget >= size)) {
         id = append(kind, payload, slot);
+        if (budget)
+            *budget -= size;
+    }
     if (mirror && (encoder.cut || id == ID_UNDEFINED))
         atomic_fetch_add_explicit(&mirror->cut, 1, memory_order_relaxed);
     pthread_mutex_unlock(&lock);
@@ -141,7 +146,18 @@ uint32_t recorder_define(enum event_kind kind, const void *fields)
 {
     if (!thread_enter())
         return 0;
-    uint32_t id = intern(kind, fields);
+    uint32_t id = intern(kind, fields, NULL);
     thread_leave();
     return id;
+}
+
+uint32_t recorder_path(struct text path)
+{
+    /* There is no end of paths, and they must leave room for a model's nodes. */
+    static size_t budget = RING_DICTIONARY_WORDS * sizeof *words / 2;
+    if (!thread_enter())
+        return 0;
+    uint32_t id = intern(EVENT_NAME, &(struct name_event){path}, &budget);
+    thread_leave();
+    return id ? id : recorder_name("(further paths)");
 }

@@ -96,7 +96,7 @@ void process_count_drop(uint32_t thread)
     }
 }
 
-struct ring *process_ring(void)
+struct ring *process_ring_for_runs(void)
 {
     struct ring *existing = process_ring_if_any();
     if (LIKELY(existing))
@@ -114,6 +114,14 @@ struct ring *process_ring(void)
     pthread_mutex_unlock(&lock);
     interlude_end(interlude);
     return process_ring_if_any();
+}
+
+struct ring *process_ring(void)
+{
+    struct ring *present = process_ring_for_runs();
+    if (present && UNLIKELY(!atomic_load_explicit(&present->is_marked, memory_order_relaxed)))
+        present->is_marked = true;
+    return present;
 }
 
 int process_begin(const struct host *chosen, const struct session *settings, bool eagerly)
@@ -192,7 +200,7 @@ void sonde_resume(void)
 static struct ring *made_ring(void)
 {
     struct ring *present = process_ring_if_any();
-    if (!present && SONDE_RECORDING() && thread_enter()) {
+    if ((!present || !present->is_marked) && SONDE_RECORDING() && thread_enter()) {
         present = process_ring();
         thread_leave();
     }

@@ -36,6 +36,9 @@ void process_prepare_ring(struct ring *fresh, const struct session *settings);
  * Call it only between thread_enter() and thread_leave(). */
 struct ring *process_ring(void);
 
+/* The same, but the ring is not marked: any program does I/O. */
+struct ring *process_ring_for_runs(void);
+
 /* The ring if there is one. Safe in a signal handler. */
 struct ring *process_ring_if_any(void);
 

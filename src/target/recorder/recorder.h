@@ -9,6 +9,7 @@
 #include "core/format/events.h"
 #include "core/ring/clock.h"
 #include "core/ring/session.h"
+#include "target/recorder/interlude.h"
 
 /* The id of what did not fit the dictionary. */
 enum {
@@ -24,12 +25,38 @@ SONDE_API bool recorder_is_live(void);
  * to a signal handler that interrupted the recorder. */
 SONDE_API uint32_t recorder_define(enum event_kind kind, const void *fields);
 
+/* The id of a name that is a path, or past a limit, of one that stands for the rest. */
+SONDE_API uint32_t recorder_path(struct text path);
+
 /* Records an event. `fields` points to the kind's struct, or is NULL. */
 SONDE_API void recorder_emit(enum event_kind kind, uint32_t id, const void *fields);
 
 /* The same, backdated to `ticks`, though never to before the thread's last event. */
 SONDE_API void recorder_emit_at(uint64_t ticks, enum event_kind kind, uint32_t id,
                                 const void *fields);
+
+/* Adds a call on a path, which ended at `ticks`, to this thread's runs. 0 is for one that was not
+ * timed. */
+SONDE_API void recorder_add_io(uint32_t path, const struct io_event *call, uint64_t ticks);
+
+/* The same for an allocation, after which `live` bytes were in use, and for a free. */
+SONDE_API void recorder_add_allocation(uint64_t bytes, uint64_t live);
+SONDE_API void recorder_add_free(uint64_t bytes);
+
+/* Counts bytes that Sonde itself has read and written. */
+SONDE_API void recorder_add_own_io(uint64_t read, uint64_t written);
+
+/* Around a batch or a load: records what the kernel counted for the process in between. */
+SONDE_API void recorder_usage_begin(void);
+SONDE_API void recorder_usage_end(void);
+
+/* Whether the last that this thread ended had to wait for pages from a disk. */
+SONDE_API bool recorder_usage_had_faults(void);
+
+/* Under --counters: records this thread's cache hits in the layer that it was in, if that was
+ * another. NOT_IN_LAYER stops counting. */
+#define NOT_IN_LAYER INT64_MIN
+SONDE_API void recorder_count_layer(int64_t layer);
 
 /* Changes when a reader may have missed what this thread said earlier, so that it must be said
  * again. Never 0. */

@@ -21,6 +21,12 @@ enum {
     LINES_PREFETCHED = 3
 };
 
+/* What a chunk keeps free for its runs: a number takes ten bytes at most. */
+enum {
+    RUN_WORDS = RING_RUNS * (3 + 2 * sizeof(struct ring_run) / 8)
+};
+
+THREAD_LOCAL unsigned recorder_own_work;
 THREAD_LOCAL struct thread this_thread;
 static pthread_key_t exit_key;
 static atomic_uint last_thread_number;
@@ -32,6 +38,7 @@ static void join_ring(struct thread *thread, struct ring *ring)
     struct thread joined = {
         .ring = ring,
         .busy = true,
+        .has_ended = thread->has_ended,
         .has_own_name = thread->has_own_name,
         .number = atomic_fetch_add(&last_thread_number, 1) + 1,
         .tid = (uint32_t)gettid(),
@@ -46,7 +53,8 @@ static void join_ring(struct thread *thread, struct ring *ring)
 }
 
 /* Returns false if the record does not fit the thread's chunk. */
-static bool write_record(struct thread *thread, uint32_t tag, const void *fields, uint64_t ticks)
+static inline bool place_record(struct thread *thread, uint32_t tag, const void *fields,
+                                uint64_t ticks)
 {
     uint64_t delta = ticks - thread->ticks;
     size_t advance = delta > UINT32_MAX;
@@ -72,11 +80,35 @@ static bool write_record(struct thread *thread, uint32_t tag, const void *fields
     words[advance] = delta << 32 | tag | (encoder.size ? TAG_HAS_PAYLOAD : 0);
     thread->used += (uint32_t)(advance + record_words(encoder.size));
     thread->ticks = ticks;
+    return true;
+}
+
+static inline void commit_records(struct thread *thread)
+{
     for (size_t line = 1; line <= LINES_PREFETCHED; line++)
         __builtin_prefetch((char *)(thread->chunk->words + thread->used) + line * CACHE_LINE, 1);
     /* Acquired by the drain's list_pending(). */
     atomic_store_explicit(&thread->chunk->committed, thread->used, memory_order_release);
-    return true;
+}
+
+static bool write_record(struct thread *thread, uint32_t tag, const void *fields, uint64_t ticks)
+{
+    bool fits = place_record(thread, tag, fields, ticks);
+    if (fits)
+        commit_records(thread);
+    return fits;
+}
+
+void thread_close_runs(struct thread *thread)
+{
+    struct ring_chunk *chunk = thread->chunk;
+    if (thread->runs == 0)
+        return;
+    for (const struct ring_run *run = chunk->runs; run < chunk->runs + thread->runs; run++)
+        place_record(thread, (uint32_t)run->tag, &run->io, MAX(run->ticks, thread->ticks));
+    commit_records(thread);
+    atomic_store_explicit(&chunk->run_count, 0, memory_order_release);
+    thread->runs = 0;
 }
 
 static void leave_chunk(struct thread *thread)
@@ -98,7 +130,6 @@ static void enter_chunk(struct thread *thread, struct ring_chunk *chunk)
     thread->chunk = chunk;
     thread->used = 0;
     thread->wants_new_chunk = false;
-    thread->hot_limit = recorder_session()->clock == CLOCK_SOURCE_COUNTER ? RING_CHUNK_WORDS : 0;
 }
 
 static void write_preamble(struct thread *thread, const struct open_spans *open)
@@ -167,14 +198,8 @@ static void widen_gap(struct thread *thread, uint32_t tag, bool is_paused)
     ask_for_new_chunk(thread);
 }
 
-static bool write_event(struct thread *thread, uint32_t tag, const void *fields, uint64_t ticks)
+static bool begin_chunk(struct thread *thread, uint64_t ticks)
 {
-    if (ticks == 0)
-        ticks = recorder_now();
-    ticks = MAX(ticks, thread->ticks); /* a clock that steps back stands still instead */
-    if (!thread->wants_new_chunk && write_record(thread, tag, fields, ticks))
-        return true;
-
     if (thread->ticks == 0)
         thread->ticks = ticks;
     if (!change_chunk(thread))
@@ -185,7 +210,58 @@ static bool write_event(struct thread *thread, uint32_t tag, const void *fields,
         thread->in_gap = false;
         thread->gaps++;
     }
-    return write_record(thread, tag, fields, ticks);
+    return true;
+}
+
+static bool write_event(struct thread *thread, uint32_t tag, const void *fields, uint64_t ticks)
+{
+    const struct session *session = recorder_session();
+    if (ticks == 0)
+        ticks = clock_ticks((enum clock_source)session->clock);
+    thread_close_runs(thread);
+    ticks = MAX(ticks, thread->ticks); /* a clock that steps back stands still instead */
+    bool is_written = (!thread->wants_new_chunk && write_record(thread, tag, fields, ticks)) ||
+                      (begin_chunk(thread, ticks) && write_record(thread, tag, fields, ticks));
+    if (is_written && session->clock == CLOCK_SOURCE_COUNTER)
+        thread->hot_limit = RING_CHUNK_WORDS;
+    return is_written;
+}
+
+static void leave_ring(struct thread *thread)
+{
+    if (thread->ring == process_ring_if_any() && thread->chunks_taken > 0) {
+        write_event(thread, EVENT_THREAD_END, NULL, 0);
+        struct open_spans open;
+        if (thread->chunk && recorder_session()->overwrite)
+            chunk_survey(thread->chunk, thread->used, &open);
+        leave_chunk(thread);
+    }
+    thread->hot_limit = thread->runs = 0;
+    thread->ring = NULL; /* a later destructor that records brings us here again */
+}
+
+void thread_add_run(struct thread *thread, const struct ring_run *run)
+{
+    struct ring *ring = process_ring_for_runs();
+    if (!ring || !ring_is_running(ring))
+        return;
+    if (ring != thread->ring)
+        join_ring(thread, ring);
+    if (thread->runs == RING_RUNS || thread->wants_new_chunk)
+        thread_close_runs(thread);
+    bool has_room =
+        thread->chunk && !thread->wants_new_chunk && thread->used + RUN_WORDS <= RING_CHUNK_WORDS;
+    if (!has_room && !begin_chunk(thread, MAX(run->ticks, thread->ticks))) {
+        process_count_drop(thread->number);
+        ask_for_new_chunk(thread);
+        return;
+    }
+    thread->hot_limit = 0;
+    thread->chunk->runs_at = thread->used;
+    thread->chunk->runs[thread->runs++] = *run;
+    atomic_store_explicit(&thread->chunk->run_count, thread->runs, memory_order_release);
+    if (thread->has_ended)
+        leave_ring(thread); /* libc frees memory after the last destructor */
 }
 
 void thread_emit(uint32_t tag, const void *fields, uint64_t ticks)
@@ -259,15 +335,8 @@ static void end_thread(void *state)
     struct thread *thread = state;
     if (!thread_enter())
         return;
-    if (thread->ring == process_ring_if_any() && thread->chunks_taken > 0) {
-        write_event(thread, EVENT_THREAD_END, NULL, 0);
-        struct open_spans open;
-        if (thread->chunk && recorder_session()->overwrite)
-            chunk_survey(thread->chunk, thread->used, &open);
-        leave_chunk(thread);
-    }
-    thread->hot_limit = 0;
-    thread->ring = NULL; /* a later destructor that records brings us here again */
+    thread->has_ended = true;
+    leave_ring(thread);
     thread_leave();
 }
 

@@ -2,11 +2,9 @@
 #ifndef TARGET_RECORDER_THREAD_H
 #define TARGET_RECORDER_THREAD_H
 
-#include <errno.h>
-#include <pthread.h>
-
 #include "core/ring/clock.h"
 #include "core/ring/ring.h"
+#include "target/recorder/interlude.h"
 
 struct thread {
     struct ring *ring;        /* that the rest is about */
@@ -16,6 +14,8 @@ struct thread {
     uint32_t hot_limit;       /* 0 sends every event down the slow path */
     bool busy;                /* inside the recorder: a signal handler must keep out */
 
+    uint32_t runs;  /* in the chunk's header; while there are any, `hot_limit` is 0 */
+    bool has_ended; /* its destructor has run, and may not run again */
     bool wants_new_chunk;
     bool in_gap;
     bool has_own_name;
@@ -77,26 +77,22 @@ static inline void thread_emit_word(uint32_t tag, uint64_t ticks)
     thread_emit(tag, NULL, ticks);
 }
 
+/* These three are for runs.c, between thread_enter() and thread_leave(). */
+
+/* How many of the chunk's runs may be added to. */
+static inline uint32_t thread_open_runs(const struct thread *thread)
+{
+    return thread->runs && !thread->wants_new_chunk && ring_is_running(thread->ring) ? thread->runs
+                                                                                     : 0;
+}
+
+/* Adds a run, unless the recording is paused or has no room. */
+void thread_add_run(struct thread *thread, const struct ring_run *run);
+
+/* Turns the runs into records. */
+void thread_close_runs(struct thread *thread);
+
 bool thread_watch_exits(void);
 void thread_start_child(void);
-
-/* Brackets system calls, so that the program sees neither an errno nor a cancellation from them. */
-struct interlude {
-    int saved_errno;
-    int cancel_state;
-};
-
-static inline struct interlude interlude_begin(void)
-{
-    struct interlude interlude = {.saved_errno = errno};
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &interlude.cancel_state);
-    return interlude;
-}
-
-static inline void interlude_end(struct interlude interlude)
-{
-    pthread_setcancelstate(interlude.cancel_state, NULL);
-    errno = interlude.saved_errno;
-}
 
 #endif

@@ -7,10 +7,13 @@
 
 #include <sonde/base.h>
 
+#include "core/perf_counters.h"
 #include "core/ring/clock.h"
+#include "core/small_file.h"
 #include "tool/base/units.h"
 #include "tool/collect/machine.h"
 #include "tool/collect/program.h"
+#include "tool/roofline/roofline.h"
 
 static void add_check(struct table *table, const char *check, bool available, const char *detail)
 {
@@ -66,6 +69,47 @@ static void check_machine(struct result *result, struct table *table)
                        format("memfd_create fails: %s.", problem),
                        "Allow that system call in the container's or the service's filter.");
     add_check(table, "ggml probe", true, probe_path("ggml"));
+    add_check(table, "I/O probe", true, probe_path("io"));
+    add_check(table, "heap probe", true, probe_path("heap"));
+}
+
+static void check_kernel(struct table *table)
+{
+    static const struct {
+        const char *check;
+        const char *path;
+    } files[] = {{"I/O totals", "/proc/self/io"}, {"waits for a CPU", "/proc/self/schedstat"}};
+    for (size_t i = 0; i < COUNT_OF(files); i++) {
+        char text[8];
+        add_check(table, files[i].check, small_file_read(files[i].path, text, sizeof text) > 0,
+                  files[i].path);
+    }
+    struct perf_counters counters;
+    int error = perf_counters_open(&counters);
+    if (!error)
+        perf_counters_close(counters);
+    add_check(table, "cache counters", !error, error ? perf_counters_problem(error) : "--counters");
+}
+
+static void check_roofline(struct result *result, struct table *checks, bool measures)
+{
+    static const struct table_column columns[] = {
+        {"threads", "threads"},
+        {"bytes_per_s", "memory", UNIT_BYTE_RATE},
+        {"flops_per_s", "compute, in f32", UNIT_FLOP_RATE},
+        {0}};
+    const char *path = roofs_path(text_of(machine_cpu()));
+    if (measures && !path)
+        fail("there is nowhere to keep the roofline; set HOME or XDG_CACHE_HOME");
+    if (measures)
+        roofs_store(path, roofs_measure());
+    roofs all = roofs_load(path);
+    add_check(checks, "roofline", all.count > 0, all.count ? path : "sonde doctor --roofline");
+    struct table *table =
+        result_table(result, "roofline", "the most that this machine does", columns);
+    vector_each (roof, &all)
+        table_add(table, uint_value(roof->threads), uint_value(roof->bytes_per_s),
+                  uint_value(roof->flops_per_s));
 }
 
 static void check_program(struct result *result, struct table *table, const char *command)
@@ -97,13 +141,15 @@ static void check_program(struct result *result, struct table *table, const char
         result->next = format("sonde record -- %s …", shell_quoted(command));
 }
 
-struct result *checkup(char *const *command)
+struct result *checkup(char *const *command, bool measures_roofline)
 {
     static const struct table_column columns[] = {
         {"check", "check"}, {"available", "available"}, {"detail", "detail", UNIT_LABEL}, {0}};
     struct result *result = NEW(struct result);
     struct table *table = result_table(result, "checks", "what can be recorded", columns);
     check_machine(result, table);
+    check_kernel(table);
+    check_roofline(result, table, measures_roofline);
     if (command[0])
         check_program(result, table, command[0]);
     else

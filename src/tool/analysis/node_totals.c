@@ -13,14 +13,16 @@ static void add_run(struct node_totals *totals, const struct track *track, enum 
                     const struct node_run *run)
 {
     struct node_total *total = vector_at(&totals->by_node[phase], run->node);
-    tally_add(&total->tally,
-              &(struct tally){1, run->duration, (uint64_t)MAX(run->flops, 0),
-                              (uint64_t)MAX(run->bytes, 0), run->flops < 0 ? 0 : run->duration,
-                              run->bytes < 0 ? 0 : run->duration, run->flops < 0, run->bytes < 0});
+    struct tally tally = tally_of(run->duration, run->flops, run->bytes);
+    total->order = total->order ? total->order : ++totals->runs;
+    tally_add(&total->tally, &tally);
     total->max_ns = MAX(total->max_ns, run->duration);
     const struct shape *shape = track_shape(track, run->node);
     if (shape && shape->version != total->shape_version) {
         total->shape_version = shape->version;
+        total->bytes = shape->bytes;
+        total->parameters = shape->parameters;
+        total->weight_bytes = shape->weight_bytes;
         total->output.count = total->inputs.count = 0;
         append(&total->output, built(&shape->output));
         append(&total->inputs, built(&shape->inputs));
@@ -64,6 +66,24 @@ struct node_totals *node_totals_begin(const struct analysis *analysis)
     trace_observe(analysis->trace,
                   (struct observer){totals, .on_span = on_span, .on_node = on_node});
     return totals;
+}
+
+struct tally tally_of(uint64_t ns, int64_t flops, int64_t bytes)
+{
+    return (struct tally){1,
+                          ns,
+                          (uint64_t)MAX(flops, 0),
+                          (uint64_t)MAX(bytes, 0),
+                          flops < 0 ? 0 : ns,
+                          bytes < 0 ? 0 : ns,
+                          flops < 0,
+                          bytes < 0};
+}
+
+void tally_costs(const struct tally *tally, struct layer_costs *costs)
+{
+    costs->flops = tally_flop_rate(tally).type ? (int64_t)tally->flops : UNKNOWN;
+    costs->bytes = tally_byte_rate(tally).type ? (int64_t)tally->bytes : UNKNOWN;
 }
 
 void tally_add(struct tally *sum, const struct tally *part)

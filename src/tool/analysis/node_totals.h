@@ -2,6 +2,7 @@
 #ifndef TOOL_ANALYSIS_NODE_TOTALS_H
 #define TOOL_ANALYSIS_NODE_TOTALS_H
 
+#include "core/bound.h"
 #include "tool/analysis/views.h"
 
 struct tally {
@@ -18,7 +19,11 @@ struct tally {
 struct node_total {
     struct tally tally;
     uint64_t max_ns;
+    uint64_t order; /* in which the nodes first ran */
     uint64_t shape_version;
+    int64_t bytes; /* of the last run */
+    int64_t parameters;
+    int64_t weight_bytes;
     string_builder output; /* the last shapes */
     string_builder inputs;
 };
@@ -39,10 +44,17 @@ struct node_totals {
     const struct trace *trace;
     const struct query *query;
     VECTOR(struct node_total) by_node[PHASE_LIMIT];
+    uint64_t runs;
     VECTOR(struct open_batch) open_batches; /* by thread */
 };
 
 struct node_totals *node_totals_begin(const struct analysis *analysis);
+
+/* Of one run. `flops` and `bytes` may be UNKNOWN. */
+struct tally tally_of(uint64_t ns, int64_t flops, int64_t bytes);
+
+/* Fills in the FLOPs and bytes, if they are known for most of the time. */
+void tally_costs(const struct tally *tally, struct layer_costs *costs);
 
 void tally_add(struct tally *sum, const struct tally *part);
 

@@ -4,32 +4,24 @@
 #include "tool/base/units.h"
 
 enum {
-
     NODES_SHOWN = 10
 };
 
-struct group {
-    const struct graph_node *example;
-    struct tally tally;
-};
-
-typedef VECTOR(struct group) groups;
-
 static int by_time(const void *a, const void *b)
 {
-    return ORDER(((const struct group *)b)->tally.ns, ((const struct group *)a)->tally.ns);
+    return ORDER(((const struct op_group *)b)->tally.ns, ((const struct op_group *)a)->tally.ns);
 }
 
-static groups group_nodes(const struct node_totals *totals, enum phase phase)
+op_groups ops_by_group(const struct node_totals *totals, enum phase phase)
 {
     struct map keys = {0};
-    groups found = {0};
+    op_groups found = {0};
     for (size_t i = 0; i < totals->by_node[phase].count; i++) {
         const struct tally *tally = &totals->by_node[phase].items[i].tally;
         if (tally->count == 0)
             continue;
         const struct graph_node *node = &totals->trace->nodes.items[i];
-        struct group *group = vector_at(&found, op_group_of(&keys, node, true));
+        struct op_group *group = vector_at(&found, op_group_of(&keys, node, true));
         group->example = node;
         tally_add(&group->tally, tally);
     }
@@ -57,7 +49,7 @@ struct table *ops_table(const struct analysis *analysis, const struct node_total
     struct table *table =
         result_table(analysis->result, "ops", "operations, with their share of the phase", columns);
     for (enum phase phase = PHASE_LIMIT; phase-- > 0;) {
-        groups found = group_nodes(totals, phase);
+        op_groups found = ops_by_group(totals, phase);
         vector_each (group, &found) {
             const struct tally *tally = &group->tally;
             table_add(table, text_value(group->example->op), label_value(group->example->role),
@@ -85,7 +77,7 @@ void ops_digest(const struct analysis *analysis, const struct node_totals *total
         {"flops_per_s", "compute", UNIT_FLOP_RATE, true},
         {0},
     };
-    groups found = group_nodes(totals, phase);
+    op_groups found = ops_by_group(totals, phase);
     bool backends_differ = false;
     vector_each (group, &found)
         backends_differ |= !text_equal(group->example->backend, found.items[0].example->backend);

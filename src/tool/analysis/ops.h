@@ -4,6 +4,17 @@
 
 #include "tool/analysis/node_totals.h"
 
+/* The nodes with one op, weight role and backend. */
+struct op_group {
+    const struct graph_node *example;
+    struct tally tally;
+};
+
+typedef VECTOR(struct op_group) op_groups;
+
+/* The slowest first. */
+op_groups ops_by_group(const struct node_totals *totals, enum phase phase);
+
 /* Adds tables.ops. */
 struct table *ops_table(const struct analysis *analysis, const struct node_totals *totals);
 

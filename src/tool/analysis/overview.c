@@ -3,15 +3,6 @@
 
 #include "tool/base/units.h"
 
-static bool is_inside(const struct track *track, enum stage stage)
-{
-    vector_each (outer, &track->open) {
-        if (outer->stage == stage)
-            return true;
-    }
-    return false;
-}
-
 static void on_span(void *state, const struct track *track, const struct span *span)
 {
     struct overview *overview = state;
@@ -22,7 +13,7 @@ static void on_span(void *state, const struct track *track, const struct span *s
     }
     if (span->kind == SPAN_PLAIN || !span->finished)
         return;
-    if (span->stage == STAGE_LOAD && !is_inside(track, STAGE_LOAD))
+    if (span->stage == STAGE_LOAD && !track_is_in_stage(track, STAGE_LOAD))
         overview->load_ns += span->duration;
     if (span->place.phase == PHASE_WARMUP &&
         (span->kind == SPAN_BATCH || span->stage == STAGE_WAIT))
@@ -36,7 +27,8 @@ static void on_span(void *state, const struct track *track, const struct span *s
         totals->stage_ns[span->stage] += span->duration;
     if (span->stage == STAGE_WAIT)
         totals->batch_ns += span->duration;
-    if (span->stage == STAGE_GRAPH || (span->kind == SPAN_SPLIT && !is_inside(track, STAGE_GRAPH)))
+    if (span->stage == STAGE_GRAPH ||
+        (span->kind == SPAN_SPLIT && !track_is_in_stage(track, STAGE_GRAPH)))
         totals->graph_ns += span->duration;
     overview->builds += span->stage == STAGE_BUILD;
 }
@@ -103,7 +95,7 @@ static struct value coverage(uint64_t node_ns, uint64_t whole_ns)
     return value_if(node_ns > 0, ratio_value((double)node_ns, (double)whole_ns));
 }
 
-static struct text backends_of(const struct overview *overview)
+static struct text backends_of(struct overview *overview)
 {
     struct map backends = {0};
     for (uint32_t name = 0; name < overview->is_backend.count; name++) {
@@ -116,12 +108,14 @@ static struct text backends_of(const struct overview *overview)
             map_number(&backends, node->backend);
     }
     string_builder names = {0};
-    vector_each (name, &backends.keys)
+    vector_each (name, &backends.keys) {
         append_format(&names, "%s%s", names.count ? " + " : "", name->bytes);
+        overview->has_device |= backend_is_device(*name);
+    }
     return built(&names);
 }
 
-static void add_recording_facts(const struct overview *overview, struct result *result)
+static void add_recording_facts(struct overview *overview, struct result *result)
 {
     const struct trace *trace = overview->trace;
     struct model_event model =

@@ -25,6 +25,7 @@ struct overview {
     uint64_t prompt_tokens;
     uint64_t generated_tokens;
     VECTOR(bool) is_backend; /* by name */
+    bool has_device;         /* among those, once it is finished */
     struct distribution first_token;
     struct distribution latency; /* of the other tokens */
 };

@@ -183,6 +183,18 @@ static struct cause largest_cause(const struct slow_tokens *slow, const parts *n
     return largest;
 }
 
+struct slowest_token slow_tokens_slowest(const struct slow_tokens *slow)
+{
+    const struct slow_token *slowest = slow->slowest.items;
+    vector_each (kept, &slow->slowest)
+        slowest = kept->token.latency > slowest->token.latency ? kept : slowest;
+    if (slow->count < 2)
+        return (struct slowest_token){0};
+    struct cause cause = largest_cause(slow, &slowest->ns);
+    return (struct slowest_token){
+        slowest->token, cause.excess >= 1 ? describe(slow->analysis->trace, &cause) : NULL};
+}
+
 void slow_tokens_table(struct slow_tokens *slow)
 {
     static const struct table_column columns[] = {

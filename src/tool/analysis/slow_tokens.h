@@ -9,4 +9,11 @@ struct slow_tokens;
 struct slow_tokens *slow_tokens_begin(const struct analysis *analysis);
 void slow_tokens_table(struct slow_tokens *slow);
 
+struct slowest_token {
+    struct token token; /* zeroed if there is none */
+    const char *cause;  /* or NULL */
+};
+
+struct slowest_token slow_tokens_slowest(const struct slow_tokens *slow);
+
 #endif

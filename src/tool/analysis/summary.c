@@ -1,4 +1,6 @@
 /* The summary view: one screen that says where the time went. */
+#include "tool/analysis/heap/totals.h"
+#include "tool/analysis/io/totals.h"
 #include "tool/analysis/ops.h"
 #include "tool/analysis/phases.h"
 #include "tool/analysis/spans.h"
@@ -81,6 +83,8 @@ static void finish(const struct analysis *analysis, void *state)
     struct table *ops = ops_table(analysis, summary->nodes);
     struct table *spans = spans_table(analysis, summary->spans);
     struct table *phases = phases_table(analysis, summary->loops);
+    bool has_only_io = table_rows(ops) + table_rows(spans) + table_rows(phases) == 0;
+    struct table *io = has_only_io ? io_table(analysis) : NULL;
     ops->title = NULL;
     spans->rows_shown = query_rows(analysis->query, SPANS_SHOWN);
     if (table_rows(ops) > 0 || analysis->query->layers.is_set) {
@@ -91,6 +95,8 @@ static void finish(const struct analysis *analysis, void *state)
         query_filters(analysis->query))
         explain_empty(analysis, "operations or spans", NULL);
     const char *next = analysis->trace->faults.count       ? "steps"
+                       : analysis->heap->was_recorded      ? "heap"
+                       : io && table_rows(io)              ? "io"
                        : table_rows(phases)                ? "phases"
                        : analysis->overview->latency.count ? "tokens"
                        : table_rows(ops)                   ? "ops"

@@ -4,11 +4,15 @@
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/faults.h"
 #include "tool/analysis/health.h"
+#include "tool/analysis/heap/totals.h"
+#include "tool/analysis/io/totals.h"
+#include "tool/analysis/system/system.h"
 #include "tool/numbers/origin.h"
 
-const struct view *const views[] = {&summary_view, &tokens_view, &layers_view,   &ops_view,
-                                    &threads_view, &spans_view,  &steps_view,    &phases_view,
-                                    &tensors_view, &heap_view,   &roofline_view, NULL};
+const struct view *const views[] = {&summary_view,  &tokens_view, &layers_view, &ops_view,
+                                    &threads_view,  &spans_view,  &steps_view,  &phases_view,
+                                    &tensors_view,  &io_view,     &system_view, &heap_view,
+                                    &roofline_view, NULL};
 
 const struct view brief_view = {.name = "brief"};
 
@@ -18,7 +22,9 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
     *analysis = (struct analysis){trace_new(path), query, NULL, NEW(struct result)};
     analysis->overview = overview_begin(analysis->trace, query);
     analysis->origins = origins_begin(analysis->trace);
-    analysis->bottlenecks = bottlenecks_begin(analysis);
+    analysis->system = system_begin(analysis);
+    analysis->io = io_begin(analysis);
+    analysis->heap = heap_begin(analysis);
     return analysis;
 }
 
@@ -29,7 +35,9 @@ void analysis_read(const struct analysis *analysis)
     overview_finish(analysis->overview, result);
     fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
     health_findings(analysis->trace, result);
-    bottlenecks_finish(analysis, analysis->bottlenecks);
+    system_finish(analysis);
+    io_finish(analysis);
+    heap_finish(analysis);
     if (result_get(result, "tensor_rows").u > 0)
         result_headline(result, "these times include the reading of tensors");
 }
@@ -38,7 +46,9 @@ struct result *analyze(const char *path, const struct view *view, const struct q
 {
     struct analysis *analysis = analysis_begin(path, query);
     void *state = view->begin ? view->begin(analysis) : NULL;
+    void **bottlenecks = bottlenecks_begin(analysis);
     analysis_read(analysis);
+    bottlenecks_finish(analysis, bottlenecks);
     if (view->finish)
         view->finish(analysis, state);
     result_sort_findings(analysis->result);

@@ -11,7 +11,9 @@ struct analysis {
     struct overview *overview;
     struct result *result;
     struct origins *origins;
-    void **bottlenecks;
+    struct system *system;
+    struct io *io;
+    struct heap *heap;
 };
 
 struct view {
@@ -24,7 +26,7 @@ struct view {
 };
 
 extern const struct view summary_view, tokens_view, layers_view, ops_view, threads_view, spans_view,
-    steps_view, phases_view, tensors_view, heap_view, roofline_view;
+    steps_view, phases_view, tensors_view, io_view, system_view, heap_view, roofline_view;
 
 /* The overview and the findings alone. */
 extern const struct view brief_view, check_view;
@@ -36,7 +38,7 @@ extern const struct view *const views[];
 struct analysis *analysis_begin(const char *path, const struct query *query);
 void analysis_read(const struct analysis *analysis);
 
-/* Both, for one view. */
+/* Both, for one view, with the findings on why the run was slow. */
 struct result *analyze(const char *path, const struct view *view, const struct query *query);
 
 /* For a view that found nothing: a note that says why. `what` is plural. */

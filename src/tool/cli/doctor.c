@@ -3,12 +3,18 @@
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"
 
-static const struct option options[] = {PRESENT_OPTIONS, {0}};
+static const struct option options[] = {
+    {"roofline", 0, NULL,
+     "measure this machine's memory bandwidth and peak FLOP/s, and keep them for reports"},
+    PRESENT_OPTIONS,
+    {0},
+};
 
 static int run(struct arguments *arguments)
 {
     struct presentation presentation = present_prepare(arguments, NULL);
-    struct result *result = checkup(arguments->operands.items);
+    struct result *result =
+        checkup(arguments->operands.items, option_value(arguments, "roofline") != NULL);
     present(presentation, result);
     return result_has(result, SEVERITY_ERROR) ? STATUS_FINDINGS : STATUS_FINE;
 }
@@ -19,6 +25,6 @@ const struct command doctor_command = {
     .usage = "[OPTIONS] [COMMAND]",
     .options = options,
     .takes_command = true,
-    .examples = "  sonde doctor\n  sonde doctor llama-server\n",
+    .examples = "  sonde doctor\n  sonde doctor llama-server\n  sonde doctor --roofline\n",
     .run = run,
 };

@@ -48,6 +48,7 @@ static const struct option options[] = {
     {"tokens", 0, "RANGE", "only the tensors of the tokens at these positions, from 0"},
     {"dump", 0, "PATTERNS", "also keep these tensors whole, and write them as safetensors"},
     {"follow", 0, "TRACE", "make the program sample the tokens that it did in this trace"},
+    {"no-io", 0, NULL, "leave the program's reads and writes alone"},
     {"heap", 0, NULL, "count allocations, and sample their call stacks"},
     {"counters", 0, NULL, "count each layer's cache hits, where the CPU has counters"},
     {"quiet", 'q', NULL, "print no summary"},
@@ -121,8 +122,10 @@ static void summarize(void *context)
 {
     const struct trace_file *file = context;
     struct result *result = analyze(file->path, &brief_view, &(struct query){0});
-    result->next = format("sonde %s %s", result_get(result, "tensor_rows").u ? "check" : "report",
-                          shell_quoted(file->path));
+    bool has_tensors = result_get(result, "tensor_rows").u > 0;
+    result->next =
+        format("sonde %s %s%s", has_tensors ? "check" : "report", shell_quoted(file->path),
+               !has_tensors && result_get(result, "allocations").u ? " --view heap" : "");
     const char *size = show_scaled(value_number(result_get(result, "file_bytes")), "B");
     render_brief(stderr,
                  format("wrote %s (%s, %s)", file->path,
@@ -176,6 +179,7 @@ static int run(struct arguments *arguments)
         {0},
     };
     settings.variables = variables;
+    settings.records_io = !option_value(arguments, "no-io");
     settings.takes_user_signals = settings.session.overwrite || settings.session.paused ||
                                   option_value(arguments, "pausable");
     parse_steps(steps ? steps : getenv(STEPS_VARIABLE));

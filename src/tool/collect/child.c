@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "tool/base/job.h"
+#include "tool/collect/vitals.h"
 
 enum {
     WITNESS_TIMEOUT_MS = 1000
@@ -144,7 +145,7 @@ bool child_attend(struct child *child)
         else if (!has_it && signal.ssi_pid != (uint32_t)child->pid)
             kill(child->pid, number);
     }
-    return waitpid(child->pid, &child->status, WNOHANG) == 0;
+    return !vitals_reap(child->pid, &child->status, &child->totals);
 }
 
 void child_release_signals(struct child *child)

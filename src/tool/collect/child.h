@@ -4,13 +4,14 @@
 
 #include <signal.h>
 
-#include "core/common.h"
+#include "core/format/events.h"
 
 struct child {
     pid_t pid;
     int start_error; /* an errno, if the program could not be started */
     int signals;     /* readable when child_attend() has work */
     int status;      /* as waitpid() gives it */
+    struct totals_event totals;
 
     bool
         keeps_user_signals; /* SIGUSR1 and SIGUSR2 are the recorder's, unless the group gets them */

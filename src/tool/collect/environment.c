@@ -34,13 +34,15 @@ void environment_set(environment *variables, const char *name, const char *value
         vector_push(variables);
 }
 
-static void add_to_list(environment *variables, const char *name, const char *item)
+static void add_to_list(environment *variables, const char *name, const char *item, bool is_first)
 {
     const char *list = value_of(variables, name);
-    environment_set(variables, name, list[0] ? format("%s:%s", list, item) : item);
+    environment_set(variables, name,
+                    !list[0] ? item
+                             : format("%s:%s", is_first ? item : list, is_first ? list : item));
 }
 
-void environment_preload(environment *variables, const char *path)
+void environment_preload(environment *variables, const char *path, bool is_first)
 {
     if (strpbrk(path, ":;"))
         fail("cannot preload %s: the loader allows no colon or semicolon in a path\nMove Sonde to "
@@ -49,12 +51,13 @@ void environment_preload(environment *variables, const char *path)
     /* LD_PRELOAD is split at spaces too, but LD_LIBRARY_PATH is not. */
     if (strchr(path, ' ')) {
         const char *name = strrchr(path, '/') + 1;
-        add_to_list(variables, "LD_LIBRARY_PATH", format("%.*s", (int)(name - 1 - path), path));
+        add_to_list(variables, "LD_LIBRARY_PATH", format("%.*s", (int)(name - 1 - path), path),
+                    false);
         path = name;
     }
-    add_to_list(variables, "LD_PRELOAD", path);
+    add_to_list(variables, "LD_PRELOAD", path, is_first);
     /* AddressSanitizer otherwise refuses to start behind a preloaded library. */
     static const char option[] = "verify_asan_link_order=0";
     if (!strstr(value_of(variables, "ASAN_OPTIONS"), option))
-        add_to_list(variables, "ASAN_OPTIONS", option);
+        add_to_list(variables, "ASAN_OPTIONS", option, false);
 }

@@ -10,7 +10,7 @@ typedef VECTOR(char *) environment;
 environment environment_inherit(void);
 void environment_set(environment *variables, const char *name, const char *value);
 
-/* Adds a library after those that the user preloads. */
-void environment_preload(environment *variables, const char *path);
+/* Adds a library after those that the user preloads, or before them. */
+void environment_preload(environment *variables, const char *path, bool is_first);
 
 #endif

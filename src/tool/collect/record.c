@@ -6,12 +6,10 @@
 #include <unistd.h>
 
 #include "core/format/paths.h"
-
 #include "core/ring/snapshot.h"
 #include "tool/base/units.h"
 #include "tool/collect/child.h"
 #include "tool/collect/environment.h"
-#include "tool/collect/heap.h"
 #include "tool/collect/machine.h"
 #include "tool/collect/privacy.h"
 #include "tool/collect/rings.h"
@@ -134,6 +132,33 @@ static void note_outcome(struct trace_file *file, struct rings_outcome outcome)
              "Keep the program in the foreground, or have the script wait for it.");
 }
 
+/* Returns why nothing was recorded, if that is so. */
+static struct diagnosis note_silence(struct trace_file *file, struct program *program,
+                                     struct rings_outcome outcome)
+{
+    struct diagnosis obstacle = explain_silence(program);
+    if (outcome.processes == 0) {
+        warn(file, obstacle.code, format("Nothing was recorded. %s", obstacle.message),
+             obstacle.hint);
+        return obstacle;
+    }
+    note(file, EVENT_NOTICE,
+         &(struct notice_event){text_of(obstacle.code), obstacle.is_certain,
+                                text_of(format("Only I/O was recorded. %s", obstacle.message)),
+                                text_of(obstacle.hint)});
+    return (struct diagnosis){0};
+}
+
+/* An allocator that the user preloads must lie behind the heap probe. */
+static void preload_probes(const struct record_settings *settings, environment *variables)
+{
+    environment_preload(variables, probe_path("ggml"), false);
+    if (settings->records_io)
+        environment_preload(variables, probe_path("io"), false);
+    if (settings->session.heap)
+        environment_preload(variables, probe_path("heap"), true);
+}
+
 static void discard_unless_started(void *context)
 {
     struct trace_file **unstarted = context;
@@ -146,9 +171,7 @@ struct recording record(const struct record_settings *settings)
     struct program program = program_find(settings->command[0]);
     environment variables = environment_inherit();
     if (!program.is_foreign)
-        environment_preload(&variables, probe_path("ggml"));
-    if (!program.is_foreign && settings->session.heap)
-        heap_preload(&variables);
+        preload_probes(settings, &variables);
     struct recording_event description = describe_recording(settings);
 
     struct child *child = child_prepare();
@@ -186,17 +209,16 @@ struct recording record(const struct record_settings *settings)
                                   .file = file};
     writer_flush(
         file->writer); /* a program that wrote over its ring spoils the block that it is in */
+    child->totals.own_read = outcome.own_read;
+    child->totals.own_written = outcome.own_written;
+    note(file, EVENT_TOTALS, &child->totals);
     note(file, EVENT_EXIT, &ending);
     note_outcome(file, outcome);
     if (session.paused && !outcome.was_toggled)
         warn(file, "never-resumed", "The recording began paused, and no signal resumed it.",
              "Send SIGUSR2 to `sonde record` when the part that matters begins.");
-    if (outcome.processes + outcome.refused == 0) {
-        recording.obstacle = explain_silence(&program);
-        warn(file, recording.obstacle.code,
-             format("Nothing was recorded. %s", recording.obstacle.message),
-             recording.obstacle.hint);
-    }
+    if (outcome.marked + outcome.refused == 0 && (!session.heap || outcome.processes == 0))
+        recording.obstacle = note_silence(file, &program, outcome);
     trace_file_close(file, outcome.processes > 0, recording.status == 0);
     child_release_signals(child);
     return recording;

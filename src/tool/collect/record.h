@@ -16,6 +16,7 @@ struct record_settings {
     const char *path;
     struct session session;           /* the user's choices; the rest is filled in */
     const struct variable *variables; /* for the program; a NULL name ends the list */
+    bool records_io;
     bool takes_user_signals;
     void (*tell)(const char *message); /* the user, while the program runs */
 };

@@ -12,6 +12,7 @@
 
 #include "core/ring/snapshot.h"
 #include "tool/base/job.h"
+#include "tool/collect/vitals.h"
 
 /* A flush bounds what is lost if the recorder is killed. */
 enum {
@@ -20,7 +21,16 @@ enum {
     NS_PER_MS = 1000000
 };
 
-/* A flight recording keeps the rings of this many processes that have ended. */
+/* The system is sampled often at first, so that a short run has a timeline too, and then rarely,
+ * since each wake-up takes a core from the program. */
+enum {
+    SHORTEST_SAMPLE_MS = 10,
+    SAMPLES_PER_AGE = 12,
+    MOST_SAMPLED = 32 /* processes */
+};
+
+/* A flight recording keeps the rings of this many processes that have ended, and of as many more
+ * that only did I/O. */
 enum {
     ENDED_KEPT = 8
 };
@@ -49,6 +59,8 @@ struct rings {
     struct rings_outcome outcome;
     uint64_t checked_ms;
     uint64_t flushed_ms;
+    uint64_t began_ms;
+    uint64_t next_sample_ms;
 };
 
 static void close_socket(void *context)
@@ -77,7 +89,7 @@ struct rings *rings_listen(struct session *session, struct writer *writer,
     rings->secret = session->secret;
     rings->overwrite = session->overwrite;
     rings->is_paused = session->paused;
-    rings->flushed_ms = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
+    rings->began_ms = rings->flushed_ms = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
     return rings;
 }
 
@@ -154,9 +166,12 @@ static bool has_ended(const struct source *source)
     return source->has_ended || (source->pid > 0 && kill(source->pid, 0) != 0 && errno == ESRCH);
 }
 
-static void finish_first(struct source **list)
+static void finish_first(struct rings *rings, struct source **list)
 {
     struct source *source = *list;
+    rings->outcome.marked += source->ring->is_marked != 0;
+    rings->outcome.own_read += source->ring->own_read;
+    rings->outcome.own_written += source->ring->own_written;
     *list = source->next;
     if (source->drain)
         drain_finish(source->drain);
@@ -178,12 +193,12 @@ static uint64_t events_ever_in(const struct source *source)
 /* The list has the newest first. */
 static void forget_old_processes(struct rings *rings)
 {
-    unsigned ended = 0;
+    unsigned ended[2] = {0};
     for (struct source **link = &rings->sources; *link;) {
         (*link)->has_ended = has_ended(*link);
-        if ((*link)->has_ended && ++ended > ENDED_KEPT) {
+        if ((*link)->has_ended && ++ended[(*link)->ring->is_marked != 0] > ENDED_KEPT) {
             rings->forgotten += events_ever_in(*link);
-            finish_first(link);
+            finish_first(rings, link);
         } else {
             link = &(*link)->next;
         }
@@ -229,6 +244,36 @@ void rings_snapshot(struct rings *rings, struct writer *writer)
                     &(struct loss_event){.overwritten = rings->forgotten});
 }
 
+static bool was_replaced(const struct rings *rings, const struct source *source)
+{
+    const struct source *newest = rings->sources;
+    while (newest->pid != source->pid)
+        newest = newest->next;
+    return newest != source; /* by exec */
+}
+
+/* Marked processes first. A flight recorder would have no end of samples, and takes none. */
+static void sample_system(struct rings *rings, uint64_t now)
+{
+    if (now < rings->next_sample_ms)
+        return;
+    uint64_t interval = (now - rings->began_ms) / SAMPLES_PER_AGE;
+    rings->next_sample_ms = now + MIN(MAX(interval, SHORTEST_SAMPLE_MS), DRAIN_IDLE_MS);
+    unsigned sampled = 0;
+    for (int is_marked = 1; is_marked >= 0; is_marked--) {
+        for (struct source *source = rings->sources; source && sampled < MOST_SAMPLED;
+             source = source->next) {
+            struct system_event sample;
+            if ((source->ring->is_marked != 0) != is_marked || !source->ring->running ||
+                was_replaced(rings, source) || !vitals_sample(source->pid, &sample))
+                continue;
+            writer_note(rings->writer, source->number, clock_elapsed(rings->clock), EVENT_SYSTEM,
+                        &sample);
+            sampled++;
+        }
+    }
+}
+
 int rings_serve(struct rings *rings)
 {
     /* Bounded, so that a stream of new processes cannot keep the others waiting. */
@@ -243,13 +288,17 @@ int rings_serve(struct rings *rings)
     int timeout = DRAIN_IDLE_MS;
     for (struct source **link = &rings->sources; *link && !rings->overwrite;) {
         if (check_pids && has_ended(*link)) {
-            finish_first(link);
+            finish_first(rings, link);
             continue;
         }
         drain_run((*link)->drain);
         int rest = drain_rest((*link)->drain);
         timeout = MIN(timeout, rest);
         link = &(*link)->next;
+    }
+    if (!rings->overwrite) {
+        sample_system(rings, now);
+        timeout = MIN(timeout, (int)(rings->next_sample_ms - now));
     }
     if (now - rings->flushed_ms >= FLUSH_MS) {
         writer_flush(rings->writer);
@@ -267,8 +316,9 @@ struct rings_outcome rings_finish(struct rings *rings)
     if (rings->overwrite)
         rings_snapshot(rings, rings->writer);
     while (rings->sources) {
-        rings->outcome.still_running += !has_ended(rings->sources);
-        finish_first(&rings->sources);
+        rings->outcome.still_running +=
+            rings->sources->ring->is_marked && !has_ended(rings->sources);
+        finish_first(rings, &rings->sources);
     }
     return rings->outcome;
 }

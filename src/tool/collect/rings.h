@@ -11,7 +11,10 @@ struct rings;
 
 struct rings_outcome {
     uint32_t processes;
-    uint32_t still_running;
+    uint32_t marked;        /* those that recorded more than I/O */
+    uint32_t still_running; /* of the marked */
+    uint64_t own_read;
+    uint64_t own_written;
     bool was_toggled;
     uint32_t refused;
     int refusal; /* the errno of the last */

@@ -21,6 +21,7 @@ struct lane {
     bool is_bar;
     bool is_numeric;
     bool is_extra;
+    bool keeps_end;
 };
 
 typedef VECTOR(struct lane) lanes;
@@ -33,8 +34,13 @@ static lanes make_lanes(const struct table *table)
         const struct table_column *about = &table->columns[column];
         if (!column_is_shown(table, column))
             continue;
-        struct lane lane = {allocate(rows + 1, sizeof(char *)), column,         0, false,
-                            column_is_numeric(table, column),   about->is_extra};
+        struct lane lane = {allocate(rows + 1, sizeof(char *)),
+                            column,
+                            0,
+                            false,
+                            column_is_numeric(table, column),
+                            about->is_extra,
+                            about->unit == UNIT_PATH};
         for (size_t row = 0; row <= rows; row++) {
             lane.cells[row] =
                 row == 0 ? about->title : cell_text(table_row(table, row - 1)[column], about->unit);
@@ -98,6 +104,18 @@ static void draw_bars(const struct table *table, struct lane *lane)
     }
 }
 
+static const char *shortened(const char *cell, const struct lane *lane)
+{
+    if (!lane->keeps_end) {
+        struct text kept = prefix_of_width(cell, lane->width - 1);
+        return format("%.*s…", (int)kept.size, kept.bytes);
+    }
+    const char *end = cell;
+    for (size_t cut = display_width(cell) - lane->width; display_width(end) >= lane->width; cut++)
+        end = cell + prefix_of_width(cell, cut + 1).size;
+    return format("…%s", end);
+}
+
 static void write_line(const struct terminal *terminal, const lanes *all, size_t line)
 {
     size_t owed = 0; /* spaces, which are written only if something follows them */
@@ -105,10 +123,8 @@ static void write_line(const struct terminal *terminal, const lanes *all, size_t
         if (lane->width == 0)
             continue;
         const char *cell = lane->cells[line];
-        if (display_width(cell) > lane->width) {
-            struct text kept = prefix_of_width(cell, lane->width - 1);
-            cell = format("%.*s…", (int)kept.size, kept.bytes);
-        }
+        if (display_width(cell) > lane->width)
+            cell = shortened(cell, lane);
         size_t padding = lane->width - display_width(cell);
         owed += lane->is_numeric ? padding : 0;
         if (*cell) {

@@ -172,6 +172,15 @@ void result_sort_findings(struct result *result)
     }
 }
 
+bool result_finds(const struct result *result, const char *code)
+{
+    vector_each (finding, &result->findings) {
+        if (strcmp(finding->code, code) == 0)
+            return true;
+    }
+    return false;
+}
+
 bool result_has(const struct result *result, enum severity severity)
 {
     vector_each (finding, &result->findings) {

@@ -51,6 +51,7 @@ enum unit {
     UNIT_PLAIN,
     UNIT_LABEL,  /* blank when null */
     UNIT_QUOTED, /* text in which spaces matter */
+    UNIT_PATH,   /* text that loses its start, not its end, where it is too wide */
     UNIT_COUNT,
     UNIT_TALLY, /* a count whose column is left out when all are 0 */
     UNIT_NS,
@@ -178,6 +179,7 @@ void result_put_first(struct result *result, const char *code);
 /* The gravest first. */
 void result_sort_findings(struct result *result);
 
+bool result_finds(const struct result *result, const char *code);
 bool result_has(const struct result *result, enum severity severity);
 const char *severity_name(enum severity severity);
 

@@ -138,6 +138,10 @@ void keep_recording(struct trace *trace, const struct recording_event *recording
 
 void keep_notice(struct trace *trace, const struct notice_event *notice)
 {
+    static const char *const loose[] = {"still-running", "unrecorded-processes", "never-resumed",
+                                        "snapshot"};
+    for (size_t i = 0; i < COUNT_OF(loose); i++)
+        trace->loose_ends += text_equal(notice->code, text_of(loose[i]));
     vector_each (known, &trace->notices) {
         if (text_equal(known->message, notice->message))
             return;

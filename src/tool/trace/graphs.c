@@ -40,6 +40,8 @@ void keep_shape(struct reader *reader, struct track *track, uint32_t node,
     shape->version = ++reader->shapes_seen;
     shape->flops = event->flops;
     shape->bytes = event->bytes;
+    shape->parameters = event->parameters;
+    shape->weight_bytes = event->weight_bytes;
     for (size_t i = 0; i < DIMENSIONS; i++)
         shape->dimensions[i] =
             event->output_shape.count >= DIMENSIONS ? event->output_shape.items[i] : 0;

@@ -194,7 +194,7 @@ static bool follow_stream(struct reader *reader, struct track *track, const stru
         keep_notice(reader->trace, &fields->notice);
         return true;
     default:
-        return event->kind == EVENT_THREAD_END || event->kind == EVENT_PROCESS_END;
+        return event->kind < EVENT_NAME;
     }
 }
 

@@ -27,6 +27,8 @@ struct shape {
     uint64_t version; /* 0 while it is not known; then different for each shape */
     int64_t flops;
     int64_t bytes;
+    int64_t parameters; /* of its weight */
+    int64_t weight_bytes;
     int64_t dimensions[4]; /* of the output; 0 if they are not known */
     string_builder output; /* "f32[576,1]", innermost dimension first */
     string_builder inputs;
@@ -212,6 +214,8 @@ struct trace {
     uint64_t cut;
     uint64_t overwritten;
     uint64_t pauses; /* that the busiest thread saw */
+    uint64_t
+        loose_ends; /* notices of pauses, and of processes that were not recorded to their end */
     uint64_t unfinished;
     uint64_t failed_batches;
     uint64_t context_switches; /* of a thread, between two that both sample */
@@ -240,6 +244,20 @@ static inline bool trace_is_damaged(const struct trace *trace)
     return trace->file.damaged_bytes > 0 || trace->malformed_blocks > 0;
 }
 
+/* Whether every event that the program raised is there, so that counts must balance. */
+static inline bool trace_is_whole(const struct trace *trace)
+{
+    return trace->file.has_end && !trace_is_damaged(trace) && trace->loose_ends == 0 &&
+           trace->dropped + trace->overwritten + trace->pauses == 0;
+}
+
+/* Anything but the CPU and its libraries. False if the backend is not known. */
+static inline bool backend_is_device(struct text backend)
+{
+    return backend.size > 0 && strncasecmp(backend.bytes, "CPU", strlen("CPU")) != 0 &&
+           strcasecmp(backend.bytes, "BLAS") != 0;
+}
+
 /* Of the innermost open span. */
 static inline struct place track_place(const struct track *track)
 {
@@ -250,6 +268,15 @@ static inline bool track_is_in_batch(const struct track *track)
 {
     vector_each (outer, &track->open) {
         if (outer->kind == SPAN_BATCH)
+            return true;
+    }
+    return false;
+}
+
+static inline bool track_is_in_stage(const struct track *track, enum stage stage)
+{
+    vector_each (outer, &track->open) {
+        if (outer->stage == stage)
             return true;
     }
     return false;

@@ -8,7 +8,7 @@ static int64_t bytes_of(int type, int64_t elements)
     return elements / MAX(ggml.blck_size(type), 1) * (int64_t)ggml.type_size(type);
 }
 
-static int64_t tensor_bytes(const struct ggml_tensor *tensor)
+int64_t tensor_bytes(const struct ggml_tensor *tensor)
 {
     return tensor ? bytes_of(tensor->type, tensor_elements(tensor)) : 0;
 }

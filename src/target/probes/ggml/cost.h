@@ -9,6 +9,9 @@ struct cost {
     int64_t bytes; /* each input read once and the output written once, whatever the caches do */
 };
 
+/* 0 for NULL. */
+int64_t tensor_bytes(const struct ggml_tensor *tensor);
+
 struct cost cost_of(const struct ggml_tensor *node);
 
 /* Of two nodes that run as one, so that the first one's output never reaches memory. */

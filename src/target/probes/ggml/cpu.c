@@ -13,6 +13,7 @@ struct pass {
     struct planned_node *end;
     enum event_kind event; /* for the next node: the first begins, and the rest follow it */
     bool check_shapes;
+    bool counts_cache;
     bool strayed;
     uint64_t shapes_version; /* at the start */
     int64_t layer;
@@ -39,6 +40,7 @@ void cpu_begin(struct split *split, struct planned_node *nodes)
         .end = nodes + split->count,
         .event = EVENT_NODE_BEGIN,
         .check_shapes = split->settled != version,
+        .counts_cache = recorder_session()->counters,
         .shapes_version = version,
         .layer = UNKNOWN,
     };
@@ -53,6 +55,8 @@ bool cpu_end(void)
     uint64_t ticks = recorder_now();
     if (pass.event == EVENT_NODE_NEXT)
         recorder_emit_at(ticks, EVENT_END, 0, NULL);
+    if (pass.counts_cache)
+        recorder_count_layer(NOT_IN_LAYER);
     if (pass.team)
         team_end(pass.team, ticks);
     bool complete = !pass.strayed && pass.next == pass.end;
@@ -98,6 +102,8 @@ static inline void enter_node(const struct ggml_worker *worker, struct node node
         ticks = team_enter_node(worker, node.tensor);
     if (!pass.split)
         return;
+    if (UNLIKELY(pass.counts_cache) && pass.next < pass.end)
+        recorder_count_layer(pass.next->layer);
     uint32_t id = id_of(node);
     recorder_emit_at(ticks, pass.event, id, NULL);
     pass.event = EVENT_NODE_NEXT;

@@ -2,6 +2,7 @@
 #include "target/probes/ggml/ggml.h"
 
 #include <stdio.h>
+#include <sys/auxv.h>
 
 #include "target/recorder/recorder.h"
 
@@ -101,6 +102,16 @@ static void list_features(struct ggml_backend *backend, char *out, size_t capaci
             (size_t)snprintf(out + size, capacity - size, "%s%s", size ? " " : "", feature->name);
 }
 
+/* Those that change the speed of ggml's kernels severalfold, by its names for them. */
+static const char *cpu_features(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx2") ? "AVX2" : "";
+#else
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? "DOTPROD" : "";
+#endif
+}
+
 void ggml_describe_build(struct ggml_backend *backend)
 {
     char version[64] = "";
@@ -109,5 +120,6 @@ void ggml_describe_build(struct ggml_backend *backend)
         snprintf(version, sizeof version, "%s (%s)", ggml.version(), ggml.commit());
     list_features(backend, features, sizeof features);
     recorder_define(EVENT_LIBRARY,
-                    &(struct library_event){text_of("ggml"), text_of(version), text_of(features)});
+                    &(struct library_event){text_of("ggml"), text_of(version), text_of(features),
+                                            text_of(cpu_features())});
 }

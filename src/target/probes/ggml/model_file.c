@@ -1,7 +1,6 @@
 /* Reads a model's file again, since backends repack the weights that they load. */
 #include "target/probes/ggml/model_file.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -195,8 +194,7 @@ static void describe_weights(const struct gguf_file *file, const char *path)
 
 static bool describe_part(const char *path, bool with_metadata)
 {
-    struct gguf_file *file =
-        access(path, R_OK) == 0 ? gguf.init_from_file(path, (struct gguf_settings){true}) : NULL;
+    struct gguf_file *file = gguf.init_from_file(path, (struct gguf_settings){true});
     if (!file)
         return false;
     for (int64_t key = 0; with_metadata && key < gguf.get_n_kv(file); key++)
@@ -206,20 +204,24 @@ static bool describe_part(const char *path, bool with_metadata)
     return true;
 }
 
+bool model_file_part(const char *path, int number, char part[PATH_MAX])
+{
+    const char *first = strstr(path, "-00001-of-");
+    if (first)
+        snprintf(part, PATH_MAX, "%.*s-%05d%s", (int)(first - path), path, number,
+                 first + strlen("-00001"));
+    else
+        snprintf(part, PATH_MAX, "%s", path);
+    return (first || number == 1) && access(part, R_OK) == 0;
+}
+
 void model_file_describe(const void *neighbour, const char *path)
 {
     if (!recorder_session()->tensors || !library_adopt(&gguf_library, symbol_near, neighbour))
         return;
-    int saved_errno = errno;
+    INTERLUDE();
     SONDE_SPAN("hash the weights");
-    /* A large model comes in parts: NAME-00001-of-00003.gguf. */
-    const char *first = strstr(path, "-00001-of-");
-    bool goes_on = describe_part(path, true) && first;
-    for (int part = 2; goes_on; part++) {
-        char next[PATH_MAX];
-        snprintf(next, sizeof next, "%.*s-%05d%s", (int)(first - path), path, part,
-                 first + strlen("-00001"));
-        goes_on = describe_part(next, false);
-    }
-    errno = saved_errno;
+    char part[PATH_MAX];
+    for (int number = 1; model_file_part(path, number, part) && describe_part(part, number == 1);)
+        number++;
 }

@@ -29,6 +29,12 @@ const struct ggml_tensor *weight_of(const struct ggml_tensor *node)
     return NULL;
 }
 
+static const struct ggml_tensor *weight_of_either(struct node node)
+{
+    const struct ggml_tensor *weight = weight_of(node.tensor);
+    return weight || !node.fused ? weight : weight_of(node.fused);
+}
+
 /* The number after `prefix` in a name, if one of `ends` or the name's end follows it. */
 static int64_t number_after(const struct ggml_tensor *tensor, const char *prefix, const char *ends)
 {
@@ -66,9 +72,7 @@ static int64_t layer_of(const struct ggml_tensor *node, const struct ggml_tensor
 uint32_t node_define(struct node node, const char *backend, int64_t *layer)
 {
     const struct ggml_tensor *output = node.fused ? node.fused : node.tensor;
-    const struct ggml_tensor *weight = weight_of(node.tensor);
-    if (!weight && node.fused)
-        weight = weight_of(node.fused);
+    const struct ggml_tensor *weight = weight_of_either(node);
     const char *op = ggml.op_desc(node.tensor);
     char both[64];
     if (node.fused) {
@@ -161,10 +165,12 @@ void node_tell_shape(struct node node, uint32_t id)
         size += type.size;
     }
     struct cost cost = node.fused ? cost_of_fused(node.tensor, node.fused) : cost_of(node.tensor);
+    const struct ggml_tensor *weight = weight_of_either(node);
     EMIT(SHAPE, shape, id, .output_type = text_of(ggml.type_name(operands.types[0])),
          .output_shape = {operands.shapes[0], GGML_DIMENSIONS}, .input_types = {types, size},
          .input_shapes = {operands.shapes[1], (operands.count - 1) * GGML_DIMENSIONS},
-         .flops = cost.flops, .bytes = cost.bytes);
+         .flops = cost.flops, .bytes = cost.bytes,
+         .parameters = weight ? tensor_elements(weight) : 0, .weight_bytes = tensor_bytes(weight));
 }
 
 uint64_t node_shapes_version(void)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "target/probes/ggml/cost.h"
 #include "target/probes/ggml/values.h"
 #include "target/probes/interpose/registry.h"
 #include "target/recorder/recorder.h"
@@ -34,14 +35,37 @@ static void describe_node(struct plan *plan, struct split *split, struct ggml_te
     split->last_layer = node->layer;
 }
 
+/* The scheduler names a copy BACKEND#TENSOR#NUMBER. */
+static bool is_new_copy(struct plan *plan, const struct split *split,
+                        const struct ggml_tensor *tensor)
+{
+    if (!tensor || tensor->viewed || !starts_with(tensor->name, split->backend) ||
+        strnlen(tensor->name, sizeof tensor->name) <= strlen(split->backend) ||
+        tensor->name[strlen(split->backend)] != '#')
+        return false;
+    for (size_t i = plan->copy_count; i-- > 0;) {
+        if (plan->copies[i] == tensor)
+            return false;
+    }
+    if (RESERVE(plan->copies, plan->copy_capacity, plan->copy_count + 1))
+        plan->copies[plan->copy_count++] = tensor;
+    return true;
+}
+
 static bool describe(struct plan *plan, struct split *split, struct ggml_graph *graph)
 {
     if (!RESERVE(plan->nodes, plan->node_capacity, split->offset + (size_t)split->graph_size + 1))
         return false;
     split->kind = split_kind_of(split->backend);
     split->name_id = recorder_name(split->backend);
+    plan->has_device |= split->kind == SPLIT_OPAQUE;
+    plan->copy_count = split == plan->splits ? 0 : plan->copy_count;
     for (int i = 0; i < split->graph_size; i++) {
         struct ggml_tensor *tensor = ggml.graph_node(graph, i);
+        for (int k = 0; plan->has_device && k < GGML_SOURCES; k++) {
+            if (is_new_copy(plan, split, tensor->sources[k]))
+                split->copied += tensor_bytes(tensor->sources[k]);
+        }
         if (tensor_is_computed(tensor))
             describe_node(plan, split, tensor);
     }
@@ -82,4 +106,5 @@ void plan_free(struct plan *plan)
 {
     free(plan->splits);
     free(plan->nodes);
+    free(plan->copies);
 }

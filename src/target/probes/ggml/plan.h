@@ -41,6 +41,7 @@ struct split {
     size_t offset; /* into the plan's nodes */
     size_t count;
     int64_t last_layer;
+    int64_t copied;   /* bytes that the scheduler brings from other backends first */
     uint64_t settled; /* the node_shapes_version() at which a pass had no shape to tell */
 };
 
@@ -51,6 +52,12 @@ struct plan {
     size_t next_split;
     struct planned_node *nodes;
     size_t node_capacity;
+    bool has_device; /* in this graph or an earlier one */
+
+    /* The copies that the splits so far read. Each is made once, for the first. */
+    const struct ggml_tensor **copies;
+    size_t copy_count;
+    size_t copy_capacity;
 };
 
 /* The next split of this computation. `backend` is NULL for the CPU. NULL when out of memory. */

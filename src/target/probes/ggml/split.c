@@ -72,7 +72,8 @@ static struct open_split begin_split(const void *real, struct ggml_backend *back
     /* Under --tensors the callback takes a scheduler's graphs over, all but those of a warm-up. */
     if (open.split->kind == SPLIT_OPAQUE && !(this_computation && sonde_values_wanted()))
         explain_opaque(open.split);
-    EMIT(SPLIT, split, open.split->name_id, open.split->count, UNKNOWN);
+    EMIT(SPLIT, split, open.split->name_id, open.split->count, open.split->copied,
+         open.split->count > 0 ? open.nodes->layer : UNKNOWN);
     if (open.split->kind == SPLIT_CPU)
         cpu_begin(open.split, open.nodes);
     return open;

@@ -2,9 +2,10 @@
 #include "target/probes/interpose/hook.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <limits.h>
 #include <link.h>
+
+#include "target/recorder/interlude.h"
 
 /* The linker defines these around the section. */
 extern struct hook *const __start_sonde_hooks[] __attribute__((visibility("hidden"))); /* NOLINT */
@@ -64,11 +65,10 @@ static void *symbol_in(const struct object *object, const char *name)
 
 void *symbol_near(const void *neighbour, const char *name)
 {
-    int saved_errno = errno;
+    INTERLUDE();
     struct object object = {.address = (uintptr_t)neighbour};
     void *symbol = dl_iterate_phdr(match_object, &object) ? symbol_in(&object, name) : NULL;
     dlerror();
-    errno = saved_errno;
     return symbol;
 }
 
@@ -110,7 +110,7 @@ static intptr_t absent(void)
 
 void *hook_bind(struct hook *hook, const void *caller)
 {
-    int saved_errno = errno;
+    INTERLUDE();
     /* The loader's own order: the global scope, and then what the caller's library needs. */
     void *real = real_dlsym(RTLD_NEXT, hook->name);
     if (real) {
@@ -130,6 +130,5 @@ void *hook_bind(struct hook *hook, const void *caller)
             remember(hook, object.start, object.end - object.start, real);
     }
     dlerror();
-    errno = saved_errno;
     return real ? real : (void *)absent;
 }

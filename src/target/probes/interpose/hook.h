@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 #include "core/common.h"
+#include "target/probes/interpose/real_dlsym.h"
 
 /* The real function for callers in one range of addresses. A process may hold several private
  * copies of a library (two Python wheels with a ggml each), and every caller must get its own. */
@@ -59,9 +60,6 @@ struct hook *hook_named(const char *name);
 
 /* A function in the library that holds `neighbour`, or in one that it needs; else NULL. */
 void *symbol_near(const void *neighbour, const char *name);
-
-/* glibc's own dlsym. */
-void *real_dlsym(void *handle, const char *name);
 
 /* A struct that is passed by value and changes with every version. Both ABIs put a large struct in
  * the caller's frame, so forwarding more bytes than it has is harmless, and all of it arrives. */

@@ -1,6 +1,7 @@
 /* Records batches, and hooks the calls that take a llama_batch. */
 #include "target/probes/llama/batch.h"
 
+#include "target/probes/ggml/paging.h"
 #include "target/probes/ggml/rows.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/llama/describe.h"
@@ -90,6 +91,7 @@ struct open_batch batch_begin(struct context *state, const struct llama_context 
         recorder_follow_others();
     state->thread = &in_batch;
 
+    paging_before_batch();
     sonde_batch_begin_parts(state->parts, count);
     rows_begin_batch(&state->batch.items->is_output, sizeof *state->batch.items);
     in_batch = true;
@@ -114,6 +116,7 @@ void batch_end(const struct open_batch *open)
         return;
     report_failure(open->status);
     sonde_batch_end(open->status);
+    paging_after_batch();
     rows_begin_batch(NULL, 0);
     in_batch = false;
     /* After a failure the same tokens come again, in smaller batches. */

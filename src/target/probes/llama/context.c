@@ -19,9 +19,24 @@ struct model {
 static struct registry models;
 static struct registry contexts;
 
+/* Returns when the load began. */
+static uint64_t begin_load(const char *path)
+{
+    INTERLUDE();
+    uint64_t started = recorder_now();
+    char part[PATH_MAX];
+    for (int number = 1; path && model_file_part(path, number, part); number++)
+        sonde_load_file(part);
+    recorder_usage_begin();
+    return started;
+}
+
 static struct llama_model *adopt_model(struct llama_model *model, const char *path,
                                        uint64_t started)
 {
+    INTERLUDE();
+    if (started)
+        recorder_usage_end();
     struct model *state = started ? registry_get(&models, model, sizeof *state) : NULL;
     if (state) {
         state->path = path ? strdup(path) : NULL;
@@ -37,7 +52,7 @@ HOOK(struct llama_model *, llama_model_load_from_file, const char *path,
     __typeof__(&llama_model_load_from_file) real = REAL(llama_model_load_from_file);
     bool observed = library_observes(&llama_library, real);
     STAGE_SCOPE(observed, STAGE_LOAD, "load model");
-    uint64_t started = observed ? recorder_now() : 0;
+    uint64_t started = observed ? begin_load(path) : 0;
     return adopt_model(real(path, settings), path, started);
 }
 
@@ -47,7 +62,7 @@ HOOK(struct llama_model *, llama_model_load_from_splits, const char **paths, siz
     __typeof__(&llama_model_load_from_splits) real = REAL(llama_model_load_from_splits);
     bool observed = library_observes(&llama_library, real);
     STAGE_SCOPE(observed, STAGE_LOAD, "load model");
-    uint64_t started = observed ? recorder_now() : 0;
+    uint64_t started = observed ? begin_load(count > 0 ? paths[0] : NULL) : 0;
     return adopt_model(real(paths, count, settings), count > 0 ? paths[0] : "", started);
 }
 
@@ -103,11 +118,13 @@ HOOK(struct llama_context *, llama_init_from_model, struct llama_model *model,
 {
     __typeof__(&llama_init_from_model) real = REAL(llama_init_from_model);
     STAGE_SCOPE(library_observes(&llama_library, real), STAGE_LOAD, "create context");
-    uint64_t started = recorder_now();
+    uint64_t started = begin_load(NULL);
     struct llama_context *context = real(model, settings);
     struct context *state = context_of(real, context);
-    if (state)
+    if (state) {
+        recorder_usage_end();
         state->load_ticks = recorder_now() - started;
+    }
     return context;
 }
 

@@ -50,6 +50,18 @@ struct whereabouts {
     uint64_t ticks; /* 0 for now */
 };
 
+/* In the public structs, 0 stands for unknown. */
+static inline int64_t count_of(int64_t given)
+{
+    return given > 0 ? given : UNKNOWN;
+}
+
+static inline struct list shape_of(const sonde_tensor *tensor)
+{
+    return tensor ? (struct list){tensor->shape, MIN(tensor->rank, SONDE_MAX_RANK)}
+                  : (struct list){0};
+}
+
 static inline uint64_t context_of(const struct whereabouts *at)
 {
     return at->request ? at->request->model->number : 0;

@@ -1,16 +1,9 @@
 /* Models and requests. */
 #include <errno.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "target/recorder/engine/engine.h"
-
-static int64_t count_of(int64_t given)
-{
-    return given > 0 ? given : UNKNOWN;
-}
 
 /* In the dictionary, where a recording that begins later finds it too. */
 static uint32_t describe(const sonde_model_info *info, step_set left_out)
@@ -37,7 +30,7 @@ sonde_model *sonde_model_new(const sonde_model_info *given)
 {
     static atomic_uint last_number;
     if (given && given->size == 0) {
-        dprintf(STDERR_FILENO, "sonde: error in the model's info: set .size to its sizeof\n");
+        recorder_complain("sonde: error in the model's info: set .size to its sizeof\n");
         errno = EINVAL;
         return NULL;
     }
@@ -47,15 +40,14 @@ sonde_model *sonde_model_new(const sonde_model_info *given)
     step_set left_out = 0;
     char problem[STEPS_PROBLEM_SIZE];
     if (!steps_parse(info.steps, &left_out, problem)) {
-        dprintf(STDERR_FILENO, "sonde: error in the model's steps: %s\n", problem);
+        recorder_complain("sonde: error in the model's steps: %s\n", problem);
         errno = EINVAL;
         return NULL;
     }
     /* A slip in the environment must not cost the recording its model. */
     const char *chosen = getenv(STEPS_VARIABLE);
     if (chosen && chosen[0] && !steps_parse(chosen, &left_out, problem))
-        dprintf(STDERR_FILENO, "sonde: error in %s, which is ignored: %s\n", STEPS_VARIABLE,
-                problem);
+        recorder_complain("sonde: error in %s, which is ignored: %s\n", STEPS_VARIABLE, problem);
 
     sonde_model *model = malloc(sizeof *model);
     if (!model)

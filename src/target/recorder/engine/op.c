@@ -31,12 +31,15 @@ static void tell_shape(uint32_t id, const sonde_op_info *info)
         struct operand input;
         int64_t flops;
         int64_t bytes;
-    } told = {operand_of(info->output), operand_of(info->input),
-              info->flops > 0 ? info->flops : UNKNOWN, info->bytes > 0 ? info->bytes : UNKNOWN};
+        int64_t parameters;
+        int64_t weight_bytes;
+    } told = {operand_of(info->output), operand_of(info->input),    count_of(info->flops),
+              count_of(info->bytes),    count_of(info->parameters), count_of(info->weight_bytes)};
     if (recorder_shape_is_news(id, hash_bytes(&told, sizeof told)))
         EMIT(SHAPE, shape, id, text_of(told.output.type),
              {told.output.shape, info->output ? DIMENSIONS : 0}, text_of(told.input.type),
-             {told.input.shape, info->input ? DIMENSIONS : 0}, told.flops, told.bytes);
+             {told.input.shape, info->input ? DIMENSIONS : 0}, told.flops, told.bytes,
+             told.parameters, told.weight_bytes);
 }
 
 static uint32_t define(const sonde_op_info *info)

@@ -24,7 +24,7 @@ static THREAD_LOCAL struct {
     sonde_request *request;   /* if it has just one */
 } nest;
 
-/* NULL past the limit, and when nothing is nest. */
+/* NULL past the limit, and when nothing is open. */
 static struct level *innermost(void)
 {
     return nest.depth > 0 && nest.depth <= MAX_DEPTH ? &nest.levels[nest.depth - 1] : NULL;
@@ -53,12 +53,6 @@ bool sonde_step_enabled(const sonde_request *request, int step)
     struct whereabouts at = {NULL, request ? request->model : nest.model,
                              step_numbered((uint64_t)step)};
     return step_is_wanted(&at);
-}
-
-static struct list shape_of(const sonde_tensor *tensor)
-{
-    return tensor ? (struct list){tensor->shape, MIN(tensor->rank, SONDE_MAX_RANK)}
-                  : (struct list){0};
 }
 
 static bool has_values(const sonde_tensor *tensor)
@@ -104,6 +98,8 @@ void sonde_step_begin(sonde_request *request, int step, int layer, const sonde_t
         check_values(&at, TENSOR_OF_INPUT, &stats, false);
     }
     check_layer(&at);
+    if (at.step == STEP_BLOCK)
+        recorder_count_layer(at.layer);
     if (!is_inside_sublayer())
         check_shape(&at, TENSOR_OF_INPUT, shape_of(input));
 }
@@ -131,6 +127,8 @@ void sonde_step_end(sonde_request *request, const sonde_tensor *output)
         return;
     if (level && level->is_recorded && SONDE_RECORDING()) {
         struct whereabouts at = whereabouts_of(request, STEP_NONE);
+        if (at.step == STEP_BLOCK)
+            recorder_count_layer(NOT_IN_LAYER);
         at.ticks = recorder_now();
         if (output && recorder_is_live())
             record_output(&at, output, level->input_is_finite);
@@ -218,9 +216,11 @@ void sonde_batch_begin_parts(const sonde_batch_part *parts, size_t count)
         phase = phase_of(&parts[i]) == PHASE_PREFILL ? PHASE_PREFILL : phase;
         tokens += parts[i].count;
     }
-    if (level->is_recorded)
+    if (level->is_recorded) {
+        recorder_usage_begin();
         EMIT(BATCH, batch, recorder_name(names[phase]), nest.model ? nest.model->number : 0, phase,
              tokens, nest.model ? nest.model->id : 0);
+    }
     for (size_t i = 0; i < count; i++)
         begin_part(&parts[i], level->is_recorded);
 }
@@ -242,8 +242,10 @@ void sonde_batch_end(int status)
     }
     while (nest.depth > depth)
         sonde_step_end(NULL, NULL);
-    if (innermost()->is_recorded)
+    if (innermost()->is_recorded) {
+        recorder_usage_end();
         EMIT(BATCH_END, batch_end, 0, status);
+    }
     nest.depth--;
     values_end_batch();
     nest.model = NULL;

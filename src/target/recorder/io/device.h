@@ -8,8 +8,11 @@
 
 #include "core/format/io.h"
 
-/* `status` is the descriptor's. Takes no lock, allocates nothing, and calls no function that the
- * I/O probe stands in for, so it is safe in a hook or a signal handler. May change errno. */
+/* `status` is the descriptor's. Takes no lock and allocates nothing, so it is safe in a hook or a
+ * signal handler. Call it in an interlude. */
 SONDE_API enum io_device recorder_device_of(int descriptor, const struct stat *status);
+
+/* Of a path, or of its folder if it does not exist yet. */
+enum io_device device_of_path(const char *path);
 
 #endif

@@ -178,11 +178,10 @@ static void begin_from_environment(void)
 
 __attribute__((constructor)) static void at_load(void)
 {
-    int saved_errno = errno;
+    INTERLUDE();
     can_record = process_watch();
     if (can_record && !guest_join())
         begin_from_environment();
-    errno = saved_errno;
 }
 
 /* A signal handler may call exit() in mid-event. The ring then stays for a reader to merge. */

@@ -127,6 +127,7 @@ static void *keep(void *context)
     struct keeper *keeper = context;
     is_keeper = true;
     thread_enter(); /* for good: a sink that records would feed itself */
+    recorder_own_work++;
     pthread_setname_np(pthread_self(), "sonde");
     for (int most = FIRST_REST_MS; !keeper->is_stopping; most = DRAIN_IDLE_MS) {
         int wanted = keeper->drain ? drain_rest(keeper->drain) : DRAIN_IDLE_MS;

@@ -1,10 +1,17 @@
 /* Runs the detectors. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 
-static const struct detector *const detectors[] = {&fallback_detector};
+#include "tool/base/units.h"
+
+/* Causes come before their symptoms, which then keep quiet. */
+static const struct detector *const detectors[] = {&build_detector,    &fallback_detector,
+                                                   &memory_detector,   &cores_detector,
+                                                   &overhead_detector, &spike_detector};
 
 void **bottlenecks_begin(const struct analysis *analysis)
 {
+    if (query_filters(analysis->query))
+        return NULL;
     void **states = allocate(COUNT_OF(detectors), sizeof *states);
     for (size_t i = 0; i < COUNT_OF(detectors); i++)
         states[i] = detectors[i]->begin ? detectors[i]->begin(analysis) : NULL;
@@ -13,18 +20,19 @@ void **bottlenecks_begin(const struct analysis *analysis)
 
 void bottlenecks_finish(const struct analysis *analysis, void **states)
 {
-    for (size_t i = 0; i < COUNT_OF(detectors); i++)
+    for (size_t i = 0; states && i < COUNT_OF(detectors); i++)
         detectors[i]->finish(analysis, states[i]);
 }
 
-uint64_t inference_ns(const struct analysis *analysis)
+double inference_ns(const struct analysis *analysis)
 {
-    uint64_t ns = 0;
+    double ns = 0;
     for (enum phase phase = PHASE_PREFILL; phase <= PHASE_DECODE; phase++) {
         const struct phase_totals *totals = &analysis->overview->phases[phase];
-        ns += totals->batch_ns + totals->stage_ns[STAGE_SAMPLE];
+        ns += (double)totals->batch_ns + (double)totals->stage_ns[STAGE_SAMPLE];
     }
-    return ns;
+    /* whisper.cpp has graphs, but no batches. */
+    return ns > 0 ? ns : (double)phase_ns(&analysis->overview->phases[PHASE_OTHER]);
 }
 
 struct finding *bottleneck(const struct analysis *analysis, const char *code, double ns,
@@ -32,7 +40,14 @@ struct finding *bottleneck(const struct analysis *analysis, const char *code, do
 {
     struct finding *finding =
         result_finding(analysis->result, SEVERITY_WARNING, code, message, hint);
-    finding_fact(finding, "time_ns", uint_value((uint64_t)ns));
-    finding_fact(finding, "share", ratio_value(MIN(ns, of_ns), of_ns));
+    finding_fact(finding, "time_ns",
+                 value_if(ns >= 0, uint_value((uint64_t)MIN(MAX(ns, 0), 0x1p63))));
+    finding_fact(finding, "share", value_if(ns >= 0, ratio_value(MIN(ns, of_ns), of_ns)));
     return finding;
+}
+
+const char *show_part(const struct analysis *analysis, double ns)
+{
+    return format("%s, %s of inference", show_duration(ns),
+                  show_share(MIN(ns / MAX(inference_ns(analysis), 1), 1)));
 }

@@ -1,4 +1,4 @@
-/* The findings that say why a run was slow. Each report has them. */
+/* The findings that say why a run was slow. docs/slow.md states the same thresholds. */
 #ifndef TOOL_ANALYSIS_BOTTLENECKS_BOTTLENECKS_H
 #define TOOL_ANALYSIS_BOTTLENECKS_BOTTLENECKS_H
 
@@ -10,17 +10,21 @@ struct detector {
     void (*finish)(const struct analysis *analysis, void *state);
 };
 
-extern const struct detector fallback_detector;
+extern const struct detector build_detector, fallback_detector, memory_detector, cores_detector,
+    overhead_detector, spike_detector;
 
-/* Returns what bottlenecks_finish() takes. */
+/* They judge a whole run, so under a filter these two do nothing. */
 void **bottlenecks_begin(const struct analysis *analysis);
 void bottlenecks_finish(const struct analysis *analysis, void **states);
 
 /* The time in prefill and decode, with sampling: what a bottleneck's share is of. */
-uint64_t inference_ns(const struct analysis *analysis);
+double inference_ns(const struct analysis *analysis);
 
 /* Adds a warning whose evidence begins with the time that it concerns, and its share of `of_ns`. */
 struct finding *bottleneck(const struct analysis *analysis, const char *code, double ns,
                            double of_ns, const char *message, const char *hint);
+
+/* "1.20 s, 35.0% of inference" */
+const char *show_part(const struct analysis *analysis, double ns);
 
 #endif

@@ -1,7 +1,168 @@
+/* cpu-fallback: a graph leaves the GPU, and has operations run on the CPU.
+ *
+ * What runs on the CPU before the GPU begins is no fallback: that is the embedding, and the layers
+ * that were not offloaded. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
+#include "tool/analysis/node_totals.h"
+#include "tool/base/units.h"
 
-static void finish(const struct analysis *analysis, void *state)
+enum {
+    OPS_NAMED = 3
+};
+
+/* Little time on the CPU is still worth a warning if the graph is cut up: each cut stalls the GPU.
+ */
+static const double LEAST_SHARE = 0.05;
+static const double LEAST_DEPARTURES = 2; /* in a graph */
+
+struct fallbacks {
+    uint64_t graphs;
+    uint64_t splits;
+    uint64_t departures;
+    int64_t copied;
+    uint64_t node_ns;
+    uint64_t copy_ns;
+    VECTOR(uint64_t) by_node;
+};
+
+struct progress {
+    bool has_met_device; /* in this graph */
+    bool is_on_device;
+};
+
+struct fallback {
+    const struct trace *trace;
+    struct text device;
+    VECTOR(struct progress) threads;
+    VECTOR(uint8_t) is_device_node; /* 0 until it is known, then the answer + 1 */
+    struct fallbacks phases[PHASE_LIMIT];
+};
+
+/* Returns whether the CPU is standing in for the device. */
+static bool move_to(struct fallback *fallback, const struct track *track, struct text backend,
+                    bool is_device)
 {
+    struct progress *progress = vector_at(&fallback->threads, track->serial);
+    struct fallbacks *phase = &fallback->phases[track_place(track).phase];
+    phase->graphs += is_device && !progress->has_met_device;
+    phase->departures += progress->is_on_device && !is_device;
+    progress->has_met_device |= is_device;
+    progress->is_on_device = is_device;
+    fallback->device = is_device ? backend : fallback->device;
+    return progress->has_met_device && !is_device;
 }
 
-const struct detector fallback_detector = {NULL, finish};
+static void on_split(void *state, const struct track *track, const struct event *event)
+{
+    struct fallback *fallback = state;
+    struct fallbacks *phase = &fallback->phases[track_place(track).phase];
+    struct text backend = trace_name(fallback->trace, event->subject);
+    move_to(fallback, track, backend, backend_is_device(backend));
+    phase->splits++;
+    phase->copied =
+        (int64_t)((uint64_t)phase->copied + (uint64_t)MAX(event->fields->split.copied, 0));
+}
+
+static void on_node(void *state, const struct track *track, const struct span *span)
+{
+    struct fallback *fallback = state;
+    struct text backend = fallback->trace->nodes.items[span->subject].backend;
+    uint8_t *known = vector_at(&fallback->is_device_node, span->subject);
+    if (!*known)
+        *known = (uint8_t)(backend_is_device(backend) + 1);
+    bool is_device = *known == 2;
+    if ((!is_device && fallback->device.size == 0) || backend.size == 0 ||
+        !move_to(fallback, track, backend, is_device) || !span->finished)
+        return;
+    struct fallbacks *phase = &fallback->phases[span->place.phase];
+    phase->node_ns += span->duration;
+    *vector_at(&phase->by_node, span->subject) += span->duration;
+}
+
+static void on_span(void *state, const struct track *track, const struct span *span)
+{
+    struct fallback *fallback = state;
+    if (span->stage == STAGE_COPY)
+        fallback->phases[span->place.phase].copy_ns += span->duration;
+    if (span->stage == STAGE_GRAPH || span->kind == SPAN_BATCH)
+        *vector_at(&fallback->threads, track->serial) = (struct progress){0};
+}
+
+static void *begin(const struct analysis *analysis)
+{
+    static const enum event_kind kinds[] = {EVENT_SPLIT, 0};
+    struct fallback *fallback = NEW(struct fallback);
+    fallback->trace = analysis->trace;
+    trace_observe(analysis->trace, (struct observer){fallback, .on_kind = on_split, .kinds = kinds,
+                                                     .on_node = on_node, .on_span = on_span});
+    return fallback;
+}
+
+struct culprit {
+    const struct graph_node *example;
+    uint64_t ns;
+};
+
+static int by_time(const void *a, const void *b)
+{
+    return ORDER(((const struct culprit *)b)->ns, ((const struct culprit *)a)->ns);
+}
+
+static void report(const struct analysis *analysis, const struct fallback *fallback,
+                   const struct fallbacks *phase)
+{
+    struct map keys = {0};
+    VECTOR(struct culprit) culprits = {0};
+    for (size_t i = 0; i < phase->by_node.count; i++) {
+        const struct graph_node *node = &fallback->trace->nodes.items[i];
+        if (phase->by_node.items[i] == 0)
+            continue;
+        struct culprit *culprit = vector_at(&culprits, op_group_of(&keys, node, false));
+        *culprit = (struct culprit){node, culprit->ns + phase->by_node.items[i]};
+    }
+    vector_sort(&culprits, by_time);
+    if (culprits.count == 0)
+        return;
+    string_builder names = {0};
+    for (size_t i = 0; i < MIN(culprits.count, OPS_NAMED); i++)
+        append_format(&names, "%s%s", i ? ", " : "", op_label(culprits.items[i].example));
+    if (culprits.count > OPS_NAMED)
+        append_format(&names, " and %zu more", culprits.count - OPS_NAMED);
+
+    double ns = (double)phase->node_ns + (double)phase->copy_ns;
+    uint64_t splits = phase->splits / phase->graphs;
+    int64_t copied = phase->splits ? phase->copied / (int64_t)phase->graphs : UNKNOWN;
+    struct finding *finding =
+        bottleneck(analysis, "cpu-fallback", ns, inference_ns(analysis),
+                   format("%s left %s for the CPU, and took %s.%s", names.items,
+                          fallback->device.bytes, show_part(analysis, ns),
+                          phase->splits ? format(" A graph has %s, and copies %s between them.",
+                                                 show_plural(splits, "split"),
+                                                 show_scaled((double)copied, "B"))
+                                        : ""),
+                   "Unless you chose that (-ot, --cpu-moe, -nkvo), the backend lacks these "
+                   "operations for these "
+                   "types. Try another cache type or quantisation, -fa off, or a newer build.");
+    finding_fact(finding, "op", text_value(culprits.items->example->op));
+    finding_fact(finding, "weight", label_value(culprits.items->example->role));
+    finding_fact(finding, "backend", text_value(fallback->device));
+    finding_fact(finding, "splits", value_if(splits > 0, uint_value(splits)));
+    finding_fact(finding, "copied_bytes", count_value(copied));
+}
+
+/* Decode decides where there is any: for a long prompt, ggml lends the GPU the large products of
+ * layers that live on the CPU, which is a gain. */
+static void finish(const struct analysis *analysis, void *state)
+{
+    const struct fallback *fallback = state;
+    enum phase which = analysis->overview->phases[PHASE_DECODE].batches    ? PHASE_DECODE
+                       : analysis->overview->phases[PHASE_PREFILL].batches ? PHASE_PREFILL
+                                                                           : PHASE_OTHER;
+    const struct fallbacks *phase = &fallback->phases[which];
+    if (phase->graphs > 0 &&
+        ((double)phase->departures >= LEAST_DEPARTURES * (double)phase->graphs ||
+         (double)phase->node_ns >= LEAST_SHARE * inference_ns(analysis)))
+        report(analysis, fallback, phase);
+}
+
+const struct detector fallback_detector = {begin, finish};

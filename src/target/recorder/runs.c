@@ -1,0 +1,107 @@
+/* Adds up calls that are too many for an event each. ring.h says where the sums are kept. */
+#include "target/recorder/process.h"
+#include "target/recorder/thread.h"
+
+/* A run ends after this long, or this many calls, so that the timeline still shows when things
+ * happened. That is about a millisecond on x86-64, and some tens on arm64. */
+enum {
+    LONGEST_RUN = 1 << 22,
+    MOST_HEAP_CALLS = 1 << 14
+};
+
+static inline bool joins(const struct ring_run *run, uint32_t tag, const struct io_event *call)
+{
+    return run->tag == tag && run->io.op == call->op && run->io.via == call->via &&
+           run->io.error == call->error;
+}
+
+void recorder_add_io(uint32_t path, const struct io_event *call, uint64_t ticks)
+{
+    struct thread *thread = &this_thread;
+    if (UNLIKELY(!thread_enter())) {
+        process_count_drop(thread->number);
+        return;
+    }
+    uint32_t tag = tag_of(EVENT_IO, path);
+    for (uint32_t i = thread_open_runs(thread); i-- > 0;) {
+        struct ring_run *run = &thread->chunk->runs[i];
+        if (!joins(run, tag, call))
+            continue;
+        if (UNLIKELY(ticks > run->began + LONGEST_RUN)) {
+            thread_close_runs(thread);
+            break;
+        }
+        run->io.calls += call->calls;
+        run->io.bytes += call->bytes;
+        run->io.duration += call->duration;
+        run->ticks = MAX(run->ticks, ticks);
+        thread_leave();
+        return;
+    }
+    ticks = ticks ? ticks : recorder_now();
+    thread_add_run(thread, &(struct ring_run){tag, ticks - call->duration, ticks, .io = *call});
+    thread_leave();
+}
+
+__attribute__((noinline)) static void begin_heap_run(struct thread *thread, struct heap_event use)
+{
+    thread_add_run(thread, &(struct ring_run){EVENT_HEAP, .ticks = recorder_now(), .heap = use});
+}
+
+/* NULL if there is none that may be added to. */
+static inline struct heap_event *heap_run(struct thread *thread)
+{
+    for (uint32_t i = thread_open_runs(thread); i-- > 0;) {
+        struct ring_run *run = &thread->chunk->runs[i];
+        if (run->tag != EVENT_HEAP)
+            continue;
+        if (LIKELY(run->heap.allocations + run->heap.frees < MOST_HEAP_CALLS))
+            return &run->heap;
+        thread_close_runs(thread);
+        break;
+    }
+    return NULL;
+}
+
+static inline void add_heap(struct heap_event use)
+{
+    struct thread *thread = &this_thread;
+    if (UNLIKELY(!thread_enter())) {
+        process_count_drop(thread->number);
+        return;
+    }
+    struct heap_event *run = heap_run(thread);
+    if (LIKELY(run)) {
+        run->allocations += use.allocations;
+        run->bytes += use.bytes;
+        run->frees += use.frees;
+        run->freed_bytes += use.freed_bytes;
+        run->peak = MAX(run->peak, use.peak);
+    } else {
+        begin_heap_run(thread, use);
+    }
+    thread_leave();
+}
+
+void recorder_add_allocation(uint64_t bytes, uint64_t live)
+{
+    add_heap((struct heap_event){.allocations = 1, .bytes = bytes, .peak = live});
+}
+
+void recorder_add_free(uint64_t bytes)
+{
+    add_heap((struct heap_event){.frees = 1, .freed_bytes = bytes});
+}
+
+void recorder_add_own_io(uint64_t read, uint64_t written)
+{
+    struct ring *ring = process_ring_if_any();
+    if (!ring && SONDE_RECORDING() && thread_enter()) {
+        ring = process_ring_for_runs();
+        thread_leave();
+    }
+    if (ring) {
+        ring->own_read += read;
+        ring->own_written += written;
+    }
+}

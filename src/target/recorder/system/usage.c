@@ -1,0 +1,68 @@
+/* Page faults, context switches and disk reads, for each batch and load. */
+#include <sys/resource.h>
+
+#include "target/recorder/recorder.h"
+
+/* A batch that follows another this closely counts from that one's end, which saves a system call
+ * a token. */
+enum {
+    CLOSE_BEHIND_NS = 1000000,
+    BLOCK_SIZE = 512
+};
+
+static THREAD_LOCAL struct {
+    struct usage_event totals;
+    uint64_t ended_ns;
+    uint32_t epoch;
+    bool had_faults;
+} last;
+
+static uint64_t ns_of(struct timeval time)
+{
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_usec * 1000;
+}
+
+static struct usage_event totals_now(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    return (struct usage_event){
+        .minor_faults = (uint64_t)usage.ru_minflt,
+        .major_faults = (uint64_t)usage.ru_majflt,
+        .switches = (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw),
+        .preemptions = (uint64_t)usage.ru_nivcsw,
+        .cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime),
+        .disk_read = (uint64_t)usage.ru_inblock * BLOCK_SIZE,
+    };
+}
+
+void recorder_usage_begin(void)
+{
+    if (clock_ns(CLOCK_MONOTONIC) - last.ended_ns > CLOSE_BEHIND_NS ||
+        last.epoch != recorder_epoch())
+        last.totals = totals_now();
+}
+
+/* The totals begin anew in a forked child. */
+static uint64_t rise(uint64_t before, uint64_t after)
+{
+    return after >= before ? after - before : after;
+}
+
+void recorder_usage_end(void)
+{
+    struct usage_event before = last.totals;
+    struct usage_event after = last.totals = totals_now();
+    last.had_faults = after.major_faults > before.major_faults;
+    EMIT(USAGE, usage, 0, rise(before.minor_faults, after.minor_faults),
+         rise(before.major_faults, after.major_faults), rise(before.switches, after.switches),
+         rise(before.preemptions, after.preemptions), rise(before.cpu_ns, after.cpu_ns),
+         rise(before.disk_read, after.disk_read));
+    last.ended_ns = clock_ns(CLOCK_MONOTONIC);
+    last.epoch = recorder_epoch();
+}
+
+bool recorder_usage_had_faults(void)
+{
+    return last.had_faults;
+}

@@ -1,0 +1,61 @@
+/* slow-build: the CPU has vector units that ggml was built without. */
+#include "tool/analysis/bottlenecks/bottlenecks.h"
+
+/* With less of the time in the CPU's products, as beside a GPU, a rebuild is not worth it. */
+static const double LEAST_SHARE = 0.1;
+
+struct build {
+    VECTOR(uint64_t) node_ns;
+};
+
+static void on_node(void *state, const struct track *track, const struct span *span)
+{
+    if (span->finished && span->place.phase != PHASE_WARMUP)
+        *vector_at(&((struct build *)state)->node_ns, span->subject) += span->duration;
+}
+
+static void *begin(const struct analysis *analysis)
+{
+    struct build *build = NEW(struct build);
+    trace_observe(analysis->trace, (struct observer){build, .on_node = on_node});
+    return build;
+}
+
+/* The first word of the CPU's that the build's lack, or NULL. */
+static const char *unused_feature(const struct library_event *library)
+{
+    const char *built_for = format(" %s ", library->features.bytes);
+    for (char *rest = format("%s", library->cpu_features.bytes); rest && library->features.size;) {
+        const char *feature = strsep(&rest, " ");
+        if (feature[0] && !strstr(built_for, format(" %s ", feature)))
+            return feature;
+    }
+    return NULL;
+}
+
+static void finish(const struct analysis *analysis, void *state)
+{
+    const struct build *build = state;
+    const struct trace *trace = analysis->trace;
+    const char *feature = trace->libraries.count ? unused_feature(trace->libraries.items) : NULL;
+    double ns = 0;
+    for (size_t i = 0; feature && i < build->node_ns.count; i++) {
+        const struct graph_node *node = &trace->nodes.items[i];
+        if (text_equal(node->backend, text_of("CPU")) &&
+            (starts_with(node->op.bytes, "MUL_MAT") || starts_with(node->op.bytes, "FLASH_ATTN")))
+            ns += (double)build->node_ns.items[i];
+    }
+    if (ns <= LEAST_SHARE * inference_ns(analysis))
+        return;
+    struct finding *finding = bottleneck(
+        analysis, "slow-build", ns, inference_ns(analysis),
+        format(
+            "This CPU has %s, but this ggml build does not use it. The kernels that it speeds up "
+            "took %s.",
+            feature, show_part(analysis, ns)),
+        "Rebuild with -DGGML_NATIVE=ON, or take a build with -DGGML_CPU_ALL_VARIANTS=ON.");
+    finding_fact(finding, "feature", string_value(feature));
+    finding_fact(finding, "build_features", text_value(trace->libraries.items->features));
+}
+
+const struct detector build_detector = {begin, finish};

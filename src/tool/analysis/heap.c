@@ -1,3 +1,0 @@
-#include "tool/analysis/views.h"
-
-const struct view heap_view = {"heap", ""};

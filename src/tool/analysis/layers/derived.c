@@ -1,0 +1,259 @@
+/* Puts layers together from their nodes, and from what a scheduler did between those. */
+#include "tool/analysis/layers/profiles.h"
+
+/* What is not in the nodes' totals. */
+struct extras {
+    int64_t layer;
+    uint64_t work_ns; /* over all workers */
+    uint64_t wait_ns;
+    uint64_t copy_ns;
+    uint64_t sync_ns;
+    uint64_t references;
+    uint64_t misses;
+};
+
+/* A thread's copies and waits count towards the split that follows them. */
+struct handover {
+    uint64_t copy_ns;
+    uint64_t sync_ns;
+};
+
+struct derived {
+    const struct analysis *analysis;
+    struct node_totals *nodes;
+    struct map keys[PHASE_LIMIT];
+    VECTOR(struct extras) extras[PHASE_LIMIT];
+    VECTOR(struct handover) handovers; /* by thread */
+    bool has_device;
+    struct extras unwanted;
+};
+
+static struct extras *extras_of(struct derived *derived, enum phase phase, int64_t layer)
+{
+    struct extras *extras =
+        vector_at(&derived->extras[phase], map_number_of(&derived->keys[phase], layer));
+    extras->layer = layer;
+    return extras;
+}
+
+static struct extras *extras_at(struct derived *derived, struct place place, int64_t layer)
+{
+    const struct query *query = derived->analysis->query;
+    return query_covers(query, place) && range_holds(query->layers, layer)
+               ? extras_of(derived, place.phase, layer)
+               : &derived->unwanted;
+}
+
+static void on_work(void *state, const struct work *work)
+{
+    struct derived *derived = state;
+    struct extras *extras =
+        extras_at(derived, work->place, derived->analysis->trace->nodes.items[work->node].layer);
+    extras->work_ns += work->work;
+    extras->wait_ns += work->wait;
+}
+
+static void hand_over(struct derived *derived, const struct track *track, int64_t layer)
+{
+    struct handover *handover = vector_at(&derived->handovers, track->serial);
+    if (handover->copy_ns + handover->sync_ns == 0)
+        return;
+    struct extras *extras = extras_at(derived, track_place(track), layer);
+    extras->copy_ns += handover->copy_ns;
+    extras->sync_ns += handover->sync_ns;
+    *handover = (struct handover){0};
+}
+
+static void on_span(void *state, const struct track *track, const struct span *span)
+{
+    struct derived *derived = state;
+    if (span->stage == STAGE_GRAPH)
+        hand_over(derived, track, UNKNOWN);
+    if (!span->finished || (span->stage != STAGE_COPY && span->stage != STAGE_SYNC))
+        return;
+    struct handover *handover = vector_at(&derived->handovers, track->serial);
+    *(span->stage == STAGE_COPY ? &handover->copy_ns : &handover->sync_ns) +=
+        span->duration - MIN(span->children, span->duration);
+    derived->has_device = true;
+}
+
+static void on_kind(void *state, const struct track *track, const struct event *event)
+{
+    if (event->kind == EVENT_SPLIT) {
+        hand_over(state, track, event->fields->split.layer);
+        return;
+    }
+    struct extras *extras = extras_at(state, track_place(track), event->fields->cache.layer);
+    extras->references += event->fields->cache.references;
+    extras->misses += event->fields->cache.misses;
+}
+
+struct derived *derived_begin(const struct analysis *analysis)
+{
+    static const enum event_kind kinds[] = {EVENT_SPLIT, EVENT_CACHE, 0};
+    struct derived *derived = NEW(struct derived);
+    derived->analysis = analysis;
+    derived->nodes = node_totals_begin(analysis);
+    trace_observe(analysis->trace,
+                  (struct observer){derived, .on_work = on_work, .on_span = on_span,
+                                    .on_kind = on_kind, .kinds = kinds});
+    return derived;
+}
+
+/* What a layer is made of, by the names of its weights or steps. */
+static const struct {
+    const char *part;
+    const char *clues[3];
+} parts[] = {
+    {"embedding", {"token_embd", "EMBED"}},
+    {"attention", {"attn_", "ATTENTION"}},
+    {"ssm", {"ssm_"}},
+    {"experts", {"_exps"}},
+    {"ffn", {"ffn_up.", "ffn_down.", "FFN"}},
+    {"output", {"output_norm", "LM_HEAD"}},
+};
+
+struct assembly {
+    struct profile profile;
+    struct map weights;
+    int64_t weight_bytes;
+    int64_t most_other_bytes; /* of any one node */
+    uint64_t slowest_ns;
+    uint64_t first_order;
+    uint64_t last_order;
+    unsigned parts;
+};
+
+static unsigned parts_of(const struct graph_node *node)
+{
+    const char *name = node->weight.size ? node->weight.bytes : node->op.bytes;
+    unsigned found = 0;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        for (size_t k = 0; k < COUNT_OF(parts[i].clues) && parts[i].clues[k]; k++)
+            found |= (unsigned)(strstr(name, parts[i].clues[k]) != NULL) << i;
+    }
+    return strstr(name, "_norm") && node->layer >= 0 ? 0 : found;
+}
+
+static struct text type_of(unsigned found)
+{
+    string_builder type = {0};
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        if (found >> i & 1)
+            append_format(&type, "%s%s", type.count ? "+" : "", parts[i].part);
+    }
+    return built(&type);
+}
+
+/* In a product or a look-up the weight comes first. */
+static struct text input_of(const struct graph_node *node, struct text inputs)
+{
+    const char *space = memchr(inputs.bytes, ' ', inputs.size);
+    if (space &&
+        (starts_with(node->op.bytes, "MUL_MAT") || starts_with(node->op.bytes, "GET_ROWS")))
+        inputs = text_after(inputs, (size_t)(space + 1 - inputs.bytes));
+    return (struct text){inputs.bytes, strcspn(inputs.bytes, " ")};
+}
+
+static void add_sizes(struct assembly *layer, const struct graph_node *node,
+                      const struct node_total *total)
+{
+    bool is_new = node->weight.size == 0 || !map_holds(&layer->weights, node->weight);
+    map_number(&layer->weights, node->weight);
+    if (!total->shape_version || total->parameters < 0)
+        return;
+    if (is_new) {
+        add_known(&layer->profile.parameters, total->parameters);
+        add_known(&layer->weight_bytes, total->weight_bytes);
+    }
+    layer->most_other_bytes =
+        MAX(layer->most_other_bytes, total->bytes - MAX(total->weight_bytes, 0));
+}
+
+static void add_node(struct assembly *layer, const struct graph_node *node,
+                     const struct node_total *total)
+{
+    struct profile *profile = &layer->profile;
+    if (profile->tally.count == 0 || total->order < layer->first_order) {
+        layer->first_order = total->order;
+        profile->input = input_of(node, built(&total->inputs));
+    }
+    if (total->order >= layer->last_order) {
+        layer->last_order = total->order;
+        profile->output = built(&total->output);
+    }
+    if (total->tally.ns >= layer->slowest_ns) {
+        layer->slowest_ns = total->tally.ns;
+        profile->slowest = node;
+    }
+    tally_add(&profile->tally, &total->tally);
+    add_known(backend_is_device(node->backend) ? &profile->costs.gpu_ns : &profile->costs.cpu_ns,
+              (int64_t)total->tally.ns);
+    layer->parts |= parts_of(node);
+    add_sizes(layer, node, total);
+}
+
+/* A node's time includes its workers' waits, which are taken out in proportion. */
+static void add_extras(struct profile *profile, const struct extras *extras, bool has_device)
+{
+    struct layer_costs *costs = &profile->costs;
+    double team_ns = (double)extras->work_ns + (double)extras->wait_ns;
+    if (team_ns > 0 && costs->cpu_ns >= 0) {
+        costs->sync_ns = (int64_t)((double)costs->cpu_ns * ((double)extras->wait_ns / team_ns));
+        costs->cpu_ns -= costs->sync_ns;
+    }
+    if (has_device) {
+        add_known(&costs->copy_ns, (int64_t)extras->copy_ns);
+        add_known(&costs->sync_ns, (int64_t)extras->sync_ns);
+        profile->tally.ns += extras->copy_ns + extras->sync_ns;
+    }
+    profile->references = (int64_t)extras->references;
+    profile->misses = (int64_t)extras->misses;
+}
+
+/* What belongs to no layer comes last. */
+static int by_number(const void *a, const void *b)
+{
+    return ORDER((uint64_t)((const struct profile *)a)->layer,
+                 (uint64_t)((const struct profile *)b)->layer);
+}
+
+profiles derived_profiles(struct derived *derived, enum phase phase)
+{
+    const struct trace *trace = derived->analysis->trace;
+    VECTOR(struct assembly) layers = {0}; /* in the order of the extras */
+    for (size_t i = 0; i < derived->nodes->by_node[phase].count; i++) {
+        const struct node_total *total = &derived->nodes->by_node[phase].items[i];
+        if (total->tally.count == 0)
+            continue;
+        struct extras *extras = extras_of(derived, phase, trace->nodes.items[i].layer);
+        struct assembly *layer =
+            vector_at(&layers, (size_t)(extras - derived->extras[phase].items));
+        if (layer->profile.tally.count == 0)
+            *layer = (struct assembly){NO_PROFILE, .weight_bytes = UNKNOWN};
+        add_node(layer, &trace->nodes.items[i], total);
+    }
+    profiles found = {0};
+    for (size_t i = 0; i < derived->extras[phase].count; i++) {
+        const struct extras *extras = &derived->extras[phase].items[i];
+        struct assembly *layer = vector_at(&layers, i);
+        if (layer->profile.tally.count == 0 && extras->copy_ns + extras->sync_ns == 0)
+            continue;
+        struct profile *profile = vector_push(&found);
+        *profile = layer->profile;
+        if (profile->tally.count == 0) { /* it ran on a device, unseen */
+            *profile = NO_PROFILE;
+            profile->tally.flops_unknown = profile->tally.bytes_unknown = true;
+        } else if (layer->weight_bytes >= 0) {
+            profile->footprint = layer->weight_bytes;
+            add_known(&profile->footprint, layer->most_other_bytes);
+        }
+        profile->layer = extras->layer;
+        profile->name =
+            text_of(extras->layer < 0 ? "outside" : format("%lld", (long long)extras->layer));
+        profile->type = type_of(layer->parts);
+        add_extras(profile, extras, derived->has_device);
+    }
+    vector_sort(&found, by_number);
+    return found;
+}

@@ -1,0 +1,211 @@
+/* Gathers the kernel's figures: samples, each batch's usage, the page cache and paged weights. */
+#include "tool/analysis/system/system.h"
+
+enum {
+    MOST_TIMELINES = 128,
+    MOST_POINTS = 256,
+    MOST_FILES = 256,
+    MOST_PAGED = 50000
+};
+
+/* When there is no room, one that runs a model takes the place of one that does not. */
+static struct timeline *timeline_of(struct system *system, const struct track *track,
+                                    bool has_batch)
+{
+    vector_each (known, &system->timelines) {
+        if (known->process == track->process->number)
+            return known;
+    }
+    struct timeline *timeline =
+        system->timelines.count < MOST_TIMELINES ? vector_push(&system->timelines) : NULL;
+    for (size_t i = MOST_TIMELINES; !timeline && has_batch && i-- > 0;)
+        timeline = system->timelines.items[i].batch_ns ? NULL : &system->timelines.items[i];
+    if (timeline) {
+        release(timeline->points.items);
+        *timeline = (struct timeline){track->process->number, track->process->pid, .stride = 1};
+    }
+    return timeline;
+}
+
+/* A sum over the living threads falls when one ends, and a process may change its cgroup. */
+static void keep_rising(int64_t *now, int64_t raw_before, int64_t before)
+{
+    if (*now >= 0 && raw_before >= 0 && before >= 0)
+        *now = (int64_t)((uint64_t)before + (uint64_t)MAX(*now - raw_before, 0));
+}
+
+static void add_point(struct timeline *timeline, uint64_t time, struct system_event sample)
+{
+    struct system_event raw = timeline->raw;
+    timeline->raw = sample;
+    if (timeline->points.count > 0) {
+        struct system_event last = timeline->points.items[timeline->points.count - 1].sample;
+        keep_rising(&sample.switches, raw.switches, last.switches);
+        keep_rising(&sample.cpu_ns, raw.cpu_ns, last.cpu_ns);
+        keep_rising(&sample.queued_ns, raw.queued_ns, last.queued_ns);
+        keep_rising(&sample.throttled_ns, raw.throttled_ns, last.throttled_ns);
+        timeline->points.count -= (timeline->samples - 1) % timeline->stride != 0;
+    }
+    if (timeline->points.count == MOST_POINTS) {
+        timeline->points.count /= 2;
+        timeline->stride *= 2;
+        for (size_t i = 0; i < timeline->points.count; i++)
+            timeline->points.items[i] = timeline->points.items[2 * i];
+    }
+    timeline->samples++;
+    *vector_push(&timeline->points) = (struct system_point){time, sample};
+}
+
+static void add_usage(struct system *system, const struct track *track,
+                      const struct usage_event *usage)
+{
+    if (track->open.count == 0 || !query_covers_whole(system->query, track_place(track)))
+        return;
+    struct phase_usage *phase = &system->phases[activity_of(track)];
+    uint64_t ns = track->now - track->open.items[track->open.count - 1].start;
+    phase->count++;
+    phase->ns += ns;
+    phase->faulting += usage->major_faults > 0;
+    phase->faulting_ns += usage->major_faults > 0 ? ns : 0;
+    phase->usage.minor_faults += usage->minor_faults;
+    phase->usage.major_faults += usage->major_faults;
+    phase->usage.switches += usage->switches;
+    phase->usage.preemptions += usage->preemptions;
+    phase->usage.cpu_ns += usage->cpu_ns;
+    phase->usage.disk_read += usage->disk_read;
+}
+
+static void add_file(struct system *system, struct model_file file)
+{
+    vector_each (known, &system->files) {
+        if (known->path == file.path)
+            return;
+    }
+    if (system->files.count < MOST_FILES)
+        *vector_push(&system->files) = file;
+}
+
+static void add_paged(struct system *system, struct paged_weight weight)
+{
+    if (!query_covers_whole(system->query, weight.place))
+        return;
+    system->phases[activity_in(weight.place.phase)].paged_bytes += weight.bytes;
+    if (system->paged.count < MOST_PAGED)
+        *vector_push(&system->paged) = weight;
+    else
+        system->paged_unlisted++;
+}
+
+static void on_kind(void *state, const struct track *track, const struct event *event)
+{
+    struct system *system = state;
+    const union event_fields *fields = event->fields;
+    struct timeline *timeline = NULL;
+    if (event->kind == EVENT_TOTALS)
+        system->totals = fields->totals;
+    else if (event->kind == EVENT_USAGE)
+        add_usage(system, track, &fields->usage);
+    else if (event->kind == EVENT_MODEL_FILE)
+        add_file(system, (struct model_file){event->subject, fields->model_file});
+    else if (event->kind == EVENT_PAGED_IN)
+        add_paged(system,
+                  (struct paged_weight){event->subject, track->last_batch, fields->paged_in.bytes});
+    else if ((timeline = timeline_of(system, track, false)))
+        add_point(timeline, track->now, fields->system);
+}
+
+static void on_batch(void *state, const struct track *track, const struct span *span)
+{
+    struct timeline *timeline =
+        span->place.phase >= PHASE_PREFILL ? timeline_of(state, track, true) : NULL;
+    if (!timeline)
+        return;
+    timeline->first_batch =
+        timeline->batch_ns ? MIN(timeline->first_batch, span->start) : span->start;
+    timeline->last_batch = MAX(timeline->last_batch, track->now);
+    timeline->batch_ns += span->duration;
+    if (span->place.phase == PHASE_DECODE && timeline->first_decode == 0)
+        timeline->first_decode = span->start;
+}
+
+struct system *system_begin(const struct analysis *analysis)
+{
+    static const enum event_kind kinds[] = {EVENT_SYSTEM,     EVENT_TOTALS,   EVENT_USAGE,
+                                            EVENT_MODEL_FILE, EVENT_PAGED_IN, 0};
+    struct system *system = NEW(struct system);
+    system->query = analysis->query;
+    system->totals = (struct totals_event){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN,
+                                           UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
+    trace_observe(analysis->trace, (struct observer){system, .on_kind = on_kind, .kinds = kinds,
+                                                     .on_batch = on_batch});
+    return system;
+}
+
+const struct timeline *system_main_timeline(const struct system *system)
+{
+    const struct timeline *main = NULL;
+    vector_each (timeline, &system->timelines) {
+        if (!main || timeline->batch_ns > main->batch_ns ||
+            (main->batch_ns == 0 && timeline->raw.resident > main->raw.resident))
+            main = timeline;
+    }
+    return main && main->points.count > 0 ? main : NULL;
+}
+
+const struct system_point *point_before(const struct timeline *timeline, uint64_t time)
+{
+    const struct system_point *point = timeline->points.items + timeline->points.count - 1;
+    while (point > timeline->points.items && point->time > time)
+        point--;
+    return point;
+}
+
+const struct system_point *point_after(const struct timeline *timeline, uint64_t time)
+{
+    const struct system_point *point = timeline->points.items;
+    while (point + 1 < timeline->points.items + timeline->points.count && point->time < time)
+        point++;
+    return point;
+}
+
+/* Of all the model's files, each by the part that was checked. */
+static struct value cached_share(const struct system *system)
+{
+    double cached = 0;
+    double bytes = 0;
+    vector_each (known, &system->files) {
+        const struct model_file_event *file = &known->file;
+        if (file->checked <= 0 || file->cached < 0)
+            return NO_VALUE;
+        cached += (double)file->bytes * (double)file->cached / (double)file->checked;
+        bytes += (double)file->bytes;
+    }
+    return ratio_value(cached, bytes);
+}
+
+void system_finish(const struct analysis *analysis)
+{
+    const struct totals_event *totals = &analysis->system->totals;
+    const struct timeline *main = system_main_timeline(analysis->system);
+    struct result *result = analysis->result;
+    result_fact(result, "peak_resident_bytes", count_value(totals->peak_resident));
+    result_fact(result, "minor_faults", count_value(totals->minor_faults));
+    result_fact(result, "major_faults", count_value(totals->major_faults));
+    result_fact(result, "context_switches", count_value(totals->switches));
+    result_fact(result, "preemptions", count_value(totals->preemptions));
+    result_fact(result, "cpu_ns", count_value(totals->cpu_ns));
+    result_fact(result, "disk_read_bytes", count_value(totals->disk_read));
+    result_fact(result, "disk_written_bytes", count_value(totals->disk_written));
+    result_fact(result, "cpu_quota",
+                main && main->raw.quota > 0 ? real_value((double)main->raw.quota / 1000)
+                                            : NO_VALUE);
+    int64_t throttled_ns = UNKNOWN;
+    for (size_t i = 1; main && i < main->points.count; i++) {
+        const struct system_point *point = &main->points.items[i];
+        int64_t rise = rise_between(point[-1].sample.throttled_ns, point->sample.throttled_ns);
+        throttled_ns =
+            rise < 0 ? throttled_ns : (int64_t)((uint64_t)MAX(throttled_ns, 0) + (uint64_t)rise);
+    }
+    result_fact(result, "throttled_ns", count_value(throttled_ns));
+    result_fact(result, "model_cached_share", cached_share(analysis->system));
+}

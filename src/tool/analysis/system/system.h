@@ -1,0 +1,74 @@
+/* What the system did during a run. Every report has its facts, and the findings go by the rest. */
+#ifndef TOOL_ANALYSIS_SYSTEM_SYSTEM_H
+#define TOOL_ANALYSIS_SYSTEM_SYSTEM_H
+
+#include "tool/analysis/activity.h"
+#include "tool/analysis/views.h"
+
+struct system_point {
+    uint64_t time;
+    struct system_event sample; /* its totals never fall */
+};
+
+/* One process's samples, thinned out evenly as they grow in number. The last is always there. */
+struct timeline {
+    uint64_t process;
+    uint64_t pid;
+    VECTOR(struct system_point) points;
+    struct system_event raw; /* the last sample, as it came */
+    uint64_t samples;
+    uint64_t stride;
+
+    uint64_t batch_ns; /* in prefill and decode, and when those began and ended */
+    uint64_t first_batch;
+    uint64_t first_decode;
+    uint64_t last_batch;
+};
+
+struct phase_usage {
+    uint64_t count; /* of batches or loads */
+    uint64_t ns;
+    struct usage_event usage;
+    uint64_t faulting; /* those with major faults, and their time */
+    uint64_t faulting_ns;
+    uint64_t paged_bytes;
+};
+
+struct model_file {
+    uint32_t path;
+    struct model_file_event file;
+};
+
+struct paged_weight {
+    uint32_t name;
+    struct place place;
+    uint64_t bytes;
+};
+
+struct system {
+    const struct query *query;
+    struct totals_event totals;
+    VECTOR(struct timeline) timelines;
+    struct phase_usage phases[ACTIVITY_LIMIT];
+    VECTOR(struct model_file) files; /* as each was when it was first loaded */
+    VECTOR(struct paged_weight) paged;
+    uint64_t paged_unlisted;
+};
+
+struct system *system_begin(const struct analysis *analysis);
+void system_finish(const struct analysis *analysis);
+
+/* The process that ran the model longest, or else the largest. NULL if none was sampled. */
+const struct timeline *system_main_timeline(const struct system *system);
+
+/* The nearest sample at or before a time, or at or after it. There must be some. */
+const struct system_point *point_before(const struct timeline *timeline, uint64_t time);
+const struct system_point *point_after(const struct timeline *timeline, uint64_t time);
+
+/* Of a total between two samples: UNKNOWN if either is. */
+static inline int64_t rise_between(int64_t earlier, int64_t later)
+{
+    return earlier < 0 || later < earlier ? UNKNOWN : later - earlier;
+}
+
+#endif
