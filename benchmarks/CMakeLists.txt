@@ -24,3 +24,8 @@ set_target_properties(flood PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_
 add_library(tensor-loops MODULE tensor_loops.c)
 target_link_libraries(tensor-loops PRIVATE core)
 set_target_properties(tensor-loops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(calls calls.c)
+target_link_libraries(calls PRIVATE core)
+target_compile_options(calls PRIVATE -fno-builtin)
+set_target_properties(calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

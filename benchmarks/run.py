@@ -8,6 +8,7 @@ from pathlib import Path
 import decode
 import memory
 import phases
+import probes
 import spans
 import tensors
 import values
@@ -15,6 +16,8 @@ import values
 BENCHMARKS = {
     "spans": spans.run,
     "phases": phases.run,
+    "io": probes.run_io,
+    "heap": probes.run_heap,
     "memory": memory.run,
     "decode": decode.run,
     "tensors": tensors.run,

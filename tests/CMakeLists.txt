@@ -13,16 +13,29 @@ foreach(source ${units})
   target_link_libraries(${name} PRIVATE unit-support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+target_sources(test_monitor PRIVATE ../src/target/recorder/io/ledger.c)
+target_link_libraries(test_monitor PRIVATE sonde)
 
 set(CMAKE_C_VISIBILITY_PRESET default)
 set(CMAKE_ENABLE_EXPORTS ON)
 
-foreach(name spans endings processes hazards toy_engine phases recorders)
+foreach(name spans endings processes hazards toy_engine phases recorders io_calls monitored layers)
   add_executable(${name} fixtures/${name}.c)
   target_link_libraries(${name} PRIVATE sonde Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
 target_link_libraries(recorders PRIVATE sonde-read)
+
+# Without built-ins, each call in these is the one that is written.
+add_executable(heap fixtures/heap.cpp)
+target_link_libraries(heap PRIVATE sonde Threads::Threads)
+target_compile_features(heap PRIVATE cxx_std_17)
+target_compile_options(heap PRIVATE -fno-builtin -gdwarf-5)
+target_compile_options(io_calls PRIVATE -fno-builtin -U_FORTIFY_SOURCE)
+
+# Stands in for the CPU's counters, which virtual machines lack.
+add_library(counters MODULE fixtures/counters.c)
+target_link_libraries(counters PRIVATE ${CMAKE_DL_LIBS})
 
 # The recorder is compiled into these, so that ThreadSanitizer sees inside it.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ../src/core/*.c ../src/target/recorder/*.c)
@@ -30,7 +43,7 @@ add_library(recorder-tsan OBJECT ${sources})
 target_include_directories(recorder-tsan PUBLIC ../src ../include PRIVATE ${XXHASH_INCLUDE})
 target_compile_options(recorder-tsan PUBLIC -fsanitize=thread)
 target_link_libraries(recorder-tsan PUBLIC -fsanitize=thread Threads::Threads ${CMAKE_DL_LIBS})
-foreach(name toy_engine recorders)
+foreach(name toy_engine recorders monitored)
   add_executable(${name}-tsan fixtures/${name}.c)
   target_link_libraries(${name}-tsan PRIVATE recorder-tsan sonde-read)
 endforeach()

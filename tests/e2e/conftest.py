@@ -15,6 +15,7 @@ for name in ("COLUMNS", "LINES"):
 @pytest.fixture(autouse=True)
 def _clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "caches"))
     for name in ("COLUMNS", "NO_COLOR", "SONDE_CLOCK", "LD_PRELOAD"):
         monkeypatch.delenv(name, raising=False)
 

@@ -26,6 +26,12 @@ TRACE = Path("trace.sonde")
 # Only against hangs: no test judges speed.
 TIMEOUT = 120
 
+# These depend on the build and on the machine's load, so they are kept apart from other findings.
+BOTTLENECKS = {
+    *("slow-build", "cpu-fallback", "barrier-wait", "oversubscribed", "throttled", "cold-load"),
+    *("paging", "graph-rebuilds", "slow-sampler", "memory-growth", "latency-spike"),
+}
+
 
 def need(path):
     if not Path(path).exists():
@@ -57,6 +63,10 @@ def record(*command, flags=(), **options):
     return sonde("record", *flags, "--", *command, **options)
 
 
+def jemalloc():
+    return str(need(next(Path("/usr/lib").glob("*/libjemalloc.so.2"), "libjemalloc.so.2")))
+
+
 def strict_json(text):
     def refuse(constant):
         raise ValueError(f"{constant} is not JSON")
@@ -69,7 +79,9 @@ class Result:
         whole = strict_json(text)
         assert whole["schema"] == 1
         self.facts, self.tables = whole["facts"], whole["tables"]
-        self.findings = {finding["code"]: finding for finding in whole["findings"]}
+        found = {finding["code"]: finding for finding in whole["findings"]}
+        self.findings = {code: found[code] for code in found if code not in BOTTLENECKS}
+        self.bottlenecks = {code: found[code] for code in found if code in BOTTLENECKS}
 
     def by(self, table, key="name"):
         return {row[key]: row for row in self.tables[table]}

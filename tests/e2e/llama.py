@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from harness import CACHE, ROOT, need
 
@@ -26,6 +27,12 @@ def completion(model, tokens=16, prompt=PROMPT, threads=2, build=None):
     name = "llama-completion" if (folder / "llama-completion").exists() else "llama-cli"
     request = ["-m", model, "-p", prompt, "-n", tokens, "-t", threads]
     return [program(name, build), *request, "-no-cnv", *GREEDY]
+
+
+def lavapipe():
+    """The environment in which Vulkan0 is Mesa's software driver."""
+    driver = need(next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"), "lavapipe"))
+    return {"VK_DRIVER_FILES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
 
 
 @dataclass

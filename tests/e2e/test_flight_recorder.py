@@ -15,7 +15,7 @@ SNAPSHOT = Path("trace.1.sonde")
 
 
 def outside(*command, **options):
-    return record(*command, flags=["--ring", "256K"], **options)
+    return record(*command, flags=["--ring", "256K", "--no-io"], **options)
 
 
 def inside(*command, **options):
@@ -73,7 +73,7 @@ def test_thread_sanitizer_finds_no_race_between_requests():
 
 def test_a_signal_takes_a_snapshot_and_spares_earlier_ones():
     SNAPSHOT.write_text("earlier")
-    flags = ["--ring", "256K"]
+    flags = ["--ring", "256K", "--no-io"]
     with recording(RECORDERS, "keeps_busy", 1, flags=flags, stderr=subprocess.PIPE) as recorder:
         assert f"kill -USR1 {recorder.pid}" in recorder.stderr.readline()
         recorder.stdout.readline()

@@ -39,7 +39,7 @@ def test_errno_is_left_alone():
 
 
 def test_events_of_signal_handlers_are_written_or_counted():
-    emitted = int(record(HAZARDS, "records_in_handlers", flags=["--lossless"]).stdout)
+    emitted = int(record(HAZARDS, "records_in_handlers", flags=["--lossless", "--no-io"]).stdout)
     result = report()
     assert result.facts["events"] + result.facts["dropped"] == emitted
     assert result.counts()["span"][1] == 0

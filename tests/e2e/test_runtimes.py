@@ -1,12 +1,11 @@
 """Other builds and backends, and a trained model."""
 
 import sys
-from pathlib import Path
 
 import pytest
 
 from harness import CACHE, FIXTURES, ROOT, need, record, report, run
-from llama import PROMPT, Timings, completion, program, python_completion
+from llama import PROMPT, Timings, completion, lavapipe, program, python_completion
 
 pytestmark = pytest.mark.heavy
 
@@ -52,8 +51,7 @@ def test_an_old_llama_bench_is_counted_without_its_warm_up(model):
 
 
 def test_a_gpus_nodes_are_timed_only_on_request(model):
-    driver = need(next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"), "lavapipe"))
-    software = {"VK_DRIVER_FILES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
+    software = lavapipe()
     command = [*completion(model, 4, build=9222), "-dev", "Vulkan0", "-ngl", 99]
     assert record(*command, env=software).stdout == run(*command, env=software).stdout
     result = report()

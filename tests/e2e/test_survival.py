@@ -53,7 +53,7 @@ def test_spans_survive_sigkill_at_a_random_moment(seed):
 
 
 def test_written_and_dropped_events_add_up_to_those_emitted():
-    with recording(SPANS, "many_on_cue", 100_000, flags=["--buffer", "64K"]) as recorder:
+    with recording(SPANS, "many_on_cue", 100_000, flags=["--buffer", "64K", "--no-io"]) as recorder:
         recorder.stdout.readline()
         recorder.send_signal(signal.SIGSTOP)
         reply(recorder)

@@ -1,5 +1,6 @@
 /* Text and quantities as people see them, and what a trace may say of a command. */
 #include "support.h"
+#include "tool/symbols/demangle.h"
 
 #include "tool/base/unicode.h"
 #include "tool/base/units.h"
@@ -62,7 +63,23 @@ static void test_only_allowed_variables_are_kept(void)
     assert_string_equal(describe_environment(variables), "OMP_NUM_THREADS=2\nGGML_A=1");
 }
 
-RUN_TESTS(TEST(test_only_well_formed_characters_are_printed),
+static void test_a_cpp_name_is_cut_down_to_what_people_say(void)
+{
+    const char *const names[][2] = {
+        {"main", "main"},
+        {"_Zbroken", "_Zbroken"},
+        {"_Znam", "operator new[]"},
+        {"_ZNSt6vectorIiSaIiEE6resizeEm", "std::vector::resize"},
+        {"_ZSt4sortIPiEvT_S1_", "std::sort"},
+        {"_ZNK5cacheltERKS_", "cache::operator<"},
+        {"_ZN12_GLOBAL__N_14fillEi", "fill"},
+    };
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        assert_string_equal(short_name(names[i][0]), names[i][1]);
+}
+
+RUN_TESTS(TEST(test_a_cpp_name_is_cut_down_to_what_people_say),
+          TEST(test_only_well_formed_characters_are_printed),
           TEST(test_wide_characters_take_two_columns),
           TEST(test_rounding_carries_into_the_next_unit), TEST(test_secrets_are_masked),
           TEST(test_other_arguments_are_kept), TEST(test_only_allowed_variables_are_kept))

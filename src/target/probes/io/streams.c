@@ -13,44 +13,68 @@ static inline int descriptor_of(FILE *stream)
     return descriptor;
 }
 
-/* A call that the buffer can serve takes less time than reading the clock, and is not timed. These
- * look at the members that getc_unlocked() does, without the lock: a wrong guess costs nothing. */
-static inline struct call begin_reading(FILE *stream, size_t size)
+/* getc_unlocked() and putc_unlocked() are inline, and call libc only at the buffer's end. Once one
+ * has, what the stream's position has gained between two calls is theirs. */
+static THREAD_LOCAL struct inline_use {
+    const FILE *stream;
+    const char *position;
+} inline_uses[2];
+
+static inline struct inline_use *inline_use_for(enum io_op op)
 {
-    struct call call = call_begin_untimed(descriptor_of(stream));
-    return call.file && (size_t)(stream->_IO_read_end - stream->_IO_read_ptr) < size
-               ? call_on_file(call.file)
-               : call;
+    return &inline_uses[op == IO_FILE_WRITE];
 }
 
-static inline struct call begin_writing(FILE *stream, size_t size)
+/* These members are the ones that those inline functions use. */
+static inline const char *position_in(const FILE *stream, enum io_op op)
+{
+    return op == IO_FILE_WRITE ? stream->_IO_write_ptr : stream->_IO_read_ptr;
+}
+
+__attribute__((noinline)) static void count_inline_use(FILE *stream, enum io_op op)
+{
+    const char *before = inline_use_for(op)->position;
+    const char *now = inline_use_for(op)->position = position_in(stream, op);
+    if (before >= stream->_IO_buf_base && before < now)
+        calls_end(call_begin_untimed(descriptor_of(stream)), op, IO_VIA_STDIO, now - before,
+                  (uint64_t)(now - before));
+}
+
+/* A call that the buffer can serve takes less time than reading the clock, and is not timed. This
+ * looks without the lock: a wrong guess costs nothing. */
+static inline struct call begin(FILE *stream, enum io_op op, size_t size)
 {
     struct call call = call_begin_untimed(descriptor_of(stream));
-    return call.file && stream->_IO_write_end - stream->_IO_write_ptr < (ptrdiff_t)size
-               ? call_on_file(call.file)
-               : call;
+    if (!call.file)
+        return call;
+    if (UNLIKELY(inline_use_for(op)->stream == stream))
+        count_inline_use(stream, op);
+    const char *limit = op == IO_FILE_WRITE ? stream->_IO_write_end : stream->_IO_read_end;
+    return limit - position_in(stream, op) < (ptrdiff_t)size ? call_on_file(call.file) : call;
 }
 
 /* No bytes: the end of the file, unless the stream says otherwise. */
 static inline void end(struct call call, enum io_op op, FILE *stream, int64_t bytes)
 {
-    if (call.file)
-        call_end(call, op, IO_VIA_STDIO, bytes > 0 ? bytes : ferror_unlocked(stream) ? -1 : 0);
+    if (!call.file)
+        return;
+    call_end(call, op, IO_VIA_STDIO, bytes > 0 ? bytes : ferror_unlocked(stream) ? -1 : 0);
+    if (UNLIKELY(inline_use_for(op)->stream == stream))
+        inline_use_for(op)->position = position_in(stream, op);
 }
 
 /* `wanted` is an expression of the parameters, and `moved` of `result` too. */
-#define STREAM(type, function, begin, op, wanted, moved, parameters, arguments) \
-    LIBC_HOOK(type, function, UNWRAP parameters)                                \
-    {                                                                           \
-        struct call call = begin(stream, wanted);                               \
-        type result = NEXT(function) arguments;                                 \
-        end(call, op, stream, (int64_t)(moved));                                \
-        return result;                                                          \
+#define STREAM(type, function, op, wanted, moved, parameters, arguments) \
+    LIBC_HOOK(type, function, UNWRAP parameters)                         \
+    {                                                                    \
+        struct call call = begin(stream, op, wanted);                    \
+        type result = NEXT(function) arguments;                          \
+        end(call, op, stream, (int64_t)(moved));                         \
+        return result;                                                   \
     }
 
-#define READS(type, function, ...) STREAM(type, function, begin_reading, IO_FILE_READ, __VA_ARGS__)
-#define WRITES(type, function, ...) \
-    STREAM(type, function, begin_writing, IO_FILE_WRITE, __VA_ARGS__)
+#define READS(type, function, ...) STREAM(type, function, IO_FILE_READ, __VA_ARGS__)
+#define WRITES(type, function, ...) STREAM(type, function, IO_FILE_WRITE, __VA_ARGS__)
 #define ANY_LENGTH ((size_t)PTRDIFF_MAX)
 
 #define READS_ITEMS(function, ...) READS(size_t, function, size *count, size *result, __VA_ARGS__)
@@ -97,6 +121,8 @@ READS(ssize_t, __getdelim, ANY_LENGTH, result, (char **to, size_t *room, int las
 READS_BYTE(fgetc)
 READS_BYTE(getc)
 READS_BYTE(_IO_getc)
+READS_BYTE(fgetc_unlocked)
+READS_BYTE(getc_unlocked)
 
 WRITES_ITEMS(fwrite)
 WRITES_ITEMS(fwrite_unlocked)
@@ -105,6 +131,8 @@ WRITES_TEXT(fputs_unlocked)
 WRITES_BYTE(fputc)
 WRITES_BYTE(putc)
 WRITES_BYTE(_IO_putc)
+WRITES_BYTE(fputc_unlocked)
+WRITES_BYTE(putc_unlocked)
 WRITES(int, vfprintf, ANY_LENGTH, result, (FILE *stream, const char *format, va_list list),
        (stream, format, list))
 WRITES(int, __vfprintf_chk, ANY_LENGTH, result, (FILE *stream, int flag, const char *format, va_list list),
@@ -136,9 +164,27 @@ LIBC_HOOK(int, putchar, int byte)
     return hook_putc(byte, stdout);
 }
 
+LIBC_HOOK(int, __uflow, FILE *stream)
+{
+    struct call call = begin(stream, IO_FILE_READ, 1);
+    int result = NEXT(__uflow)(stream);
+    *inline_use_for(IO_FILE_READ) = (struct inline_use){stream};
+    end(call, IO_FILE_READ, stream, result != EOF);
+    return result;
+}
+
+LIBC_HOOK(int, __overflow, FILE *stream, int byte)
+{
+    struct call call = begin(stream, IO_FILE_WRITE, 1);
+    int result = NEXT(__overflow)(stream, byte);
+    *inline_use_for(IO_FILE_WRITE) = (struct inline_use){stream};
+    end(call, IO_FILE_WRITE, stream, result != EOF && byte != EOF);
+    return result;
+}
+
 LIBC_HOOK(int, puts, const char *text)
 {
-    struct call call = begin_writing(stdout, ANY_LENGTH);
+    struct call call = begin(stdout, IO_FILE_WRITE, ANY_LENGTH);
     int result = NEXT(puts)(text);
     end(call, IO_FILE_WRITE, stdout, result == EOF ? 0 : (int64_t)strlen(text) + 1);
     return result;
@@ -168,6 +214,10 @@ PRINTS(__dprintf_chk, __vdprintf_chk, (int descriptor, int flag, const char *for
 /* Emptying the buffer is time that the writes before it took, and no call of its own. */
 static struct call begin_flush(FILE *stream)
 {
+    for (enum io_op op = IO_FILE_READ; stream && op <= IO_FILE_WRITE; op++) {
+        if (inline_use_for(op)->stream == stream)
+            count_inline_use(stream, op);
+    }
     bool has_output = stream && stream->_IO_write_ptr > stream->_IO_write_base;
     return call_begin(has_output ? descriptor_of(stream) : -1);
 }
@@ -181,7 +231,10 @@ static int end_flush(struct call call, int result)
 LIBC_HOOK(int, fflush, FILE *stream)
 {
     struct call call = begin_flush(stream);
-    return end_flush(call, NEXT(fflush)(stream));
+    int result = NEXT(fflush)(stream);
+    if (stream && inline_use_for(IO_FILE_WRITE)->stream == stream)
+        inline_use_for(IO_FILE_WRITE)->position = position_in(stream, IO_FILE_WRITE);
+    return end_flush(call, result);
 }
 
 /* As in descriptors.c, a descriptor is forgotten both before and after. */
@@ -198,6 +251,8 @@ LIBC_HOOK(int, fclose, FILE *stream)
 {
     struct call call = begin_flush(stream);
     int descriptor = files_forget(descriptor_of(stream));
+    for (size_t i = 0; i < COUNT_OF(inline_uses); i++)
+        inline_uses[i].stream = inline_uses[i].stream == stream ? NULL : inline_uses[i].stream;
     int result = NEXT(fclose)(stream);
     files_forget(descriptor);
     return end_flush(call, result);

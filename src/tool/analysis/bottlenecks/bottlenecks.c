@@ -20,7 +20,9 @@ void **bottlenecks_begin(const struct analysis *analysis)
 
 void bottlenecks_finish(const struct analysis *analysis, void **states)
 {
-    for (size_t i = 0; states && i < COUNT_OF(detectors); i++)
+    if (!states || result_get(analysis->result, "tensor_rows").u > 0)
+        return;
+    for (size_t i = 0; i < COUNT_OF(detectors); i++)
         detectors[i]->finish(analysis, states[i]);
 }
 

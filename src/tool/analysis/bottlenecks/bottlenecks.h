@@ -13,7 +13,8 @@ struct detector {
 extern const struct detector build_detector, fallback_detector, memory_detector, cores_detector,
     overhead_detector, spike_detector;
 
-/* They judge a whole run, so under a filter these two do nothing. */
+/* They judge a whole run, at its own speed. So they find nothing under a filter, or where tensors
+ * were read. */
 void **bottlenecks_begin(const struct analysis *analysis);
 void bottlenecks_finish(const struct analysis *analysis, void **states);
 

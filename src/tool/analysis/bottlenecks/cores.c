@@ -7,7 +7,7 @@
 static const double LEAST_NS = 100e6;
 static const double LEAST_THROTTLED_SHARE = 0.05;
 static const double LEAST_QUEUED_SHARE = 0.25; /* of the time that threads could have run */
-static const double LEAST_WAIT_SHARE = 0.35;   /* a healthy run of a small model has up to 20% */
+static const double LEAST_WAIT_SHARE = 0.4;    /* a healthy run of a small model has up to 20% */
 
 enum {
     MOST_WORKERS = 512

@@ -25,6 +25,7 @@ struct derived {
     VECTOR(struct extras) extras[PHASE_LIMIT];
     VECTOR(struct handover) handovers; /* by thread */
     bool has_device;
+    int64_t first_unseen; /* from this layer on, a device ran nodes that are not in the trace */
     struct extras unwanted;
 };
 
@@ -79,11 +80,14 @@ static void on_span(void *state, const struct track *track, const struct span *s
 
 static void on_kind(void *state, const struct track *track, const struct event *event)
 {
+    struct derived *derived = state;
     if (event->kind == EVENT_SPLIT) {
-        hand_over(state, track, event->fields->split.layer);
+        hand_over(derived, track, event->fields->split.layer);
+        if (backend_is_device(trace_name(derived->analysis->trace, event->subject)))
+            derived->first_unseen = MIN(derived->first_unseen, event->fields->split.layer);
         return;
     }
-    struct extras *extras = extras_at(state, track_place(track), event->fields->cache.layer);
+    struct extras *extras = extras_at(derived, track_place(track), event->fields->cache.layer);
     extras->references += event->fields->cache.references;
     extras->misses += event->fields->cache.misses;
 }
@@ -93,6 +97,7 @@ struct derived *derived_begin(const struct analysis *analysis)
     static const enum event_kind kinds[] = {EVENT_SPLIT, EVENT_CACHE, 0};
     struct derived *derived = NEW(struct derived);
     derived->analysis = analysis;
+    derived->first_unseen = INT64_MAX;
     derived->nodes = node_totals_begin(analysis);
     trace_observe(analysis->trace,
                   (struct observer){derived, .on_work = on_work, .on_span = on_span,
@@ -211,6 +216,29 @@ static void add_extras(struct profile *profile, const struct extras *extras, boo
     profile->misses = (int64_t)extras->misses;
 }
 
+static struct profile whole_of(const struct assembly *layer)
+{
+    struct profile profile = layer->profile;
+    profile.type = type_of(layer->parts);
+    profile.footprint = layer->weight_bytes;
+    if (layer->weight_bytes >= 0)
+        add_known(&profile.footprint, layer->most_other_bytes);
+    return profile;
+}
+
+/* Of a layer that ran partly or wholly out of sight, sizes would be too small. */
+static struct profile times_of(const struct assembly *layer)
+{
+    const struct profile *seen = &layer->profile;
+    struct profile profile = NO_PROFILE;
+    profile.tally = (struct tally){seen->tally.count, seen->tally.ns, .flops_unknown = true,
+                                   .bytes_unknown = true};
+    profile.slowest = seen->slowest;
+    if (seen->tally.count > 0)
+        profile.costs = seen->costs;
+    return profile;
+}
+
 /* What belongs to no layer comes last. */
 static int by_number(const void *a, const void *b)
 {
@@ -240,18 +268,13 @@ profiles derived_profiles(struct derived *derived, enum phase phase)
         if (layer->profile.tally.count == 0 && extras->copy_ns + extras->sync_ns == 0)
             continue;
         struct profile *profile = vector_push(&found);
-        *profile = layer->profile;
-        if (profile->tally.count == 0) { /* it ran on a device, unseen */
-            *profile = NO_PROFILE;
-            profile->tally.flops_unknown = profile->tally.bytes_unknown = true;
-        } else if (layer->weight_bytes >= 0) {
-            profile->footprint = layer->weight_bytes;
-            add_known(&profile->footprint, layer->most_other_bytes);
-        }
+        bool is_partial = derived->first_unseen < INT64_MAX &&
+                          (extras->layer < 0 || extras->layer >= derived->first_unseen);
+        *profile =
+            is_partial || layer->profile.tally.count == 0 ? times_of(layer) : whole_of(layer);
         profile->layer = extras->layer;
         profile->name =
             text_of(extras->layer < 0 ? "outside" : format("%lld", (long long)extras->layer));
-        profile->type = type_of(layer->parts);
         add_extras(profile, extras, derived->has_device);
     }
     vector_sort(&found, by_number);

@@ -1,0 +1,207 @@
+"""Each finding on why a run is slow, provoked for real, and the system's figures behind them."""
+
+import os
+import re
+import signal
+import time
+from pathlib import Path
+
+import gguf
+import pytest
+
+from harness import BUILD, CACHE, FIXTURES, ROOT, need, record, recording, report, run
+from llama import completion, lavapipe, program, python_completion
+
+CPUS = len(os.sched_getaffinity(0))
+
+
+def warm(model):
+    Path(model).read_bytes()
+    return model
+
+
+def evict(model):
+    with open(model, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    if run("stat", "-f", "-c", "%T", model).stdout == "tmpfs\n":
+        pytest.skip("a file in memory cannot be evicted")
+
+
+def bottleneck(code):
+    found = report().bottlenecks[code]
+    assert found["severity"] == "warning"
+    assert found["hint"]
+    assert 0 <= found["share"] <= 1
+    return found
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_healthy_run_on_a_native_build_has_none(trained_model, threads):
+    # The machine's own hiccups are real bottlenecks. A false alarm would come every time.
+    for _ in range(3):
+        record(*python_completion(warm(trained_model), 64, threads=threads))
+        if not (found := report().bottlenecks | report().findings):
+            break
+    assert found == {}
+
+
+@pytest.mark.heavy
+def test_conda_forges_build_is_slow(trained_model):
+    if "avx2" not in Path("/proc/cpuinfo").read_text():
+        pytest.skip("this CPU has no AVX2")
+    record(*completion(trained_model, 8, build=9222))
+    found = bottleneck("slow-build")
+    assert found["feature"] == "AVX2"
+    assert "SSE3" in found["build_features"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("ops", ["auto", "callback"])
+def test_operations_that_leave_the_gpu_are_named(model, ops):
+    command = [*completion(model, 4, build=9222), "-dev", "Vulkan0", "-ngl"]
+    options = {"flags": ["--ops", ops], "env": lavapipe()}
+    for layers in (2, 99):
+        record(*command, layers, **options)
+        assert "cpu-fallback" not in report().bottlenecks
+    log = record(*command, 99, "-ot", "ffn_up=CPU", "-v", **options).stderr
+    found = bottleneck("cpu-fallback")
+    assert (found["op"], found["weight"], found["backend"]) == ("MUL_MAT", "ffn_up", "Vulkan0")
+    if ops == "auto":
+        assert found["splits"] == int(re.findall(r"graph splits = (\d+)", log)[-1])
+        there_and_back = 4 * 4 * (128 + 256)
+        inputs = 4 * 128 + 4 * 256 + 4 + 2 * 8 + 4  # embedding, mask, and indexes
+        assert found["copied_bytes"] == there_and_back + inputs
+
+
+def test_too_many_threads_are_oversubscribed(model):
+    record("taskset", "-c", min(os.sched_getaffinity(0)), *completion(model, 16, threads=3))
+    found = bottleneck("oversubscribed")
+    assert (found["threads"], found["cpus"]) == (3, 1)
+
+
+def test_a_busy_neighbour_is_noticed_too(generate):
+    hog = "while :; do :; done & trap 'kill $!' EXIT; \"$@\""
+    command = completion(generate("--layers", 30), 200, threads=1)
+    record("taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c", hog, "sh", *command)
+    assert bottleneck("oversubscribed")["queued_share"] > 0.25
+
+
+@pytest.mark.skipif(CPUS < 2, reason="it takes two cores")
+def test_workers_with_nothing_to_share_wait_at_barriers(generate):
+    hollow = generate("--layers", 30, "--hidden", 8, "--ffn", 8, "--heads", 1, "--kv-heads", 1)
+    record(*completion(hollow, 1000))
+    found = bottleneck("barrier-wait")
+    waits = [row["wait_ns"] for row in report("threads").tables["workers"]]
+    assert found["time_ns"] == pytest.approx(sum(waits) / 2, rel=0.02)
+
+
+@pytest.fixture
+def small_cgroup():
+    """Below the test's own, with a quarter of a CPU."""
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    old = next((path for names, path in groups.items() if "cpu" in names.split(",")), None)
+    folder = Path(f"/sys/fs/cgroup{'/cpu' + old if old else groups.get('')}/sonde-{os.getpid()}")
+    try:
+        folder.mkdir()
+        (folder / ("cpu.cfs_quota_us" if old else "cpu.max")).write_text("25000")
+    except OSError as error:
+        pytest.skip(f"no cgroup can be made here: {error}")
+    else:
+        yield folder
+    finally:
+        if folder.exists():
+            folder.rmdir()
+
+
+def test_a_cgroups_quota_throttles(generate, small_cgroup):
+    join = f'echo $$ >{small_cgroup}/cgroup.procs && exec "$@"'
+    record("sh", "-c", join, "sh", *completion(generate("--layers", 30), 100, threads=1))
+    found = bottleneck("throttled")
+    assert found["cpu_quota"] == report().facts["cpu_quota"] == 0.25
+    assert "oversubscribed" not in report().bottlenecks
+
+
+def test_an_evicted_model_loads_cold(generate):
+    model = generate("--layers", 16)
+    evict(model)
+    record(*completion(model, 4))
+    found = bottleneck("cold-load")
+    assert found["cached_share"] == 0
+    assert found["disk_read_bytes"] >= model.stat().st_size
+    record(*completion(model, 4))
+    result = report("system")
+    assert result.facts["model_cached_share"] == result.tables["model_files"][0]["cached_share"] == 1
+    assert "cold-load" not in result.bottlenecks
+
+
+@pytest.mark.heavy
+def test_a_weight_that_is_paged_in_is_named_with_its_token(generate):
+    model = generate("--hidden", 512, "--ffn", 2048)
+    evict(model)
+    script = ROOT / "tests/fixtures/page_out.py"
+    offset, size = tensor_place(model, "blk.2.ffn_up.weight")
+    record(need(CACHE / "llama-native/bin/python"), script, model, offset, size, 5)
+    found = bottleneck("paging")
+    assert (found["weight"], found["token"]) == ("blk.2.ffn_up.weight", 5)
+    result = report("system")
+    assert {row["token"] for row in result.tables["paged_weights"]} == {5}
+    assert result.by("paged_weights", "weight")["blk.2.ffn_up.weight"]["bytes"] > size * 0.4
+    assert result.by("system_phases", "phase")["decode"]["major_faults"] > 0
+
+
+def tensor_place(model, name):
+    tensor = next(tensor for tensor in gguf.GGUFReader(model).tensors if tensor.name == name)
+    return tensor.data_offset, tensor.n_bytes
+
+
+def test_a_graph_that_is_not_reused_is_noticed(model):
+    record(*completion(model, 20, threads=1), env={"LLAMA_GRAPH_REUSE_DISABLE": "1"})
+    assert bottleneck("graph-rebuilds")["builds"] == 19
+    record(*completion(model, 20, threads=1))
+    assert "graph-rebuilds" not in report().bottlenecks
+
+
+@pytest.mark.heavy
+def test_a_sampler_on_the_whole_vocabulary_is_slow(trained_model):
+    request = ["-m", trained_model, "-p", "Once", "-n", 16, "-t", 2, "--ignore-eos", "-no-cnv"]
+    record(program("llama-completion", 9222), *request, "--samplers", "typ_p", "--typical", 0.99)
+    assert bottleneck("slow-sampler")["sampler"] == "typical"
+
+
+def test_a_leak_is_growth_and_the_heap_names_it():
+    record(FIXTURES / "layers", "leaks", 500, flags=["--heap"])
+    assert 60e6 < bottleneck("memory-growth")["growth_bytes"] < 105e6
+    assert report("heap").tables["heap_stacks"][0]["function"] == "leaks"
+    result = report("system")
+    assert 100e6 < result.facts["peak_resident_bytes"] < 130e6
+    assert result.by("system_phases", "phase")["decode"]["context_switches"] >= 200
+    timeline = result.tables["timeline"]
+    assert 0 < sum(row["minor_faults"] for row in timeline) <= result.facts["minor_faults"]
+    record(FIXTURES / "layers", "leaks", 0)
+    assert "memory-growth" not in report().bottlenecks
+
+
+def test_a_program_that_is_stopped_has_a_spike(generate):
+    command = completion(generate("--layers", 30), 1000, threads=1)
+    with recording("sh", "-c", 'echo $$; exec "$@"', "sh", *command) as recorder:
+        pid = int(recorder.stdout.readline())
+        recorder.stdout.read(100)
+        os.kill(pid, signal.SIGSTOP)
+        time.sleep(0.5)
+        os.kill(pid, signal.SIGCONT)
+        recorder.communicate()
+    found = bottleneck("latency-spike")
+    assert found["latency_ns"] > 0.45e9
+    assert found["token"] == report("tokens").tables["slowest_tokens"][0]["token"]
+
+
+def test_the_guides_commands_run(model):
+    guide = (ROOT / "docs/slow.md").read_text()
+    commands = re.findall(r"^\$ (.*)", guide, re.MULTILINE)
+    Path("model.gguf").symlink_to(model)
+    path = f"{BUILD / 'bin'}:{program('llama-completion').parent}:{os.environ['PATH']}"
+    assert len(commands) > 8
+    for command in commands:
+        assert "no-data" not in run("sh", "-c", command, env={"PATH": path}).stdout
