@@ -26,6 +26,5 @@ target_link_libraries(tensor-loops PRIVATE core)
 set_target_properties(tensor-loops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(calls calls.c)
-target_link_libraries(calls PRIVATE core)
-target_compile_options(calls PRIVATE -fno-builtin)
+target_link_libraries(calls PRIVATE core ${CMAKE_DL_LIBS})
 set_target_properties(calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

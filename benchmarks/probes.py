@@ -16,19 +16,22 @@ HEAP_TARGET = 0.2
 
 
 def added_ns(call: str, tracers: dict[str, tuple[Command, int]]) -> dict[str, list[float]]:
-    """For each round, what each tracer adds to that round's plain run. That is under ""."""
+    """For each round, what each tracer adds, and under "" the plain call's time."""
     contenders = {"": ([], CALLS), **tracers}
     shuffler = random.Random(0)
     added: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(ROUNDS):
-        ns = {}
+        ns, over_direct = {}, {}
         for name in shuffler.sample(list(contenders), len(contenders)):
             prefix, count = contenders[name]
             command = [*prefix, PROGRAMS / "calls", call, str(count)]
             output = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-            ns[name] = float(re.findall(r"^ns (\S+)", output, re.MULTILINE)[0])
-        for name in contenders:
-            added[name].append(ns[name] - ns[""] if name else ns[""])
+            figures = re.findall(r"^ns (\S+) (\S+)", output, re.MULTILINE)[0]
+            ns[name], over_direct[name] = map(float, figures)
+        added[""].append(ns[""])
+        for name in tracers:
+            # No call gets past strace, but its cost stands far above the machine's drift.
+            added[name].append(ns[name] - ns[""] if name == "strace" else over_direct[name])
     return added
 
 

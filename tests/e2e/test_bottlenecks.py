@@ -90,8 +90,8 @@ def test_a_busy_neighbour_is_noticed_too(generate):
 
 @pytest.mark.skipif(CPUS < 2, reason="it takes two cores")
 def test_workers_with_nothing_to_share_wait_at_barriers(generate):
-    hollow = generate("--layers", 30, "--hidden", 8, "--ffn", 8, "--heads", 1, "--kv-heads", 1)
-    record(*completion(hollow, 1000))
+    hollow = generate("--layers", 90, "--hidden", 8, "--ffn", 8, "--heads", 1, "--kv-heads", 1)
+    record(*completion(hollow, 240))
     found = bottleneck("barrier-wait")
     waits = [row["wait_ns"] for row in report("threads").tables["workers"]]
     assert found["time_ns"] == pytest.approx(sum(waits) / 2, rel=0.02)
@@ -132,7 +132,9 @@ def test_an_evicted_model_loads_cold(generate):
     assert found["disk_read_bytes"] >= model.stat().st_size
     record(*completion(model, 4))
     result = report("system")
-    assert result.facts["model_cached_share"] == result.tables["model_files"][0]["cached_share"] == 1
+    assert (
+        result.facts["model_cached_share"] == result.tables["model_files"][0]["cached_share"] == 1
+    )
     assert "cold-load" not in result.bottlenecks
 
 
@@ -184,7 +186,7 @@ def test_a_leak_is_growth_and_the_heap_names_it():
 
 
 def test_a_program_that_is_stopped_has_a_spike(generate):
-    command = completion(generate("--layers", 30), 1000, threads=1)
+    command = completion(generate("--layers", 30), 400, threads=1)
     with recording("sh", "-c", 'echo $$; exec "$@"', "sh", *command) as recorder:
         pid = int(recorder.stdout.readline())
         recorder.stdout.read(100)

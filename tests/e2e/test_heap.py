@@ -80,7 +80,9 @@ def test_stacks_name_the_line_through_inlining_and_the_standard_library():
     assert (leak["allocations"], leak["live_bytes"]) == (30, 30_000_000)
     assert (churn["function"], churn["live_bytes"]) == ("leaks", 0)
     assert churn["allocations"] == pytest.approx(1_000_000, rel=0.2)  # over five deviations
-    assert re.search(r"live at exit.*\n.*\nmake_block heap.cpp", sonde("report", "-v", "heap").stdout)
+    assert re.search(
+        r"live at exit.*\n.*\nmake_block heap.cpp", sonde("report", "-v", "heap").stdout
+    )
 
 
 def test_names_are_not_taken_from_another_build():
@@ -89,7 +91,9 @@ def test_names_are_not_taken_from_another_build():
     shutil.copy(FIXTURES / "spans", "program")
     result = report("heap")
     assert "program" in result.findings["no-symbols"]["message"]
-    assert {row["function"] for row in result.tables["heap_stacks"] if row["module"] == "program"} == {None}
+    assert {
+        row["function"] for row in result.tables["heap_stacks"] if row["module"] == "program"
+    } == {None}
 
 
 def test_a_program_with_its_own_malloc_is_told_so():
@@ -109,7 +113,9 @@ def test_ggmls_buffers_are_those_in_llama_cpps_log(model):
     result = report("heap")
     for use, word in {"weights": "model", "KV cache": "KV", "compute": "compute"}.items():
         mebibytes = float(re.findall(rf"{word} buffer size = +([\d.]+)", log)[-1])
-        assert result.by("buffers", "use")[use]["peak_bytes"] / 2**20 == pytest.approx(mebibytes, abs=0.005)
+        assert result.by("buffers", "use")[use]["peak_bytes"] / 2**20 == pytest.approx(
+            mebibytes, abs=0.005
+        )
     phases = result.by("heap_phases", "phase")
     assert result.facts["allocations_per_token"] == phases["decode"]["allocations"] / 8
     assert sum(row["allocations"] for row in phases.values()) == result.facts["allocations"]
@@ -122,9 +128,12 @@ def test_llama_cpp_agrees_with_heaptrack(trained_model):
     facts = heap_of(*command, env=env).facts
     run(need(shutil.which("heaptrack") or "heaptrack"), "-o", "theirs", *command, env=env)
     theirs = run("heaptrack_print", "-H", "sizes", next(Path().glob("theirs.*"))).stdout
-    sizes = [[int(word) for word in line.split()] for line in Path("sizes").read_text().splitlines()]
+    sizes = [
+        [int(word) for word in line.split()] for line in Path("sizes").read_text().splitlines()
+    ]
     peak = float(re.findall(r"peak heap memory consumption: ([\d.]+)M", theirs)[0]) * 1e6
-    print(facts, sum(count for _, count in sizes), sum(size * count for size, count in sizes), peak)
     assert facts["allocations"] == pytest.approx(sum(count for _, count in sizes), rel=1e-3)
-    assert facts["allocated_bytes"] == pytest.approx(sum(size * count for size, count in sizes), rel=1e-3)
+    assert facts["allocated_bytes"] == pytest.approx(
+        sum(size * count for size, count in sizes), rel=1e-3
+    )
     assert facts["peak_bytes"] == pytest.approx(peak, rel=1e-3)

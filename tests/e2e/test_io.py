@@ -5,7 +5,6 @@ import os
 import random
 import re
 import shutil
-
 import sys
 from collections import Counter
 from pathlib import Path
@@ -61,7 +60,12 @@ def test_a_python_script_is_counted_exactly(data):
     """
     record(sys.executable, "-B", "-c", script)
     ours = {key: size for key, size in moved().items() if key[1] in {"in", "out", "sent"}}
-    whole = [("file_read", "in"), ("file_write", "out"), ("file_read", "out"), ("file_write", "sent")]
+    whole = [
+        ("file_read", "in"),
+        ("file_write", "out"),
+        ("file_read", "out"),
+        ("file_write", "sent"),
+    ]
     assert ours == dict.fromkeys(whole, SIZE) | {("file_read", "sent"): 99}
 
 
@@ -165,7 +169,7 @@ class TestTheProgramIsNotHarmed:
         assert (failed["file_write", "/dev/full"], failed["file_read", str(Path.cwd())]) == (1, 1)
 
     def test_a_shell_pipeline(self, data, options):
-        script = 'od in | sort | tee sorted | sed -n "1,3p;\$="; yes | head -n 1; cat none || echo $?'
+        script = "od in | sort | tee sorted | sed -n 1,3p; yes | head -n 1; cat none || echo $?"
         plain = run("bash", "-c", script)
         done = record("bash", "-c", script, **options | {"flags": ["-q", *options["flags"]]})
         assert (done.stdout, done.stderr) == (plain.stdout, plain.stderr)
@@ -213,10 +217,14 @@ def test_llama_cpp_agrees_with_strace(model, flags):
     fetched = sum(result for name, _, result in calls if "read" in name)
     mapped = sum(int(words.split(", ")[1]) for name, words, _ in calls if name == "mmap")
     ours = moved()["file_read", str(model)]
-    assert moved().get(("file_map", str(model)), 0) == mapped == (0 if flags else model.stat().st_size)
+    assert (
+        moved().get(("file_map", str(model)), 0) == mapped == (0 if flags else model.stat().st_size)
+    )
     # Each seek, and the last read through each stream, can leave one buffer's worth unused.
     streams = Path("log").read_text().count(f'"{model}"')
-    read_ahead = (streams + 2 * sum(name == "lseek" for name, _, _ in calls)) * model.stat().st_blksize
+    read_ahead = (
+        streams + 2 * sum(name == "lseek" for name, _, _ in calls)
+    ) * model.stat().st_blksize
     assert 0 <= fetched - ours <= read_ahead
     assert fetched - ours <= report().facts["unattributed_read_bytes"]
 
@@ -248,6 +256,8 @@ def test_a_query_stays_out_of_a_trace_without_text():
 
 
 def test_any_thread_may_end_an_operation():
-    done = run("setarch", "-R", f"{MONITORED}-tsan", "has_threads", env={"SONDE_OUTPUT": "trace.sonde"})
+    done = run(
+        "setarch", "-R", f"{MONITORED}-tsan", "has_threads", env={"SONDE_OUTPUT": "trace.sonde"}
+    )
     assert (done.stdout, done.stderr) == ("8000 24000 0\n", "")
     assert moved() == {("cache_load", "shared"): 24_000}

@@ -29,9 +29,15 @@ def test_flops_and_parameters_match_a_count_by_hand(model):
         layer = layers[number]
         assert layer["parameters"] == matrices + 2 * HIDDEN
         assert layer["flops"] == 4 * (2 * matrices + attention + norms + rope + swiglu + residuals)
-        assert (layer["type"], layer["input"], layer["output"]) == ("attention+ffn", "f32[128]", "f32[128]")
+        assert (layer["type"], layer["input"], layer["output"]) == (
+            "attention+ffn",
+            "f32[128]",
+            "f32[128]",
+        )
         # The most beside the weights is attention's: its query, its output, the window and its mask.
-        assert layer["footprint_bytes"] == 4 * layer["parameters"] + 2 * 4 * HIDDEN + 2 * WINDOW * (2 * KV_WIDTH + 1)
+        assert layer["footprint_bytes"] == 4 * layer["parameters"] + 2 * 4 * HIDDEN + 2 * WINDOW * (
+            2 * KV_WIDTH + 1
+        )
         assert layer["cpu_ns"] + layer["sync_ns"] == layer["total_ns"]
         assert [layer[key] for key in ("gpu_ns", "copy_ns", "cache_hit_rate")] == [None] * 3
     in_file = sum(int(tensor.n_elements) for tensor in gguf.GGUFReader(model).tensors)
@@ -41,19 +47,37 @@ def test_flops_and_parameters_match_a_count_by_hand(model):
 def test_decoding_is_bound_by_memory_and_a_long_prompt_by_compute(model):
     record(*completion(model, 4, "Once upon a time " * 40, threads=1))
     rows = report("layers", "--layer", "0-2").tables["layers"]
-    assert {(row["phase"], row["bound"]) for row in rows} == {("prefill", "compute"), ("decode", "memory")}
+    assert {(row["phase"], row["bound"]) for row in rows} == {
+        ("prefill", "compute"),
+        ("decode", "memory"),
+    }
 
 
 def test_an_engines_layers_are_classified_alike_by_the_api_and_the_report():
     names = [None, "compute", "memory", "copying", "waiting"]
     expected = {"dense": 1, "thin": 2, "upload": 3, "fence": 4, "kernel": 2, "vague": 0}
     lines = "".join(f"{name} {bound} -1\n" for name, bound in expected.items())
-    assert run(LAYERS, "has_every_bound", 0).stdout == record(LAYERS, "has_every_bound", 0).stdout == lines
+    assert (
+        run(LAYERS, "has_every_bound", 0).stdout
+        == record(LAYERS, "has_every_bound", 0).stdout
+        == lines
+    )
     layers = report("layers").by("layers")
-    assert {name: row["bound"] for name, row in layers.items()} == {name: names[bound] for name, bound in expected.items()}
+    assert {name: row["bound"] for name, row in layers.items()} == {
+        name: names[bound] for name, bound in expected.items()
+    }
     kernel = layers["kernel"]
-    assert (kernel["layer"], kernel["type"], kernel["input"], kernel["output"]) == (4, "linear", "[3,64]", "[3,32]")
-    assert (kernel["parameters"], kernel["flops"], kernel["footprint_bytes"]) == (2048, 50_000, 9000)
+    assert (kernel["layer"], kernel["type"], kernel["input"], kernel["output"]) == (
+        4,
+        "linear",
+        "[3,64]",
+        "[3,32]",
+    )
+    assert (kernel["parameters"], kernel["flops"], kernel["footprint_bytes"]) == (
+        2048,
+        50_000,
+        9000,
+    )
     assert (kernel["gpu_ns"], kernel["copy_ns"], kernel["sync_ns"]) == (60e9, None, None)
     assert kernel["cpu_ns"] == kernel["total_ns"] >= 1e6
     assert layers["vague"]["flops"] is None
@@ -61,7 +85,11 @@ def test_an_engines_layers_are_classified_alike_by_the_api_and_the_report():
 
 def test_cache_hits_come_from_the_counters(model):
     assert run(LAYERS, "has_every_bound", 1, env=COUNTERS).stdout.count(" 0.75\n") == 6
-    for command in ([LAYERS, "has_every_bound", 0], completion(model, 3), [FIXTURES / "toy_engine", "healthy"]):
+    for command in (
+        [LAYERS, "has_every_bound", 0],
+        completion(model, 3),
+        [FIXTURES / "toy_engine", "healthy"],
+    ):
         record(*command, flags=["--counters"], env=COUNTERS)
         rows = [row for row in report("layers").tables["layers"] if row["layer"] is not None]
         assert {row["cache_hit_rate"] for row in rows} == {0.75}

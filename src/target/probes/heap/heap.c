@@ -49,8 +49,13 @@ static inline bool is_programs(const void *caller)
            !code_holds(recorder_code, caller) && !code_holds(ggml_probe_code, caller);
 }
 
+/* LeakSanitizer forgives what the loader allocates, but behind this probe cannot see who did. */
+__attribute__((weak, visibility("default"))) void __lsan_ignore_object(const void *block);
+
 void *heap_allocated(void *block, size_t size, const void *caller)
 {
+    if (UNLIKELY(__lsan_ignore_object) && code_holds(loader_code, caller))
+        __lsan_ignore_object(block);
     uint32_t *word = block && is_programs(caller) ? shadow_of(block, true) : NULL;
     if (word && !*word) {
         struct block known = {size};

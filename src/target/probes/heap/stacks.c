@@ -19,11 +19,11 @@ enum {
     MOST_BUILD_ID = 32
 };
 
-struct code_range recorder_code, ggml_probe_code;
+struct code_range recorder_code, ggml_probe_code, loader_code;
 _Atomic uint64_t sampling_interval;
 THREAD_LOCAL uint64_t sampling_state;
 
-static struct code_range own_code, unwinder_code, loader_code;
+static struct code_range own_code, unwinder_code;
 static _Atomic uint64_t samples;
 static _Atomic uint64_t modules_listed; /* the loader's count of loads at the time */
 
@@ -124,6 +124,7 @@ void stacks_prepare(void)
 {
     INTERLUDE();
     void *address = NULL;
+    dl_iterate_phdr(note_range, NULL);
     backtrace(&address, 1); /* libc loads the unwinder, which is not safe inside malloc() */
     dl_iterate_phdr(note_range, NULL);
     sampling_interval = FIRST_INTERVAL;

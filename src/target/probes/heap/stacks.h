@@ -10,7 +10,7 @@ struct code_range {
 };
 
 /* Empty until stacks_prepare(). */
-extern struct code_range recorder_code, ggml_probe_code;
+extern struct code_range recorder_code, ggml_probe_code, loader_code;
 
 static inline bool code_holds(struct code_range range, const void *address)
 {

@@ -12,20 +12,21 @@ extern struct libc_hook *const __start_sonde_libc[]
 extern struct libc_hook *const __stop_sonde_libc[]
     __attribute__((visibility("hidden"))); /* NOLINT */
 
-/* When it succeeds, dlsym() allocates nothing, so this is safe for a call before the constructor.
- */
-void *libc_find(struct libc_hook *hook)
-{
-    int saved_errno = errno;
-    void *next = hook->next = real_dlsym(RTLD_NEXT, hook->name);
-    errno = saved_errno;
-    return next;
-}
-
-/* Not on first use: that may be in a signal handler, or while the program holds dlerror()'s text.
- */
+/* All at once, at the first call or else here. Later, dlsym() might run in a signal handler, or
+ * free the text of a dlerror() that the program holds, with a free() that is yet to be found. When
+ * it succeeds, it allocates nothing. */
 __attribute__((constructor(101))) static void find_all(void)
 {
-    for (struct libc_hook *const *hook = __start_sonde_libc; hook < __stop_sonde_libc; hook++)
-        libc_next(*hook);
+    int saved_errno = errno;
+    for (struct libc_hook *const *hook = __start_sonde_libc; hook < __stop_sonde_libc; hook++) {
+        if (!(*hook)->next)
+            (*hook)->next = real_dlsym(RTLD_NEXT, (*hook)->name);
+    }
+    errno = saved_errno;
+}
+
+void *libc_find(struct libc_hook *hook)
+{
+    find_all();
+    return hook->next;
 }
