@@ -95,6 +95,7 @@ int main(int count, char **words)
     if (options.trace)
         start_trace(options.trace);
     sonde_load_begin("load model");
+    sonde_load_file(options.model);
     struct model model = model_load(options.model);
     SONDE_END();
     bool fits = generate(&model, &options);

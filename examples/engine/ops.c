@@ -41,6 +41,8 @@ static void begin_op(const struct place *at, const char *op, struct matrix out,
     if (weight) {
         info.weight = weight->name;
         info.weight_type = weight->is_f16 ? "f16" : "f32";
+        info.parameters = (int64_t)(weight->rows * weight->columns);
+        info.weight_bytes = info.parameters * (weight->is_f16 ? 2 : 4);
     }
     sonde_op_begin(&info);
 }

@@ -21,7 +21,7 @@ def warm(model):
 
 
 def evict(model):
-    with open(model, "rb") as file:
+    with model.open("rb") as file:
         os.fsync(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     if run("stat", "-f", "-c", "%T", model).stdout == "tmpfs\n":

@@ -99,7 +99,7 @@ def test_names_are_not_taken_from_another_build():
 def test_a_program_with_its_own_malloc_is_told_so():
     Path("own.c").write_text("""
         static char pool[1 << 24], *next = pool;
-        void *malloc(unsigned long size) { next += size + 64 - size % 16; return next - size - 64 + size % 16; }
+        void *malloc(unsigned long size) { return next += 1 << 17; }
         void free(void *block) {}
         int main(void) { return !malloc(1); }
     """)

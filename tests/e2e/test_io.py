@@ -120,6 +120,11 @@ def test_small_calls_are_merged_and_survive_sigkill(flags):
     assert len(events("io")) < 20_000
 
 
+def test_a_program_that_confines_itself_is_left_alone():
+    record(CALLS, "confines_itself")
+    assert Path("confined").stat().st_size == 5
+
+
 def test_a_run_of_calls_stays_within_its_phase():
     record(CALLS, "reads_in_phases")
     phases = {row["phase"]: row["bytes"] for row in report("io").tables["io_phases"]}
@@ -129,7 +134,7 @@ def test_a_run_of_calls_stays_within_its_phase():
 
 def test_a_files_device_is_that_of_the_file_system_and_sysfs(data):
     record("sha256sum", "in", "/proc/version")
-    disk = os.stat("in").st_dev
+    disk = Path("in").stat().st_dev
     folder = Path(f"/sys/dev/block/{os.major(disk)}:{os.minor(disk)}")
     flags = [path for up in (".", "..") if (path := folder / up / "queue/rotational").exists()]
     in_memory = run("stat", "-f", "-c", "%T", ".").stdout == "tmpfs\n"
@@ -168,7 +173,8 @@ class TestTheProgramIsNotHarmed:
         failed = moved(column="failed")
         assert (failed["file_write", "/dev/full"], failed["file_read", str(Path.cwd())]) == (1, 1)
 
-    def test_a_shell_pipeline(self, data, options):
+    @pytest.mark.usefixtures("data")
+    def test_a_shell_pipeline(self, options):
         script = "od in | sort | tee sorted | sed -n 1,3p; yes | head -n 1; cat none || echo $?"
         plain = run("bash", "-c", script)
         done = record("bash", "-c", script, **options | {"flags": ["-q", *options["flags"]]})

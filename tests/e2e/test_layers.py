@@ -11,7 +11,7 @@ from llama import completion, lavapipe, program
 
 LAYERS = FIXTURES / "layers"
 COUNTERS = {"LD_PRELOAD": str(FIXTURES / "libcounters.so")}
-HIDDEN, FFN, KV_WIDTH, HEADS, WINDOW = 128, 256, 64, 4, 256
+HIDDEN, FFN, KV_WIDTH, WINDOW = 128, 256, 64, 256
 
 
 def generate_with(model, *flags):
@@ -34,10 +34,9 @@ def test_flops_and_parameters_match_a_count_by_hand(model):
             "f32[128]",
             "f32[128]",
         )
-        # The most beside the weights is attention's: its query, its output, the window and its mask.
-        assert layer["footprint_bytes"] == 4 * layer["parameters"] + 2 * 4 * HIDDEN + 2 * WINDOW * (
-            2 * KV_WIDTH + 1
-        )
+        # The most beside the weights is attention's: query, output, the window and its mask.
+        beside = 2 * 4 * HIDDEN + 2 * WINDOW * (2 * KV_WIDTH + 1)
+        assert layer["footprint_bytes"] == 4 * layer["parameters"] + beside
         assert layer["cpu_ns"] + layer["sync_ns"] == layer["total_ns"]
         assert [layer[key] for key in ("gpu_ns", "copy_ns", "cache_hit_rate")] == [None] * 3
     in_file = sum(int(tensor.n_elements) for tensor in gguf.GGUFReader(model).tensors)
@@ -128,7 +127,7 @@ def test_the_roofline_is_measured_on_request_and_then_kept(model):
     assert report("roofline").facts["peak_flops_per_s"] == measured[0]["flops_per_s"] > 1e8
 
     (kept,) = Path(os.environ["XDG_CACHE_HOME"]).glob("sonde/*")
-    whole = "threads bytes_per_s flops_per_s\n1 1000000000 100000000000\n2 2000000000 200000000000\nend\n"
+    whole = f"threads bytes_per_s flops_per_s\n1 {10**9} {10**11}\n2 {10**10} {10**12}\nend\n"
     kept.write_text(whole)
     result = report("roofline", "--phase", "decode")
     moved = sum(row["bytes"] for row in report("ops", "--phase", "decode").tables["ops"])

@@ -21,6 +21,7 @@ struct ailments {
     int64_t growth; /* MB, for each of the first `growing` tokens */
     int64_t growing;
     int64_t uncached; /* percent */
+    uint64_t fetched; /* percent, of a file whose cached part is not known */
     uint64_t paged;   /* MB, in token 7 */
     bool starts_on_cpu;
     bool returns_to_cpu;
@@ -82,8 +83,9 @@ static struct result *report_on(struct ailments ill)
                                          text_of(ill.features ? ill.features : "NEON DOTPROD"),
                                          text_of("DOTPROD")});
     ADD(draft, 0, STAGE, stage, draft_name(draft, "load"), STAGE_LOAD);
-    ADD(draft, 0, MODEL_FILE, model_file, draft_name(draft, "model.gguf"), 1000, 100,
-        100 - ill.uncached);
+    ADD(draft, 0, MODEL_FILE, model_file, draft_name(draft, "model.gguf"), 1000,
+        ill.fetched ? UNKNOWN : 100, 100 - ill.uncached);
+    ADD(draft, 0, USAGE, usage, 0, .disk_read = 10 * ill.fetched);
     uint64_t now = 200 * MS;
     draft_add(draft, now, EVENT_END, 0, NULL);
     for (int64_t token = 0; token < TOKENS; token++)
@@ -103,6 +105,7 @@ static void test_what_is_nearly_wrong_raises_nothing(void)
         {.throttled = 1},
         {.growth = 100, .growing = 3},
         {.uncached = 40},
+        {.fetched = 40},
         {.starts_on_cpu = true},
     };
     for (size_t i = 0; i < COUNT_OF(healthy); i++) {
@@ -125,6 +128,7 @@ static void test_each_bottleneck_comes_alone_with_its_share(void)
         {"oversubscribed", {.queued = 40}, 0.5},
         {"throttled", {.throttled = 20, .queued = 40, .wait = 12}, 39 * 10 / 800.0},
         {"cold-load", {.uncached = 90}, 200 / 1000.0},
+        {"cold-load", {.fetched = 90}, 200 / 1000.0},
         {"paging", {.paged = 30}, 50 / 850.0},
         {"graph-rebuilds", {.build = 5}, 0.2},
         {"slow-sampler", {.sample = 5}, 0.2},

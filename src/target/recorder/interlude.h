@@ -49,8 +49,8 @@ static inline void interlude_end_scope(const struct interlude *interlude)
     } while (0)
 
 /* One that ends with the scope. */
-#define INTERLUDE()                                                                   \
-    __attribute__((cleanup(interlude_end_scope))) const struct interlude interlude_ = \
+#define INTERLUDE()                                                                           \
+    __attribute__((cleanup(interlude_end_scope), unused)) const struct interlude interlude_ = \
         interlude_begin()
 
 #endif

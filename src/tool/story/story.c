@@ -193,7 +193,8 @@ static void on_span(void *state, const struct track *track, const struct span *s
 
 static void add_tokens(struct step_details *details, struct list tokens, int64_t count)
 {
-    details->token_count = MAX(details->token_count, 0) + MAX(count, 0);
+    details->token_count =
+        (int64_t)((uint64_t)MAX(details->token_count, 0) + (uint64_t)MAX(count, 0));
     for (size_t i = 0; i < tokens.count && details->tokens.count < MAX_PROMPT; i++)
         *vector_push(&details->tokens) = tokens.items[i];
 }

@@ -9,6 +9,7 @@
 
 _Atomic(void *) files_table;
 static atomic_int highest;
+static atomic_bool is_confined;
 
 /* A child of vfork() or of a bare clone() has its parent's ring, and must keep out of it. Its table
  * is wiped or is the parent's, and it adds nothing there. */
@@ -27,7 +28,13 @@ __attribute__((constructor)) static void watch_forks(void)
 
 bool files_are_ours(void)
 {
-    return !recorded_pid || getpid() == recorded_pid;
+    return !is_confined && (!recorded_pid || getpid() == recorded_pid);
+}
+
+void files_give_up(void)
+{
+    is_confined = true;
+    files_forget_from(0);
 }
 
 union address {
@@ -111,7 +118,7 @@ void files_forget_from(unsigned first)
 
 int files_accepted(int descriptor)
 {
-    if (descriptor >= 0 && SONDE_RECORDING())
+    if (descriptor >= 0 && SONDE_RECORDING() && !is_confined)
         keep(descriptor, FILE_WAS_ACCEPTED);
     return descriptor;
 }

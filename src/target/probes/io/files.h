@@ -24,8 +24,11 @@ enum {
 
 extern _Atomic(void *) files_table;
 
-/* False in a child process that libc does not know of. Takes a system call. */
+/* False in a child process that libc does not know of, and after files_give_up(). */
 bool files_are_ours(void);
+
+/* From now on no descriptor is known, and the probe makes no system call. */
+void files_give_up(void);
 
 uint32_t files_look_up(int descriptor);
 

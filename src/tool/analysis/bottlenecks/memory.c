@@ -27,17 +27,23 @@ static void find_cold_load(const struct analysis *analysis)
     const struct phase_usage *warmup = &system->phases[ACTIVITY_WARMUP];
     double ns = (double)analysis->overview->load_ns + (double)warmup->faulting_ns;
     double whole_ns = ns + inference_ns(analysis);
-    if (cached.type == VALUE_NULL || cached.real > MOST_CACHED || ns <= LEAST_LOAD_SHARE * whole_ns)
-        return;
     const struct phase_usage *load = &system->phases[ACTIVITY_LOAD];
     uint64_t bytes = load->usage.disk_read + warmup->usage.disk_read;
+    double size = 0;
+    vector_each (known, &system->files)
+        size += (double)known->file.bytes;
+    /* Of another user's file the kernel does not say what is cached. */
+    bool is_cold = cached.type == VALUE_NULL ? size > 0 && (double)bytes >= (1 - MOST_CACHED) * size
+                                             : cached.real <= MOST_CACHED;
+    if (!is_cold || ns <= LEAST_LOAD_SHARE * whole_ns)
+        return;
     const char *path = trace_name(analysis->trace, system->files.items->path).bytes;
     struct finding *finding = bottleneck(
         analysis, "cold-load", ns, whole_ns,
-        format(
-            "Only %s of %s was in the page cache. Loading took %s, %s of loading and inference%s.",
-            show_share(cached.real), basename(path), show_duration(ns), show_share(ns / whole_ns),
-            bytes ? format(", and read %s from the disk", show_scaled((double)bytes, "B")) : ""),
+        format("%s of %s was in the page cache. Loading took %s, %s of loading and inference%s.",
+               cached.type == VALUE_NULL ? "Little" : format("Only %s", show_share(cached.real)),
+               basename(path), show_duration(ns), show_share(ns / whole_ns),
+               bytes ? format(", and read %s from the disk", show_scaled((double)bytes, "B")) : ""),
         "The next run is warm if memory can hold the file. To load it ahead of time, `cat` it to "
         "/dev/null; else keep the model loaded, or put it on a faster disk.");
     finding_fact(finding, "path", string_value(path));

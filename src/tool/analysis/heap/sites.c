@@ -165,6 +165,8 @@ static void add_stack(const struct sites *sites, const struct stack *stack, stru
     symbol_list symbols = {0};
     vector_each (frame, &stack->frames)
         symbols_at(frame->file, frame->address - 1, &symbols); /* within the call */
+    if (!symbols.items)
+        return;
     size_t own = 0;
     while (own < symbols.count && is_plumbing(&symbols.items[own]))
         own++;
