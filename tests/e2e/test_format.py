@@ -11,6 +11,7 @@ from harness import FIXTURES, GOLDEN, ROOT, TRACE, events, record, report
 
 STORED = sorted(GOLDEN.glob("*.sonde"))
 ENUMS = {"phase", "step", "of", "op", "via", "device", "outcome"}  # exported by name
+DEFINITIONS = {"model", "library", "node", "weight", "setting", "module"}  # which have no time
 
 
 def assert_holds(actual, expected):
@@ -54,7 +55,7 @@ def test_a_reader_written_from_the_specification_finds_the_same_events(trace):
     assert len(ours) > 30
     for (name, time, fields), event in zip(theirs, ours, strict=True):
         assert name == event["type"]
-        assert time == pytest.approx(event["time_ns"], rel=1e-4)
+        assert name in DEFINITIONS or time == pytest.approx(event["time_ns"], rel=1e-4)
         for key in fields.keys() & event.keys() - ENUMS:
             assert event[key] == as_exported(fields[key])
 
