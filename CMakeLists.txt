@@ -71,7 +71,7 @@ endfunction()
 
 add_probe(ggml interpose ggml llama)
 add_probe(io io libc FILES interpose/real_dlsym.c)
-add_probe(heap heap libc FILES interpose/real_dlsym.c interpose/hook.c)
+add_probe(heap heap libc FILES interpose/real_dlsym.c)
 target_compile_options(sonde-ggml PRIVATE -fexceptions)
 
 # What runs outside it.

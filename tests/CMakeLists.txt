@@ -28,9 +28,12 @@ target_link_libraries(recorders PRIVATE sonde-read)
 
 # Without built-ins, each call in these is the one that is written.
 add_executable(heap fixtures/heap.cpp)
-target_link_libraries(heap PRIVATE sonde Threads::Threads)
-target_compile_features(heap PRIVATE cxx_std_17)
-target_compile_options(heap PRIVATE -fno-builtin -gdwarf-5)
+add_library(late-heap MODULE fixtures/heap.cpp)
+foreach(name heap late-heap)
+  target_link_libraries(${name} PRIVATE sonde Threads::Threads)
+  target_compile_features(${name} PRIVATE cxx_std_17)
+  target_compile_options(${name} PRIVATE -fno-builtin -gdwarf-5)
+endforeach()
 target_compile_options(io_calls PRIVATE -fno-builtin -U_FORTIFY_SOURCE)
 
 # Stands in for the CPU's counters, which virtual machines lack.

@@ -2,11 +2,12 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
-from harness import FIXTURES, ROOT, jemalloc, need, record, report, run, sonde
+from harness import CACHE, FIXTURES, ROOT, jemalloc, need, record, report, run, sonde
 from llama import completion, program
 
 HEAP = FIXTURES / "heap"
@@ -47,6 +48,24 @@ def test_every_function_is_counted_once(allocator):
     assert result.facts["live_bytes"] == before_main[1]
     assert result.by("heap_spans")["c"]["peak_bytes"] == 8236 + before_main[1]
     assert result.findings == {}
+
+
+def test_cpp_that_is_loaded_later_is_counted_and_still_throws():
+    script = """if True:
+        import ctypes, sys
+        main = ctypes.CDLL(sys.argv[1]).main
+        for scenario in (b"every_function", b"throws"):
+            main(3, (ctypes.c_char_p * 3)(b"", scenario, b"1"))
+    """
+    done = record(sys.executable, "-c", script, FIXTURES / "liblate-heap.so", flags=["--heap"])
+    assert done.stdout == "caught\n"
+    assert uses(report("heap"))["c++"] == (5, 684, 5, 684)
+
+
+@pytest.mark.heavy
+def test_pytorchs_constructors_run_in_their_order():
+    script = "import torch; torch.ones(25_000_000)"
+    assert heap_of(need(CACHE / "torch/bin/python"), "-c", script).facts["peak_bytes"] > 100e6
 
 
 def test_without_the_flag_the_figures_are_null():

@@ -25,7 +25,7 @@ enum {
  * since each wake-up takes a core from the program. */
 enum {
     SHORTEST_SAMPLE_MS = 10,
-    SAMPLES_PER_AGE = 12,
+    SAMPLES_PER_AGE = 6,
     MOST_SAMPLED = 32 /* processes */
 };
 

@@ -12,13 +12,22 @@
 #include "tool/base/map.h"
 #include "tool/symbols/demangle.h"
 
+struct function {
+    uint64_t start;
+    uint64_t size;
+    const char *name;
+};
+
 struct object_file {
     struct symbols *owner;
     const char *path;
     const char *build_id;
     bool was_tried;
     Dwfl *session;
-    Dwfl_Module *module; /* NULL if it cannot be used */
+    Dwfl_Module *module;               /* NULL if it cannot be used */
+    VECTOR(struct function) functions; /* by address: libdw would search them all each time */
+    struct map addresses;              /* that have been asked about */
+    VECTOR(symbol_list) answers;
 };
 
 struct symbols {
@@ -89,6 +98,31 @@ static bool is_same_build(const struct object_file *file)
     return starts_with(built(&digits).bytes, file->build_id);
 }
 
+static int by_start(const void *a, const void *b)
+{
+    return ORDER(((const struct function *)a)->start, ((const struct function *)b)->start);
+}
+
+static void list_functions(struct object_file *file)
+{
+    for (int i = 1, count = dwfl_module_getsymtab(file->module); i < count; i++) {
+        GElf_Sym entry;
+        GElf_Addr start = 0;
+        const char *name =
+            dwfl_module_getsym_info(file->module, i, &entry, &start, NULL, NULL, NULL);
+        if (name && GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_size > 0)
+            *vector_push(&file->functions) = (struct function){start, entry.st_size, name};
+    }
+    vector_sort(&file->functions, by_start);
+}
+
+static int by_address(const void *address, const void *item)
+{
+    const struct function *function = item;
+    uint64_t sought = *(const uint64_t *)address;
+    return sought < function->start ? -1 : sought - function->start >= function->size;
+}
+
 static void close_file(void *file)
 {
     dwfl_end(((struct object_file *)file)->session);
@@ -113,6 +147,8 @@ static void open_file(struct object_file *file)
     if (!file->module || !is_same_build(file)) {
         file->module = NULL;
         file->owner->missing = file->path;
+    } else {
+        list_functions(file);
     }
 }
 
@@ -169,16 +205,16 @@ static void add_inlined(Dwarf_Die *unit, uint64_t address, struct symbol *symbol
     }
 }
 
-static void look_up(Dwfl_Module *module, struct symbol *symbol, symbol_list *list)
+static void look_up(const struct object_file *file, struct symbol *symbol, symbol_list *list)
 {
-    GElf_Off offset = 0;
-    GElf_Sym entry;
-    const char *name =
-        dwfl_module_addrinfo(module, symbol->address, &offset, &entry, NULL, NULL, NULL);
-    symbol->function = name && offset < entry.st_size ? short_name(name) : NULL;
+    const struct function *function =
+        file->functions.count ? bsearch(&symbol->address, file->functions.items,
+                                        file->functions.count, sizeof *function, by_address)
+                              : NULL;
+    symbol->function = function ? short_name(function->name) : NULL;
 
     Dwarf_Addr bias = 0;
-    Dwarf_Die *unit = unit_at(module, symbol->address, &bias);
+    Dwarf_Die *unit = unit_at(file->module, symbol->address, &bias);
     Dwarf_Line *line = unit ? dwarf_getsrc_die(unit, symbol->address - bias) : NULL;
     if (!line)
         return;
@@ -192,7 +228,15 @@ void symbols_at(struct object_file *file, uint64_t address, symbol_list *list)
     struct symbol symbol = {.module = file ? basename(file->path) : "?", .address = address};
     if (file && !file->was_tried)
         open_file(file);
-    if (file && file->module)
-        look_up(file->module, &symbol, list);
-    *vector_push(list) = symbol;
+    if (!file || !file->module) {
+        *vector_push(list) = symbol;
+        return;
+    }
+    symbol_list *answer = vector_at(&file->answers, map_number_of(&file->addresses, address));
+    if (answer->count == 0) {
+        look_up(file, &symbol, answer);
+        *vector_push(answer) = symbol;
+    }
+    vector_each (known, answer)
+        *vector_push(list) = *known;
 }

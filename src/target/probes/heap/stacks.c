@@ -12,7 +12,7 @@
 /* A stack costs microseconds. The interval begins small, so that a short program is seen nearly
  * whole, and doubles until it is that of tcmalloc and jemalloc. */
 enum {
-    FIRST_INTERVAL = 16,
+    FIRST_INTERVAL = LEAST_WEIGHT,
     LAST_INTERVAL = 512 << 10,
     SAMPLES_PER_DOUBLING = 512,
     MOST_FRAMES = 40,
@@ -82,7 +82,8 @@ static int list_module(struct dl_phdr_info *module, size_t size, void *is_first)
 void stacks_sample(struct block *block, uint64_t interval, const void *caller)
 {
     /* These two allocate under locks that unwinding takes. */
-    if (interval == 0 || code_holds(unwinder_code, caller) || code_holds(loader_code, caller))
+    if (interval == 0 || block->size == 0 || code_holds(unwinder_code, caller) ||
+        code_holds(loader_code, caller))
         return;
     INTERLUDE();
     void *addresses[MOST_FRAMES];
@@ -96,7 +97,8 @@ void stacks_sample(struct block *block, uint64_t interval, const void *caller)
         frames[count++] = (intptr_t)caller;
     dl_iterate_phdr(list_module, &(bool){true});
     block->stack = hash_bytes(frames, count * sizeof *frames);
-    block->stands_for = MAX(block->size, interval);
+    block->stands_for = block->size < LEAST_WEIGHT ? block->size * (interval / LEAST_WEIGHT)
+                                                   : MAX(block->size, interval);
     EMIT(HEAP_SAMPLE, heap_sample, 0, block->stack, block->size, block->stands_for,
          {frames, count});
     if (++samples % SAMPLES_PER_DOUBLING == 0 && interval < LAST_INTERVAL)

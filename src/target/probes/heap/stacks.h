@@ -19,8 +19,14 @@ static inline bool code_holds(struct code_range range, const void *address)
 
 void stacks_prepare(void);
 
-/* A block is sampled with the chance of its size over this, and then stands for the larger of the
- * two. So sums are unbiased, though the interval grows. 0 until stacks_prepare(). */
+/* A block is sampled with the chance of its weight over the interval, and then stands for its size
+ * over that chance. So sums are unbiased, though the interval grows. A weight is the size, but tiny
+ * blocks count for more, or their number would rest on very few samples. */
+enum {
+    LEAST_WEIGHT = 512
+};
+
+/* 0 until stacks_prepare(). */
 extern _Atomic uint64_t sampling_interval;
 
 extern THREAD_LOCAL uint64_t sampling_state;
@@ -32,7 +38,7 @@ static inline void stacks_consider(struct block *block, const void *caller)
     uint64_t interval = atomic_load_explicit(&sampling_interval, memory_order_relaxed);
     /* Each thread's own sequence: the increment need only be odd. */
     sampling_state = sampling_state * 6364136223846793005 + ((uintptr_t)&sampling_state | 1);
-    if (UNLIKELY(((sampling_state >> 32) * interval >> 32) < block->size))
+    if (UNLIKELY(((sampling_state >> 32) * interval >> 32) < MAX(block->size, LEAST_WEIGHT)))
         stacks_sample(block, interval, caller);
 }
 

@@ -18,13 +18,15 @@ struct libc_hook {
     _Atomic(void *) next;
 };
 
-#define LIBC_HOOK(type, function, ...)                                                           \
+/* Each is listed in a section, so that all can be found at once. */
+#define HOOK_IN(list, type, function, ...)                                                       \
     __attribute__((visibility("default"))) type hook_##function(__VA_ARGS__) __asm__(#function); \
     static struct libc_hook next_##function = {#function};                                       \
-    __attribute__((section("sonde_libc"),                                                        \
-                   used)) static struct libc_hook *const listed_##function = &next_##function;   \
+    __attribute__((section(list), used)) static struct libc_hook *const listed_##function =      \
+        &next_##function;                                                                        \
     type hook_##function(__VA_ARGS__)
 
+#define LIBC_HOOK(...) HOOK_IN("sonde_libc", __VA_ARGS__)
 #define NEXT(function) ((__typeof__(&hook_##function))libc_next(&next_##function))
 
 /* Turns "(a, b)" into "a, b". */

@@ -138,6 +138,7 @@ static bool is_plumbing(const struct symbol *symbol)
 struct site {
     const char *name;
     const char *callers;
+    uint64_t samples;
     double measures[MEASURE_LIMIT];
 };
 
@@ -195,6 +196,7 @@ static void add_stack(const struct sites *sites, const struct stack *stack, stru
         vector_at(&named->sites,
                   map_number(&named->keys, text_of(format("%s\n%s", name, built(&callers).bytes))));
     sum->name = name;
+    sum->samples += stack->samples;
     sum->callers = built(&callers).bytes;
     for (enum measure which = 0; which < MEASURE_LIMIT; which++)
         sum->measures[which] += stack->measures[which];
@@ -215,6 +217,7 @@ static void add_digest(const struct sites *sites, const struct named_sites *name
         {"callers", "called from", UNIT_LABEL, true},
         {"count", "allocations", UNIT_COUNT},
         {"bytes", "bytes", UNIT_BYTES},
+        {"samples", "samples", UNIT_COUNT},
         {0},
     };
     static const char *const titles[] = {"most bytes, estimated from samples",
@@ -227,7 +230,8 @@ static void add_digest(const struct sites *sites, const struct named_sites *name
         if (estimate(sites, site->measures, which).u > 0)
             table_add(table, string_value(site->name), label_value(text_of(site->callers)),
                       value_if(!is_live, estimate(sites, site->measures, MEASURE_COUNT)),
-                      estimate(sites, site->measures, is_live ? MEASURE_LIVE : MEASURE_BYTES));
+                      estimate(sites, site->measures, is_live ? MEASURE_LIVE : MEASURE_BYTES),
+                      value_if(!is_live, uint_value(site->samples)));
     }
     table_sort(table, which == MEASURE_COUNT ? "count" : "bytes");
 }
