@@ -82,6 +82,13 @@ def test_a_recording_of_nothing_leaves_the_earlier_trace(command):
     assert {path.name: path.read_bytes() for path in Path().iterdir()} == {TRACE.name: earlier}
 
 
+def test_a_recording_of_io_alone_keeps_the_earlier_trace():
+    record(SPANS, "many", 5)
+    assert "trace.sonde.old" in record("cat", "/proc/version").stderr
+    assert report().facts["read_bytes"] > 0
+    assert report(trace="trace.sonde.old").counts() == {"span": (5, 0)}
+
+
 def test_a_killed_recorder_leaves_the_earlier_trace():
     record(SPANS, "many", 5)
     with recording(SPANS, "many_on_cue", 1) as recorder:

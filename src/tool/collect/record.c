@@ -217,9 +217,10 @@ struct recording record(const struct record_settings *settings)
     if (session.paused && !outcome.was_toggled)
         warn(file, "never-resumed", "The recording began paused, and no signal resumed it.",
              "Send SIGUSR2 to `sonde record` when the part that matters begins.");
-    if (outcome.marked + outcome.refused == 0 && (!session.heap || outcome.processes == 0))
+    bool saw_no_runtime = outcome.marked == 0 && (!session.heap || outcome.processes == 0);
+    if (saw_no_runtime && outcome.refused == 0)
         recording.obstacle = note_silence(file, &program, outcome);
-    trace_file_close(file, outcome.processes > 0, recording.status == 0);
+    trace_file_close(file, outcome.processes > 0, recording.status == 0 && !saw_no_runtime);
     child_release_signals(child);
     return recording;
 }

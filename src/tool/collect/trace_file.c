@@ -124,7 +124,7 @@ static void replace_earlier(struct trace_file *file, bool keep)
         file->path = file->wanted;
 }
 
-void trace_file_close(struct trace_file *file, bool has_events, bool program_succeeded)
+void trace_file_close(struct trace_file *file, bool has_events, bool succeeded)
 {
     writer_finish(file->writer);
     file->error = writer_error(file->writer);
@@ -137,7 +137,7 @@ void trace_file_close(struct trace_file *file, bool has_events, bool program_suc
     bool is_placeholder = stat(file->wanted, &status) == 0 && status.st_size == 0;
     file->kept = file->wanted;
     if (is_placeholder || (has_events && !file->error))
-        replace_earlier(file, !program_succeeded);
+        replace_earlier(file, !succeeded);
     else if (!has_events)
         trace_file_discard(file);
 }

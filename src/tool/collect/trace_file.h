@@ -1,8 +1,8 @@
 /* The file that a recording goes to.
  *
  * Where a file of that name exists, the recording goes to NAME.partial and takes the name only if
- * it succeeds. If the program failed, or the earlier file was no trace, that one is kept as
- * NAME.old. */
+ * it succeeds. If the program failed, or only I/O was recorded, or the earlier file was no trace,
+ * that one is kept as NAME.old. */
 #ifndef TOOL_COLLECT_TRACE_FILE_H
 #define TOOL_COLLECT_TRACE_FILE_H
 
@@ -28,6 +28,6 @@ struct trace_file *trace_file_create(const char *path);
 /* For a program that did not start. */
 void trace_file_discard(struct trace_file *file);
 
-void trace_file_close(struct trace_file *file, bool has_events, bool program_succeeded);
+void trace_file_close(struct trace_file *file, bool has_events, bool succeeded);
 
 #endif
