@@ -7,7 +7,7 @@
 static const double LEAST_NS = 100e6;
 static const double LEAST_THROTTLED_SHARE = 0.05;
 static const double LEAST_QUEUED_SHARE = 0.25; /* of the time that threads could have run */
-static const double LEAST_WAIT_SHARE = 0.4;    /* a healthy run of a small model has up to 20% */
+static const double LEAST_WAIT_SHARE = 0.4;    /* a 135M model on two cores has about 10% */
 
 enum {
     MOST_WORKERS = 512
@@ -65,15 +65,11 @@ static struct window window_of(const struct analysis *analysis)
     const struct system_point *first = point_before(main, main->first_batch);
     const struct system_point *last = point_after(main, main->last_batch);
     struct window window = {rise_between(first->sample.cpu_ns, last->sample.cpu_ns),
-                            rise_between(first->sample.queued_ns, last->sample.queued_ns), 0,
-                            UNKNOWN, UNKNOWN};
+                            rise_between(first->sample.queued_ns, last->sample.queued_ns),
+                            throttled_between(first, last), UNKNOWN, UNKNOWN};
     for (const struct system_point *point = first; point <= last; point++) {
         window.cpus = MAX(window.cpus, point->sample.cpus);
         window.quota = point->sample.quota > 0 ? point->sample.quota : window.quota;
-        int64_t rise = point > first
-                           ? rise_between(point[-1].sample.throttled_ns, point->sample.throttled_ns)
-                           : 0;
-        window.throttled_ns += MIN(MAX(rise, 0), INT64_MAX - window.throttled_ns);
     }
     return window;
 }

@@ -168,6 +168,17 @@ const struct system_point *point_after(const struct timeline *timeline, uint64_t
     return point;
 }
 
+int64_t throttled_between(const struct system_point *first, const struct system_point *last)
+{
+    int64_t sum = UNKNOWN;
+    for (const struct system_point *point = first; point < last; point++) {
+        int64_t rise = rise_between(point->sample.throttled_ns, point[1].sample.throttled_ns);
+        if (rise >= 0)
+            sum = MAX(sum, 0) + MIN(rise, INT64_MAX - MAX(sum, 0));
+    }
+    return sum;
+}
+
 /* Of all the model's files, each by the part that was checked. */
 static struct value cached_share(const struct system *system)
 {
@@ -199,13 +210,9 @@ void system_finish(const struct analysis *analysis)
     result_fact(result, "cpu_quota",
                 main && main->raw.quota > 0 ? real_value((double)main->raw.quota / 1000)
                                             : NO_VALUE);
-    int64_t throttled_ns = UNKNOWN;
-    for (size_t i = 1; main && i < main->points.count; i++) {
-        const struct system_point *point = &main->points.items[i];
-        int64_t rise = rise_between(point[-1].sample.throttled_ns, point->sample.throttled_ns);
-        throttled_ns =
-            rise < 0 ? throttled_ns : (int64_t)((uint64_t)MAX(throttled_ns, 0) + (uint64_t)rise);
-    }
-    result_fact(result, "throttled_ns", count_value(throttled_ns));
+    result_fact(
+        result, "throttled_ns",
+        main ? count_value(throttled_between(main->points.items, point_after(main, UINT64_MAX)))
+             : NO_VALUE);
     result_fact(result, "model_cached_share", cached_share(analysis->system));
 }

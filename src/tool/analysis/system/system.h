@@ -65,6 +65,9 @@ const struct timeline *system_main_timeline(const struct system *system);
 const struct system_point *point_before(const struct timeline *timeline, uint64_t time);
 const struct system_point *point_after(const struct timeline *timeline, uint64_t time);
 
+/* Over the stretches in which a quota held, or UNKNOWN if there were none. */
+int64_t throttled_between(const struct system_point *first, const struct system_point *last);
+
 /* Of a total between two samples: UNKNOWN if either is. */
 static inline int64_t rise_between(int64_t earlier, int64_t later)
 {
