@@ -65,6 +65,7 @@ function(add_probe name)
   add_library(sonde-${name} MODULE ${sources} ${probe_FILES})
   set_target_properties(sonde-${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sonde
                         INSTALL_RPATH "$ORIGIN/.." BUILD_WITH_INSTALL_RPATH ON)
+  set(probes ${probes} sonde-${name} PARENT_SCOPE)
   target_compile_options(sonde-${name} PRIVATE -fno-plt)
   target_link_libraries(sonde-${name} PRIVATE sonde core Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
@@ -72,7 +73,25 @@ endfunction()
 add_probe(ggml interpose ggml llama)
 add_probe(io io libc FILES interpose/real_dlsym.c)
 add_probe(heap heap libc FILES interpose/real_dlsym.c)
+add_probe(nodes nodes FILES interpose/hook.c interpose/real_dlsym.c)
 target_compile_options(sonde-ggml PRIVATE -fexceptions)
+
+# A GPU runtime loads its probe itself, and must not unload it: handlers and threads point to it.
+# Two of them need headers. Without those, `sonde record --gpu` says that they were left out.
+find_path(VULKAN_INCLUDE vulkan/vk_layer.h)
+find_path(OPENCL_INCLUDE CL/cl_layer.h)
+foreach(name hsa cuda nvtx vulkan opencl)
+  string(TOUPPER ${name}_INCLUDE headers)
+  if(NOT DEFINED ${headers} OR ${headers})
+    add_probe(${name} ${name} gpu FILES interpose/registry.c)
+    target_include_directories(sonde-${name} SYSTEM PRIVATE ${${headers}})
+    target_link_options(sonde-${name} PRIVATE LINKER:-z,nodelete)
+  endif()
+endforeach()
+if(VULKAN_INCLUDE)
+  set(probe_files ${PROJECT_BINARY_DIR}/lib/sonde/vulkan-layer.json)
+  configure_file(src/target/probes/vulkan/layer.json ${probe_files} COPYONLY)
+endif()
 
 # What runs outside it.
 

@@ -1,6 +1,7 @@
 # What the Python package carries. A wheel has no links, so each library goes in under its soname.
 install(TARGETS sonde-cli DESTINATION sonde/_native/bin)
-install(TARGETS sonde-ggml sonde-io sonde-heap DESTINATION sonde/_native/lib/sonde)
+install(TARGETS ${probes} DESTINATION sonde/_native/lib/sonde)
+install(FILES ${probe_files} DESTINATION sonde/_native/lib/sonde)
 foreach(library sonde sonde-read)
   install(PROGRAMS $<TARGET_FILE:${library}> DESTINATION sonde/_native/lib RENAME lib${library}.so.0)
 endforeach()

@@ -11,7 +11,8 @@ enum {
     SONDE_FIELD_REAL = 3,
     SONDE_FIELD_TEXT = 4,
     SONDE_FIELD_INTS = 5,
-    SONDE_FIELD_FLOATS = 6
+    SONDE_FIELD_FLOATS = 6,
+    SONDE_FIELD_HANDLE = 7 /* in `u`: an address or the like, which may use all 64 bits */
 };
 
 typedef struct sonde_field {

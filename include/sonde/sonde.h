@@ -3,6 +3,7 @@
 #define SONDE_SONDE_H
 
 #include <sonde/base.h>
+#include <sonde/device.h>
 #include <sonde/inference.h>
 #include <sonde/io.h>
 #include <sonde/layer.h>

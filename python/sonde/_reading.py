@@ -90,6 +90,7 @@ _VALUE_OF: dict[int, Callable[[Any], object]] = {
     _abi.FIELD_REAL: lambda field: field.value.real,
     _abi.FIELD_TEXT: lambda field: _text(ctypes.string_at(field.value.text, field.count)),
     _abi.FIELD_INTS: lambda field: field.value.ints[: field.count],
+    _abi.FIELD_HANDLE: lambda field: field.value.u,
     _abi.FIELD_FLOATS: lambda field: field.value.floats[: field.count],
 }
 

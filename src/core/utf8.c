@@ -1,4 +1,4 @@
-/* UTF-8 decoding. */
+/* UTF-8 decoding and encoding. */
 #include "core/utf8.h"
 
 int32_t utf8_take(struct text *text)
@@ -16,4 +16,16 @@ int32_t utf8_take(struct text *text)
     valid = valid && character >= smallest[length] && character <= 0x10FFFF && !is_surrogate;
     *text = text_after(*text, valid ? length : 1);
     return valid ? character : NOT_UTF8;
+}
+
+size_t utf8_put(uint32_t character, char *out)
+{
+    static const unsigned char marks[] = {0, 0, 0xC0, 0xE0, 0xF0};
+    if (character > 0x10FFFF || (character >= 0xD800 && character <= 0xDFFF))
+        character = 0xFFFD;
+    size_t length = character < 0x80 ? 1 : character < 0x800 ? 2 : character < 0x10000 ? 3 : 4;
+    for (size_t i = length; i-- > 1; character >>= 6)
+        out[i] = (char)(0x80 | (character & 0x3F));
+    out[0] = (char)(marks[length] | character);
+    return length;
 }

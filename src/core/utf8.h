@@ -1,4 +1,4 @@
-/* UTF-8 decoding. */
+/* UTF-8 decoding and encoding. */
 #ifndef CORE_UTF8_H
 #define CORE_UTF8_H
 
@@ -26,5 +26,8 @@ static inline bool utf8_continues(char byte)
 
 /* Takes one character off the front of a non-empty text, or one byte that is NOT_UTF8. */
 int32_t utf8_take(struct text *text);
+
+/* Writes up to four bytes, and returns how many. What is no character becomes U+FFFD. */
+size_t utf8_put(uint32_t character, char *out);
 
 #endif

@@ -45,6 +45,7 @@ enum field_type {
     FIELD_INT,
     FIELD_COUNT,
     FIELD_TICKS,
+    FIELD_HANDLE,
     FIELD_REAL,
     FIELD_TEXT,
     FIELD_LIST,
@@ -58,6 +59,7 @@ enum field_type {
 #define FIELD_C_INT int64_t
 #define FIELD_C_COUNT int64_t  /* 0 or more, or UNKNOWN */
 #define FIELD_C_TICKS uint64_t /* a duration in clock ticks */
+#define FIELD_C_HANDLE uint64_t
 #define FIELD_C_REAL double
 #define FIELD_C_TEXT struct text
 #define FIELD_C_LIST struct list

@@ -90,6 +90,7 @@ INLINED void put_field(struct encoder *encoder, enum field_type type, const void
     switch (type) {
     case FIELD_UINT:
     case FIELD_TICKS:
+    case FIELD_HANDLE:
         put_varint(encoder, *(const uint64_t *)value);
         break;
     case FIELD_INT:
@@ -219,6 +220,7 @@ static void get_field(struct cursor *cursor, enum field_type type, void *value, 
     switch (type) {
     case FIELD_UINT:
     case FIELD_TICKS:
+    case FIELD_HANDLE:
         *(uint64_t *)value = cursor_varint(cursor);
         break;
     case FIELD_INT:

@@ -108,6 +108,13 @@ static sonde_field shorts_field(struct public_event *out, const char *name, stru
     return (sonde_field){name, SONDE_FIELD_INTS, 0, count, {.ints = out->widened}};
 }
 
+/* An age is stored, but a time is what readers want. */
+static sonde_field start_field(const struct public_event *out, int64_t age)
+{
+    return (sonde_field){"start_ns", age < 0 ? SONDE_FIELD_NULL : SONDE_FIELD_INT,
+                         .value.i = (int64_t)(out->event.time_ns - (uint64_t)age)};
+}
+
 static sonde_field field_of(struct public_event *out, const struct field_schema *schema,
                             const void *value, uint64_t tick_length)
 {
@@ -119,6 +126,8 @@ static sonde_field field_of(struct public_event *out, const struct field_schema 
         return uint_field(out, name, *(const uint64_t *)value);
     case FIELD_TICKS:
         return ticks_field(out, name, *(const uint64_t *)value, tick_length);
+    case FIELD_HANDLE:
+        return (sonde_field){name, SONDE_FIELD_HANDLE, .value.u = *(const uint64_t *)value};
     case FIELD_REAL:
         return (sonde_field){name, SONDE_FIELD_REAL, .value.real = *(const double *)value};
     case FIELD_TEXT:
@@ -130,6 +139,8 @@ static sonde_field field_of(struct public_event *out, const struct field_schema 
     case FIELD_FLOATS:
         return (sonde_field){name, SONDE_FIELD_FLOATS, 0, floats->count, {.floats = floats->items}};
     default:
+        if (strcmp(name, "age_ns") == 0)
+            return start_field(out, *(const int64_t *)value);
         if (schema->type == FIELD_COUNT && *(const int64_t *)value == UNKNOWN)
             return (sonde_field){name, SONDE_FIELD_NULL};
         return (sonde_field){name, SONDE_FIELD_INT, .value.i = *(const int64_t *)value};

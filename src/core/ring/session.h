@@ -54,6 +54,7 @@ struct session {
     uint64_t first_position;
     uint64_t last_position;
     uint64_t heap;
+    uint64_t gpu;
     uint64_t counters; /* of the hardware */
 };
 

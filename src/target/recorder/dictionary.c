@@ -151,13 +151,24 @@ uint32_t recorder_define(enum event_kind kind, const void *fields)
     return id;
 }
 
-uint32_t recorder_path(struct text path)
+/* There is no end of paths and labels, and they must leave room for a model's nodes. */
+static uint32_t name_within(size_t *budget, struct text name, const char *otherwise)
 {
-    /* There is no end of paths, and they must leave room for a model's nodes. */
-    static size_t budget = RING_DICTIONARY_WORDS * sizeof *words / 2;
     if (!thread_enter())
         return 0;
-    uint32_t id = intern(EVENT_NAME, &(struct name_event){path}, &budget);
+    uint32_t id = intern(EVENT_NAME, &(struct name_event){name}, budget);
     thread_leave();
-    return id ? id : recorder_name("(further paths)");
+    return id ? id : recorder_name(otherwise);
+}
+
+uint32_t recorder_path(struct text path)
+{
+    static size_t budget = sizeof words / 2;
+    return name_within(&budget, path, "(further paths)");
+}
+
+uint32_t recorder_label(struct text label)
+{
+    static size_t budget = sizeof words / 8 * 3;
+    return name_within(&budget, label, "(further names)");
 }

@@ -96,6 +96,13 @@ void process_count_drop(uint32_t thread)
     }
 }
 
+void recorder_count_drops(uint64_t count)
+{
+    struct ring *present = process_ring_if_any();
+    if (present && ring_is_running(present))
+        present->dropped[0].value += count;
+}
+
 struct ring *process_ring_for_runs(void)
 {
     struct ring *existing = process_ring_if_any();

@@ -28,6 +28,9 @@ SONDE_API uint32_t recorder_define(enum event_kind kind, const void *fields);
 /* The id of a name that is a path, or past a limit, of one that stands for the rest. */
 SONDE_API uint32_t recorder_path(struct text path);
 
+/* The same for a name that the program may make up without end, such as a kernel's or a range's. */
+SONDE_API uint32_t recorder_label(struct text label);
+
 /* Records an event. `fields` points to the kind's struct, or is NULL. */
 SONDE_API void recorder_emit(enum event_kind kind, uint32_t id, const void *fields);
 
@@ -42,6 +45,9 @@ SONDE_API void recorder_add_io(uint32_t path, const struct io_event *call, uint6
 /* The same for an allocation, after which `live` bytes were in use, and for a free. */
 SONDE_API void recorder_add_allocation(uint64_t bytes, uint64_t live);
 SONDE_API void recorder_add_free(uint64_t bytes);
+
+/* Counts events that were lost before they reached the recorder. */
+SONDE_API void recorder_count_drops(uint64_t count);
 
 /* Counts bytes that Sonde itself has read and written. */
 SONDE_API void recorder_add_own_io(uint64_t read, uint64_t written);
@@ -91,6 +97,28 @@ SONDE_API sonde_request *recorder_request_numbered(sonde_model *model, int64_t s
 /* sonde_sampled(), backdated to `ticks` unless that is 0. */
 SONDE_API void recorder_sampled_at(uint64_t ticks, sonde_request *request, int32_t token,
                                    const sonde_sampling *sampling);
+
+/* Where a backend that queues its work has got to in the open split. The ggml probe moves it, and
+ * a GPU's probe claims it for each kernel that it will time. */
+struct node_cursor {
+    void (*visit)(const void *tensor); /* NULL outside such a split */
+    bool is_on_node;
+    bool is_claimed;
+    int64_t order;
+};
+
+SONDE_API THREAD_LOCAL struct node_cursor recorder_cursor;
+
+/* Returns the node's order, or UNKNOWN. */
+static inline int64_t recorder_claim_node(void)
+{
+    recorder_cursor.is_claimed |= recorder_cursor.is_on_node;
+    return recorder_cursor.is_on_node ? recorder_cursor.order : UNKNOWN;
+}
+
+/* sonde_device_enqueued(), for the node of that order. */
+SONDE_API void recorder_enqueued(sonde_runtime *runtime, const sonde_device_work *work,
+                                 int64_t order);
 
 /* Returns true, for STAGE_SCOPE. */
 static inline bool recorder_begin_stage(enum stage stage, const char *name)

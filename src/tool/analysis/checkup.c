@@ -11,6 +11,7 @@
 #include "core/ring/clock.h"
 #include "core/small_file.h"
 #include "tool/base/units.h"
+#include "tool/collect/gpu.h"
 #include "tool/collect/machine.h"
 #include "tool/collect/program.h"
 #include "tool/roofline/roofline.h"
@@ -91,6 +92,15 @@ static void check_kernel(struct table *table)
     add_check(table, "cache counters", !error, error ? perf_counters_problem(error) : "--counters");
 }
 
+static void check_gpus(struct table *table)
+{
+    environment variables = environment_inherit();
+    gpu_offers offers = gpu_offer_probes(&variables);
+    vector_each (offer, &offers)
+        add_check(table, offer->runtime.bytes, offer->remark.size == 0,
+                  offer->remark.size ? offer->remark.bytes : "--gpu");
+}
+
 static void check_roofline(struct result *result, struct table *checks, bool measures)
 {
     static const struct table_column columns[] = {
@@ -149,6 +159,7 @@ struct result *checkup(char *const *command, bool measures_roofline)
     struct table *table = result_table(result, "checks", "what can be recorded", columns);
     check_machine(result, table);
     check_kernel(table);
+    check_gpus(table);
     check_roofline(result, table, measures_roofline);
     if (command[0])
         check_program(result, table, command[0]);

@@ -29,15 +29,55 @@ static void add_run(struct node_totals *totals, const struct track *track, enum 
     }
 }
 
+static bool is_wanted(const struct node_totals *totals, struct place place, uint32_t node)
+{
+    return query_covers(totals->query, place) &&
+           range_holds(totals->query->layers, totals->trace->nodes.items[node].layer);
+}
+
+static struct node_run run_of(const struct track *track, uint32_t node, uint64_t duration)
+{
+    const struct shape *shape = track_shape(track, node);
+    return (struct node_run){node, shape ? shape->flops : UNKNOWN, shape ? shape->bytes : UNKNOWN,
+                             duration};
+}
+
+static void on_queued(void *state, const struct track *track, uint32_t node)
+{
+    struct node_totals *totals = state;
+    struct place place = track_place(track);
+    if (!is_wanted(totals, place, node))
+        return;
+    struct node_run run = run_of(track, node, 0);
+    add_run(totals, track, place.phase, &run);
+    totals->by_node[place.phase].items[node].is_queued = true;
+}
+
+static void on_execution(void *state, const struct execution *execution)
+{
+    struct node_totals *totals = state;
+    const struct launch *launch = &execution->launch;
+    if (!launch->node || execution->kind != EVENT_KERNEL_EXECUTION || execution->duration < 0 ||
+        !is_wanted(totals, launch->place, launch->node))
+        return;
+    struct tally *tally = &vector_at(&totals->by_node[launch->place.phase], launch->node)->tally;
+    uint64_t ns = (uint64_t)execution->duration;
+    tally->kernels++;
+    tally->device_ns += ns;
+    if (launch->is_queued) {
+        totals->has_device_time = true;
+        tally->ns += ns;
+        tally->flops_ns += tally->flops_unknown ? 0 : ns;
+        tally->bytes_ns += tally->bytes_unknown ? 0 : ns;
+    }
+}
+
 static void on_node(void *state, const struct track *track, const struct span *span)
 {
     struct node_totals *totals = state;
-    if (!span->finished || !query_covers(totals->query, span->place) ||
-        !range_holds(totals->query->layers, totals->trace->nodes.items[span->subject].layer))
+    if (!span->finished || !is_wanted(totals, span->place, span->subject))
         return;
-    const struct shape *shape = track_shape(track, span->subject);
-    struct node_run run = {span->subject, shape ? shape->flops : UNKNOWN,
-                           shape ? shape->bytes : UNKNOWN, span->duration};
+    struct node_run run = run_of(track, span->subject, span->duration);
     struct open_batch *batch =
         track_is_in_batch(track) ? vector_at(&totals->open_batches, track->serial) : NULL;
     if (batch && batch->runs.count < MAX_OPEN_RUNS)
@@ -64,7 +104,8 @@ struct node_totals *node_totals_begin(const struct analysis *analysis)
     totals->trace = analysis->trace;
     totals->query = analysis->query;
     trace_observe(analysis->trace,
-                  (struct observer){totals, .on_span = on_span, .on_node = on_node});
+                  (struct observer){totals, .on_span = on_span, .on_node = on_node,
+                                    .on_queued = on_queued, .on_execution = on_execution});
     return totals;
 }
 
@@ -76,8 +117,8 @@ struct tally tally_of(uint64_t ns, int64_t flops, int64_t bytes)
                           (uint64_t)MAX(bytes, 0),
                           flops < 0 ? 0 : ns,
                           bytes < 0 ? 0 : ns,
-                          flops < 0,
-                          bytes < 0};
+                          .flops_unknown = flops < 0,
+                          .bytes_unknown = bytes < 0};
 }
 
 void tally_costs(const struct tally *tally, struct layer_costs *costs)
@@ -94,6 +135,8 @@ void tally_add(struct tally *sum, const struct tally *part)
     sum->bytes += part->bytes;
     sum->flops_ns += part->flops_ns;
     sum->bytes_ns += part->bytes_ns;
+    sum->device_ns += part->device_ns;
+    sum->kernels += part->kernels;
     sum->flops_unknown |= part->flops_unknown;
     sum->bytes_unknown |= part->bytes_unknown;
 }
@@ -124,6 +167,11 @@ struct value tally_per_token(const struct analysis *analysis, const struct tally
 {
     uint64_t tokens = analysis->overview->phases[phase].tokens;
     return tokens ? uint_value(tally->ns / tokens) : NO_VALUE;
+}
+
+struct value tally_device_time(const struct tally *tally)
+{
+    return value_if(tally->kernels > 0, uint_value(tally->device_ns));
 }
 
 struct value tally_flops(const struct tally *tally)

@@ -12,12 +12,15 @@ struct tally {
     uint64_t bytes;
     uint64_t flops_ns; /* the time in which those are known */
     uint64_t bytes_ns;
+    uint64_t device_ns; /* of its kernels */
+    uint64_t kernels;
     bool flops_unknown;
     bool bytes_unknown;
 };
 
 struct node_total {
     struct tally tally;
+    bool is_queued; /* its time is the device's, not the host's */
     uint64_t max_ns;
     uint64_t order; /* in which the nodes first ran */
     uint64_t shape_version;
@@ -45,6 +48,7 @@ struct node_totals {
     const struct query *query;
     VECTOR(struct node_total) by_node[PHASE_LIMIT];
     uint64_t runs;
+    bool has_device_time;                   /* for the nodes of a graph that a device computed */
     VECTOR(struct open_batch) open_batches; /* by thread */
 };
 
@@ -69,6 +73,7 @@ struct value tally_share(const struct analysis *analysis, const struct tally *ta
                          enum phase phase);
 struct value tally_per_token(const struct analysis *analysis, const struct tally *tally,
                              enum phase phase);
+struct value tally_device_time(const struct tally *tally);
 struct value tally_flops(const struct tally *tally);
 struct value tally_bytes(const struct tally *tally);
 struct value tally_flop_rate(const struct tally *tally);

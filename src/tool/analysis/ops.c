@@ -40,6 +40,7 @@ struct table *ops_table(const struct analysis *analysis, const struct node_total
         {"total_ns", "total", UNIT_NS},
         {"share", "share", UNIT_BAR},
         {"per_token_ns", "per token", UNIT_NS},
+        {"gpu_ns", "on device", UNIT_NS},
         {"flops"},
         {"bytes"},
         {"bytes_per_s", "memory", UNIT_BYTE_RATE, true},
@@ -56,8 +57,8 @@ struct table *ops_table(const struct analysis *analysis, const struct node_total
                       label_value(group->example->backend), string_value(phase_name(phase)),
                       uint_value(tally->count), uint_value(tally->ns),
                       tally_share(analysis, tally, phase), tally_per_token(analysis, tally, phase),
-                      tally_flops(tally), tally_bytes(tally), tally_byte_rate(tally),
-                      tally_flop_rate(tally));
+                      tally_device_time(tally), tally_flops(tally), tally_bytes(tally),
+                      tally_byte_rate(tally), tally_flop_rate(tally));
         }
     }
     return table;
@@ -112,6 +113,7 @@ static void add_nodes(const struct analysis *analysis, const struct node_totals 
         {"total_ns", "total", UNIT_NS},
         {"mean_ns", "mean", UNIT_NS},
         {"max_ns", "max", UNIT_NS, true},
+        {"gpu_ns"},
         {"flops"},
         {"bytes"},
         {"output", "output", UNIT_LABEL, true},
@@ -132,7 +134,8 @@ static void add_nodes(const struct analysis *analysis, const struct node_totals 
                           label_value(node->weight_type), label_value(node->backend),
                           string_value(phase_name(phase)), uint_value(tally->count),
                           uint_value(tally->ns), uint_value(tally->ns / tally->count),
-                          uint_value(total->max_ns), tally_flops(tally), tally_bytes(tally),
+                          value_if(!total->is_queued, uint_value(total->max_ns)),
+                          tally_device_time(tally), tally_flops(tally), tally_bytes(tally),
                           label_value(built(&total->output)), label_value(built(&total->inputs)));
         }
     }

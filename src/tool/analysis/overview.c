@@ -44,6 +44,15 @@ static void on_node(void *state, const struct track *track, const struct span *s
         overview->phases[span->place.phase].node_ns += span->duration;
 }
 
+static void on_execution(void *state, const struct execution *execution)
+{
+    struct overview *overview = state;
+    const struct launch *launch = &execution->launch;
+    if (launch->is_queued && execution->duration > 0 &&
+        query_covers(overview->query, launch->place))
+        overview->phases[launch->place.phase].node_ns += (uint64_t)execution->duration;
+}
+
 static void on_batch(void *state, const struct track *track, const struct span *span)
 {
     struct overview *overview = state;
@@ -75,7 +84,8 @@ struct overview *overview_begin(struct trace *trace, const struct query *query)
     overview->trace = trace;
     overview->query = query;
     trace_observe(trace, (struct observer){overview, .on_span = on_span, .on_node = on_node,
-                                           .on_batch = on_batch, .on_token = on_token});
+                                           .on_batch = on_batch, .on_token = on_token,
+                                           .on_execution = on_execution});
     return overview;
 }
 

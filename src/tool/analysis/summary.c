@@ -1,4 +1,6 @@
 /* The summary view: one screen that says where the time went. */
+#include "tool/analysis/devices/devices.h"
+#include "tool/analysis/devices/kernels.h"
 #include "tool/analysis/heap/totals.h"
 #include "tool/analysis/io/totals.h"
 #include "tool/analysis/ops.h"
@@ -10,6 +12,7 @@ enum {
     ONLY_OPS_SHOWN = 10,
     MAIN_OPS_SHOWN = 6,
     OTHER_OPS_SHOWN = 3,
+    KERNELS_SHOWN = 6,
     SPANS_SHOWN = 15
 };
 
@@ -23,6 +26,7 @@ struct summary {
     struct node_totals *nodes;
     struct span_totals *spans;
     struct loops *loops;
+    struct kernel_totals *kernels;
 };
 
 static void *begin(const struct analysis *analysis)
@@ -31,6 +35,7 @@ static void *begin(const struct analysis *analysis)
     summary->nodes = node_totals_begin(analysis);
     summary->spans = span_totals_begin(analysis);
     summary->loops = loops_begin(analysis);
+    summary->kernels = kernel_totals_begin(analysis);
     return summary;
 }
 
@@ -83,7 +88,12 @@ static void finish(const struct analysis *analysis, void *state)
     struct table *ops = ops_table(analysis, summary->nodes);
     struct table *spans = spans_table(analysis, summary->spans);
     struct table *phases = phases_table(analysis, summary->loops);
-    bool has_only_io = table_rows(ops) + table_rows(spans) + table_rows(phases) == 0;
+    struct table *kernels = kernels_table(analysis, summary->kernels);
+    kernels->rows_shown = query_rows(analysis->query, KERNELS_SHOWN);
+    if (summary->nodes->has_device_time)
+        kernels->title = NULL; /* the operations say more */
+    bool has_only_io = !analysis->devices->were_seen &&
+                       table_rows(ops) + table_rows(spans) + table_rows(phases) == 0;
     struct table *io = has_only_io ? io_table(analysis) : NULL;
     ops->title = NULL;
     spans->rows_shown = query_rows(analysis->query, SPANS_SHOWN);
@@ -91,11 +101,13 @@ static void finish(const struct analysis *analysis, void *state)
         spans->title = NULL;
         add_digests(analysis, summary->nodes);
     }
-    if (table_rows(ops) == 0 && (table_rows(spans) == 0 || !spans->title) &&
+    if (table_rows(ops) + table_rows(kernels) == 0 && (table_rows(spans) == 0 || !spans->title) &&
         query_filters(analysis->query))
         explain_empty(analysis, "operations or spans", NULL);
     const char *next = analysis->trace->faults.count       ? "steps"
                        : analysis->heap->was_recorded      ? "heap"
+                       : table_rows(kernels)               ? "kernels"
+                       : analysis->devices->were_seen      ? "devices"
                        : io && table_rows(io)              ? "io"
                        : table_rows(phases)                ? "phases"
                        : analysis->overview->latency.count ? "tokens"

@@ -2,6 +2,7 @@
 #include "tool/analysis/views.h"
 
 #include "tool/analysis/bottlenecks/bottlenecks.h"
+#include "tool/analysis/devices/devices.h"
 #include "tool/analysis/faults.h"
 #include "tool/analysis/health.h"
 #include "tool/analysis/heap/totals.h"
@@ -9,10 +10,10 @@
 #include "tool/analysis/system/system.h"
 #include "tool/numbers/origin.h"
 
-const struct view *const views[] = {&summary_view,  &tokens_view, &layers_view, &ops_view,
-                                    &threads_view,  &spans_view,  &steps_view,  &phases_view,
-                                    &tensors_view,  &io_view,     &system_view, &heap_view,
-                                    &roofline_view, NULL};
+const struct view *const views[] = {&summary_view,  &tokens_view,  &layers_view,  &ops_view,
+                                    &threads_view,  &spans_view,   &steps_view,   &phases_view,
+                                    &tensors_view,  &io_view,      &system_view,  &heap_view,
+                                    &roofline_view, &kernels_view, &devices_view, NULL};
 
 const struct view brief_view = {.name = "brief"};
 
@@ -25,6 +26,7 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
     analysis->system = system_begin(analysis);
     analysis->io = io_begin(analysis);
     analysis->heap = heap_begin(analysis);
+    analysis->devices = devices_begin(analysis);
     return analysis;
 }
 
@@ -38,6 +40,7 @@ void analysis_read(const struct analysis *analysis)
     system_finish(analysis);
     io_finish(analysis);
     heap_finish(analysis);
+    devices_finish(analysis);
     if (result_get(result, "tensor_rows").u > 0)
         result_headline(result, "these times include the reading of tensors");
 }

@@ -37,7 +37,7 @@ static const struct option options[] = {
     {"no-text", 0, NULL,
      "keep prompts, token ids, token text and the command's arguments out of the trace"},
     {"ops", 0, "MODE",
-     "how ggml's nodes are timed: auto (the default); callback, which also times a GPU's but slows "
+     "how ggml's nodes are timed: auto (the default); callback, which waits for each and so slows "
      "the run; or off"},
     {"tensors", 0, NULL, "keep statistics and a sketch of every node's output, for check and diff"},
     {"watch", 0, NULL,
@@ -50,6 +50,7 @@ static const struct option options[] = {
     {"follow", 0, "TRACE", "make the program sample the tokens that it did in this trace"},
     {"no-io", 0, NULL, "leave the program's reads and writes alone"},
     {"heap", 0, NULL, "count allocations, and sample their call stacks"},
+    {"gpu", 0, NULL, "record kernels, copies and memory in CUDA, HSA, Vulkan and OpenCL"},
     {"counters", 0, NULL, "count each layer's cache hits, where the CPU has counters"},
     {"quiet", 'q', NULL, "print no summary"},
     {0},
@@ -113,6 +114,7 @@ static struct session session_from(const struct arguments *arguments)
         fail("--slow-token takes snapshots of a flight recorder; add --ring 16M");
     session.heap = option_value(arguments, "heap") != NULL;
     session.lossless |= session.heap && !session.overwrite;
+    session.gpu = option_value(arguments, "gpu") != NULL;
     session.counters = option_value(arguments, "counters") != NULL;
     choose_tensors(arguments, &session);
     return session;
@@ -123,9 +125,12 @@ static void summarize(void *context)
     const struct trace_file *file = context;
     struct result *result = analyze(file->path, &brief_view, &(struct query){0});
     bool has_tensors = result_get(result, "tensor_rows").u > 0;
-    result->next =
-        format("sonde %s %s%s", has_tensors ? "check" : "report", shell_quoted(file->path),
-               !has_tensors && result_get(result, "allocations").u ? " --view heap" : "");
+    const char *view = result_get(result, "allocations").u   ? " --view heap"
+                       : result_get(result, "kernels").u     ? " --view kernels"
+                       : result_get(result, "fidelity").type ? " --view devices"
+                                                             : "";
+    result->next = format("sonde %s %s%s", has_tensors ? "check" : "report",
+                          shell_quoted(file->path), has_tensors ? "" : view);
     const char *size = show_scaled(value_number(result_get(result, "file_bytes")), "B");
     render_brief(stderr,
                  format("wrote %s (%s, %s)", file->path,

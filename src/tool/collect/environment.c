@@ -21,7 +21,7 @@ static char **place_of(environment *variables, const char *name)
     return place;
 }
 
-static const char *value_of(environment *variables, const char *name)
+const char *environment_get(environment *variables, const char *name)
 {
     const char *variable = *place_of(variables, name);
     return variable ? variable + strlen(name) + 1 : "";
@@ -34,9 +34,9 @@ void environment_set(environment *variables, const char *name, const char *value
         vector_push(variables);
 }
 
-static void add_to_list(environment *variables, const char *name, const char *item, bool is_first)
+void environment_append(environment *variables, const char *name, const char *item, bool is_first)
 {
-    const char *list = value_of(variables, name);
+    const char *list = environment_get(variables, name);
     environment_set(variables, name,
                     !list[0] ? item
                              : format("%s:%s", is_first ? item : list, is_first ? list : item));
@@ -51,13 +51,13 @@ void environment_preload(environment *variables, const char *path, bool is_first
     /* LD_PRELOAD is split at spaces too, but LD_LIBRARY_PATH is not. */
     if (strchr(path, ' ')) {
         const char *name = strrchr(path, '/') + 1;
-        add_to_list(variables, "LD_LIBRARY_PATH", format("%.*s", (int)(name - 1 - path), path),
-                    false);
+        environment_append(variables, "LD_LIBRARY_PATH",
+                           format("%.*s", (int)(name - 1 - path), path), false);
         path = name;
     }
-    add_to_list(variables, "LD_PRELOAD", path, is_first);
+    environment_append(variables, "LD_PRELOAD", path, is_first);
     /* AddressSanitizer otherwise refuses to start behind a preloaded library. */
     static const char option[] = "verify_asan_link_order=0";
-    if (!strstr(value_of(variables, "ASAN_OPTIONS"), option))
-        add_to_list(variables, "ASAN_OPTIONS", option, false);
+    if (!strstr(environment_get(variables, "ASAN_OPTIONS"), option))
+        environment_append(variables, "ASAN_OPTIONS", option, false);
 }

@@ -37,15 +37,27 @@ int64_t machine_cpus(void)
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : -1;
 }
 
-const char *probe_path(const char *name)
+static const char *expected_probe(const char *name)
 {
     char path[PATH_MAX];
     if (!realpath("/proc/self/exe", path))
         fail("cannot find where Sonde is installed: /proc/self/exe: %s", strerror(errno));
     *strrchr(path, '/') = '\0';
-    const char *expected = format("%s/" PROBE_FOLDER "/libsonde-%s.so", path, name);
-    if (!realpath(expected, path))
-        fail("cannot find %s: %s\nSonde's bin and lib folders must stay side by side.", expected,
-             strerror(errno));
-    return format("%s", path);
+    return format("%s/" PROBE_FOLDER "/libsonde-%s.so", path, name);
+}
+
+const char *optional_probe_path(const char *name)
+{
+    char path[PATH_MAX];
+    return realpath(expected_probe(name), path) ? format("%s", path) : NULL;
+}
+
+const char *probe_path(const char *name)
+{
+    const char *path = optional_probe_path(name);
+    const char *problem = strerror(errno);
+    if (!path)
+        fail("cannot find %s: %s\nSonde's bin and lib folders must stay side by side.",
+             expected_probe(name), problem);
+    return path;
 }

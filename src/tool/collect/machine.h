@@ -14,4 +14,7 @@ int64_t machine_cpus(void);
 /* The path of a probe, found from the running program's own. Fails if it is not there. */
 const char *probe_path(const char *name);
 
+/* The same, but NULL if it is not there. */
+const char *optional_probe_path(const char *name);
+
 #endif

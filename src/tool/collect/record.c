@@ -10,6 +10,7 @@
 #include "tool/base/units.h"
 #include "tool/collect/child.h"
 #include "tool/collect/environment.h"
+#include "tool/collect/gpu.h"
 #include "tool/collect/machine.h"
 #include "tool/collect/privacy.h"
 #include "tool/collect/rings.h"
@@ -150,13 +151,14 @@ static struct diagnosis note_silence(struct trace_file *file, struct program *pr
 }
 
 /* An allocator that the user preloads must lie behind the heap probe. */
-static void preload_probes(const struct record_settings *settings, environment *variables)
+static gpu_offers add_probes(const struct record_settings *settings, environment *variables)
 {
     environment_preload(variables, probe_path("ggml"), false);
     if (settings->records_io)
         environment_preload(variables, probe_path("io"), false);
     if (settings->session.heap)
         environment_preload(variables, probe_path("heap"), true);
+    return settings->session.gpu ? gpu_offer_probes(variables) : (gpu_offers){0};
 }
 
 static void discard_unless_started(void *context)
@@ -170,8 +172,7 @@ struct recording record(const struct record_settings *settings)
 {
     struct program program = program_find(settings->command[0]);
     environment variables = environment_inherit();
-    if (!program.is_foreign)
-        preload_probes(settings, &variables);
+    gpu_offers offers = program.is_foreign ? (gpu_offers){0} : add_probes(settings, &variables);
     struct recording_event description = describe_recording(settings);
 
     struct child *child = child_prepare();
@@ -180,6 +181,8 @@ struct recording record(const struct record_settings *settings)
     defer(discard_unless_started, unstarted);
     description.clock = text_of(clock_name(file->clock.source));
     note(file, EVENT_RECORDING, &description);
+    vector_each (offer, &offers)
+        note(file, EVENT_GPU_PROBE, offer);
     writer_flush(file->writer);
 
     struct session session = settings->session;
@@ -217,7 +220,8 @@ struct recording record(const struct record_settings *settings)
     if (session.paused && !outcome.was_toggled)
         warn(file, "never-resumed", "The recording began paused, and no signal resumed it.",
              "Send SIGUSR2 to `sonde record` when the part that matters begins.");
-    bool saw_no_runtime = outcome.marked == 0 && (!session.heap || outcome.processes == 0);
+    bool saw_no_runtime =
+        outcome.marked == 0 && (!(session.heap || session.gpu) || outcome.processes == 0);
     if (saw_no_runtime && outcome.refused == 0)
         recording.obstacle = note_silence(file, &program, outcome);
     trace_file_close(file, outcome.processes > 0, recording.status == 0 && !saw_no_runtime);

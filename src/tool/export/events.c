@@ -43,6 +43,20 @@ static void on_span(void *state, const struct track *track, const struct span *s
     stream->visit(&stream->out.event, stream->context);
 }
 
+static void add_whereabouts(struct stream *stream, const struct track *track)
+{
+    struct place place = track_place(track);
+    uint32_t span = track_span_name(track);
+    public_event_add(&stream->out,
+                     (sonde_field){"token", place.step < 0 ? SONDE_FIELD_NULL : SONDE_FIELD_INT,
+                                   .value.i = place.step});
+    public_event_add_text(&stream->out, "phase", text_of(phase_name(place.phase)));
+    if (span)
+        public_event_add_text(&stream->out, "span", trace_name(stream->trace, span));
+    else
+        public_event_add(&stream->out, (sonde_field){"span", SONDE_FIELD_NULL});
+}
+
 static void on_event(void *state, const struct track *track, const struct event *event)
 {
     struct stream *stream = state;
@@ -56,13 +70,15 @@ static void on_event(void *state, const struct track *track, const struct event 
           has_name ? name_of(stream->trace, is_node, event->subject).bytes : "");
     if (is_node)
         add_number(stream, "node", event->subject);
-    if (stream->has_ended) {
+    if (event->kind == EVENT_ENQUEUE)
+        add_whereabouts(stream, track);
+    if (stream->has_ended && event->kind != EVENT_RANGE) {
         const struct span *ended = &stream->ended;
         public_event_add_text(&stream->out, "ends",
                               name_of(stream->trace, ended->kind == SPAN_NODE, ended->subject));
         add_number(stream, "duration_ns", ended->duration);
-        stream->has_ended = false;
     }
+    stream->has_ended = false;
     public_event_add_fields(&stream->out, event->kind, event->fields, event->tick_length);
     stream->visit(&stream->out.event, stream->context);
 }

@@ -19,6 +19,9 @@ static void write_value(FILE *out, const sonde_field *field)
     case SONDE_FIELD_UINT:
         fprintf(out, "%" PRIu64, field->value.u);
         break;
+    case SONDE_FIELD_HANDLE: /* many readers keep only 53 bits of a number */
+        fprintf(out, "\"0x%" PRIx64 "\"", field->value.u);
+        break;
     case SONDE_FIELD_REAL:
         json_real(out, field->value.real);
         break;

@@ -60,3 +60,17 @@ const char *short_name(const char *symbol)
     }
     return name.count ? name.items : whole;
 }
+
+const char *function_name(const char *symbol)
+{
+    const char *whole = starts_with(symbol, "_Z") ? demangled(symbol) : NULL;
+    if (!whole)
+        return format("%s", symbol);
+    whole += starts_with(whole, "void ") ? strlen("void ") : 0;
+    size_t size = strlen(whole);
+    for (int depth = 0; size > 0 && (depth > 0 || whole[size - 1] == ')');) {
+        size--;
+        depth += (whole[size] == ')') - (whole[size] == '(');
+    }
+    return size ? format("%.*s", (int)size, whole) : whole;
+}

@@ -6,4 +6,7 @@
  * Any other name, and any name on a machine without libstdc++, stays as it is. */
 const char *short_name(const char *symbol);
 
+/* The same, but with the templates' arguments, which tell one GPU kernel from another. */
+const char *function_name(const char *symbol);
+
 #endif

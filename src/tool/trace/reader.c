@@ -95,6 +95,50 @@ static void close_span(struct reader *reader, struct track *track, bool batch_su
         inference_end_wait(reader, span);
 }
 
+/* It is nobody's child, since it may overlap any span. */
+static void tell_range(struct reader *reader, const struct track *track, const struct event *event)
+{
+    uint64_t duration =
+        MIN(ticks_to_ns(event->fields->range.duration, event->tick_length), track->now);
+    struct span span = {.subject = event->subject,
+                        .finished = true,
+                        .place = track_place(track),
+                        .start = track->now - duration,
+                        .duration = duration};
+    NOTIFY(reader, on_span, track, &span);
+}
+
+static void follow_graph(struct reader *reader, struct track *track, const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_VALUES:
+    case EVENT_DUMP:
+    case EVENT_EXPERTS:
+        NOTIFY(reader, on_values, track, event);
+        break;
+    case EVENT_SHAPE:
+        keep_shape(reader, track, event->subject, &event->fields->shape);
+        break;
+    case EVENT_WORK:
+        share_out_work(reader, track, &event->fields->work, event->tick_length);
+        break;
+    case EVENT_SPLIT:
+        span_open(reader, track, SPAN_SPLIT, event->subject);
+        track->split_nodes.count = 0;
+        track->split_is_whole = true;
+        __attribute__((fallthrough));
+    case EVENT_NODE_QUEUED:
+    case EVENT_ENQUEUE:
+    case EVENT_KERNEL_EXECUTION:
+    case EVENT_COPY:
+    case EVENT_SYNCHRONISATION:
+        launches_follow(reader, track, event);
+        break;
+    default:
+        break;
+    }
+}
+
 static void follow_program(struct reader *reader, struct track *track, const struct event *event)
 {
     const union event_fields *fields = event->fields;
@@ -105,6 +149,9 @@ static void follow_program(struct reader *reader, struct track *track, const str
     case EVENT_FLOW_BEGIN:
     case EVENT_FLOW_END:
         NOTIFY(reader, on_mark, track, event);
+        break;
+    case EVENT_RANGE:
+        tell_range(reader, track, event);
         break;
     case EVENT_STAGE:
         open_stage(reader, track, event);
@@ -140,24 +187,8 @@ static void follow_program(struct reader *reader, struct track *track, const str
     case EVENT_TOKEN:
         inference_token(reader, track, &fields->token);
         break;
-    case EVENT_VALUES:
-    case EVENT_DUMP:
-    case EVENT_EXPERTS:
-        NOTIFY(reader, on_values, track, event);
-        break;
-    case EVENT_SHAPE:
-        keep_shape(reader, track, event->subject, &fields->shape);
-        break;
-    case EVENT_SPLIT:
-        span_open(reader, track, SPAN_SPLIT, event->subject);
-        track->split_nodes.count = 0;
-        track->split_is_whole = true;
-        break;
-    case EVENT_WORK:
-        share_out_work(reader, track, &fields->work, event->tick_length);
-        break;
     default:
-        break;
+        follow_graph(reader, track, event);
     }
 }
 
@@ -341,6 +372,7 @@ void trace_read(struct trace *trace)
         }
     }
     inference_finish(reader);
+    launches_finish(reader);
     while (reader->processes.count > 0)
         process_end(reader, reader->processes.items[0]);
 }

@@ -20,6 +20,7 @@ enum {
 };
 
 struct inference;
+struct launches;
 
 struct reader {
     struct trace *trace;
@@ -29,6 +30,7 @@ struct reader {
     uint64_t shapes_seen;
     struct map node_keys;
     struct inference *inference;
+    struct launches *launches; /* NULL until there are any */
     bool wants_events;
     bool wants_work;
     bool wants_kind[EVENT_KIND_LIMIT];
@@ -89,6 +91,10 @@ void keep_shape(struct reader *reader, struct track *track, uint32_t node,
                 const struct shape_event *event);
 void share_out_work(struct reader *reader, const struct track *track,
                     const struct work_event *event, uint64_t tick_length);
+
+/* launches.c */
+void launches_follow(struct reader *reader, const struct track *track, const struct event *event);
+void launches_finish(struct reader *reader);
 
 /* inference.c */
 struct inference *inference_new(void);

@@ -114,6 +114,35 @@ struct process {
     VECTOR(struct known_model) models;
 };
 
+/* Where the host was when it asked a device for work. */
+struct launch {
+    struct place place;
+    uint64_t time;
+    uint32_t name;
+    uint32_t span;     /* the name of the innermost, or 0 */
+    uint32_t node;     /* or 0 */
+    bool is_queued;    /* that node has no span: the device's time is all of its time */
+    bool is_handover;  /* within a stage that times a copy or a wait between backends */
+    bool must_execute; /* unlike a graph, which may be empty */
+};
+
+/* A kernel or a copy that a device ran, or a wait for one. */
+struct execution {
+    enum event_kind kind;
+    uint32_t name;
+    uint32_t runtime; /* a name too */
+    uint64_t process;
+    uint64_t agent;
+    uint64_t queue;
+    int64_t start; /* UNKNOWN, and then the duration too, if the device did not time it */
+    int64_t duration;
+    int64_t bytes;
+    int64_t grid[3]; /* 0 if they are not known */
+    int64_t workgroup[3];
+    bool is_enqueued; /* else its launch has no time, and may be nowhere */
+    struct launch launch;
+};
+
 /* A thread. Thread 0 is its process as a whole. */
 struct track {
     struct process *process;
@@ -188,6 +217,10 @@ struct observer {
     void (*on_track_end)(void *state, const struct track *track);
     void (*on_token)(void *state, const struct token *token);
     void (*on_work)(void *state, const struct work *work);
+    /* A node whose work went to a device. Its executions come later. */
+    void (*on_queued)(void *state, const struct track *track, uint32_t node);
+    /* As soon as its launch has been read too, and so in no particular order. */
+    void (*on_execution)(void *state, const struct execution *execution);
 };
 
 struct trace {
@@ -218,6 +251,8 @@ struct trace {
         loose_ends; /* notices of pauses, and of processes that were not recorded to their end */
     uint64_t unfinished;
     uint64_t failed_batches;
+    uint64_t unexecuted; /* work that was enqueued, and has no execution */
+    struct launch first_unexecuted;
     uint64_t context_switches; /* of a thread, between two that both sample */
     uint64_t too_deep;
     uint64_t unknown_events;
@@ -288,6 +323,16 @@ static inline enum phase phase_of_work(const struct span *batch)
     return (batch->finished && !batch->has_failed) || batch->place.phase == PHASE_WARMUP
                ? batch->place.phase
                : PHASE_OTHER;
+}
+
+/* Of the innermost span that is no node, or 0. */
+static inline uint32_t track_span_name(const struct track *track)
+{
+    for (size_t i = track->open.count; i-- > 0;) {
+        if (track->open.items[i].kind != SPAN_NODE)
+            return track->open.items[i].subject;
+    }
+    return 0;
 }
 
 /* NULL if it is not known. */

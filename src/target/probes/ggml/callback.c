@@ -67,7 +67,7 @@ void callback_explain(bool is_warning, const char *reason)
              reason);
     recorder_notice("eval-callback", is_warning, message,
                     "That turns fusion off, slows small nodes, and shows no threads. Take tokens/s "
-                    "from a run with `--ops off`.");
+                    "from a run with `--ops off`. A GPU's own times need --gpu.");
 }
 
 struct offer {

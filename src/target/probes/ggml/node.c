@@ -74,9 +74,10 @@ uint32_t node_define(struct node node, const char *backend, int64_t *layer)
     const struct ggml_tensor *output = node.fused ? node.fused : node.tensor;
     const struct ggml_tensor *weight = weight_of_either(node);
     const char *op = ggml.op_desc(node.tensor);
-    char both[64];
+    char both[128];
     if (node.fused) {
-        snprintf(both, sizeof both, "%s+%s", op, ggml.op_desc(node.fused));
+        snprintf(both, sizeof both, "%s+%s%s", op, ggml.op_desc(node.fused),
+                 node.further ? node.further : "");
         op = both;
     }
     *layer = layer_of(output, weight, *layer);

@@ -8,6 +8,7 @@
 struct node {
     const struct ggml_tensor *tensor;
     const struct ggml_tensor *fused; /* the node after it, or NULL */
+    const char *further;             /* the ops of any more, as "+ROPE", or NULL */
 };
 
 /* The first source that is a weight, or NULL. */

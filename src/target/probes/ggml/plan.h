@@ -13,8 +13,9 @@ struct planned_node {
     uint32_t fused_id;    /* when it runs as one with the next node; 0 until it has */
     uint64_t fingerprint; /* of the tensor, its backend and the layer before it */
     int64_t layer;
-    unsigned traits; /* for its values */
-    bool deals_work; /* in chunks, to whichever worker is free */
+    size_t fused_count; /* how many nodes that id stands for, on a device */
+    unsigned traits;    /* for its values */
+    bool deals_work;    /* in chunks, to whichever worker is free */
 };
 
 /* The weights of one token push all else out of the caches, so a walk fetches nodes this far ahead.

@@ -5,6 +5,7 @@
 
 #include "target/probes/ggml/cpu.h"
 #include "target/probes/ggml/values.h"
+#include "target/probes/ggml/walk.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/interpose/registry.h"
 #include "target/recorder/recorder.h"
@@ -49,8 +50,10 @@ static void explain_opaque(const struct split *split)
              "sight.",
              split->backend);
     recorder_notice("untimed-backend", false, message,
-                    "`sonde record --ops callback` waits for each of them, which slows the run and "
-                    "turns fusion off.");
+                    walk_is_possible(split) && !recorder_session()->gpu
+                        ? "`sonde record --gpu` times them on the device."
+                        : "`sonde record --gpu --ops callback` times them on the device, but waits "
+                          "for each, which slows the run and turns fusion off.");
 }
 
 static struct open_split begin_split(const void *real, struct ggml_backend *backend,
@@ -69,13 +72,12 @@ static struct open_split begin_split(const void *real, struct ggml_backend *back
         this_computation->splits_seen++;
     else
         rows_begin_graph(graph);
-    /* Under --tensors the callback takes a scheduler's graphs over, all but those of a warm-up. */
-    if (open.split->kind == SPLIT_OPAQUE && !(this_computation && sonde_values_wanted()))
-        explain_opaque(open.split);
     EMIT(SPLIT, split, open.split->name_id, open.split->count, open.split->copied,
          open.split->count > 0 ? open.nodes->layer : UNKNOWN);
     if (open.split->kind == SPLIT_CPU)
         cpu_begin(open.split, open.nodes);
+    else if (open.split->kind == SPLIT_OPAQUE)
+        walk_begin(open.split, open.nodes);
     return open;
 }
 
@@ -98,6 +100,10 @@ static void end_split(const struct open_split *open)
         return;
     if (open->split->kind == SPLIT_CPU && !cpu_end() && open->status == GGML_SUCCESS)
         report_missed_nodes();
+    /* Under --tensors the callback takes a scheduler's graphs over, all but those of a warm-up. */
+    if (open->split->kind == SPLIT_OPAQUE && !walk_end() &&
+        !(this_computation && sonde_values_wanted()))
+        explain_opaque(open->split);
     recorder_emit(EVENT_END, 0, NULL);
     in_split = false;
 }

@@ -4,9 +4,9 @@
 #include "tool/base/units.h"
 
 /* Causes come before their symptoms, which then keep quiet. */
-static const struct detector *const detectors[] = {&build_detector,    &fallback_detector,
-                                                   &memory_detector,   &cores_detector,
-                                                   &overhead_detector, &spike_detector};
+static const struct detector *const detectors[] = {
+    &build_detector, &fallback_detector, &memory_detector, &cores_detector,
+    &idle_detector,  &overhead_detector, &spike_detector};
 
 void **bottlenecks_begin(const struct analysis *analysis)
 {

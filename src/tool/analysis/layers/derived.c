@@ -8,6 +8,8 @@ struct extras {
     uint64_t wait_ns;
     uint64_t copy_ns;
     uint64_t sync_ns;
+    uint64_t device_copy_ns; /* that are not part of those two */
+    uint64_t device_wait_ns;
     uint64_t references;
     uint64_t misses;
 };
@@ -18,13 +20,21 @@ struct handover {
     uint64_t sync_ns;
 };
 
+/* A thread's open split on a device, until a node of it is named. */
+struct unseen {
+    bool is_open;
+    int64_t layer;
+};
+
 struct derived {
     const struct analysis *analysis;
     struct node_totals *nodes;
     struct map keys[PHASE_LIMIT];
     VECTOR(struct extras) extras[PHASE_LIMIT];
     VECTOR(struct handover) handovers; /* by thread */
+    VECTOR(struct unseen) unseen;
     bool has_device;
+    bool has_executions;
     int64_t first_unseen; /* from this layer on, a device ran nodes that are not in the trace */
     struct extras unwanted;
 };
@@ -68,6 +78,12 @@ static void hand_over(struct derived *derived, const struct track *track, int64_
 static void on_span(void *state, const struct track *track, const struct span *span)
 {
     struct derived *derived = state;
+    struct unseen *unseen =
+        span->kind == SPAN_SPLIT ? vector_at(&derived->unseen, track->serial) : NULL;
+    if (unseen && unseen->is_open) {
+        derived->first_unseen = MIN(derived->first_unseen, unseen->layer);
+        unseen->is_open = false;
+    }
     if (span->stage == STAGE_GRAPH)
         hand_over(derived, track, UNKNOWN);
     if (!span->finished || (span->stage != STAGE_COPY && span->stage != STAGE_SYNC))
@@ -83,13 +99,35 @@ static void on_kind(void *state, const struct track *track, const struct event *
     struct derived *derived = state;
     if (event->kind == EVENT_SPLIT) {
         hand_over(derived, track, event->fields->split.layer);
-        if (backend_is_device(trace_name(derived->analysis->trace, event->subject)))
-            derived->first_unseen = MIN(derived->first_unseen, event->fields->split.layer);
+        if (backend_is_device(trace_name(derived->analysis->trace, event->subject)) &&
+            event->fields->split.nodes > 0)
+            *vector_at(&derived->unseen, track->serial) =
+                (struct unseen){true, event->fields->split.layer};
         return;
     }
     struct extras *extras = extras_at(derived, track_place(track), event->fields->cache.layer);
     extras->references += event->fields->cache.references;
     extras->misses += event->fields->cache.misses;
+}
+
+static void on_queued(void *state, const struct track *track, uint32_t node)
+{
+    struct derived *derived = state;
+    vector_at(&derived->unseen, track->serial)->is_open = false;
+}
+
+static void on_execution(void *state, const struct execution *execution)
+{
+    struct derived *derived = state;
+    const struct launch *launch = &execution->launch;
+    derived->has_executions = true;
+    if (execution->kind == EVENT_KERNEL_EXECUTION || execution->duration < 0 ||
+        launch->is_handover || (!launch->node && launch->place.step < 0))
+        return;
+    struct extras *extras = extras_at(derived, launch->place,
+                                      derived->analysis->trace->nodes.items[launch->node].layer);
+    *(execution->kind == EVENT_COPY ? &extras->device_copy_ns : &extras->device_wait_ns) +=
+        (uint64_t)execution->duration;
 }
 
 struct derived *derived_begin(const struct analysis *analysis)
@@ -101,6 +139,7 @@ struct derived *derived_begin(const struct analysis *analysis)
     derived->nodes = node_totals_begin(analysis);
     trace_observe(analysis->trace,
                   (struct observer){derived, .on_work = on_work, .on_span = on_span,
+                                    .on_queued = on_queued, .on_execution = on_execution,
                                     .on_kind = on_kind, .kinds = kinds});
     return derived;
 }
@@ -127,6 +166,7 @@ struct assembly {
     uint64_t first_order;
     uint64_t last_order;
     unsigned parts;
+    bool has_untimed; /* nodes on a device */
 };
 
 static unsigned parts_of(const struct graph_node *node)
@@ -192,14 +232,19 @@ static void add_node(struct assembly *layer, const struct graph_node *node,
         profile->slowest = node;
     }
     tally_add(&profile->tally, &total->tally);
-    add_known(backend_is_device(node->backend) ? &profile->costs.gpu_ns : &profile->costs.cpu_ns,
-              (int64_t)total->tally.ns);
+    /* The host's time around a device's node is neither the one's work nor the other's. */
+    if (!backend_is_device(node->backend))
+        add_known(&profile->costs.cpu_ns, (int64_t)total->tally.ns);
+    if (total->tally.kernels > 0)
+        add_known(&profile->costs.gpu_ns, (int64_t)total->tally.device_ns);
+    layer->has_untimed |= backend_is_device(node->backend) && total->tally.kernels == 0;
     layer->parts |= parts_of(node);
     add_sizes(layer, node, total);
 }
 
 /* A node's time includes its workers' waits, which are taken out in proportion. */
-static void add_extras(struct profile *profile, const struct extras *extras, bool has_device)
+static void add_extras(struct profile *profile, const struct extras *extras,
+                       const struct derived *derived)
 {
     struct layer_costs *costs = &profile->costs;
     double team_ns = (double)extras->work_ns + (double)extras->wait_ns;
@@ -207,10 +252,12 @@ static void add_extras(struct profile *profile, const struct extras *extras, boo
         costs->sync_ns = (int64_t)((double)costs->cpu_ns * ((double)extras->wait_ns / team_ns));
         costs->cpu_ns -= costs->sync_ns;
     }
-    if (has_device) {
-        add_known(&costs->copy_ns, (int64_t)extras->copy_ns);
-        add_known(&costs->sync_ns, (int64_t)extras->sync_ns);
-        profile->tally.ns += extras->copy_ns + extras->sync_ns;
+    if (derived->has_device || derived->has_executions) {
+        add_known(&costs->copy_ns, (int64_t)(extras->copy_ns + extras->device_copy_ns));
+        add_known(&costs->sync_ns, (int64_t)(extras->sync_ns + extras->device_wait_ns));
+        /* Where the device's nodes have their own time, a wait for them would count it again. */
+        profile->tally.ns +=
+            extras->copy_ns + (derived->nodes->has_device_time ? 0 : extras->sync_ns);
     }
     profile->references = (int64_t)extras->references;
     profile->misses = (int64_t)extras->misses;
@@ -275,7 +322,8 @@ profiles derived_profiles(struct derived *derived, enum phase phase)
         profile->layer = extras->layer;
         profile->name =
             text_of(extras->layer < 0 ? "outside" : format("%lld", (long long)extras->layer));
-        add_extras(profile, extras, derived->has_device);
+        add_extras(profile, extras, derived);
+        profile->has_untimed = layer->has_untimed;
     }
     vector_sort(&found, by_number);
     return found;

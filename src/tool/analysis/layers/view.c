@@ -31,12 +31,13 @@ static void add_row(const struct analysis *analysis, struct table *table, enum p
     const struct tally *tally = &profile->tally;
     struct layer_costs costs = profile->costs;
     tally_costs(tally, &costs);
+    int bound = profile->has_untimed ? SONDE_BOUND_UNKNOWN : bound_of(costs, balance);
     table_add(table, string_value(phase_name(phase)), count_value(profile->layer),
               text_value(profile->name), uint_value(tally->count), uint_value(tally->ns),
               ratio_value((double)tally->ns, whole_ns), tally_per_token(analysis, tally, phase),
-              string_value(bound_name(bound_of(costs, balance))), count_value(costs.cpu_ns),
-              count_value(costs.gpu_ns), count_value(costs.copy_ns), count_value(costs.sync_ns),
-              hit_rate(profile), tally_flops(tally), tally_bytes(tally), tally_byte_rate(tally),
+              string_value(bound_name(bound)), count_value(costs.cpu_ns), count_value(costs.gpu_ns),
+              count_value(costs.copy_ns), count_value(costs.sync_ns), hit_rate(profile),
+              tally_flops(tally), tally_bytes(tally), tally_byte_rate(tally),
               tally_flop_rate(tally),
               string_value(profile->slowest ? op_label(profile->slowest) : NULL),
               label_value(profile->type), label_value(profile->input), label_value(profile->output),
