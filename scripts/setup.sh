@@ -11,14 +11,15 @@ usage() {
     cat <<END
 usage: scripts/setup.sh WHAT...
 
-  build         a C compiler, make, CMake, pkg-config, zstd, xxHash and libdw
+  build         a C compiler, make, CMake, pkg-config, zstd, xxHash and libdw; and if they can be
+                had, the headers of Vulkan and OpenCL
   python        CACHE/venv, with numpy, gguf, huggingface_hub and pytest
   llama         llama.cpp from PATH or conda-forge, linked as CACHE/llama-bin; else llama-native
   llama-native  CACHE/llama-native, with llama-cpp-python compiled for this CPU
   torch         CACHE/torch, with transformers, and PyTorch from conda-forge; else from PyPI
   test          build, python, llama, and what the tests link and preload
   test-all      test, llama-native, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
-                drivers, heaptrack, an arm64 compiler and QEMU
+                drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, an arm64 compiler and QEMU
   lint          build, python, the linters, and the headers that tests and benchmarks include
   bench         build, python, llama-native, uftrace, LTTng, strace and heaptrack
 
@@ -128,6 +129,11 @@ setup_build() {
     need_packages cc:gcc make:make cmake:cmake pkg-config:pkg-config \
         libzstd:libzstd-dev libxxhash:libxxhash-dev libdw:libdw-dev
     [[ -e /usr/include/stdio.h ]] || ! have apt-get || need_packages libc6-dev
+    # Sonde builds without these, so they are asked for once.
+    if [[ ! -e $cache/.gpu-headers ]]; then
+        (need_packages libvulkan-dev opencl-c-headers) || say "going on without those headers"
+        touch "$cache/.gpu-headers"
+    fi
 }
 
 setup_python() {
@@ -181,8 +187,18 @@ setup_test() {
     setup_llama
 }
 
+# What the programs in tests/fixtures/gpu are built with.
+need_gpu_libraries() {
+    need_packages libvulkan-dev opencl-c-headers ocl-icd-opencl-dev libhsa-runtime-dev libhsakmt-dev
+    need_requirements "$cache/cuda" requirements-cuda.txt
+}
+
 setup_test_all() {
     setup_test
+    need_gpu_libraries
+    need_packages rocminfo hipcc libamdhip64-dev clpeak pocl-opencl-icd glslang-tools \
+        vulkan-validationlayers
+    need_conda_package rocr-6.1 'rocr-runtime=6.1.0' || leave_out "ROCr 6.1"
     need_packages mesa-vulkan-drivers qemu-aarch64:qemu-user heaptrack:heaptrack
     # On arm64, the system's own compiler has this name.
     [[ $(uname -m) == aarch64 ]] || need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
@@ -198,6 +214,7 @@ setup_lint() {
     setup_build
     need_packages clang-format:clang-format clang-tidy:clang-tidy shellcheck:shellcheck \
         g++:g++ libcmocka-dev liblttng-ust-dev
+    need_gpu_libraries
     setup_python
     need_requirements "$cache/venv" requirements-lint.txt
 }

@@ -85,3 +85,5 @@ if(GGML_INCLUDE)
   target_include_directories(attached SYSTEM PRIVATE ${GGML_INCLUDE})
   target_link_libraries(attached PRIVATE sonde ${CMAKE_DL_LIBS})
 endif()
+
+add_subdirectory(fixtures/gpu)

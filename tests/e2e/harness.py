@@ -29,7 +29,7 @@ TIMEOUT = 120
 # These depend on the build and on the machine's load, so they are kept apart from other findings.
 BOTTLENECKS = {
     *("slow-build", "cpu-fallback", "barrier-wait", "oversubscribed", "throttled", "cold-load"),
-    *("paging", "graph-rebuilds", "slow-sampler", "memory-growth", "latency-spike"),
+    *("paging", "graph-rebuilds", "slow-sampler", "memory-growth", "latency-spike", "gpu-idle"),
 }
 
 

@@ -5,6 +5,7 @@
 
 static const double MOST_CACHED = 0.5;
 static const double LEAST_LOAD_SHARE = 0.05; /* a server's load does not matter */
+static const double LEAST_SHARE_OF_READS = 0.1;
 
 /* Libraries are paged in too, on a first run. So faults that name no weight must be many. */
 static const double LEAST_NAMED_BYTES = 256e3;
@@ -35,7 +36,9 @@ static void find_cold_load(const struct analysis *analysis)
     /* Of another user's file the kernel does not say what is cached. */
     bool is_cold = cached.type == VALUE_NULL ? size > 0 && (double)bytes >= (1 - MOST_CACHED) * size
                                              : cached.real <= MOST_CACHED;
-    if (!is_cold || ns <= LEAST_LOAD_SHARE * whole_ns)
+    /* A first run also reads libraries, which may far outweigh a small model. */
+    bool is_to_blame = size >= LEAST_SHARE_OF_READS * (double)bytes;
+    if (!is_cold || !is_to_blame || ns <= LEAST_LOAD_SHARE * whole_ns)
         return;
     const char *path = trace_name(analysis->trace, system->files.items->path).bytes;
     struct finding *finding = bottleneck(

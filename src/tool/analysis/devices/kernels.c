@@ -111,7 +111,10 @@ struct table *kernels_table(const struct analysis *analysis, struct kernel_total
         {"symbol"},
         {0},
     };
-    struct table *table = result_table(analysis->result, "kernels", "kernels", columns);
+    bool has_warmup = analysis->overview->warmup_ns > 0 && !query_filters(analysis->query);
+    struct table *table = result_table(
+        analysis->result, "kernels",
+        has_warmup ? "kernels, with the warm-up's, which --phase leaves out" : "kernels", columns);
     vector_each (total, &totals->by_name.totals) {
         if (total->last.kind != EVENT_KERNEL_EXECUTION)
             continue;

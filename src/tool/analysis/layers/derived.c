@@ -256,8 +256,9 @@ static void add_extras(struct profile *profile, const struct extras *extras,
         add_known(&costs->copy_ns, (int64_t)(extras->copy_ns + extras->device_copy_ns));
         add_known(&costs->sync_ns, (int64_t)(extras->sync_ns + extras->device_wait_ns));
         /* Where the device's nodes have their own time, a wait for them would count it again. */
-        profile->tally.ns +=
-            extras->copy_ns + (derived->nodes->has_device_time ? 0 : extras->sync_ns);
+        bool overlaps = derived->nodes->has_device_time;
+        profile->tally.ns += extras->copy_ns + (overlaps ? 0 : extras->sync_ns);
+        profile->overlapped_ns = extras->device_wait_ns + (overlaps ? extras->sync_ns : 0);
     }
     profile->references = (int64_t)extras->references;
     profile->misses = (int64_t)extras->misses;

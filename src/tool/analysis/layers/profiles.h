@@ -18,7 +18,8 @@ struct profile {
     int64_t footprint;
     int64_t references;
     int64_t misses;
-    bool has_untimed; /* nodes that ran on a device, and whose time there is not known */
+    uint64_t overlapped_ns; /* of the waiting: for kernels that have their own time */
+    bool has_untimed;       /* nodes that ran on a device, and whose time there is not known */
     const struct graph_node *slowest; /* or NULL */
 };
 

@@ -31,7 +31,9 @@ static void add_row(const struct analysis *analysis, struct table *table, enum p
     const struct tally *tally = &profile->tally;
     struct layer_costs costs = profile->costs;
     tally_costs(tally, &costs);
-    int bound = profile->has_untimed ? SONDE_BOUND_UNKNOWN : bound_of(costs, balance);
+    struct layer_costs own = costs;
+    own.sync_ns = (int64_t)((uint64_t)own.sync_ns - profile->overlapped_ns);
+    int bound = profile->has_untimed ? SONDE_BOUND_UNKNOWN : bound_of(own, balance);
     table_add(table, string_value(phase_name(phase)), count_value(profile->layer),
               text_value(profile->name), uint_value(tally->count), uint_value(tally->ns),
               ratio_value((double)tally->ns, whole_ns), tally_per_token(analysis, tally, phase),
