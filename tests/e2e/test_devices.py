@@ -51,7 +51,7 @@ def test_each_call_gives_its_event_with_every_digit():
         common = {key: line[key] for key in ("seq", "time_ns", "pid", "tid")}
         assert line == {"type": kind, "runtime": "Toy", **common, **own}
     assert [row["type"] for row in report("devices").tables["log"]] == list(expected)
-    assert sum(e.type == "memory_free" and e.fields["pointer"] == 2**63 + 1 for e in binding.read(TRACE))
+    assert sum(e.type == "memory_free" and e.fields["pointer"] == 2**63 + 1 for e in binding.events(TRACE))
 
 
 def test_a_dispatch_that_was_only_validated_and_retired_is_no_kernel():

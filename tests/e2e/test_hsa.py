@@ -13,7 +13,8 @@ pytestmark = pytest.mark.heavy
 
 
 def stand_in():
-    return {"LD_PRELOAD": str(need(FIXTURES / "libhsakmt.so.1")), "HSA_ENABLE_SDMA": "0"}
+    libraries = [need(FIXTURES / name) for name in ("libhsakmt.so.1", "libamdgpu-stand-in.so")]
+    return {"LD_PRELOAD": ":".join(map(str, libraries)), "HSA_ENABLE_SDMA": "0"}
 
 
 @pytest.fixture(params=["table 1.400", "table 2.560"], ids=["5.2", "6.1"])
@@ -36,8 +37,6 @@ def program(scenario, code):
 
 
 def test_rocminfo_runs_unchanged_and_its_questions_are_logged(rocr):
-    # It first asks the kernel whether AMD's driver is loaded.
-    rocr |= {"LD_PRELOAD": f"{rocr['LD_PRELOAD']}"}
     done = record_unchanged(tool("rocminfo"), env=rocr)
     agents = report("devices").tables["agents"]
     assert [agent["name"] for agent in agents] == re.findall(r"^  Name: +(.*?) *$", done.stdout, re.M)

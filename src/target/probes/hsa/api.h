@@ -104,6 +104,7 @@ struct hsa_functions {
     info_getter *agent_get_info;
     queue_creator *queue_create;
     status (*queue_destroy)(struct hsa_queue *queue);
+    uint64_t (*load_read_index[2])(const struct hsa_queue *queue);
     index_store *store_write_index[2];
     index_swap *swap_write_index[4];
     index_add *add_write_index[4];

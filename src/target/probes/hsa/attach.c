@@ -10,6 +10,7 @@ enum {
     AMD_SIZE_5_6 = 456,
     INSERTED_AT = 16,
     INSERTED = 2,
+    FIRST_SOUND_OVERFLOW = 2, /* ROCm 6.0; see held_back_read_index() */
     NEWEST_ROOT = 3,
     NEWEST_TABLE = 2
 };
@@ -33,6 +34,7 @@ static const struct place core_places[] = {
     AT(agent_get_info, 6),
     AT(queue_create, 7),
     AT(queue_destroy, 9),
+    AT(load_read_index, 11),
     AT(store_write_index, 15),
     AT(swap_write_index, 17),
     AT(add_write_index, 21),
@@ -171,6 +173,7 @@ bool OnLoad(struct api_tables *tables)
     wrap_signals(&wrappers);
     wrap_kernels(&wrappers);
     wrap_queues(&wrappers);
+    wrap_indexes(&wrappers, tables->amd->version.major < FIRST_SOUND_OVERFLOW);
     exchange(tables->core, core_places, false, &wrappers);
     exchange(tables->amd, amd_places, tables->amd->version.size < AMD_SIZE_5_6, &wrappers);
     if (!hsa_runtime) {

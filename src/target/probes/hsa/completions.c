@@ -16,6 +16,7 @@ struct completion {
     struct completion *next;
     uint64_t own;
     uint64_t programs; /* or 0 */
+    uint64_t packet_index;
     bool is_settled;
     sonde_device_work work;
 };
@@ -117,7 +118,7 @@ static struct completion *take_spare(void)
     return NULL;
 }
 
-uint64_t completion_begin(const sonde_device_work *work, uint64_t signal)
+uint64_t completion_begin(const sonde_device_work *work, uint64_t packet_index, uint64_t signal)
 {
     struct completion *completion = NULL;
     {
@@ -127,8 +128,10 @@ uint64_t completion_begin(const sonde_device_work *work, uint64_t signal)
         completion = take_spare();
         if (!completion)
             return 0;
-        *completion =
-            (struct completion){.own = completion->own, .programs = signal, .work = *work};
+        *completion = (struct completion){.own = completion->own,
+                                          .programs = signal,
+                                          .packet_index = packet_index,
+                                          .work = *work};
         completion->work.correlation = gpu_correlations(1);
         *pending_end = completion;
         pending_end = &completion->next;
@@ -140,6 +143,15 @@ uint64_t completion_begin(const sonde_device_work *work, uint64_t signal)
     }
     sonde_device_enqueued(hsa_runtime, &completion->work);
     return completion->own;
+}
+
+uint64_t completions_first_index(uint64_t queue)
+{
+    LOCKED();
+    const struct completion *item = pending;
+    while (item && (item->work.kind != SONDE_WORK_KERNEL || item->work.queue != queue))
+        item = item->next;
+    return item ? item->packet_index : UINT64_MAX;
 }
 
 void completion_cancel(uint64_t own_signal)

@@ -76,7 +76,7 @@ static uint64_t begin_copy(uint64_t to_agent, uint64_t from_agent, size_t size, 
         .agent = is_from_gpu ? from_agent : to_agent,
         .bytes = size,
     };
-    return completion_begin(&work, signal);
+    return completion_begin(&work, 0, signal);
 }
 
 static status end_copy(status error, uint64_t own)

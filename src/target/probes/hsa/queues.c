@@ -10,6 +10,7 @@ struct queue {
     uint64_t id;
     uint64_t agent;
     uint64_t next_index; /* of the first packet that has not been judged */
+    uint64_t read_index; /* as the program was last told */
     sonde_aql_context limits;
 
     /* The intercepting queue stops at a packet of an unknown type, which the device would have
@@ -59,7 +60,8 @@ static const char *judge(struct queue *queue, struct packet *packet, uint64_t in
     return kernel_of(packet->kernel_object)->name;
 }
 
-static void time_dispatch(const struct queue *queue, struct packet *packet, const char *name)
+static void time_dispatch(const struct queue *queue, struct packet *packet, uint64_t index,
+                          const char *name)
 {
     sonde_device_work work = {.size = sizeof work,
                               .kind = SONDE_WORK_KERNEL,
@@ -70,7 +72,7 @@ static void time_dispatch(const struct queue *queue, struct packet *packet, cons
         work.grid[i] = packet->grid[i];
         work.workgroup[i] = packet->workgroup[i];
     }
-    uint64_t own = completion_begin(&work, packet->completion_signal);
+    uint64_t own = completion_begin(&work, index, packet->completion_signal);
     packet->completion_signal = own ? own : packet->completion_signal;
 }
 
@@ -82,7 +84,7 @@ static void on_packets(const void *packets, uint64_t count, uint64_t index, void
         struct packet packet = ((const struct packet *)packets)[i];
         const char *name = judge(queue, &packet, index + i);
         if (name)
-            time_dispatch(queue, &packet, name);
+            time_dispatch(queue, &packet, index + i, name);
         write(&packet, 1);
     }
 }
@@ -105,6 +107,18 @@ void notice_doorbell(uint64_t signal, int64_t value)
             __atomic_store_n(header, PACKET_BARRIER_AND, __ATOMIC_RELEASE);
         }
     }
+}
+
+uint64_t held_back_read_index(const struct hsa_queue *real, uint64_t index)
+{
+    LOCKED();
+    struct queue *queue = table_find(&queues, real->doorbell);
+    if (!queue)
+        return index;
+    uint64_t first = completions_first_index(queue->id);
+    uint64_t margin = real->size / 4; /* for barriers before that kernel, and for ROCr's own */
+    queue->read_index = MAX(queue->read_index, MIN(index, first - MIN(margin, first)));
+    return queue->read_index;
 }
 
 static struct queue *adopt(struct hsa_queue *real, uint64_t agent)
@@ -173,53 +187,8 @@ static status profile_queue(struct hsa_queue *queue, int enable)
     return hsa.profile_queue(queue, true);
 }
 
-static void record_index(const struct hsa_queue *queue, int which, uint64_t value)
-{
-    sonde_device_queue_index_store(hsa_runtime, queue->id, which, value);
-}
-
-#define STORES_IN_ORDER(order)                                                     \
-    static void store_write_##order(const struct hsa_queue *queue, uint64_t value) \
-    {                                                                              \
-        record_index(queue, SONDE_INDEX_WRITE, value);                             \
-        hsa.store_write_index[order](queue, value);                                \
-    }                                                                              \
-    static void store_read_##order(const struct hsa_queue *queue, uint64_t value)  \
-    {                                                                              \
-        record_index(queue, SONDE_INDEX_READ, value);                              \
-        hsa.store_read_index[order](queue, value);                                 \
-    }
-
-#define UPDATES_IN_ORDER(order)                                                                    \
-    static uint64_t add_##order(const struct hsa_queue *queue, uint64_t value)                     \
-    {                                                                                              \
-        uint64_t before = hsa.add_write_index[order](queue, value);                                \
-        record_index(queue, SONDE_INDEX_WRITE, before + value);                                    \
-        return before;                                                                             \
-    }                                                                                              \
-    static uint64_t swap_##order(const struct hsa_queue *queue, uint64_t expected, uint64_t value) \
-    {                                                                                              \
-        uint64_t before = hsa.swap_write_index[order](queue, expected, value);                     \
-        if (before == expected)                                                                    \
-            record_index(queue, SONDE_INDEX_WRITE, value);                                         \
-        return before;                                                                             \
-    }
-
-STORES_IN_ORDER(0)
-STORES_IN_ORDER(1)
-UPDATES_IN_ORDER(0)
-UPDATES_IN_ORDER(1)
-UPDATES_IN_ORDER(2)
-UPDATES_IN_ORDER(3)
-
 void wrap_queues(struct hsa_functions *wrappers)
 {
-#define SET(member, type, ...) \
-    memcpy(wrappers->member, (type *[]){__VA_ARGS__}, sizeof wrappers->member)
-    SET(store_write_index, index_store, store_write_0, store_write_1);
-    SET(store_read_index, index_store, store_read_0, store_read_1);
-    SET(swap_write_index, index_swap, swap_0, swap_1, swap_2, swap_3);
-    SET(add_write_index, index_add, add_0, add_1, add_2, add_3);
     wrappers->queue_create = queue_create;
     wrappers->queue_destroy = queue_destroy;
     wrappers->profile_queue = profile_queue;
