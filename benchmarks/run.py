@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import decode
+import gpu
 import memory
 import phases
 import probes
@@ -22,6 +23,7 @@ BENCHMARKS = {
     "decode": decode.run,
     "tensors": tensors.run,
     "values": values.run,
+    "gpu": gpu.run,
 }
 
 

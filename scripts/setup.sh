@@ -21,7 +21,8 @@ usage: scripts/setup.sh WHAT...
   test-all      test, llama-native, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
                 drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, an arm64 compiler and QEMU
   lint          build, python, the linters, and the headers that tests and benchmarks include
-  bench         build, python, llama-native, uftrace, LTTng, strace and heaptrack
+  bench         build, python, two llama.cpp builds, software Vulkan, uftrace, LTTng, strace and
+                heaptrack
 
 CACHE is $cache. Set SONDE_CACHE to move it.
 END
@@ -222,8 +223,9 @@ setup_lint() {
 setup_bench() {
     setup_build
     need_packages uftrace:uftrace liblttng-ust-dev lttng:lttng-tools strace:strace \
-        heaptrack:heaptrack
+        heaptrack:heaptrack mesa-vulkan-drivers
     setup_python
+    need_current_llama || leave_out "llama.cpp build 9222"
     setup_llama_native
 }
 

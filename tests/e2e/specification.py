@@ -37,6 +37,9 @@ class Cursor:
 
     ticks = uint
 
+    def handle(self):
+        return hex(self.uint())
+
     def int(self):
         value = self.uint()
         return (value >> 1) ^ -(value & 1)

@@ -51,7 +51,9 @@ def test_each_call_gives_its_event_with_every_digit():
         common = {key: line[key] for key in ("seq", "time_ns", "pid", "tid")}
         assert line == {"type": kind, "runtime": "Toy", **common, **own}
     assert [row["type"] for row in report("devices").tables["log"]] == list(expected)
-    assert sum(e.type == "memory_free" and e.fields["pointer"] == 2**63 + 1 for e in binding.events(TRACE))
+    assert sum(
+        e.type == "memory_free" and e.fields["pointer"] == 2**63 + 1 for e in binding.events(TRACE)
+    )
 
 
 def test_a_dispatch_that_was_only_validated_and_retired_is_no_kernel():
@@ -151,6 +153,10 @@ def test_a_build_without_headers_says_which_probes_it_lacks():
         ignore = shutil.ignore_patterns("*vulkan*", "*opencl*")
         shutil.copytree(BUILD / folder, Path("bare") / folder, ignore=ignore)
     run("bare/bin/sonde", "record", "--gpu", "--", EMULATOR, "careless")
-    assert "Vulkan: this Sonde was built without" in report().findings["gpu-not-attached"]["message"]
-    checks = Result(run("bare/bin/sonde", "doctor", "--format", "json").stdout).by("checks", "check")
+    assert (
+        "Vulkan: this Sonde was built without" in report().findings["gpu-not-attached"]["message"]
+    )
+    checks = Result(run("bare/bin/sonde", "doctor", "--format", "json").stdout).by(
+        "checks", "check"
+    )
     assert not checks["OpenCL"]["available"]

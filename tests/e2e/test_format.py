@@ -11,7 +11,8 @@ from harness import FIXTURES, GOLDEN, ROOT, TRACE, events, record, report
 
 STORED = sorted(GOLDEN.glob("*.sonde"))
 ENUMS = {"phase", "step", "of", "op", "via", "device", "outcome"}  # exported by name
-DEFINITIONS = {"model", "library", "node", "weight", "setting", "module"}  # which have no time
+# These have no time.
+DEFINITIONS = {"model", "library", "node", "weight", "setting", "module", "runtime", "agent"}
 
 
 def assert_holds(actual, expected):

@@ -39,7 +39,9 @@ def program(scenario, code):
 def test_rocminfo_runs_unchanged_and_its_questions_are_logged(rocr):
     done = record_unchanged(tool("rocminfo"), env=rocr)
     agents = report("devices").tables["agents"]
-    assert [agent["name"] for agent in agents] == re.findall(r"^  Name: +(.*?) *$", done.stdout, re.M)
+    assert [agent["name"] for agent in agents] == re.findall(
+        r"^  Name: +(.*?) *$", done.stdout, re.M
+    )
     assert fields(events("agent_iterate_visit"), "kind") == [("cpu",), ("gpu",)]
     assert events("agent_iterate_begin")[0]["agent_count"] == 2
     asked = fields(events("agent_get_info"), "handle", "attribute", "outcome")
@@ -53,17 +55,23 @@ def test_a_healthy_program_gives_each_event_and_no_finding(rocr, code):
     counts = fields(events("runtime_init", "runtime_shutdown"), "reference_count")
     assert counts == [(1,), (2,), (1,), (0,)]
     assert events("agent_get_info")[-1]["outcome"] == "HSA_STATUS_ERROR_INVALID_ARGUMENT"
-    assert fields(events("memory_allocate", "memory_free"), "space", "size") == [("kernarg", 4096)] * 2
-    created, destroyed = events("signal_create", "signal_destroy")
-    assert (created["initial_value"], created["handle"]) == (7, destroyed["handle"])
+    assert (
+        fields(events("memory_allocate", "memory_free"), "space", "size") == [("kernarg", 4096)] * 2
+    )
+    (created,) = [line for line in events("signal_create") if line["initial_value"] == 7]
+    assert (created["handle"],) in fields(events("signal_destroy"), "handle")
     assert events("queue_create")[0]["size"] == 64
     assert len(events("queue_destroy")) == 1
     assert fields(events("queue_index_store"), "which", "value") == [("write", i) for i in range(5)]
     assert fields(events("queue_doorbell"), "value") == [(i,) for i in range(4)]
     packets = events("packet_observed")
-    assert [packet["packet_type"] for packet in packets] == ["kernel_dispatch"] * 3 + ["barrier_and"]
+    assert [packet["packet_type"] for packet in packets] == ["kernel_dispatch"] * 3 + [
+        "barrier_and"
+    ]
     assert [bool(packet["warnings"]) for packet in packets] == [False, False, True, False]
-    assert fields(events("dispatch_validated"), "kernarg_class", "grid_size", "completion_signal") == [
+    assert fields(
+        events("dispatch_validated"), "kernarg_class", "grid_size", "completion_signal"
+    ) == [
         ("runtime-owned", [640, 6, 1], created["handle"]),
         ("null", [640, 6, 1], "0x0"),
         ("foreign", [640, 1, 1], "0x0"),

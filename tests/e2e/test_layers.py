@@ -111,7 +111,8 @@ def test_a_gpus_layers_have_copies_and_waits_and_no_partial_sizes(model):
     assert [layer[key] for key in ("gpu_ns", "parameters", "flops")] == [None] * 3
     record(*command, env=lavapipe(), flags=["--ops", "callback"])
     layer = report("layers", "--phase", "decode").by("layers", "layer")[1]
-    assert min(layer["cpu_ns"], layer["gpu_ns"], layer["flops"]) > 0
+    assert min(layer["cpu_ns"], layer["flops"]) > 0
+    assert (layer["gpu_ns"], layer["bound"]) == (None, None)  # the host's time is not the GPU's
 
 
 def test_the_roofline_is_measured_on_request_and_then_kept(model):

@@ -23,7 +23,9 @@ def test_every_way_of_submitting_is_timed_and_khronos_validation_has_no_complain
     done = record_gpu(need(FIXTURES / "vulkan-program"), "healthy", "shader.spv", env=checked)
     kernels = events("kernel_execution")
     # The shader counts its invocations, and validation prints its complaints.
-    assert done.stdout == f"{sum(line['grid_size'][0] * line['grid_size'][1] for line in kernels)}\n"
+    assert (
+        done.stdout == f"{sum(line['grid_size'][0] * line['grid_size'][1] for line in kernels)}\n"
+    )
     assert launchers() == {"again": 300, "secondary": 2, "simultaneous": 5}
     result = report("kernels")
     named, unnamed = sorted(result.tables["kernels"], key=lambda row: row["name"])

@@ -125,7 +125,8 @@ static void report_probes(const struct devices *devices, struct result *result)
 {
     string_builder reasons = {0};
     vector_each (probe, &devices->roster->probes) {
-        if (!devices->were_seen || !probe->is_offered)
+        bool has_devices = !text_equal(probe->runtime, text_of("NVTX"));
+        if ((!devices->were_seen && has_devices) || !probe->is_offered)
             append_format(&reasons, " %s: %s.", probe->runtime.bytes,
                           probe->remark.size ? probe->remark.bytes : "no device was used");
     }
