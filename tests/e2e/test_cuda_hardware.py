@@ -7,6 +7,7 @@ import pytest
 
 from gpu import SOURCES, assert_on_one_clock, fields, launchers, record_gpu, record_unchanged, tool
 from harness import events, report, run
+from python_harness import IN_CHECKOUT
 
 pytestmark = [
     pytest.mark.heavy,
@@ -54,3 +55,13 @@ def test_pytorch_gives_as_many_kernels_as_its_own_profiler_counts():
     assert min(launchers()["eager"], launchers()["graph"]) >= 100
     assert_on_one_clock()
     assert report().findings == {}
+
+
+def test_a_watched_model_has_device_time_for_each_token_and_layer():
+    pytest.importorskip("transformers")
+    record_unchanged(sys.executable, SOURCES / "torch_model.py", env=IN_CHECKOUT)
+    tokens = report("kernels").tables["tokens"]
+    assert [row["token"] for row in tokens] == list(range(6))
+    assert all(row["kernels"] > 0 for row in tokens)
+    layers = report("layers", "--phase", "decode").by("layers", "layer")
+    assert all(0 < layers[layer]["gpu_ns"] < layers[layer]["total_ns"] for layer in range(4))
