@@ -40,7 +40,7 @@ def test_rocminfo_runs_unchanged_and_its_questions_are_logged(rocr):
     done = record_unchanged(tool("rocminfo"), env=rocr)
     agents = report("devices").tables["agents"]
     assert [agent["name"] for agent in agents] == re.findall(
-        r"^  Name: +(.*?) *$", done.stdout, re.M
+        r"^  Name: +(.*?) *$", done.stdout, re.MULTILINE
     )
     assert fields(events("agent_iterate_visit"), "kind") == [("cpu",), ("gpu",)]
     assert events("agent_iterate_begin")[0]["agent_count"] == 2
@@ -134,7 +134,8 @@ def test_a_hip_program_gives_its_kernels():
 def test_a_table_of_an_unknown_layout_is_left_alone(major, size):
     script = f"""
 import ctypes, struct
-core, amd = (ctypes.create_string_buffer(struct.pack("2I", {major}, n), 2000) for n in (1016, {size}))
+heads = (struct.pack("2I", {major}, n) for n in (1016, {size}))
+core, amd = (ctypes.create_string_buffer(head, 2000) for head in heads)
 before = core.raw + amd.raw
 tables = struct.pack("4I2P", 1, 48, 0, 0, ctypes.addressof(core), ctypes.addressof(amd))
 ctypes.CDLL("{BUILD}/lib/sonde/libsonde-hsa.so").OnLoad(tables)

@@ -37,7 +37,7 @@ const struct kernel *kernel_of(uint64_t object);
 
 /* signals.c */
 bool is_signal(uint64_t handle, void *unused);
-void keep_copy_time(uint64_t signal, struct interval time);
+void keep_copy_time(uint64_t handle, struct interval time);
 
 /* queues.c */
 

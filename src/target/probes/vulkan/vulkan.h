@@ -87,7 +87,7 @@ VkResult device_create(struct physical_device physical, PFN_vkGetDeviceProcAddr 
                        VkDevice *made);
 
 /* Under the lock. */
-uint64_t queue_number(struct device *device, VkQueue queue);
+uint64_t queue_number(struct device *device, VkQueue handle);
 
 /* pipelines.c: under the lock. Names last as long as the process. */
 struct pipeline {
