@@ -11,8 +11,8 @@ usage() {
     cat <<END
 usage: scripts/setup.sh WHAT...
 
-  build         a C compiler, make, CMake, pkg-config, zstd, xxHash and libdw; and if they can be
-                had, the headers of Vulkan and OpenCL
+  build         a C compiler, make, CMake, pkg-config, zstd, xxHash, libdw, Jansson and libyaml; and
+                if they can be had, the headers of Vulkan and OpenCL
   python        CACHE/venv, with numpy, gguf, huggingface_hub and pytest
   llama         llama.cpp from PATH or conda-forge, linked as CACHE/llama-bin; else llama-native
   llama-native  CACHE/llama-native, with llama-cpp-python compiled for this CPU
@@ -21,8 +21,8 @@ usage: scripts/setup.sh WHAT...
   test-all      test, llama-native, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
                 drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, an arm64 compiler and QEMU
   lint          build, python, the linters, and the headers that tests and benchmarks include
-  bench         build, python, two llama.cpp builds, software Vulkan, uftrace, LTTng, strace and
-                heaptrack
+  bench         build, python, two llama.cpp builds, software Vulkan, uftrace, LTTng, strace,
+                heaptrack and hyperfine
 
 CACHE is $cache. Set SONDE_CACHE to move it.
 END
@@ -128,7 +128,7 @@ leave_out() {
 
 setup_build() {
     need_packages cc:gcc make:make cmake:cmake pkg-config:pkg-config \
-        libzstd:libzstd-dev libxxhash:libxxhash-dev libdw:libdw-dev
+        libzstd:libzstd-dev libxxhash:libxxhash-dev libdw:libdw-dev libjansson-dev libyaml-dev
     [[ -e /usr/include/stdio.h ]] || ! have apt-get || need_packages libc6-dev
     # Sonde builds without these, so they are asked for once.
     if [[ ! -e $cache/.gpu-headers ]]; then
@@ -183,7 +183,7 @@ setup_torch() {
 
 setup_test() {
     setup_build
-    need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace
+    need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace perf:linux-perf
     setup_python
     setup_llama
 }
@@ -223,7 +223,7 @@ setup_lint() {
 setup_bench() {
     setup_build
     need_packages uftrace:uftrace liblttng-ust-dev lttng:lttng-tools strace:strace \
-        heaptrack:heaptrack mesa-vulkan-drivers
+        heaptrack:heaptrack mesa-vulkan-drivers hyperfine:hyperfine
     setup_python
     need_current_llama || leave_out "llama.cpp build 9222"
     setup_llama_native

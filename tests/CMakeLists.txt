@@ -87,3 +87,6 @@ if(GGML_INCLUDE)
 endif()
 
 add_subdirectory(fixtures/gpu)
+
+add_executable(shapes ../benchmarks/shapes.c)
+target_link_libraries(shapes PRIVATE sonde Threads::Threads)

@@ -19,6 +19,7 @@ typedef struct sonde_report_options {
     const char *layer;
     const char *steps;
     const char *top;
+    const char *speedup;
     bool verbose;
 } sonde_report_options;
 

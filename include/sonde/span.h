@@ -1,4 +1,4 @@
-/* Spans, instants, counters and flows.
+/* Spans, instants, counters, flows and progress points.
  *
  * The macros take a name that never changes at that place in the source, and cost one branch when
  * nothing records. The functions take any name, at the price of a hash look-up. All of them may be
@@ -75,6 +75,9 @@ static inline sonde_arg sonde_text(const char *name, const char *value)
 #define SONDE_FLOW_BEGIN(name, id) SONDE_AT_SITE_(name, sonde_site_flow_begin(&sonde_site_, (id)))
 #define SONDE_FLOW_END(name, id) SONDE_AT_SITE_(name, sonde_site_flow_end(&sonde_site_, (id)))
 
+/* One unit of useful work is done, such as a request. A causal profile goes by their rate. */
+#define SONDE_PROGRESS(name) (SONDE_RECORDING() ? sonde_progress(name) : (void)0)
+
 SONDE_DECLARATIONS_BEGIN
 
 /* The same as functions. `args` may be NULL when `count` is 0. */
@@ -85,6 +88,7 @@ SONDE_API void sonde_instant(const char *name, const sonde_arg *args, size_t cou
 SONDE_API void sonde_counter(const char *name, double value) SONDE_OR();
 SONDE_API void sonde_flow_begin(const char *name, uint64_t id) SONDE_OR();
 SONDE_API void sonde_flow_end(const char *name, uint64_t id) SONDE_OR();
+SONDE_API void sonde_progress(const char *name) SONDE_OR();
 
 /* Names the calling thread in the trace. The default is its name in the kernel. */
 SONDE_API void sonde_thread_name(const char *name) SONDE_OR();

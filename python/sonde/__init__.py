@@ -5,7 +5,7 @@ from sonde._library import Error
 from sonde._phases import PhaseStats, PhaseTimer
 from sonde._reading import Event, Report, events, report
 from sonde._recording import flush, is_recording, pause, recording, resume, snapshot, start, stop
-from sonde._spans import Span, counter, flow_begin, flow_end, instant, span, thread_name
+from sonde._spans import Span, counter, flow_begin, flow_end, instant, progress, span, thread_name
 from sonde._tensors import Stats, stats
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "flow_end",
     "flush",
     "instant",
+    "progress",
     "is_recording",
     "pause",
     "recording",

@@ -158,7 +158,7 @@ class Event(ctypes.Structure):
 class ReportOptions(ctypes.Structure):
     _fields_ = (
         ("size", c_size_t),
-        *_all_of(c_char_p, "view format phase tokens layer steps top"),
+        *_all_of(c_char_p, "view format phase tokens layer steps top speedup"),
         ("verbose", c_bool),
     )
 

@@ -36,6 +36,7 @@ _Signatures = dict[str, tuple[Any, ...]]
 _BRIEF: _Signatures = {
     "begin": (None, c_char_p, POINTER(_abi.Arg), c_size_t),
     "end": (None,),
+    "progress": (None, c_char_p),
     "instant": (None, c_char_p, POINTER(_abi.Arg), c_size_t),
     "counter": (None, c_char_p, c_double),
     "flow_begin": (None, c_char_p, c_uint64),

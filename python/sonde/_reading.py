@@ -56,11 +56,13 @@ def report(
     layer: int | str | None = None,
     steps: str | None = None,
     top: int | str | None = None,
+    speedup: float | str | None = None,
     verbose: bool = False,
 ) -> Report:
     """Each option takes what that of `sonde report` does."""
     library = reader()
-    words = {"phase": phase, "tokens": tokens, "layer": layer, "steps": steps, "top": top}
+    words = {"phase": phase, "tokens": tokens, "layer": layer, "steps": steps, "top": top,
+"speedup": speedup}
     options = _abi.ReportOptions(
         size=ctypes.sizeof(_abi.ReportOptions),
         view=c_text(view),

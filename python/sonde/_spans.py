@@ -149,6 +149,12 @@ def counter(name: str, value: float) -> None:
         recorder().counter(c_text(name), float(value))
 
 
+def progress(name: str) -> None:
+    """Marks that one unit of useful work is done. A causal profile goes by their rate."""
+    if recorder().active:
+        recorder().progress(c_text(name))
+
+
 def flow_begin(name: str, flow: int) -> None:
     """Links this place to the flow_end() with the same name and number, on any thread."""
     if recorder().active:

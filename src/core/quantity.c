@@ -53,7 +53,8 @@ uint64_t quantity_of_bytes(const char *word)
 
 uint64_t quantity_of_ns(const char *word)
 {
-    static const struct unit units[] = {{"ns", 1},   {"us", 1e3}, {"µs", 1e3},
-                                        {"ms", 1e6}, {"s", 1e9},  {0}};
+    static const struct unit units[] = {{"ns", 1},     {"us", 1e3},   {"µs", 1e3},
+                                        {"ms", 1e6},   {"s", 1e9},    {"m", 60e9},
+                                        {"min", 60e9}, {"h", 3600e9}, {0}};
     return quantity_in(units, word);
 }

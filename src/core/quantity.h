@@ -12,7 +12,7 @@ int64_t take_number(const char **at);
 /* "512K", "64M", "1GiB": powers of 1024. */
 uint64_t quantity_of_bytes(const char *word);
 
-/* "250us", "50ms", "1.5s". */
+/* "250us", "50ms", "1.5s", "10m", "2h". */
 uint64_t quantity_of_ns(const char *word);
 
 #endif

@@ -33,6 +33,10 @@ enum tensors_mode {
 #define DUMP_VARIABLE "SONDE_TENSOR_DUMP"
 /* The tokens to sample: "5,17;9" for two requests. */
 #define FOLLOW_VARIABLE "SONDE_FOLLOW"
+/* For --causal: names with commas between, one name, and thousandths with commas between. */
+#define CAUSAL_SPANS_VARIABLE "SONDE_CAUSAL_SPANS"
+#define CAUSAL_PROGRESS_VARIABLE "SONDE_CAUSAL_PROGRESS"
+#define CAUSAL_SPEEDUPS_VARIABLE "SONDE_CAUSAL_SPEEDUPS"
 
 /* All 64-bit, so that it can be printed and parsed as a row of numbers. */
 struct session {
@@ -55,7 +59,8 @@ struct session {
     uint64_t last_position;
     uint64_t heap;
     uint64_t gpu;
-    uint64_t counters; /* of the hardware */
+    uint64_t counters;      /* of the hardware */
+    uint64_t experiment_ns; /* 0 without --causal */
 };
 
 enum {

@@ -74,6 +74,10 @@ SONDE_API bool recorder_shape_is_news(uint32_t node, uint64_t hash);
 /* Makes this thread's next events reach the reader after all that other threads have recorded. */
 SONDE_API void recorder_follow_others(void);
 
+/* The causal probe's. Under --causal no event takes the hot path, and this is called before each.
+ */
+SONDE_API void (*recorder_watcher)(uint32_t tag);
+
 #define EMIT(kind, name, id, ...) \
     recorder_emit(EVENT_##kind, (id), &(struct name##_event){__VA_ARGS__})
 

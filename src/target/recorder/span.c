@@ -97,3 +97,9 @@ void sonde_flow_end(const char *name, uint64_t id)
     if (SONDE_RECORDING())
         EMIT(FLOW_END, flow_end, recorder_name(name), id);
 }
+
+void sonde_progress(const char *name)
+{
+    if (SONDE_RECORDING())
+        recorder_emit(EVENT_PROGRESS, recorder_name(name), NULL);
+}

@@ -28,6 +28,7 @@ enum {
 
 THREAD_LOCAL unsigned recorder_own_work;
 THREAD_LOCAL struct thread this_thread;
+void (*recorder_watcher)(uint32_t tag);
 static pthread_key_t exit_key;
 static atomic_uint last_thread_number;
 
@@ -222,7 +223,7 @@ static bool write_event(struct thread *thread, uint32_t tag, const void *fields,
     ticks = MAX(ticks, thread->ticks); /* a clock that steps back stands still instead */
     bool is_written = (!thread->wants_new_chunk && write_record(thread, tag, fields, ticks)) ||
                       (begin_chunk(thread, ticks) && write_record(thread, tag, fields, ticks));
-    if (is_written && session->clock == CLOCK_SOURCE_COUNTER)
+    if (is_written && session->clock == CLOCK_SOURCE_COUNTER && !session->experiment_ns)
         thread->hot_limit = RING_CHUNK_WORDS;
     return is_written;
 }
@@ -269,6 +270,8 @@ void thread_emit(uint32_t tag, const void *fields, uint64_t ticks)
     struct thread *thread = &this_thread;
     if (!SONDE_RECORDING())
         return;
+    if (UNLIKELY(recorder_watcher) && !thread->busy)
+        recorder_watcher(tag);
     if (!thread_enter()) {
         process_count_drop(
             thread->number); /* a handler's spans end within it, so they leave no gap */

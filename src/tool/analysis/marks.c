@@ -46,7 +46,7 @@ static void on_mark(void *state, const struct track *track, const struct event *
     if (!query_covers(marks->query, track_place(track)))
         return;
     struct mark *mark = vector_at(&marks->by_name, event->subject);
-    mark->instants += event->kind == EVENT_INSTANT;
+    mark->instants += event->kind == EVENT_INSTANT || event->kind == EVENT_PROGRESS;
     mark->flows_begun += event->kind == EVENT_FLOW_BEGIN;
     mark->flows_ended += event->kind == EVENT_FLOW_END;
     if (event->kind == EVENT_COUNTER)

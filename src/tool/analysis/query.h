@@ -17,6 +17,7 @@ struct query {
     struct range tokens;
     struct range layers;
     step_set steps_left_out;
+    double speedup; /* 0 for the usual */
     bool verbose;
     size_t top; /* rows of a table that people see; 0 for the view's own choice */
 };

@@ -3,6 +3,7 @@
 
 #include "core/quantity.h"
 #include "tool/base/choice.h"
+#include "tool/base/numbers.h"
 
 struct range parse_range(const char *option, const char *word)
 {
@@ -54,6 +55,14 @@ size_t parse_top(const char *word)
     return !word ? 0 : strcmp(word, "all") == 0 ? SIZE_MAX : parse_count("top", word);
 }
 
+double parse_speedup(const char *word)
+{
+    double speedup = parse_share("--speedup", word);
+    if (speedup == 0)
+        fail("--speedup takes a share above 0, such as 20%%");
+    return speedup;
+}
+
 step_set parse_steps(const char *filter)
 {
     step_set left_out = 0;
@@ -71,6 +80,7 @@ struct report_request parse_request(const sonde_report_options *words)
         .tokens = parse_range("tokens", words->tokens),
         .layers = parse_range("layer", words->layer),
         .steps_left_out = parse_steps(words->steps),
+        .speedup = words->speedup ? parse_speedup(words->speedup) : 0,
         .verbose = words->verbose,
         .top = parse_top(words->top),
     };
@@ -78,5 +88,8 @@ struct report_request parse_request(const sonde_report_options *words)
         fail("--layer does not apply to the %s view; try it with --view ops", request.view->name);
     if (words->steps && request.view != &steps_view)
         fail("--steps does not apply to the %s view; try it with --view steps", request.view->name);
+    if (words->speedup && request.view != &causal_view)
+        fail("--speedup does not apply to the %s view; try it with --view causal",
+             request.view->name);
     return request;
 }

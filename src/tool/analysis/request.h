@@ -20,6 +20,9 @@ struct range parse_range(const char *option, const char *word);
 /* A number of rows, or "all". NULL gives 0. */
 size_t parse_top(const char *word);
 
+/* The share of its time that a span would save. */
+double parse_speedup(const char *word);
+
 /* Returns the steps that a filter leaves out. */
 step_set parse_steps(const char *filter);
 

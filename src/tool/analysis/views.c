@@ -8,12 +8,13 @@
 #include "tool/analysis/heap/totals.h"
 #include "tool/analysis/io/totals.h"
 #include "tool/analysis/system/system.h"
+#include "tool/base/units.h"
 #include "tool/numbers/origin.h"
 
-const struct view *const views[] = {&summary_view,  &tokens_view,  &layers_view,  &ops_view,
-                                    &threads_view,  &spans_view,   &steps_view,   &phases_view,
-                                    &tensors_view,  &io_view,      &system_view,  &heap_view,
-                                    &roofline_view, &kernels_view, &devices_view, NULL};
+const struct view *const views[] = {
+    &summary_view,  &tokens_view,  &layers_view,  &ops_view,    &threads_view, &spans_view,
+    &steps_view,    &phases_view,  &tensors_view, &io_view,     &system_view,  &heap_view,
+    &roofline_view, &kernels_view, &devices_view, &causal_view, NULL};
 
 const struct view brief_view = {.name = "brief"};
 
@@ -43,6 +44,11 @@ void analysis_read(const struct analysis *analysis)
     devices_finish(analysis);
     if (result_get(result, "tensor_rows").u > 0)
         result_headline(result, "these times include the reading of tensors");
+    result_fact(result, "experiments", uint_value(analysis->trace->experiments));
+    if (analysis->trace->experiments > 0)
+        result_headline(result,
+                        format("these times include the pauses of %s",
+                               show_plural(analysis->trace->experiments, "causal experiment")));
 }
 
 struct result *analyze(const char *path, const struct view *view, const struct query *query)

@@ -44,16 +44,24 @@ const char *closest_choice(const char *word, const char *const *choices)
     return closest;
 }
 
-size_t choose(const char *what, const char *word, const char *const *choices)
+const char *choice_problem(const char *what, const char *word, const char *const *choices)
 {
     string_builder all = {0};
     for (size_t i = 0; choices[i]; i++) {
         if (strcmp(choices[i], word) == 0)
-            return i;
+            return NULL;
         append_format(&all, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
     }
     const char *closest = closest_choice(word, choices);
-    if (closest)
-        fail("unknown %s '%s'; did you mean '%s'?", what, word, closest);
-    fail("unknown %s '%s'; choose %s", what, word, built(&all).bytes);
+    return closest ? format("unknown %s '%s'; did you mean '%s'?", what, word, closest)
+                   : format("unknown %s '%s'; choose %s", what, word, built(&all).bytes);
+}
+
+size_t choose(const char *what, const char *word, const char *const *choices)
+{
+    for (size_t i = 0; choices[i]; i++) {
+        if (strcmp(choices[i], word) == 0)
+            return i;
+    }
+    fail("%s", choice_problem(what, word, choices));
 }

@@ -7,7 +7,7 @@
 
 #include "tool/base/unicode.h"
 
-void json_text(FILE *out, struct text text)
+void json_write_text(FILE *out, struct text text)
 {
     putc('"', out);
     const char *unwritten = text.bytes;
@@ -28,7 +28,7 @@ void json_text(FILE *out, struct text text)
     putc('"', out);
 }
 
-void json_real(FILE *out, double value)
+void json_write_real(FILE *out, double value)
 {
     char digits[32] = "null";
     for (int precision = 15; isfinite(value) && precision <= 17; precision++) {
@@ -39,7 +39,7 @@ void json_real(FILE *out, double value)
     fputs(digits, out);
 }
 
-void json_float(FILE *out, float value)
+void json_write_float(FILE *out, float value)
 {
     char digits[32] = "null";
     for (int precision = 6; isfinite(value) && precision <= 9; precision++) {
@@ -50,7 +50,7 @@ void json_float(FILE *out, float value)
     fputs(digits, out);
 }
 
-void json_ints(FILE *out, const int64_t *items, size_t count)
+void json_write_ints(FILE *out, const int64_t *items, size_t count)
 {
     putc('[', out);
     for (size_t i = 0; i < count; i++)

@@ -1,7 +1,9 @@
 /* sonde check */
 #include "tool/analysis/views.h"
+#include "tool/base/files.h"
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"
+#include "tool/driver/suite/suite.h"
 
 static const struct option options[] = {
     {"strict", 0, NULL, "exit with 1 for a warning too"},
@@ -13,18 +15,16 @@ static int run(struct arguments *arguments)
 {
     const char *path = single_operand(arguments, DEFAULT_TRACE);
     struct presentation presentation = present_prepare(arguments, path);
-    struct result *result = analyze(path, &check_view, &(struct query){0});
+    struct result *result =
+        is_folder(path) ? suite_report(path) : analyze(path, &check_view, &(struct query){0});
     present(presentation, result);
-    return result_has(result, SEVERITY_ERROR) ||
-                   (option_value(arguments, "strict") && result_has(result, SEVERITY_WARNING))
-               ? STATUS_FINDINGS
-               : STATUS_FINE;
+    return status_of_findings(arguments, result);
 }
 
 const struct command check_command = {
     .name = "check",
     .about = "Name the first NaN or Inf, and whatever else is wrong in a trace",
-    .usage = "[TRACE] [OPTIONS]",
+    .usage = "[TRACE | SUITE FOLDER] [OPTIONS]",
     .options = options,
     .examples = "  sonde check trace.sonde\n  sonde check trace.sonde --strict --format json\n",
     .run = run,

@@ -8,7 +8,8 @@
 static const struct option options[] = {
     {"format", 'f', "FORMAT",
      "jsonl (the default): one JSON object for each event; inference-json: each step entered and "
-     "left; safetensors: the tensors that `record --dump` kept"},
+     "left; safetensors: the tensors that `record --dump` kept; coz: the experiments of `record "
+     "--causal`"},
     {"output", 'o', "FILE", "write there, not to standard output"},
     {0},
 };
@@ -18,10 +19,11 @@ static int run(struct arguments *arguments)
     const char *path = single_operand(arguments, DEFAULT_TRACE);
     const char *name = option_value(arguments, "format");
     static void (*const exporters[])(struct trace *, FILE *) = {export_jsonl, export_inference_json,
-                                                                export_safetensors};
-    size_t chosen = name ? choose("format", name,
-                                  (const char *[]){"jsonl", "inference-json", "safetensors", NULL})
-                         : 0;
+                                                                export_safetensors, export_coz};
+    size_t chosen =
+        name ? choose("format", name,
+                      (const char *[]){"jsonl", "inference-json", "safetensors", "coz", NULL})
+             : 0;
     struct output *output = output_open(option_value(arguments, "output"), path);
     struct trace *trace = trace_new(path);
     exporters[chosen](trace, output->stream);

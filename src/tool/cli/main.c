@@ -4,11 +4,13 @@
 
 #include <sonde/base.h>
 
+#include "tool/base/document.h"
 #include "tool/base/unicode.h"
 #include "tool/cli/commands.h"
 
 static const struct command *const commands[] = {&record_command, &report_command, &check_command,
-                                                 &diff_command,   &export_command, &doctor_command};
+                                                 &diff_command,   &bench_command,  &suite_command,
+                                                 &export_command, &doctor_command};
 
 struct invocation {
     char **words;
@@ -86,6 +88,7 @@ int main(int argc, char **argv)
 {
     struct invocation invocation = {
         argv + (argc > 0), {.failure_status = STATUS_BAD_INPUT}, STATUS_FINE};
+    documents_use_jobs();
     struct failure failure;
     if (job_run(dispatch, &invocation, &failure))
         return invocation.status;

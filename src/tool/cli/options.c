@@ -15,8 +15,12 @@ static void print_help(const struct command *command)
     printf("usage: sonde %s %s\n\n%s.\n\n", command->name, command->usage, command->about);
     for (const struct option *option = command->options; option->name; option++) {
         const char *letter = option->letter ? format("-%c,", option->letter) : "";
-        printf("%-*s ", HELP_COLUMN - 1,
-               format("  %-3s --%s %s", letter, option->name, option->value ? option->value : ""));
+        const char *name =
+            format("  %-3s --%s %s", letter, option->name, option->value ? option->value : "");
+        if (strlen(name) < HELP_COLUMN)
+            printf("%-*s", HELP_COLUMN, name);
+        else
+            printf("%s\n%*s", name, HELP_COLUMN, "");
         terminal_wrap(&terminal, STYLE_PLAIN, option->help, HELP_COLUMN, HELP_COLUMN);
     }
     if (command->print_more_help)
@@ -63,8 +67,15 @@ static size_t take_option(struct arguments *arguments, char **words)
     const char *value = takes_next ? words[1] : rest + (*rest == '=');
     if (option->value && (!value || !*value || strcmp(value, "--") == 0))
         fail("--%s needs a value: %s", option->name, option->value);
-    arguments->values[option - arguments->command->options] = value;
-    return takes_next ? 2 : 1;
+    option_list *values = &arguments->values[option - arguments->command->options];
+    *vector_push(values) = value;
+    size_t taken = takes_next ? 2 : 1;
+    if (!option->value || !strchr(option->value, ' '))
+        return taken;
+    if (!words[taken])
+        fail("--%s needs two values: %s", option->name, option->value);
+    *vector_push(values) = words[taken];
+    return taken + 1;
 }
 
 bool parse_arguments(struct arguments *arguments, char **words)
@@ -92,12 +103,36 @@ bool parse_arguments(struct arguments *arguments, char **words)
     return true;
 }
 
-const char *option_value(const struct arguments *arguments, const char *name)
+const option_list *option_values(const struct arguments *arguments, const char *name)
 {
     size_t i = 0;
     while (strcmp(arguments->command->options[i].name, name) != 0)
         i++;
-    return arguments->values[i];
+    return &arguments->values[i];
+}
+
+const char *option_value(const struct arguments *arguments, const char *name)
+{
+    const option_list *values = option_values(arguments, name);
+    return values->count ? values->items[values->count - 1] : NULL;
+}
+
+option_list option_items(const struct arguments *arguments, const char *name)
+{
+    option_list items = {0};
+    vector_each (value, option_values(arguments, name)) {
+        for (char *rest = format("%s", *value); rest;)
+            *vector_push(&items) = strsep(&rest, ",");
+    }
+    return items;
+}
+
+void refuse_options(const struct arguments *arguments, const char *const *names, const char *what)
+{
+    for (; *names; names++) {
+        if (option_value(arguments, *names))
+            fail("--%s does not apply to %s", *names, what);
+    }
 }
 
 const char *single_operand(const struct arguments *arguments, const char *usual)

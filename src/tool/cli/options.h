@@ -15,13 +15,15 @@ enum {
 struct option {
     const char *name;  /* NULL ends the list */
     char letter;       /* or 0 */
-    const char *value; /* what to call its value; NULL if it takes none */
+    const char *value; /* what to call its value, or its two; NULL if it takes none */
     const char *help;
 };
 
+typedef VECTOR(const char *) option_list;
+
 struct arguments {
     const struct command *command;
-    const char **values;     /* by option: NULL if it was not given, "" for a flag that was */
+    option_list *values;     /* by option: all that it was given, with "" for a flag */
     VECTOR(char *) operands; /* followed by NULL */
     int failure_status;      /* to exit with if the job fails; a command may change it */
 };
@@ -40,8 +42,15 @@ struct command {
 /* Returns false after printing the help, if that was asked for. */
 bool parse_arguments(struct arguments *arguments, char **words);
 
-/* By long name. */
+/* By long name. The first gives the last value, or NULL. */
 const char *option_value(const struct arguments *arguments, const char *name);
+const option_list *option_values(const struct arguments *arguments, const char *name);
+
+/* The same, split at commas. */
+option_list option_items(const struct arguments *arguments, const char *name);
+
+/* Fails if one of these, which NULL ends, was given: it does not apply to `what`. */
+void refuse_options(const struct arguments *arguments, const char *const *names, const char *what);
 
 /* The one operand, or `usual` if there is none. */
 const char *single_operand(const struct arguments *arguments, const char *usual);

@@ -27,3 +27,11 @@ void present(struct presentation presentation, const struct result *result)
     if (presentation.output->path || !presentation.renderer->is_for_people)
         present_warnings(result);
 }
+
+int status_of_findings(const struct arguments *arguments, const struct result *result)
+{
+    return result_has(result, SEVERITY_ERROR) ||
+                   (option_value(arguments, "strict") && result_has(result, SEVERITY_WARNING))
+               ? STATUS_FINDINGS
+               : STATUS_FINE;
+}

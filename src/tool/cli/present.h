@@ -21,6 +21,9 @@ struct presentation {
 struct presentation present_prepare(const struct arguments *arguments, const char *input);
 void present(struct presentation presentation, const struct result *result);
 
+/* The exit status that the findings call for, with or without --strict. */
+int status_of_findings(const struct arguments *arguments, const struct result *result);
+
 /* Puts the warnings and errors on standard error, for a user who will not see them otherwise. */
 void present_warnings(const struct result *result);
 

@@ -52,6 +52,11 @@ static const struct option options[] = {
     {"heap", 0, NULL, "count allocations, and sample their call stacks"},
     {"gpu", 0, NULL, "record kernels, copies and memory in CUDA, HSA, Vulkan and OpenCL"},
     {"counters", 0, NULL, "count each layer's cache hits, where the CPU has counters"},
+    {"causal", 0, NULL, "try out what faster spans would gain, by pausing the other threads"},
+    {"spans", 0, "NAMES", "with --causal, only these spans"},
+    {"speedup", 0, "SHARES", "with --causal, only these, such as 20%,50%"},
+    {"progress", 0, "NAME", "with --causal, the progress point to go by (default: the first)"},
+    {"experiment", 0, "TIME", "with --causal, about how long each is measured (default: 50ms)"},
     {"quiet", 'q', NULL, "print no summary"},
     {0},
 };
@@ -89,6 +94,32 @@ static void choose_tensors(const struct arguments *arguments, struct session *se
         fail("whole tensors give the text away, so --dump does not go with --no-text");
 }
 
+static uint64_t experiment_ns_from(const struct arguments *arguments)
+{
+    if (!option_value(arguments, "causal")) {
+        refuse_options(arguments,
+                       (const char *[]){"spans", "speedup", "progress", "experiment", NULL},
+                       "a recording without --causal");
+        return 0;
+    }
+    const char *length = option_value(arguments, "experiment");
+    uint64_t ns = quantity_of_ns(length ? length : "50ms");
+    if (ns == 0)
+        fail("--experiment takes a time with its unit, such as 200ms, not '%s'", length);
+    return ns;
+}
+
+/* NULL if none are given. */
+static const char *speedups_from(const struct arguments *arguments)
+{
+    option_list given = option_items(arguments, "speedup");
+    string_builder thousandths = {0};
+    vector_each (word, &given)
+        append_format(&thousandths, "%s%.0f", thousandths.count ? "," : "",
+                      MAX(parse_speedup(*word) * 1000, 1));
+    return thousandths.items;
+}
+
 static struct session session_from(const struct arguments *arguments)
 {
     static const char *const modes[] = {
@@ -116,21 +147,34 @@ static struct session session_from(const struct arguments *arguments)
     session.lossless |= session.heap && !session.overwrite;
     session.gpu = option_value(arguments, "gpu") != NULL;
     session.counters = option_value(arguments, "counters") != NULL;
+    session.experiment_ns = experiment_ns_from(arguments);
     choose_tensors(arguments, &session);
     return session;
 }
 
+struct outline {
+    const struct trace_file *file;
+    bool is_causal;
+};
+
 static void summarize(void *context)
 {
-    const struct trace_file *file = context;
+    const struct outline *summary = context;
+    const struct trace_file *file = summary->file;
     struct result *result = analyze(file->path, &brief_view, &(struct query){0});
     bool has_tensors = result_get(result, "tensor_rows").u > 0;
-    const char *view = result_get(result, "allocations").u   ? " --view heap"
+    const char *view = result_get(result, "experiments").u   ? " --view causal"
+                       : result_get(result, "allocations").u ? " --view heap"
                        : result_get(result, "kernels").u     ? " --view kernels"
                        : result_get(result, "fidelity").type ? " --view devices"
                                                              : "";
     result->next = format("sonde %s %s%s", has_tensors ? "check" : "report",
                           shell_quoted(file->path), has_tensors ? "" : view);
+    if (summary->is_causal && !result_get(result, "experiments").u &&
+        !result_finds(result, "causal-invalid"))
+        result_finding(
+            result, SEVERITY_WARNING, "no-experiments", "No causal experiment was finished.",
+            "They need spans, a SONDE_PROGRESS() that is passed many times, and some seconds.");
     const char *size = show_scaled(value_number(result_get(result, "file_bytes")), "B");
     render_brief(stderr,
                  format("wrote %s (%s, %s)", file->path,
@@ -149,7 +193,7 @@ static void write_dump(void *trace_path)
     complain(format("wrote %s", output->path));
 }
 
-static void tell_outcome(const struct recording *recording, bool is_quiet)
+static void tell_outcome(const struct arguments *arguments, const struct recording *recording)
 {
     const struct trace_file *file = recording->file;
     struct failure failure;
@@ -160,8 +204,9 @@ static void tell_outcome(const struct recording *recording, bool is_quiet)
     if (recording->obstacle.code)
         complain(format("nothing was recorded. %s\n%s", recording->obstacle.message,
                         recording->obstacle.hint));
-    else if (file->path && file->is_regular && !is_quiet &&
-             !job_run(summarize, (void *)file, &failure))
+    else if (file->path && file->is_regular && !option_value(arguments, "quiet") &&
+             !job_run(summarize, &(struct outline){file, option_value(arguments, "causal") != NULL},
+                      &failure))
         complain(failure.message);
     if (file->kept == file->wanted)
         complain(format("the earlier %s is unchanged", file->wanted));
@@ -181,6 +226,9 @@ static int run(struct arguments *arguments)
         {TENSOR_NAMES_VARIABLE, option_value(arguments, "only")},
         {DUMP_VARIABLE, option_value(arguments, "dump")},
         {FOLLOW_VARIABLE, followed ? tokens_to_follow(followed) : NULL},
+        {CAUSAL_SPANS_VARIABLE, option_value(arguments, "spans")},
+        {CAUSAL_PROGRESS_VARIABLE, option_value(arguments, "progress")},
+        {CAUSAL_SPEEDUPS_VARIABLE, speedups_from(arguments)},
         {0},
     };
     settings.variables = variables;
@@ -200,7 +248,7 @@ static int run(struct arguments *arguments)
         fail("cannot run %s: %s", settings.command[0], strerror(recording.start_error));
     }
     arguments->failure_status = recording.status;
-    tell_outcome(&recording, option_value(arguments, "quiet") != NULL);
+    tell_outcome(arguments, &recording);
     struct failure failure;
     if (option_value(arguments, "dump") && recording.file->path && recording.file->is_regular &&
         !job_run(write_dump, (void *)recording.file->path, &failure))

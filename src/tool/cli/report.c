@@ -1,7 +1,9 @@
 /* sonde report */
 #include "tool/analysis/request.h"
+#include "tool/base/files.h"
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"
+#include "tool/driver/suite/suite.h"
 
 static const struct option options[] = {
     {"view", 'v', "VIEW", "one of those below (default: summary)"},
@@ -12,6 +14,8 @@ static const struct option options[] = {
     {"layer", 0, "RANGE", "only the operations of these layers, from 0"},
     {"top", 0, "N", "show N rows of each table, or all; JSON and CSV always have all"},
     {"steps", 0, "NAMES", "in the steps view, only these, such as attn,mlp"},
+    {"speedup", 0, "SHARE",
+     "in the causal view, how much less time a span would take (default: 20%)"},
     {"verbose", 0, NULL, "in the steps view, every layer and kernel, and text in full"},
     PRESENT_OPTIONS,
     {0},
@@ -27,6 +31,15 @@ static void print_views(void)
 static int run(struct arguments *arguments)
 {
     const char *path = single_operand(arguments, DEFAULT_TRACE);
+    if (is_folder(path)) {
+        refuse_options(
+            arguments,
+            (const char *[]){"view", "phase", "tokens", "layer", "steps", "top", "speedup", NULL},
+            "a suite's folder; name one of its traces");
+        struct presentation presentation = present_prepare(arguments, NULL);
+        present(presentation, suite_report(path));
+        return STATUS_FINE;
+    }
     struct report_request request = parse_request(&(sonde_report_options){
         .view = option_value(arguments, "view"),
         .phase = option_value(arguments, "phase"),
@@ -34,6 +47,7 @@ static int run(struct arguments *arguments)
         .layer = option_value(arguments, "layer"),
         .steps = option_value(arguments, "steps"),
         .top = option_value(arguments, "top"),
+        .speedup = option_value(arguments, "speedup"),
         .verbose = option_value(arguments, "verbose") != NULL,
     });
     struct presentation presentation = present_prepare(arguments, path);
@@ -44,7 +58,7 @@ static int run(struct arguments *arguments)
 const struct command report_command = {
     .name = "report",
     .about = "Say where a trace's time went",
-    .usage = "[TRACE] [OPTIONS]",
+    .usage = "[TRACE | SUITE FOLDER] [OPTIONS]",
     .options = options,
     .print_more_help = print_views,
     .examples = "  sonde report trace.sonde\n"

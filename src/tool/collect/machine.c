@@ -37,13 +37,19 @@ int64_t machine_cpus(void)
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : -1;
 }
 
-static const char *expected_probe(const char *name)
+const char *own_path(void)
 {
     char path[PATH_MAX];
     if (!realpath("/proc/self/exe", path))
         fail("cannot find where Sonde is installed: /proc/self/exe: %s", strerror(errno));
-    *strrchr(path, '/') = '\0';
-    return format("%s/" PROBE_FOLDER "/libsonde-%s.so", path, name);
+    return format("%s", path);
+}
+
+static const char *expected_probe(const char *name)
+{
+    const char *path = own_path();
+    return format("%.*s/" PROBE_FOLDER "/libsonde-%s.so", (int)(strrchr(path, '/') - path), path,
+                  name);
 }
 
 const char *optional_probe_path(const char *name)

@@ -11,6 +11,9 @@ const char *machine_kernel(void);
 /* The CPUs that this process may run on, or -1. */
 int64_t machine_cpus(void);
 
+/* Of the `sonde` that is running. */
+const char *own_path(void);
+
 /* The path of a probe, found from the running program's own. Fails if it is not there. */
 const char *probe_path(const char *name);
 

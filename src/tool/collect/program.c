@@ -39,20 +39,29 @@ static bool is_runnable(const char *path)
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-static const char *search_path(const char *command)
+static const char *runnable_from(const char *folder, const char *path)
+{
+    path = folder && path[0] != '/' ? format("%s/%s", folder, path) : path;
+    return is_runnable(path) ? path : NULL;
+}
+
+const char *find_command(const char *command, const char *folders, const char *start)
 {
     if (strchr(command, '/'))
-        return is_runnable(command) ? command : NULL;
-    const char *folders = getenv("PATH");
-    for (const char *at = folders ? folders : "/bin:/usr/bin";; at++) {
+        return runnable_from(start, command);
+    for (const char *at = folders && folders[0] ? folders : "/bin:/usr/bin";; at++) {
         int length = (int)strcspn(at, ":");
-        const char *path = format("%.*s/%s", length ? length : 1, length ? at : ".", command);
-        if (is_runnable(path))
-            return path;
+        const char *path = runnable_from(
+            start, format("%.*s/%s", length ? length : 1, length ? at : ".", command));
         at += length;
-        if (*at == '\0')
-            return NULL;
+        if (path || *at == '\0')
+            return path;
     }
+}
+
+static const char *search_path(const char *command)
+{
+    return find_command(command, getenv("PATH"), NULL);
 }
 
 static const char *file_of(const struct program *program)

@@ -21,6 +21,10 @@ struct program {
     bool holds_ggml;     /* in its own code */
 };
 
+/* As execvp() would, with this PATH and in the folder `start`. Both may be NULL, and so may the
+ * result. */
+const char *find_command(const char *command, const char *folders, const char *start);
+
 /* Cheap: reads the file's headers. */
 struct program program_find(const char *command);
 

@@ -158,6 +158,8 @@ static gpu_offers add_probes(const struct record_settings *settings, environment
         environment_preload(variables, probe_path("io"), false);
     if (settings->session.heap)
         environment_preload(variables, probe_path("heap"), true);
+    if (settings->session.experiment_ns)
+        environment_preload(variables, probe_path("causal"), false);
     return settings->session.gpu ? gpu_offer_probes(variables) : (gpu_offers){0};
 }
 

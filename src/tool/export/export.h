@@ -10,6 +10,7 @@
 void export_jsonl(struct trace *trace, FILE *out);
 void export_inference_json(struct trace *trace, FILE *out);
 
+void export_coz(struct trace *trace, FILE *out);
 void export_safetensors(struct trace *trace, FILE *out);
 
 #endif

@@ -32,14 +32,14 @@ static void write_count(FILE *out, const char *key, int64_t count)
 static void write_real(FILE *out, const char *key, double value)
 {
     write_key(out, key);
-    json_real(out, value);
+    json_write_real(out, value);
 }
 
 static void write_text(FILE *out, const char *key, struct text text, bool is_known)
 {
     write_key(out, key);
     if (is_known)
-        json_text(out, text);
+        json_write_text(out, text);
     else
         fputs("null", out);
 }
@@ -48,7 +48,7 @@ static void write_shape(FILE *out, const char *key, struct dimensions shape)
 {
     write_key(out, key);
     if (shape.rank > 0)
-        json_ints(out, shape.sizes, shape.rank);
+        json_write_ints(out, shape.sizes, shape.rank);
     else
         fputs("null", out);
 }
@@ -84,7 +84,7 @@ static void begin_document(struct history *history)
     write_timestamp(history, 0);
     fputs(",\n\"model\": {\"name\": ", out);
     if (model.name.size > 0)
-        json_text(out, model.name);
+        json_write_text(out, model.name);
     else
         fputs("null", out);
     write_count(out, "num_layers", model.layers);
@@ -167,7 +167,7 @@ static void write_top(FILE *out, const char *key, const char *value_key,
     for (size_t i = 0; i < details->top_count; i++) {
         fprintf(out, "%s{\"token_id\": %" PRId64 ", \"%s\": ", i ? ", " : "",
                 details->top_tokens[i], value_key);
-        json_float(out, details->top_values[i]);
+        json_write_float(out, details->top_values[i]);
         fputs(i + 1 < details->top_count ? "}" : "}]", out);
     }
 }
@@ -184,7 +184,7 @@ static void write_details(const struct history *history, enum step step,
         write_count(out, "token_count", details->token_count);
         write_key(out, "token_ids");
         if (details->has_text)
-            json_ints(out, details->tokens.items, details->tokens.count);
+            json_write_ints(out, details->tokens.items, details->tokens.count);
         else
             fputs("null", out);
     } else if (step == STEP_LM_HEAD) {
@@ -217,7 +217,7 @@ static void write_warnings(struct history *history, const struct told_step *step
         if (!fault->is_warning)
             continue;
         fputs(has_begun ? ", {\"message\": " : ", \"warnings\": [{\"message\": ", history->out);
-        json_text(history->out, fault->message);
+        json_write_text(history->out, fault->message);
         write_fault(history, fault);
         putc('}', history->out);
         has_begun = true;

@@ -23,19 +23,19 @@ static void write_value(FILE *out, const sonde_field *field)
         fprintf(out, "\"0x%" PRIx64 "\"", field->value.u);
         break;
     case SONDE_FIELD_REAL:
-        json_real(out, field->value.real);
+        json_write_real(out, field->value.real);
         break;
     case SONDE_FIELD_TEXT:
-        json_text(out, (struct text){field->value.text, field->count});
+        json_write_text(out, (struct text){field->value.text, field->count});
         break;
     case SONDE_FIELD_INTS:
-        json_ints(out, field->value.ints, field->count);
+        json_write_ints(out, field->value.ints, field->count);
         break;
     case SONDE_FIELD_FLOATS:
         putc('[', out);
         for (size_t i = 0; i < field->count; i++) {
             fputs(i ? "," : "", out);
-            json_float(out, field->value.floats[i]);
+            json_write_float(out, field->value.floats[i]);
         }
         putc(']', out);
         break;
@@ -56,7 +56,7 @@ static void write_event(const sonde_event *event, void *context)
         fprintf(out, ",\"tid\":%" PRIu32, event->tid);
     if (event->name[0]) {
         fputs(",\"name\":", out);
-        json_text(out, text_of(event->name));
+        json_write_text(out, text_of(event->name));
     }
 
     /* The program's own arguments come last. */
@@ -65,7 +65,7 @@ static void write_event(const sonde_event *event, void *context)
          field++) {
         fputs(field->is_argument && !in_arguments ? ",\"args\":{" : ",", out);
         in_arguments = field->is_argument;
-        json_text(out, text_of(field->name));
+        json_write_text(out, text_of(field->name));
         putc(':', out);
         write_value(out, field);
     }

@@ -54,7 +54,7 @@ static void write_entry(FILE *out, const char *name, const char *type, const cha
                         uint64_t *offset, uint64_t size)
 {
     putc(',', out);
-    json_text(out, text_of(name));
+    json_write_text(out, text_of(name));
     fprintf(out, ":{\"dtype\":\"%s\",\"shape\":[%s],\"data_offsets\":[%" PRIu64 ",%" PRIu64 "]}",
             type, shape, *offset, *offset + size);
     *offset += size;

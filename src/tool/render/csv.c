@@ -30,7 +30,7 @@ static void write_field(FILE *out, struct value value, bool is_last)
     if (value.type == VALUE_TEXT)
         write_text(out, value.text);
     else if (value.type == VALUE_REAL && isfinite(value.real))
-        json_real(out, value.real);
+        json_write_real(out, value.real);
     else if (value.type == VALUE_INT)
         fprintf(out, "%" PRId64, value.i);
     else if (value.type == VALUE_UINT)

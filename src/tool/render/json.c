@@ -12,12 +12,12 @@ enum {
 static void write_member(FILE *out, const char *separator, const char *key, struct value value)
 {
     fputs(separator, out);
-    json_text(out, text_of(key));
+    json_write_text(out, text_of(key));
     fputs(": ", out);
     if (value.type == VALUE_TEXT)
-        json_text(out, value.text);
+        json_write_text(out, value.text);
     else if (value.type == VALUE_REAL)
-        json_real(out, value.real);
+        json_write_real(out, value.real);
     else if (value.type == VALUE_INT)
         fprintf(out, "%" PRId64, value.i);
     else if (value.type == VALUE_UINT)
@@ -28,7 +28,7 @@ static void write_member(FILE *out, const char *separator, const char *key, stru
 
 static void write_table(FILE *out, const struct table *table)
 {
-    json_text(out, text_of(table->key));
+    json_write_text(out, text_of(table->key));
     fputs(": [", out);
     for (size_t row = 0; row < table_rows(table); row++) {
         fputs(row ? ",\n      {" : "\n      {", out);

@@ -1,6 +1,8 @@
 /* Builds results. */
 #include "tool/result/result.h"
 
+#include <math.h>
+
 struct value bool_value(bool value)
 {
     return (struct value){VALUE_BOOL, .u = value};
@@ -44,6 +46,11 @@ struct value label_value(struct text text)
 struct value ratio_value(double numerator, double denominator)
 {
     return denominator > 0 && numerator >= 0 ? real_value(numerator / denominator) : NO_VALUE;
+}
+
+struct value finite_value(double value)
+{
+    return value_if(isfinite(value), real_value(value));
 }
 
 double value_number(struct value value)

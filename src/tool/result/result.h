@@ -33,10 +33,12 @@ struct value real_value(double value);
 struct value text_value(struct text text);     /* not copied */
 struct value string_value(const char *string); /* null for NULL */
 
-/* Null where the argument says "unknown": a negative count, an empty text, nothing to divide by. */
+/* Null where the argument says "unknown": a negative count, an empty text, nothing to divide by,
+ * NaN. */
 struct value count_value(int64_t count);
 struct value label_value(struct text text);
 struct value ratio_value(double numerator, double denominator);
+struct value finite_value(double value);
 
 static inline struct value value_if(bool known, struct value value)
 {
@@ -45,6 +47,12 @@ static inline struct value value_if(bool known, struct value value)
 
 /* A number as a double, and anything else as 0. */
 double value_number(struct value value);
+
+/* The same, but NaN for null. */
+static inline double value_or_nan(struct value value)
+{
+    return value.type == VALUE_NULL ? __builtin_nan("") : value_number(value);
+}
 
 /* How a column is shown to people. Programs get the plain value. */
 enum unit {

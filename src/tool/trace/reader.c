@@ -145,6 +145,7 @@ static void follow_program(struct reader *reader, struct track *track, const str
     struct span *span = NULL;
     switch (event->kind) {
     case EVENT_INSTANT:
+    case EVENT_PROGRESS:
     case EVENT_COUNTER:
     case EVENT_FLOW_BEGIN:
     case EVENT_FLOW_END:
@@ -217,6 +218,9 @@ static bool follow_stream(struct reader *reader, struct track *track, const stru
         inference_lose_track(reader);
         track->pauses += fields->gap.paused != 0;
         reader->trace->pauses = MAX(reader->trace->pauses, track->pauses);
+        return true;
+    case EVENT_EXPERIMENT:
+        reader->trace->experiments++;
         return true;
     case EVENT_STILL_OPEN:
         reopen_span(reader, track, event);

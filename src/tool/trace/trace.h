@@ -251,6 +251,7 @@ struct trace {
         loose_ends; /* notices of pauses, and of processes that were not recorded to their end */
     uint64_t unfinished;
     uint64_t failed_batches;
+    uint64_t experiments;
     uint64_t unexecuted; /* work that was enqueued, and has no execution */
     struct launch first_unexecuted;
     uint64_t context_switches; /* of a thread, between two that both sample */

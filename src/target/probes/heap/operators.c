@@ -50,7 +50,7 @@ static void *in_standard_library(const char *name)
 }
 
 #define NEW(function, allocation, parameters, arguments)                                         \
-    HOOK_IN("sonde_operators", void *, function, UNWRAP parameters)                              \
+    HOOK_IN("sonde_operators", NULL, void *, function, UNWRAP parameters)                        \
     {                                                                                            \
         __typeof__(&hook_##function) real = next_of(&next_##function);                           \
         void *block = real ? NULL : (allocation);                                                \
@@ -59,12 +59,12 @@ static void *in_standard_library(const char *name)
         return real ? heap_allocated(real arguments, size, __builtin_return_address(0)) : block; \
     }
 
-#define DELETE(function, parameters, arguments)                        \
-    HOOK_IN("sonde_operators", void, function, UNWRAP parameters)      \
-    {                                                                  \
-        __typeof__(&hook_##function) real = next_of(&next_##function); \
-        heap_freeing(block);                                           \
-        real ? real arguments : free(block);                           \
+#define DELETE(function, parameters, arguments)                         \
+    HOOK_IN("sonde_operators", NULL, void, function, UNWRAP parameters) \
+    {                                                                   \
+        __typeof__(&hook_##function) real = next_of(&next_##function);  \
+        heap_freeing(block);                                            \
+        real ? real arguments : free(block);                            \
     }
 
 /* Each has a twin for arrays: `nw` and `na`, or `dl` and `da`. */

@@ -19,6 +19,8 @@ __attribute__((constructor(101))) static void find_all(void)
 {
     int saved_errno = errno;
     for (struct libc_hook *const *hook = __start_sonde_libc; hook < __stop_sonde_libc; hook++) {
+        if (!(*hook)->next && (*hook)->version)
+            (*hook)->next = dlvsym(RTLD_NEXT, (*hook)->name, (*hook)->version);
         if (!(*hook)->next)
             (*hook)->next = real_dlsym(RTLD_NEXT, (*hook)->name);
     }

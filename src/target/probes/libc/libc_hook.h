@@ -15,18 +15,22 @@
 
 struct libc_hook {
     const char *name;
+    const char *version; /* or NULL */
     _Atomic(void *) next;
 };
 
 /* Each is listed in a section, so that all can be found at once. */
-#define HOOK_IN(list, type, function, ...)                                                       \
+#define HOOK_IN(list, version, type, function, ...)                                              \
     __attribute__((visibility("default"))) type hook_##function(__VA_ARGS__) __asm__(#function); \
-    static struct libc_hook next_##function = {#function};                                       \
+    static struct libc_hook next_##function = {#function, version};                              \
     __attribute__((section(list), used)) static struct libc_hook *const listed_##function =      \
         &next_##function;                                                                        \
     type hook_##function(__VA_ARGS__)
 
-#define LIBC_HOOK(...) HOOK_IN("sonde_libc", __VA_ARGS__)
+#define LIBC_HOOK(...) HOOK_IN("sonde_libc", NULL, __VA_ARGS__)
+/* For a function with several versions, of which dlsym() may give an old one. Where libc lacks this
+ * version, it has only one. */
+#define VERSIONED_HOOK(version, ...) HOOK_IN("sonde_libc", version, __VA_ARGS__)
 #define NEXT(function) ((__typeof__(&hook_##function))libc_next(&next_##function))
 
 /* Turns "(a, b)" into "a, b". */

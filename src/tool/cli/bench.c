@@ -1,0 +1,192 @@
+/* sonde bench */
+#include "tool/driver/bench/bench.h"
+
+#include "tool/cli/commands.h"
+#include "tool/cli/present.h"
+#include "tool/driver/seed.h"
+
+enum {
+    DEFAULT_RUNS = 20,
+    MOST_RUNS = 100000,
+    MOST_COMMANDS = 26
+};
+
+static const struct option options[] = {
+    {"runs", 'r', "N", "how often each command runs (default: 20)"},
+    {"warmup", 'w', "N", "runs of each before those, which do not count (default: 0)"},
+    {"margin", 0, "SHARE", "the least change that matters (default: 2%)"},
+    {"metric", 0, "NAMES",
+     "what gets a verdict: wall (the default), cpu, memory, tokens, ttft, or a figure that the "
+     "program prints as JSON"},
+    {"explain", 0, NULL, "add traced runs: which operations changed, and whether the tokens did"},
+    {"setup", 's', "COMMAND", "run this before all runs"},
+    {"prepare", 'p', "COMMAND", "run this before each run"},
+    {"cleanup", 'c', "COMMAND", "run this after all runs"},
+    {"command-name", 'n', "NAME",
+     "show this for the command; like the three above, it is given once, or once for each"},
+    {"parameter-list", 'L', "NAME VALUES",
+     "make a command for each of these values, with commas between, in place of {NAME}"},
+    {"timeout", 0, "TIME", "fail if a run takes longer, such as 30s or 10m"},
+    {"no-shell", 'N', NULL, "start the commands directly, not through /bin/sh"},
+    {"seed", 0, "N", "repeat an earlier order of runs"},
+    {"strict", 0, NULL, "exit with 1 for an inconclusive comparison or a warning too"},
+    PRESENT_OPTIONS,
+    {0},
+};
+
+struct parameter {
+    const char *placeholder;
+    option_list values;
+    size_t chosen;
+};
+
+typedef VECTOR(struct parameter) parameters;
+
+static parameters parameters_from(const option_list *given)
+{
+    parameters list = {0};
+    for (size_t i = 0; i + 1 < given->count; i += 2) {
+        struct parameter *parameter = vector_push(&list);
+        parameter->placeholder = format("{%s}", given->items[i]);
+        string_builder value = {0};
+        for (const char *at = given->items[i + 1];; at++) {
+            if (*at && *at != ',') {
+                at += at[0] == '\\' && (at[1] == ',' || at[1] == '\\');
+                append(&value, (struct text){at, 1});
+                continue;
+            }
+            *vector_push(&parameter->values) = built(&value).bytes;
+            value = (string_builder){0};
+            if (!*at)
+                break;
+        }
+    }
+    return list;
+}
+
+/* Returns false once all combinations have been had. */
+static bool choose_next(parameters *list)
+{
+    vector_each (parameter, list) {
+        parameter->chosen = (parameter->chosen + 1) % parameter->values.count;
+        if (parameter->chosen > 0)
+            return true;
+    }
+    return false;
+}
+
+static const char *filled_in(const char *line, const parameters *list)
+{
+    string_builder out = {0};
+    for (const char *at = line; at && *at;) {
+        struct text piece = {at, 1};
+        size_t size = 1;
+        vector_each (parameter, list) {
+            if (starts_with(at, parameter->placeholder)) {
+                piece = text_of(parameter->values.items[parameter->chosen]);
+                size = strlen(parameter->placeholder);
+            }
+        }
+        append(&out, piece);
+        at += size;
+    }
+    return line ? built(&out).bytes : NULL;
+}
+
+static const char *line_for(const struct arguments *arguments, const char *option, size_t index,
+                            size_t count, const parameters *list)
+{
+    const option_list *lines = option_values(arguments, option);
+    if (lines->count > 1 && lines->count != count)
+        fail("--%s is given %zu times; give it once, or once for each of the %zu commands", option,
+             lines->count, count);
+    return lines->count ? filled_in(lines->items[lines->count > 1 ? index : 0], list) : NULL;
+}
+
+static bool is_used(const struct arguments *arguments, const char *placeholder)
+{
+    vector_each (line, &arguments->operands) {
+        if (strstr(*line, placeholder))
+            return true;
+    }
+    for (const char *const *option = (const char *[]){"setup", "prepare", NULL}; *option;
+         option++) {
+        vector_each (line, option_values(arguments, *option)) {
+            if (strstr(*line, placeholder))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void add_contenders(const struct arguments *arguments, struct bench_request *request)
+{
+    parameters list = parameters_from(option_values(arguments, "parameter-list"));
+    size_t count = arguments->operands.count;
+    vector_each (parameter, &list) {
+        count = MIN(count * parameter->values.count, MOST_COMMANDS + 1);
+        if (!is_used(arguments, parameter->placeholder))
+            fail("no command has %s in it", parameter->placeholder);
+    }
+    if (count > MOST_COMMANDS)
+        fail("that makes more than %d commands, which is the limit", MOST_COMMANDS);
+    do {
+        vector_each (line, &arguments->operands) {
+            size_t index = request->contenders.count;
+            if (!(*line)[strspn(*line, " \t\n")])
+                fail("a command is empty");
+            *vector_push(&request->contenders) = (struct contender){
+                format("%c", (int)('A' + index)),
+                filled_in(*line, &list),
+                line_for(arguments, "command-name", index, count, &list),
+                line_for(arguments, "setup", index, count, &list),
+                line_for(arguments, "prepare", index, count, &list),
+                line_for(arguments, "cleanup", index, count, &list),
+            };
+        }
+    } while (choose_next(&list));
+}
+
+static int run(struct arguments *arguments)
+{
+    if (arguments->operands.count == 0)
+        fail("there is no command to measure; usage: sonde bench %s", arguments->command->usage);
+    const char *runs = option_value(arguments, "runs");
+    const char *warmup = option_value(arguments, "warmup");
+    const char *timeout = option_value(arguments, "timeout");
+    const char *margin = option_value(arguments, "margin");
+    struct bench_request request = {
+        .runs = runs ? parse_whole("--runs", runs, 1, MOST_RUNS) : DEFAULT_RUNS,
+        .warmup = warmup ? parse_whole("--warmup", warmup, 0, MOST_RUNS) : 0,
+        .timeout_ns = timeout ? parse_timeout("--timeout", timeout) : 0,
+        .seed = seed_from("--seed", option_value(arguments, "seed")),
+        .margin = margin ? parse_share("--margin", margin) : DEFAULT_MARGIN,
+        .without_shell = option_value(arguments, "no-shell") != NULL,
+        .explains = option_value(arguments, "explain") != NULL,
+    };
+    option_list metrics = option_items(arguments, "metric");
+    vector_each (word, &metrics)
+        *vector_push(&request.metrics) = parse_metric(*word);
+    add_contenders(arguments, &request);
+    if (request.explains && request.contenders.count == 1)
+        fail("--explain accounts for a change, so it takes two commands");
+
+    struct presentation presentation = present_prepare(arguments, NULL);
+    struct result *result = bench(&request);
+    present(presentation, result);
+    return spawn_interruption() ? 128 + spawn_interruption()
+           : result_finds(result, "no-metric") && !result_finds(result, "regression")
+               ? STATUS_INCOMPARABLE
+               : status_of_findings(arguments, result);
+}
+
+const struct command bench_command = {
+    .name = "bench",
+    .about = "Compare commands, with a verdict that can be trusted",
+    .usage = "[OPTIONS] 'COMMAND A' ['COMMAND B'…]",
+    .options = options,
+    .examples = "  sonde bench 'old/llama-completion -m model.gguf …' 'new/llama-completion …'\n"
+                "  sonde bench -L t 4,8 --metric tokens,ttft 'llama-completion -t {t} …'\n"
+                "  sonde bench --runs 40 --margin 1% --strict -N ./before ./after\n",
+    .run = run,
+};
