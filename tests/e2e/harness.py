@@ -107,6 +107,14 @@ def wait_until(condition):
     return outcome
 
 
+def is_gone(pid_file):
+    """A zombie that nothing reaps is gone too."""
+    try:
+        return ") Z " in Path(f"/proc/{int(Path(pid_file).read_text())}/stat").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return Path(pid_file).exists()
+
+
 @contextlib.contextmanager
 def started(*command, **options):
     """In a process group of its own, which is ended afterwards."""

@@ -155,7 +155,8 @@ static bool is_woken_by(struct actor *actor, const struct actor *other, struct t
     tie->hits += is_hit;
     if (other->cycle > 0 && (is_hit || !other->has_ended))
         tie->chance += fmin((double)window / (double)other->cycle, 1);
-    return is_hit && tie->hits >= COINCIDENCES * tie->chance + ALLOWANCE;
+    /* A thread ends only once, so there is no history to ask: it was joined. */
+    return is_hit && (other->has_ended || tie->hits >= COINCIDENCES * tie->chance + ALLOWANCE);
 }
 
 /* A pause outside the innermost spans that ends just after another thread's span was a wait. */
