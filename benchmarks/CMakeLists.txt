@@ -28,3 +28,9 @@ set_target_properties(tensor-loops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_C
 add_executable(calls calls.c)
 target_link_libraries(calls PRIVATE core ${CMAKE_DL_LIBS})
 set_target_properties(calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# The tests have a target of this name too.
+add_executable(causal-shapes shapes.c)
+target_link_libraries(causal-shapes PRIVATE sonde Threads::Threads)
+set_target_properties(causal-shapes PROPERTIES
+  OUTPUT_NAME shapes RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

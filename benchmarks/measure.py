@@ -61,8 +61,8 @@ def recorded(trace: Path, *flags: str) -> list[str | Path]:
     return [SONDE, "record", "--quiet", "-o", trace, *flags, "--"]
 
 
-def report(trace: Path) -> dict[str, Any]:
-    command: Command = [SONDE, "report", trace, "--format", "json"]
+def report(trace: Path, *flags: str) -> dict[str, Any]:
+    command: Command = [SONDE, "report", trace, "--format", "json", *flags]
     result: dict[str, Any] = json.loads(
         subprocess.run(command, check=True, capture_output=True).stdout
     )

@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import causal
 import decode
 import gpu
 import memory
@@ -13,6 +14,7 @@ import probes
 import spans
 import tensors
 import values
+import verdicts
 
 BENCHMARKS = {
     "spans": spans.run,
@@ -24,6 +26,8 @@ BENCHMARKS = {
     "tensors": tensors.run,
     "values": values.run,
     "gpu": gpu.run,
+    "verdicts": verdicts.run,
+    "causal": causal.run,
 }
 
 

@@ -31,7 +31,7 @@ def noisy(seed, factor=1.0, spread=0.02, count=20):
 def printed(text):
     Path("output").write_bytes(text.encode())
     result = bench("-r", 1, "-N", "cat output")
-    own = ("wall_ns", "cpu_ns", "peak_resident_bytes")
+    own = ("wall_ns", "cpu_ns", "peak_bytes")
     figures = {row["metric"]: row["median"] for row in result.tables["metrics"]}
     return {name: value for name, value in figures.items() if name not in own}, result
 
@@ -127,7 +127,7 @@ def test_peak_memory_is_the_commands_own():
     [
         (["true", "echo broken >&2; exit 3"], "broken"),
         (["true", "echo >>n; test $(wc -l <n) -lt 15"], "exit"),
-        (["true", "kill -SEGV $$"], "SEGV"),
+        (["true", "kill -SEGV $$"], "signal 11"),
         (["-N", "true", "no-such-program"], "no-such-program"),
         (["-p", "false", "true", "true"], "--prepare"),
         (["-s", "false", "true", "true"], "--setup"),

@@ -15,7 +15,7 @@ enum {
 
 static const uint64_t PROBE_TIMEOUT_NS = 60000000000;
 
-/* Gives a line's name and data, or returns NULL if it is not as expected. */
+/* Gives a line's name and data, or returns NULL if it is not as expected. A sum has no name. */
 typedef json_t *line_reader(char **fields, size_t count, const char **name);
 
 struct layout {
@@ -61,10 +61,10 @@ static void read_lines(const char *path, const struct layout *layout, struct row
         }
         const char *name = NULL;
         json_t *data = layout->read(fields, count, &name);
-        if (data)
-            rows_add(rows, number, name, data);
-        else
+        if (!data)
             rows_add_error(rows, number, "unexpected line", text_of(line));
+        else if (name)
+            rows_add(rows, number, name, data);
     }
 }
 
@@ -240,7 +240,7 @@ static json_t *read_syscall(char **fields, size_t count, const char **name)
 {
     if (count < 5 || count > 6 || isnan(number_from(fields[1]) + number_from(fields[3])))
         return NULL;
-    *name = fields[count - 1];
+    *name = strcmp(fields[count - 1], "total") == 0 ? NULL : fields[count - 1];
     return json_pack("{s:o, s:o, s:o, s:o}", "name", document_text(*name), "count",
                      document_number(number_from(fields[3])), "errors",
                      document_number(count == 6 ? number_from(fields[4]) : 0), "total_ns",
