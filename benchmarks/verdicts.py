@@ -26,7 +26,7 @@ def hashing(scratch: Path, megabytes: int) -> str:
 
 def by_sonde(a: str, b: str) -> dict[str, Any]:
     command = [str(SONDE), "bench", "-N", "--runs", str(RUNS), "--format", "json", a, b]
-    done = subprocess.run(command, check=False, stdout=subprocess.PIPE)
+    done = subprocess.run(command, check=False, capture_output=True)
     facts: dict[str, Any] = json.loads(done.stdout)["facts"]
     return facts
 

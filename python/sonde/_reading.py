@@ -61,8 +61,14 @@ def report(
 ) -> Report:
     """Each option takes what that of `sonde report` does."""
     library = reader()
-    words = {"phase": phase, "tokens": tokens, "layer": layer, "steps": steps, "top": top,
-"speedup": speedup}
+    words = {
+        "phase": phase,
+        "tokens": tokens,
+        "layer": layer,
+        "steps": steps,
+        "top": top,
+        "speedup": speedup,
+    }
     options = _abi.ReportOptions(
         size=ctypes.sizeof(_abi.ReportOptions),
         view=c_text(view),

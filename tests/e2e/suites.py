@@ -16,7 +16,9 @@ def write_suite(*workloads):
 def suite(*workloads, flags=(), folder="out", **options):
     if workloads:
         write_suite(*workloads)
-    return Result(sonde("suite", "suite.yaml", "-o", folder, "-f", "json", *flags, **options).stdout)
+    return Result(
+        sonde("suite", "suite.yaml", "-o", folder, "-f", "json", *flags, **options).stdout
+    )
 
 
 def workload(command="true", name="w", repeat=2, **keys):

@@ -79,7 +79,8 @@ def test_python_marks_progress_too():
 
 
 @pytest.mark.parametrize(
-    "flags", [["--spans", "a"], ["--causal", "--speedup", "150%"], ["--causal", "--experiment", "5"]]
+    "flags",
+    [["--spans", "a"], ["--causal", "--speedup", "150%"], ["--causal", "--experiment", "5"]],
 )
 def test_bad_flags_are_named(flags):
     assert flags[-2] in record("true", flags=flags, status=2).stderr

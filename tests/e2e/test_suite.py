@@ -19,7 +19,9 @@ COUNTING = 'echo >>n; echo "{\\"step_ms\\": $(wc -l <n)}"'
 def test_stages_run_in_order_and_each_execution_has_its_record():
     say = "echo {} >>log".format
     stages = {stage: say(stage) for stage in ("setup", "prepare", "reset")}
-    suite(workload(name="first"), workload(say("run") + "; echo $$; echo e >&2", warmup=1, **stages))
+    suite(
+        workload(name="first"), workload(say("run") + "; echo $$; echo e >&2", warmup=1, **stages)
+    )
     assert Path("log").read_text().split() == ["setup", "prepare", *["reset", "run"] * 3]
     row = results()["w"]
     for index, execution in enumerate(row["executions"]):
@@ -140,8 +142,9 @@ def test_rows_sources_and_bad_lines_are_counted_for_each_execution_and_in_all():
     assert [read("out/manifest.json")["ingestion"][key] for key in counts] == [4, 2, 2, 70]
     assert [results()["silent"]["ingestion"][key] for key in counts] == [0, 0, 0, None]
     assert [row["line"] for row in lines(f"out/{first['path']}/rows.jsonl")] == [1, 3]
-    assert 'line 2 of workloads/w/000/stdout: broken JSON: {"cut' in (
-        result.findings["parse-errors"]["message"]
+    assert (
+        'line 2 of workloads/w/000/stdout: broken JSON: {"cut'
+        in (result.findings["parse-errors"]["message"])
     )
 
 

@@ -73,7 +73,9 @@ def test_a_fault_is_refused_with_its_line_before_anything_runs(line, words):
     assert [path.name for path in Path().iterdir()] == ["suite.yaml"]
 
 
-@pytest.mark.parametrize("name", ["../up", "..", ".", "/tmp/x", "a/b", "a\\b", "", "a\0b", "x" * 300])
+@pytest.mark.parametrize(
+    "name", ["../up", "..", ".", "/tmp/x", "a/b", "a\\b", "", "a\0b", "x" * 300]
+)
 def test_a_name_cannot_lead_outside_the_folder(name):
     write_suite(workload(name=name))
     assert "line 4: name" in sonde("suite", "suite.yaml", "-o", "out", status=2).stderr
