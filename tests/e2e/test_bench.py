@@ -119,7 +119,7 @@ def test_peak_memory_is_the_commands_own():
     large = "dd if=/dev/zero of=/dev/null bs=64M count=1"
     result = bench("-r", 3, "-N", "--metric", "memory", "true", large, status=1)
     row = result.tables["comparisons"][0]
-    assert row["a_median"] < 8 << 20 and 64 << 20 < row["b_median"] < 72 << 20
+    assert row["a_median"] < 8 << 20 < 64 << 20 < row["b_median"] < 72 << 20
 
 
 @pytest.mark.parametrize(

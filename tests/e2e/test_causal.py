@@ -1,4 +1,4 @@
-"""Causal profiles of real programs. Their accuracy is timed, so benchmarks/causal.py checks that."""
+"""Causal profiles of real programs. Their accuracy is a benchmark: benchmarks/causal.py."""
 
 import re
 
@@ -16,12 +16,14 @@ QUICK = ["--causal", "--experiment", "5ms"]
 def test_experiments_come_in_pairs_with_a_control_and_the_same_work(shape):
     done = record(SHAPES, shape, 1.5, flags=[*QUICK, "--speedup", "20%,50%"])
     assert "--view causal" in done.stderr
-    lines = events("experiment")
+    lines = sorted(events("experiment"), key=lambda line: line["time_ns"])
     pairs = list(zip(lines[::2], lines[1::2], strict=False))
     for first, second in pairs:
         assert (first["pair"], first["name"]) == (second["pair"], second["name"])
         assert sorted([first["speedup"], second["speedup"]]) in ([0, 0.2], [0, 0.5])
-    assert len({line["points"] for line in lines}) == 1 or shape == "lock"
+    # Where two threads pass the point, one may do so while the other ends the experiment.
+    points = [line["points"] for line in lines]
+    assert max(points) - min(points) <= (shape == "lock")
     assert all(line["delay_ns"] == 0 for line in lines if line["speedup"] == 0)
     result = report("causal")
     assert result.facts["method"] == "live"

@@ -117,7 +117,7 @@ def with_bytes(offset, replacement):
     [
         (lambda: None, "No such file"),
         (TRACE.touch, "is empty"),
-        (TRACE.mkdir, "Is a directory"),
+        (TRACE.mkdir, "s a directory"),
         (lambda: TRACE.write_text("GGUF\3\0\0\0"), "GGUF model"),
         (lambda: TRACE.write_text('{"a": 1}'), "not a Sonde trace"),
         (lambda: TRACE.write_bytes(with_bytes(8, b"\x63")), "format version 99"),

@@ -38,7 +38,7 @@ def test_the_manifest_says_what_ran_and_holds_no_secret():
     suite(workload("true --api-key hunter2", lanes=["syscalls"], **secret), flags=["--seed", 7])
     manifest = read("out/manifest.json")
     assert (manifest["seed"], manifest["finished"], len(manifest["order"])) == (7, True, 2)
-    assert manifest["run_id"] and manifest["host"]["cpu"]
+    assert all([manifest["run_id"], manifest["host"]["cpu"]])
     assert manifest["tools"]["syscalls"]["version"].startswith("strace")
     binary = manifest["workloads"][0]["binary"]
     assert binary["hash"].endswith(xxhash.xxh3_64_hexdigest(Path(binary["path"]).read_bytes()))

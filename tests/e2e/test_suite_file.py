@@ -66,7 +66,7 @@ def test_other_spellings_read_the_same(data):
     ],
 )
 def test_a_fault_is_refused_with_its_line_before_anything_runs(line, words):
-    text = f"workloads:\n  - {{name: a, command: touch ran}}\n  - name: b\n    command: x\n    {line}\n"
+    text = "workloads:\n  - {name: a, command: touch ran}\n  - name: b\n    command: x\n    " + line
     Path("suite.yaml").write_bytes(text.encode(errors="surrogateescape"))
     error = sonde("suite", "suite.yaml", "-o", "out", status=2).stderr
     assert re.search(f"(?s)suite.yaml, line 5: .*{words}", error)

@@ -52,7 +52,7 @@ struct folder folder_open(const char *path)
     struct folder folder = {path};
     const char *file = in_folder(&folder, MANIFEST_FILE);
     if (file_size(file) < 0)
-        fail("%s is a folder, but no suite's: it has no " MANIFEST_FILE, path);
+        fail("%s is a directory, but no suite's: it has no " MANIFEST_FILE, path);
     json_error_t error;
     folder.manifest = json_load_file(file, 0, &error);
     if (!folder.manifest)
