@@ -27,6 +27,9 @@ pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
+pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
+find_path(CURL_INCLUDE curl/curl.h REQUIRED) # the library is loaded at run time
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 
 add_compile_definitions(_GNU_SOURCE)
@@ -104,8 +107,8 @@ add_library(tool STATIC ${sources})
 set_source_files_properties(src/tool/roofline/measure.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 target_compile_definitions(tool PRIVATE PROBE_FOLDER="../lib/sonde")
 target_link_libraries(tool PUBLIC core PkgConfig::ZSTD PkgConfig::LIBDW PkgConfig::JANSSON
-                      PkgConfig::YAML Threads::Threads ${CMAKE_DL_LIBS} m)
-target_include_directories(tool PRIVATE ${XXHASH_INCLUDE})
+                      PkgConfig::YAML PkgConfig::ZLIB PkgConfig::SQLITE Threads::Threads ${CMAKE_DL_LIBS} m)
+target_include_directories(tool PRIVATE ${XXHASH_INCLUDE} ${CURL_INCLUDE})
 
 glob_sources(sources src/tool/library)
 add_library(sonde-read SHARED ${sources})

@@ -144,6 +144,8 @@ static void add_recording_facts(struct overview *overview, struct result *result
     result_fact(result, "command", label_value(trace->recording.command));
     result_fact(result, "exit_status", count_value(trace->exit.status));
     result_fact(result, "signal", count_value(trace->exit.signal));
+    result_fact(result, "host", label_value(trace->recording.host));
+    result_fact(result, "started_unix_ns", positive_value(trace->recording.unix_ns));
     result_fact(result, "cpu", label_value(trace->recording.cpu));
     result_fact(result, "model", label_value(model.name));
     result_fact(result, "quantization", label_value(model.quantization));

@@ -3,8 +3,8 @@
 
 #include <math.h>
 
-#include "core/utf8.h"
 #include "tool/base/output.h"
+#include "tool/base/unicode.h"
 
 /* 0.1 stays 0.1, and nothing that is measured has more digits. */
 static const size_t STYLE = JSON_REAL_PRECISION(15) | JSON_ENCODE_ANY;
@@ -24,11 +24,7 @@ json_t *document_text(const char *string)
     if (!string)
         return json_null();
     string_builder valid = {0};
-    for (struct text rest = text_of(string); rest.size > 0;) {
-        const char *start = rest.bytes;
-        append(&valid, utf8_take(&rest) < 0 ? text_of("\uFFFD")
-                                            : (struct text){start, (size_t)(rest.bytes - start)});
-    }
+    append_valid(&valid, text_of(string));
     json_t *text = json_string(built(&valid).bytes);
     release(valid.items);
     return text;

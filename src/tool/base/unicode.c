@@ -4,8 +4,6 @@
 #include <locale.h>
 #include <wchar.h>
 
-#include "tool/base/vector.h"
-
 bool is_control(int32_t character)
 {
     return character < 0x20 || (character >= 0x7F && character < 0xA0) ||
@@ -29,6 +27,22 @@ const char *printable(struct text text)
             append_format(&out, "\\u%04x", (unsigned)character);
     }
     return built(&out).bytes;
+}
+
+void append_valid(string_builder *out, struct text text)
+{
+    struct text run = {text.bytes, 0};
+    while (text.size > 0) {
+        bool is_valid = utf8_take(&text) != NOT_UTF8;
+        if (is_valid) {
+            run.size = (size_t)(text.bytes - run.bytes);
+            continue;
+        }
+        append(out, run);
+        append(out, text_of("\uFFFD"));
+        run = (struct text){text.bytes, 0};
+    }
+    append(out, run);
 }
 
 static size_t character_width(int32_t character)

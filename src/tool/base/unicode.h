@@ -3,12 +3,16 @@
 #define TOOL_BASE_UNICODE_H
 
 #include "core/utf8.h"
+#include "tool/base/vector.h"
 
 /* Whether a character could steer a terminal, or reorder the text around it. */
 bool is_control(int32_t character);
 
 /* Valid UTF-8 on one line, with control characters and stray bytes as C escapes. */
 const char *printable(struct text text);
+
+/* With U+FFFD for the bytes that are not UTF-8. */
+void append_valid(string_builder *out, struct text text);
 
 /* Terminal columns. */
 size_t display_width(const char *string);

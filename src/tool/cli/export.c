@@ -1,45 +1,145 @@
 /* sonde export */
 #include "tool/export/export.h"
 
+#include <unistd.h>
+
+#include "core/quantity.h"
 #include "tool/analysis/health.h"
+#include "tool/analysis/request.h"
+#include "tool/base/files.h"
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"
+#include "tool/otlp/otlp.h"
+#include "tool/render/progress.h"
 
 static const struct option options[] = {
-    {"format", 'f', "FORMAT",
-     "jsonl (the default): one JSON object for each event; inference-json: each step entered and "
-     "left; safetensors: the tensors that `record --dump` kept; coz: the experiments of `record "
-     "--causal`"},
+    {"format", 'f', "FORMAT", "one of those below (default: by the file's name, or jsonl)"},
     {"output", 'o', "FILE", "write there, not to standard output"},
+    {"tokens", 0, "RANGE", "only the work for these tokens, such as 7, 3-9 or 3-"},
+    {"time", 0, "RANGE", "only what touches this stretch, such as 1.5s-2s or 90s-"},
     {0},
 };
+
+static const struct format {
+    const char *name;
+    const char *about;
+    void (*write)(const struct export_job *job);
+    bool takes_window;
+    const char *extensions[3];
+} formats[] = {
+    {"jsonl", "one JSON object for each event", export_jsonl, true, {".jsonl"}},
+    {"perfetto",
+     "the timeline, for ui.perfetto.dev",
+     export_perfetto,
+     true,
+     {".pftrace", ".perfetto", ".perfetto-trace"}},
+    {"chrome",
+     "the same as Chrome's JSON, which Tracy imports too",
+     export_chrome,
+     true,
+     {".json"}},
+    {"sqlite",
+     "slices, tokens, counters and events, for SQL",
+     export_sqlite,
+     true,
+     {".db", ".sqlite", ".sqlite3"}},
+    {"folded", "stacks of spans, for a flame graph", export_folded, true, {".folded"}},
+    {"otlp",
+     "a span for each request; without -o, sent as the OTEL_* variables say",
+     export_otlp,
+     true,
+     {".otlp"}},
+    {"inference-json", "each step entered and left", export_inference_json},
+    {"safetensors",
+     "the tensors that `record --dump` kept",
+     export_safetensors,
+     false,
+     {".safetensors"}},
+    {"coz", "the experiments of `record --causal`", export_coz, false, {".coz"}},
+};
+
+static void print_formats(void)
+{
+    puts("\nformats:");
+    for (size_t i = 0; i < COUNT_OF(formats); i++)
+        printf("  %-15s %s\n", formats[i].name, formats[i].about);
+}
+
+static const struct format *format_for(const char *name, const char *path)
+{
+    const char *names[COUNT_OF(formats) + 1] = {0};
+    const struct format *by_path = formats;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        names[i] = formats[i].name;
+        for (size_t j = 0; j < COUNT_OF(formats[i].extensions) && formats[i].extensions[j]; j++)
+            by_path = ends_with(text_of(path), formats[i].extensions[j]) ? &formats[i] : by_path;
+    }
+    return name ? &formats[choose("format", name, names)] : by_path;
+}
+
+static struct range parse_time_range(const char *word)
+{
+    if (!word)
+        return (struct range){0};
+    char *last = format("%s", word);
+    const char *first = strsep(&last, "-");
+    struct range range = {true, (int64_t)quantity_of_ns(first),
+                          last && *last ? (int64_t)quantity_of_ns(last) : INT64_MAX};
+    bool begins_at_0 = !first[0] || (first[0] == '0' && !first[strspn(first, "0.nums")]);
+    if (!last || (range.first == 0 && !begins_at_0) || range.last <= range.first)
+        fail("--time takes two rising times with their units, such as 1.5s-2s or 90s-, not '%s'",
+             word);
+    return range;
+}
+
+struct reading {
+    const struct trace *trace;
+    int64_t size;
+    struct progress *progress;
+};
+
+static void show_progress(void *state)
+{
+    const struct reading *reading = state;
+    progress_show_share(reading->progress,
+                        (double)reading->trace->file.size / (double)reading->size,
+                        reading->trace->path);
+}
 
 static int run(struct arguments *arguments)
 {
     const char *path = single_operand(arguments, DEFAULT_TRACE);
-    const char *name = option_value(arguments, "format");
-    static void (*const exporters[])(struct trace *, FILE *) = {export_jsonl, export_inference_json,
-                                                                export_safetensors, export_coz};
-    size_t chosen =
-        name ? choose("format", name,
-                      (const char *[]){"jsonl", "inference-json", "safetensors", "coz", NULL})
-             : 0;
-    struct output *output = output_open(option_value(arguments, "output"), path);
-    struct trace *trace = trace_new(path);
-    exporters[chosen](trace, output->stream);
-    output_commit(output);
+    const char *destination = option_value(arguments, "output");
+    const struct format *chosen = format_for(option_value(arguments, "format"), destination);
+    if (!chosen->takes_window)
+        refuse_options(arguments, (const char *[]){"tokens", "time", NULL}, chosen->name);
+    struct window window = {parse_time_range(option_value(arguments, "time")),
+                            parse_range("tokens", option_value(arguments, "tokens"))};
+    bool is_binary = chosen->write == export_perfetto || chosen->write == export_sqlite;
+    if (is_binary && !destination && isatty(STDOUT_FILENO))
+        fail("%s is not for a terminal; name a file with -o", chosen->name);
+
+    struct export_job job = {trace_new(path), output_open(destination, path), window, complain};
+    struct reading reading = {job.trace, file_size(path), progress_begin(100)};
+    if (reading.size > 0 && (destination || !isatty(STDOUT_FILENO)))
+        trace_observe(job.trace, (struct observer){&reading, .on_block = show_progress});
+    chosen->write(&job);
+    progress_clear(reading.progress);
+    output_commit(job.output);
     struct result health = {0};
-    health_findings(trace, &health);
+    health_findings(job.trace, &health);
     present_warnings(&health);
     return STATUS_FINE;
 }
 
 const struct command export_command = {
     .name = "export",
-    .about = "Write a trace's events for other tools",
+    .about = "Write a trace in another tool's format",
     .usage = "[TRACE] [OPTIONS]",
     .options = options,
-    .examples = "  sonde export trace.sonde --format jsonl -o trace.jsonl\n"
-                "  sonde export trace.sonde --format inference-json -o steps.json\n",
+    .print_more_help = print_formats,
+    .examples = "  sonde export trace.sonde --format perfetto --tokens 0-20 -o trace.pftrace\n"
+                "  sonde export trace.sonde -o trace.db\n"
+                "  OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 sonde export --format otlp\n",
     .run = run,
 };

@@ -13,6 +13,7 @@
 
 #include "tool/export/export.h"
 #include "tool/numbers/requests.h"
+#include "tool/otlp/otlp.h"
 #include "tool/render/render.h"
 
 /* As env(1) uses them. */
@@ -57,6 +58,7 @@ static const struct option options[] = {
     {"speedup", 0, "SHARES", "with --causal, only these, such as 20%,50%"},
     {"progress", 0, "NAME", "with --causal, the progress point to go by (default: the first)"},
     {"experiment", 0, "TIME", "with --causal, about how long each is measured (default: 50ms)"},
+    {"otlp", 0, NULL, "also send each request as it ends, as the OTEL_* variables say"},
     {"quiet", 'q', NULL, "print no summary"},
     {0},
 };
@@ -188,7 +190,7 @@ static void write_dump(void *trace_path)
     path.size -= ends_with(path, ".sonde") ? strlen(".sonde") : 0;
     struct output *output =
         output_open(format("%.*s.safetensors", (int)path.size, path.bytes), trace_path);
-    export_safetensors(trace_new(trace_path), output->stream);
+    export_safetensors(&(struct export_job){trace_new(trace_path), output});
     output_commit(output);
     complain(format("wrote %s", output->path));
 }
@@ -240,6 +242,9 @@ static int run(struct arguments *arguments)
         fail("there is no command to record; usage: sonde record %s", arguments->command->usage);
     if (strcmp(settings.path, "-") == 0)
         fail("the trace cannot go to standard output, which is the program's; name a file");
+    struct relay *relay = option_value(arguments, "otlp") ? relay_prepare(complain) : NULL;
+    settings.on_file = relay ? relay_start : NULL;
+    settings.context = relay;
     arguments->failure_status = STATUS_OWN_FAILURE;
     struct recording recording = record(&settings);
     if (recording.start_error) {
@@ -249,6 +254,8 @@ static int run(struct arguments *arguments)
     }
     arguments->failure_status = recording.status;
     tell_outcome(arguments, &recording);
+    if (relay)
+        relay_finish(relay);
     struct failure failure;
     if (option_value(arguments, "dump") && recording.file->path && recording.file->is_regular &&
         !job_run(write_dump, (void *)recording.file->path, &failure))

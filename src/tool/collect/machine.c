@@ -24,6 +24,12 @@ const char *machine_cpu(void)
     return format("%s", name);
 }
 
+const char *machine_name(void)
+{
+    struct utsname system;
+    return uname(&system) == 0 ? format("%s", system.nodename) : "";
+}
+
 const char *machine_kernel(void)
 {
     struct utsname system;

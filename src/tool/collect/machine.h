@@ -7,6 +7,7 @@
 /* Empty if the kernel does not say. */
 const char *machine_cpu(void);
 const char *machine_kernel(void);
+const char *machine_name(void);
 
 /* The CPUs that this process may run on, or -1. */
 int64_t machine_cpus(void);

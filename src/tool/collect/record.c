@@ -36,6 +36,7 @@ static struct recording_event describe_recording(const struct record_settings *s
         .cpu = text_of(machine_cpu()),
         .cpus = machine_cpus(),
         .kernel = text_of(machine_kernel()),
+        .host = text_of(machine_name()),
     };
 }
 
@@ -186,6 +187,8 @@ struct recording record(const struct record_settings *settings)
     vector_each (offer, &offers)
         note(file, EVENT_GPU_PROBE, offer);
     writer_flush(file->writer);
+    if (settings->on_file)
+        settings->on_file(settings->context, file->descriptor);
 
     struct session session = settings->session;
     session_set_clock(&session, &file->clock);

@@ -16,6 +16,9 @@ struct record_settings {
     const char *path;
     struct session session;           /* the user's choices; the rest is filled in */
     const struct variable *variables; /* for the program; a NULL name ends the list */
+    /* Told of the trace's descriptor, before the program starts. May be NULL. */
+    void (*on_file)(void *context, int descriptor);
+    void *context;
     bool records_io;
     bool takes_user_signals;
     void (*tell)(const char *message); /* the user, while the program runs */

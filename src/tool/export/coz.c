@@ -5,8 +5,10 @@
 #include "tool/base/unicode.h"
 #include "tool/export/export.h"
 
-void export_coz(struct trace *trace, FILE *out)
+void export_coz(const struct export_job *job)
 {
+    struct trace *trace = job->trace;
+    FILE *out = job->output->stream;
     experiments list = {0};
     experiments_observe(trace, &list);
     trace_read(trace);

@@ -5,8 +5,7 @@
 
 struct stream {
     const struct trace *trace;
-    void (*visit)(const sonde_event *event, void *context);
-    void *context;
+    struct event_visitor visitor;
     bool has_ended;
     struct span ended; /* by the event that comes next */
     struct public_event out;
@@ -35,12 +34,13 @@ static void on_span(void *state, const struct track *track, const struct span *s
     struct stream *stream = state;
     stream->ended = *span;
     stream->has_ended = span->finished;
-    if (span->finished)
+    if (span->finished || stream->visitor.skips_spans ||
+        !window_touches(stream->visitor.window, span->place, span->start, span->duration))
         return;
     begin(stream, track, "unfinished",
           name_of(stream->trace, span->kind == SPAN_NODE, span->subject).bytes);
     add_number(stream, "start_ns", span->start);
-    stream->visit(&stream->out.event, stream->context);
+    stream->visitor.visit(&stream->out.event, stream->visitor.context);
 }
 
 static void add_whereabouts(struct stream *stream, const struct track *track)
@@ -57,13 +57,32 @@ static void add_whereabouts(struct stream *stream, const struct track *track)
         public_event_add(&stream->out, (sonde_field){"span", SONDE_FIELD_NULL});
 }
 
+static bool is_wanted(const struct stream *stream, const struct track *track,
+                      const struct event *event)
+{
+    enum event_role role = event_schemas[event->kind].role;
+    if (event->kind == EVENT_NAME)
+        return false; /* names are written out where they are used */
+    if (stream->visitor.skips_spans && role & ROLE_FOLLOWS)
+        return false;
+    if (!event_is_counted(event->kind))
+        return true;
+    /* A token is sampled after its batch has ended. */
+    struct place place = role == ROLE_CLOSES && stream->has_ended ? stream->ended.place
+                         : event->kind == EVENT_TOKEN || event->kind == EVENT_DECODED
+                             ? track->last_batch
+                             : track_place(track);
+    return window_touches(stream->visitor.window, place, track->now, 0);
+}
+
 static void on_event(void *state, const struct track *track, const struct event *event)
 {
     struct stream *stream = state;
     const struct event_schema *schema = &event_schemas[event->kind];
-    if (event->kind == EVENT_NAME)
-        return; /* names are written out where they are used */
-
+    if (!is_wanted(stream, track, event)) {
+        stream->has_ended = false;
+        return;
+    }
     bool is_node = schema->subject == SUBJECT_NODE;
     bool has_name = schema->subject != SUBJECT_NOTHING && schema->role != ROLE_DEFINES;
     begin(stream, track, schema->name,
@@ -80,17 +99,14 @@ static void on_event(void *state, const struct track *track, const struct event 
     }
     stream->has_ended = false;
     public_event_add_fields(&stream->out, event->kind, event->fields, event->tick_length);
-    stream->visit(&stream->out.event, stream->context);
+    stream->visitor.visit(&stream->out.event, stream->visitor.context);
 }
 
-void export_events(struct trace *trace, void (*visit)(const sonde_event *event, void *context),
-                   void *context)
+void events_observe(struct trace *trace, struct event_visitor visitor)
 {
     struct stream *stream = NEW(struct stream);
     stream->trace = trace;
-    stream->visit = visit;
-    stream->context = context;
+    stream->visitor = visitor;
     trace_observe(trace, (struct observer){stream, .on_event = on_event, .on_span = on_span,
                                            .on_node = on_span});
-    trace_read(trace);
 }

@@ -310,8 +310,10 @@ static void on_pass(void *context, const struct pass *pass)
         write_profile(history, pass);
 }
 
-void export_inference_json(struct trace *trace, FILE *out)
+void export_inference_json(const struct export_job *job)
 {
+    struct trace *trace = job->trace;
+    FILE *out = job->output->stream;
     struct history history = {trace, out};
     struct story *story = story_begin(trace, 0, on_pass, &history);
     trace_read(trace);

@@ -10,40 +10,6 @@ struct jsonl {
     uint64_t lines;
 };
 
-static void write_value(FILE *out, const sonde_field *field)
-{
-    switch (field->type) {
-    case SONDE_FIELD_INT:
-        fprintf(out, "%" PRId64, field->value.i);
-        break;
-    case SONDE_FIELD_UINT:
-        fprintf(out, "%" PRIu64, field->value.u);
-        break;
-    case SONDE_FIELD_HANDLE: /* many readers keep only 53 bits of a number */
-        fprintf(out, "\"0x%" PRIx64 "\"", field->value.u);
-        break;
-    case SONDE_FIELD_REAL:
-        json_write_real(out, field->value.real);
-        break;
-    case SONDE_FIELD_TEXT:
-        json_write_text(out, (struct text){field->value.text, field->count});
-        break;
-    case SONDE_FIELD_INTS:
-        json_write_ints(out, field->value.ints, field->count);
-        break;
-    case SONDE_FIELD_FLOATS:
-        putc('[', out);
-        for (size_t i = 0; i < field->count; i++) {
-            fputs(i ? "," : "", out);
-            json_write_float(out, field->value.floats[i]);
-        }
-        putc(']', out);
-        break;
-    default:
-        fputs("null", out);
-    }
-}
-
 static void write_event(const sonde_event *event, void *context)
 {
     struct jsonl *jsonl = context;
@@ -67,12 +33,14 @@ static void write_event(const sonde_event *event, void *context)
         in_arguments = field->is_argument;
         json_write_text(out, text_of(field->name));
         putc(':', out);
-        write_value(out, field);
+        json_write_field(out, field);
     }
     fputs(in_arguments ? "}}\n" : "}\n", out);
 }
 
-void export_jsonl(struct trace *trace, FILE *out)
+void export_jsonl(const struct export_job *job)
 {
-    export_events(trace, write_event, &(struct jsonl){out});
+    struct jsonl jsonl = {job->output->stream};
+    events_observe(job->trace, (struct event_visitor){write_event, &jsonl, job->window});
+    trace_read(job->trace);
 }

@@ -91,8 +91,10 @@ static void write_header(const matrices *all, FILE *out)
     fwrite(*header, 1, size, out);
 }
 
-void export_safetensors(struct trace *trace, FILE *out)
+void export_safetensors(const struct export_job *job)
 {
+    struct trace *trace = job->trace;
+    FILE *out = job->output->stream;
     struct rows *rows = rows_begin(trace, true);
     trace_read(trace);
     rows_sort_by_time(rows);

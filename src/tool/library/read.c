@@ -54,7 +54,9 @@ static void read_events(void *context)
     struct call *call = context;
     if (!call->path || !call->visit)
         fail("sonde_read_events needs a path and a function");
-    export_events(trace_new(call->path), pass_on, call);
+    struct trace *trace = trace_new(call->path);
+    events_observe(trace, (struct event_visitor){pass_on, call});
+    trace_read(trace);
 }
 
 int sonde_read_events(const char *path, bool (*visit)(const sonde_event *event, void *user_data),

@@ -72,6 +72,13 @@ void progress_show(struct progress *progress, const char *what)
     progress->drawn_at = now;
 }
 
+void progress_show_share(struct progress *progress, double share, const char *what)
+{
+    progress->done = (uint64_t)(MIN(share, 1) * (double)progress->total);
+    if (clock_ns(CLOCK_MONOTONIC) - progress->start > 5 * PAUSE_NS)
+        progress_show(progress, what);
+}
+
 void progress_advance(struct progress *progress, uint64_t steps)
 {
     progress->done += steps;

@@ -7,6 +7,7 @@
 #include <zstd.h>
 
 #include "tool/base/job.h"
+#include "tool/import/import.h"
 #include "tool/trace/recover.h"
 
 enum {
@@ -22,6 +23,7 @@ struct block_reader {
     int file;
     ZSTD_DCtx *zstd;
     struct file_health *health;
+    struct follower follower;
     struct recovery recovery; /* what is left of it */
     size_t start;             /* of the unread bytes in `buffer` */
     size_t end;
@@ -64,8 +66,10 @@ static struct text peek(struct block_reader *reader, size_t size)
     }
     while (reader->end - reader->start < size) {
         ssize_t got = read_more(reader, reader->buffer + reader->end);
-        if (got == 0)
+        if (got == 0 && !reader->follower.wait)
             break;
+        if (got == 0 && !reader->follower.wait(reader->follower.state))
+            reader->follower.wait = NULL; /* but what came meanwhile is still read */
         if (got < 0 && errno != EINTR)
             fail("cannot read %s: %s", reader->path, strerror(errno));
         reader->end += (size_t)MAX(got, 0);
@@ -82,7 +86,7 @@ static const char *what_else_it_is(struct text start)
          "it is a program"},
         {"sndring", "it is the ring of one; name the trace beside it"},
         {"PERFILE", "it was written by perf"},
-        {"\x1F\x8B", "it is compressed with gzip"},
+        {"\xFF\xFE", "it is text in UTF-16, and JSON must be in UTF-8"},
         {"\x28\xB5\x2F\xFD", "it is compressed with zstd"},
         {"\x89SONDE", "its line ends were converted, as by a copy in text mode"},
     };
@@ -92,6 +96,23 @@ static const char *what_else_it_is(struct text start)
             return kinds[i][1];
     }
     return "it does not begin as one";
+}
+
+static struct text take_bytes(void *state)
+{
+    struct block_reader *reader = state;
+    struct text bytes = peek(reader, READ_SIZE);
+    reader->start += bytes.size;
+    return bytes;
+}
+
+static void import_if_foreign(struct block_reader *reader)
+{
+    struct text start = text_copy(peek(reader, sizeof(struct file_header)));
+    if (!import_takes(start))
+        return;
+    struct text trace = import_chrome((struct source){take_bytes, reader}, start, reader->path);
+    reader->recovery = (struct recovery){0, trace};
 }
 
 static void check_header(struct block_reader *reader)
@@ -112,11 +133,13 @@ static void check_header(struct block_reader *reader)
              reader->path, (int)sizeof header.required_names, header.required_names);
 }
 
-struct block_reader *blocks_open(const char *path, struct file_health *health)
+struct block_reader *blocks_open(const char *path, struct file_health *health,
+                                 struct follower follower)
 {
     struct block_reader *reader = NEW(struct block_reader);
     reader->path = path;
     reader->health = health;
+    reader->follower = follower;
     reader->file = -1;
     defer(close_reader, reader);
     reader->file = open(path, O_RDONLY | O_CLOEXEC);
@@ -124,6 +147,7 @@ struct block_reader *blocks_open(const char *path, struct file_health *health)
         fail("cannot open %s: %s", path, strerror(errno));
     reader->recovery = recover(path, reader->file);
     health->has_ring_merged = reader->recovery.tail.size > 0;
+    import_if_foreign(reader);
     check_header(reader);
     reader->zstd = ZSTD_createDCtx();
     if (!reader->zstd)

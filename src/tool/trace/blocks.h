@@ -18,10 +18,18 @@ struct file_health {
     bool has_ring_merged;
 };
 
+/* At the end of a growing file, `wait` waits a while. It returns false once no more will come. */
+struct follower {
+    bool (*wait)(void *state);
+    void *state;
+};
+
 struct block_reader;
 
-/* Fails, with the cause, unless this is a trace that this version can read. A pipe will do. */
-struct block_reader *blocks_open(const char *path, struct file_health *health);
+/* Fails, with the cause, unless this is a trace that this version can read or import. A pipe will
+ * do. */
+struct block_reader *blocks_open(const char *path, struct file_health *health,
+                                 struct follower follower);
 
 /* Returns false at the end of the file. */
 bool blocks_next(struct block_reader *reader, struct block_view *block);

@@ -68,10 +68,12 @@ void share_out_work(struct reader *reader, const struct track *track,
     if (event->workers > 1)
         count = MIN(count, event->wait.count);
     uint64_t unit = event->unit * tick_length;
-    struct work work = {.place = track_place(track), .worker = event->worker};
+    struct work work = {.place = track_place(track), .worker = event->worker, .track = track};
     for (size_t i = 0; i < count; i++) {
         const struct timed_node *node = &track->split_nodes.items[event->first + i];
         work.node = node->node;
+        work.start = node->start;
+        work.duration = node->duration;
         work.wait = (uint64_t)MAX(item_ns(event->wait, i, unit), 0);
         int64_t total = (int64_t)(node->duration + (uint64_t)item_ns(event->longer, i, unit));
         work.work = total > (int64_t)work.wait ? (uint64_t)total - work.wait : 0;

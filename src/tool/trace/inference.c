@@ -25,7 +25,6 @@ struct spare {
 
     int64_t position;
     int64_t began;
-    uint64_t time;
 };
 
 struct context {
@@ -101,12 +100,12 @@ static void take_spare(struct reader *reader, struct context *context, struct se
         if (token->sequence == part->sequence || token->id != id ||
             spare->position != part->position)
             continue;
-        begin_request(reader->inference, sequence, (int64_t)spare->time);
+        begin_request(reader->inference, sequence, (int64_t)token->time);
         sequence->prompt_tokens = token->prompt_tokens;
         token->request = sequence->request;
         token->sequence = part->sequence;
         token->is_first = true;
-        token->latency = spare->began < 0 ? UNKNOWN : (int64_t)spare->time - spare->began;
+        token->latency = spare->began < 0 ? UNKNOWN : (int64_t)token->time - spare->began;
         tell_spare(reader, context, spare);
         return;
     }
@@ -197,6 +196,8 @@ void inference_end_batch(struct reader *reader, struct track *track, const struc
             .text = text_of(""),
             .prompt_tokens = sequence->prompt_tokens,
             .latency = (int64_t)span->duration,
+            .time = span->start + span->duration,
+            .process = track->process->number,
         };
     }
     NOTIFY(reader, on_batch, track, span);
@@ -206,8 +207,10 @@ void inference_end_wait(struct reader *reader, const struct span *span)
 {
     if (span->place.context == 0)
         return;
-    vector_each (owed, &reader->inference->contexts.items[span->place.context].owed)
+    vector_each (owed, &reader->inference->contexts.items[span->place.context].owed) {
         owed->latency = (int64_t)((uint64_t)owed->latency + span->duration);
+        owed->time += span->duration;
+    }
 }
 
 void inference_token(struct reader *reader, const struct track *track,
@@ -231,6 +234,8 @@ void inference_token(struct reader *reader, const struct track *track,
         .text = text_of(""),
         .prompt_tokens = sequence->prompt_tokens,
         .latency = has_latency ? (int64_t)(track->now - (uint64_t)sequence->since) : UNKNOWN,
+        .time = track->now,
+        .process = track->process->number,
     };
     bool is_spare = sequence->has_token && sequence->decodes == 0 && sequence->prompt_tokens > 0;
     sequence->next_id = sequence->has_token ? sequence->next_id : token.id;
@@ -241,7 +246,7 @@ void inference_token(struct reader *reader, const struct track *track,
         if (context->spares.count == MAX_TEXTLESS)
             tell_spare(reader, context, context->spares.items);
         *vector_push(&context->spares) =
-            (struct spare){token, sequence->next_position, sequence->began, track->now};
+            (struct spare){token, sequence->next_position, sequence->began};
         return;
     }
     if (context->textless.count == MAX_TEXTLESS)
@@ -280,6 +285,16 @@ void inference_lose_track(struct reader *reader)
 {
     vector_each (sequence, &reader->inference->sequences)
         sequence->since = sequence->began = UNKNOWN;
+}
+
+void inference_settle(struct reader *reader)
+{
+    vector_each (context, &reader->inference->contexts) {
+        const struct token *last =
+            context->textless.count ? &context->textless.items[context->textless.count - 1] : NULL;
+        if (last && last->time + 1000000000 < reader->trace->duration)
+            settle_tokens(reader, context);
+    }
 }
 
 void inference_finish(struct reader *reader)

@@ -95,13 +95,13 @@ static void close_span(struct reader *reader, struct track *track, bool batch_su
         inference_end_wait(reader, span);
 }
 
-/* It is nobody's child, since it may overlap any span. */
 static void tell_range(struct reader *reader, const struct track *track, const struct event *event)
 {
     uint64_t duration =
         MIN(ticks_to_ns(event->fields->range.duration, event->tick_length), track->now);
     struct span span = {.subject = event->subject,
                         .finished = true,
+                        .is_range = true,
                         .place = track_place(track),
                         .start = track->now - duration,
                         .duration = duration};
@@ -362,7 +362,7 @@ void trace_read(struct trace *trace)
         for (const enum event_kind *kind = observer->kinds; kind && *kind; kind++)
             reader->wants_kind[*kind] = true;
     }
-    struct block_reader *blocks = blocks_open(trace->path, &trace->file);
+    struct block_reader *blocks = blocks_open(trace->path, &trace->file, trace->follower);
     for (struct block_view block; blocks_next(blocks, &block);) {
         if (block.follows_damage)
             interrupt_all(reader);
@@ -373,6 +373,12 @@ void trace_read(struct trace *trace)
         if (!read_block(reader, &block)) {
             trace->malformed_blocks++;
             interrupt_all(reader);
+        }
+        if (trace->follower.wait)
+            inference_settle(reader);
+        vector_each (observer, &trace->observers) {
+            if (observer->on_block)
+                observer->on_block(observer->state);
         }
     }
     inference_finish(reader);

@@ -111,6 +111,8 @@ void inference_text(struct reader *reader, const struct track *track,
 
 /* Events are missing, so the next tokens have no latency. */
 void inference_lose_track(struct reader *reader);
+/* Tells the tokens that have waited a second for their text. */
+void inference_settle(struct reader *reader);
 void inference_finish(struct reader *reader);
 
 #endif

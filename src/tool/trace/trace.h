@@ -63,6 +63,8 @@ struct span {
     bool has_failed; /* a batch, by its status */
     uint8_t step;    /* enum step, and its layer */
     int32_t layer;
+    bool is_range;    /* it is nobody's child, since it may overlap any span */
+    bool is_stand_in; /* a node that stands for a step */
     struct place place;
     uint64_t start;
     uint64_t duration;    /* if unfinished, until the thread's last event */
@@ -94,6 +96,7 @@ struct fault_total {
 
 struct timed_node {
     uint32_t node;
+    uint64_t start;
     uint64_t duration;
 };
 
@@ -118,6 +121,7 @@ struct process {
 struct launch {
     struct place place;
     uint64_t time;
+    uint32_t thread; /* its serial */
     uint32_t name;
     uint32_t span;     /* the name of the innermost, or 0 */
     uint32_t node;     /* or 0 */
@@ -182,6 +186,8 @@ struct token {
     uint64_t prompt_tokens; /* of the request */
     /* Since the sequence's token before; for the first, since its prefill began. Or UNKNOWN. */
     int64_t latency;
+    uint64_t time;
+    uint64_t process; /* its number */
 };
 
 /* One worker's time in one node. */
@@ -191,6 +197,9 @@ struct work {
     uint64_t worker;
     uint64_t work;
     uint64_t wait;
+    const struct track *track; /* the graph's, which has the node's own times: */
+    uint64_t start;
+    uint64_t duration;
 };
 
 /* Any of the functions may be NULL. What they are given is valid during the call. */
@@ -221,11 +230,14 @@ struct observer {
     void (*on_queued)(void *state, const struct track *track, uint32_t node);
     /* As soon as its launch has been read too, and so in no particular order. */
     void (*on_execution)(void *state, const struct execution *execution);
+    /* After each block of the file. */
+    void (*on_block)(void *state);
 };
 
 struct trace {
     const char *path;
     VECTOR(struct observer) observers;
+    struct follower follower; /* zeroed, unless the file is still being written */
 
     struct map names;
     VECTOR(struct graph_node) nodes;

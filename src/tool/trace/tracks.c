@@ -46,6 +46,7 @@ static void stand_in_for_nodes(struct reader *reader, const struct track *track,
         return;
     struct span node = *step;
     node.kind = SPAN_NODE;
+    node.is_stand_in = true;
     node.subject = node_of_step(reader, step->step, step->layer);
     node.duration -= MIN(step->inner_steps, node.duration);
     NOTIFY(reader, on_node, track, &node);
@@ -77,7 +78,8 @@ const struct span *span_close(struct reader *reader, struct track *track, bool f
         return span;
     }
     if (reader->wants_work && track->split_nodes.count < MAX_SPLIT_NODES)
-        *vector_push(&track->split_nodes) = (struct timed_node){span->subject, span->duration};
+        *vector_push(&track->split_nodes) =
+            (struct timed_node){span->subject, span->start, span->duration};
     NOTIFY(reader, on_node, track, span);
     return span;
 }

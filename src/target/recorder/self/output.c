@@ -110,12 +110,15 @@ static int create_file(struct output *output)
 static void describe_recording(struct output *output)
 {
     uint64_t elapsed = clock_elapsed(&output->clock);
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
     struct recording_event event = {
         .version = text_of(SONDE_VERSION),
         .command = text_of(program_invocation_name),
         .unix_ns = clock_ns(CLOCK_REALTIME) - ticks_to_ns(elapsed, tick_length(output)),
         .clock = text_of(clock_name(output->clock.source)),
         .cpus = UNKNOWN,
+        .host = text_of(host),
     };
     writer_note(output->writer, 0, 0, EVENT_RECORDING, &event);
 }

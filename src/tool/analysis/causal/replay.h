@@ -46,7 +46,7 @@ struct replay_outcome {
 struct replay *replay_begin(double speedup);
 
 /* They must come in order of time. */
-void replay_move(void *replay, const void *move);
+void replay_move(void *state, const void *item);
 
 const struct replay_outcome *replay_finish(struct replay *replay);
 

@@ -185,7 +185,7 @@ void bench_conclude(struct bench *bench, bool is_whole)
     if (request->contenders.count > 1)
         add_comparisons(result, "command", &list, request->margin);
     const struct compared *first = list.items;
-    bool has_verdict = first && first->direction &&
+    bool has_verdict = first && first->direction && metrics.keys.items &&
                        first->subject == request->contenders.items[1].label &&
                        first->metric == metrics.keys.items[0].bytes;
     add_verdict_facts(result, has_verdict ? first : NULL, request->margin);

@@ -184,9 +184,7 @@ const char *tool_problem(json_t *tools, json_t *workload, const char *lane)
 
 static json_t *describe_host(void)
 {
-    char name[256] = "";
-    gethostname(name, sizeof name - 1);
-    return json_pack("{s:o, s:o, s:o, s:o, s:o}", "name", document_text(name), "cpu",
+    return json_pack("{s:o, s:o, s:o, s:o, s:o}", "name", document_text(machine_name()), "cpu",
                      document_text(machine_cpu()), "cpus",
                      machine_cpus() > 0 ? json_integer(machine_cpus()) : json_null(), "kernel",
                      document_text(machine_kernel()), "environment",

@@ -26,7 +26,7 @@ struct suite_request {
 struct result *suite_run(const struct suite_request *request);
 
 /* Validates a folder again, and changes nothing in it. */
-struct result *suite_report(const char *folder);
+struct result *suite_report(const char *path);
 
 /* Has the finding `no-metric` if nothing could be compared. */
 struct result *suite_diff(const char *a, const char *b, double margin);
