@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Records llama.cpp writing a story, and prints the report. `make demo` builds Sonde and runs this.
+# Records llama.cpp writing a story, and reports on it. `make demo` builds Sonde and runs this.
 #
 # MODEL names a GGUF file to use, and SONDE another sonde than build/bin/sonde.
 set -euo pipefail
@@ -51,3 +51,8 @@ awk '!/^       [^ ]/ { ours = /^sonde: / } ours' "$log" >&2
 
 show "$sonde" report "$trace"
 "$sonde" report "$trace"
+
+page=$(short "$root/build/demo.html")
+show "$sonde" report "$trace" -o "$page"
+"$sonde" report "$trace" -o "$page" 2>>"$log"
+echo "Open $page in a browser."

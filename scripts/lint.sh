@@ -7,7 +7,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 cd "$root"
 "$scripts/setup.sh" lint
-PATH=$cache/venv/bin:$PATH
+PATH=$cache/venv/bin:$PATH:$cache/web/bin
 export SONDE_CACHE=$cache
 
 mapfile -t c_files < <(find include src tests benchmarks examples -name '*.[ch]' -o -name '*.cpp')
@@ -17,6 +17,7 @@ if [[ ${1:-} == --fix ]]; then
     clang-format -i "${c_files[@]}"
     ruff check --quiet --select I --fix
     ruff format --quiet
+    biome check --write
     exit
 fi
 
@@ -42,6 +43,11 @@ clang_tidy() {
         sed '/warnings\? generated/d'
 }
 
+# conda-forge's launcher finds the compiler by this variable.
+typescript() {
+    CONDA_PREFIX=$cache/web "$cache/web/bin/tsc"
+}
+
 failed=()
 check() {
     say "$1"
@@ -54,6 +60,8 @@ check shellcheck --external-sources scripts/*.sh .ci/run
 check ruff check --quiet
 check ruff format --quiet --diff
 check mypy --no-error-summary
+check biome check --error-on-warnings
+check typescript
 check compiles_without_warnings
 check clang_tidy
 ((${#failed[@]} == 0)) || fail "failed: ${failed[*]}"

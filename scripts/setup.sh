@@ -11,15 +11,16 @@ usage() {
     cat <<END
 usage: scripts/setup.sh WHAT...
 
-  build         a C compiler, make, CMake, pkg-config, zstd, xxHash, libdw, Jansson and libyaml; and
-                if they can be had, the headers of Vulkan and OpenCL
+  build         a C compiler, make, CMake, pkg-config, zstd, xxHash, libdw, Jansson, libyaml, zlib,
+                SQLite and libcurl; and if they can be had, the headers of Vulkan and OpenCL
   python        CACHE/venv, with numpy, gguf, huggingface_hub and pytest
   llama         llama.cpp from PATH or conda-forge, linked as CACHE/llama-bin; else llama-native
   llama-native  CACHE/llama-native, with llama-cpp-python compiled for this CPU
   torch         CACHE/torch, with transformers, and PyTorch from conda-forge; else from PyPI
   test          build, python, llama, and what the tests link and preload
   test-all      test, llama-native, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
-                drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, an arm64 compiler and QEMU
+                drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, an arm64 compiler, QEMU, Chromium,
+                and CACHE/peers, with MLflow, Spark, DuckDB, ONNX Runtime and Perfetto's UI
   lint          build, python, the linters, and the headers that tests and benchmarks include
   bench         build, python, two llama.cpp builds, software Vulkan, uftrace, LTTng, strace,
                 heaptrack and hyperfine
@@ -128,7 +129,8 @@ leave_out() {
 
 setup_build() {
     need_packages cc:gcc make:make cmake:cmake pkg-config:pkg-config \
-        libzstd:libzstd-dev libxxhash:libxxhash-dev libdw:libdw-dev libjansson-dev libyaml-dev
+        libzstd:libzstd-dev libxxhash:libxxhash-dev libdw:libdw-dev libjansson-dev libyaml-dev \
+        zlib1g-dev libsqlite3-dev libcurl:libcurl4-openssl-dev
     [[ -e /usr/include/stdio.h ]] || ! have apt-get || need_packages libc6-dev
     # Sonde builds without these, so they are asked for once.
     if [[ ! -e $cache/.gpu-headers ]]; then
@@ -209,6 +211,9 @@ setup_test_all() {
     need_conda_package whisper 'whisper.cpp=1.8.3' || leave_out whisper.cpp
     setup_llama_native
     setup_torch
+    need_packages chromium:chromium fonts-dejavu-core java:default-jre-headless
+    need_requirements "$cache/venv" requirements-heavy.txt
+    need_requirements "$cache/peers" requirements-peers.txt
 }
 
 setup_lint() {
@@ -218,6 +223,8 @@ setup_lint() {
     need_gpu_libraries
     setup_python
     need_requirements "$cache/venv" requirements-lint.txt
+    need_conda_package web biome=2.4.10 typescript=5.9.3 ||
+        fail "the linters of the HTML report come from conda-forge; install micromamba"
 }
 
 setup_bench() {

@@ -2,6 +2,7 @@
 
 from sonde._inference import Model, OpenStep, Request, Step
 from sonde._library import Error
+from sonde._parquet import write_parquet
 from sonde._phases import PhaseStats, PhaseTimer
 from sonde._reading import Event, Report, events, report
 from sonde._recording import flush, is_recording, pause, recording, resume, snapshot, start, stop
@@ -38,4 +39,5 @@ __all__ = [
     "stats",
     "stop",
     "thread_name",
+    "write_parquet",
 ]

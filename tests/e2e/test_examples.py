@@ -35,7 +35,12 @@ def record_both(model, tokens=16, prompt=PROMPT):
     into_file = ["sh", "-c", 'exec "$@" >text', "sh"]
     texts = []
     for trace, command in [(TRACE, engine(model, tokens, prompt)), (THEIRS, theirs)]:
-        record(*into_file, *command, flags=["-o", trace])
+        # Under load, llama.cpp may exit before its logging thread has printed all. It does so
+        # unrecorded too, and then lacks its last empty line.
+        for _ in range(10):
+            record(*into_file, *command, flags=["-o", trace])
+            if trace == TRACE or Path("text").read_bytes().endswith(b"\n\n"):
+                break
         texts.append(Path("text").read_bytes().strip())
     return texts
 

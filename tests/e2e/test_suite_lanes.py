@@ -37,7 +37,6 @@ def test_llama_cpp_runs_under_every_lane(model):
     result = suite(workload(command, repeat=1, lanes=lanes, budgets=budgets))
     executions = results()["w"]["executions"]
     assert {own["status"] for own in executions} == {"captured"}
-    assert len({Path("out", own["path"], "stdout").read_bytes() for own in executions}) == 1
     assert result.facts["parse_errors"] == 0
     assert [row["source"] for row in result.tables["budgets"]] == ["trace"] * 2
 

@@ -2,6 +2,7 @@
 #include "tool/analysis/request.h"
 
 #include "core/quantity.h"
+#include "tool/analysis/page/page.h"
 #include "tool/base/choice.h"
 #include "tool/base/numbers.h"
 
@@ -74,7 +75,7 @@ step_set parse_steps(const char *filter)
 
 struct report_request parse_request(const sonde_report_options *words)
 {
-    struct report_request request = {view_named(words->view)};
+    struct report_request request = {view_named(words->view), .names_view = words->view != NULL};
     request.query = (struct query){
         .phases = parse_phases(words->phase),
         .tokens = parse_range("tokens", words->tokens),
@@ -92,4 +93,10 @@ struct report_request parse_request(const sonde_report_options *words)
         fail("--speedup does not apply to the %s view; try it with --view causal",
              request.view->name);
     return request;
+}
+
+struct result *answer_request(const char *path, const struct report_request *request, bool is_page)
+{
+    return is_page && !request->names_view ? analyze_all(path, &request->query)
+                                           : analyze(path, request->view, &request->query);
 }

@@ -9,6 +9,7 @@
 struct report_request {
     const struct view *view;
     struct query query;
+    bool names_view;
 };
 
 /* All but the format. */
@@ -25,5 +26,8 @@ double parse_speedup(const char *word);
 
 /* Returns the steps that a filter leaves out. */
 step_set parse_steps(const char *filter);
+
+/* A page that names no view has them all. */
+struct result *answer_request(const char *path, const struct report_request *request, bool is_page);
 
 #endif

@@ -8,7 +8,7 @@
 
 /* clang-format off */
 #define PRESENT_OPTIONS \
-    {"format", 'f', "FORMAT", "text (the default), json, csv or markdown"}, \
+    {"format", 'f', "FORMAT", "text (the default), json, csv, markdown or html"}, \
     {"output", 'o', "FILE", "write there, not to standard output"}
 /* clang-format on */
 

@@ -4,6 +4,7 @@
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"
 #include "tool/driver/suite/suite.h"
+#include "tool/render/render.h"
 
 static const struct option options[] = {
     {"view", 'v', "VIEW", "one of those below (default: summary)"},
@@ -51,7 +52,8 @@ static int run(struct arguments *arguments)
         .verbose = option_value(arguments, "verbose") != NULL,
     });
     struct presentation presentation = present_prepare(arguments, path);
-    present(presentation, analyze(path, request.view, &request.query));
+    present(presentation,
+            answer_request(path, &request, presentation.renderer->render == render_html));
     return STATUS_FINE;
 }
 
@@ -62,6 +64,7 @@ const struct command report_command = {
     .options = options,
     .print_more_help = print_views,
     .examples = "  sonde report trace.sonde\n"
+                "  sonde report trace.sonde -o report.html\n"
                 "  sonde report trace.sonde --view ops --phase decode --layer 0-3\n"
                 "  sonde report trace.sonde --view tokens --format csv -o tokens.csv\n",
     .run = run,

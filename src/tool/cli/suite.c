@@ -19,7 +19,8 @@ static const struct option options[] = {
     {"seed", 0, "N", "repeat an earlier order of runs"},
     {"resume", 0, NULL, "accept a folder whose run is finished, and report that"},
     {"strict", 0, NULL, "exit with 1 for a warning too, such as a missing tool"},
-    {"format", 'f', "FORMAT", "of the report: text (the default), json, csv or markdown"},
+    {"format", 'f', "FORMAT",
+     "of the report: text (the default), json, csv, markdown, html or github-benchmark"},
     {0},
 };
 

@@ -7,7 +7,8 @@ enum {
     LAYERS_SHOWN = 8,
     LAYERS_BEFORE_FAULT = 3,
     RANKED_SHOWN = 5,
-    POSITIONS_SHOWN = 8
+    POSITIONS_SHOWN = 8,
+    MAP_COLUMNS = 128
 };
 
 static void add_tensors(struct comparison *comparison, const struct errors *errors)
@@ -93,6 +94,33 @@ static void add_positions(struct comparison *comparison, const struct shared_ten
                   real_value(pair->error), text_value(tensor->b->name));
 }
 
+/* The largest error in each layer, at each position or run of them. */
+static void add_map(struct comparison *comparison, const struct errors *errors)
+{
+    static const struct table_column columns[] = {{"layer"}, {"column"}, {"request"}, {"position"},
+                                                  {"error"}, {"tensor"}, {0}};
+    struct table *table = result_figure(comparison->result, "error_map", columns);
+    size_t width = errors->places / MAP_COLUMNS + 1;
+    struct map cells = {0};
+    vector_each (tensor, &errors->tensors) {
+        for (const struct pair *pair = tensor->pairs;
+             tensor->a->layer >= 0 && pair < tensor->pairs + tensor->count; pair++) {
+            int64_t key[] = {tensor->a->layer, (int64_t)(pair->place / width)};
+            const struct value own[] = {int_value(key[0]),
+                                        int_value(key[1]),
+                                        uint_value(pair->a->request),
+                                        uint_value(pair->a->position),
+                                        real_value(pair->error),
+                                        text_value(tensor->b->name)};
+            size_t row = map_number_of(&cells, key);
+            if (row == table_rows(table))
+                table_add_cells(table, own, COUNT_OF(own));
+            else if (pair->error > table_row(table, row)[4].real)
+                memcpy(table_row(table, row), own, sizeof own);
+        }
+    }
+}
+
 static bool types_differ(const struct errors *errors)
 {
     vector_each (tensor, &errors->tensors) {
@@ -128,4 +156,5 @@ void add_error_tables(struct comparison *comparison, const struct errors *errors
         ranked->rows_shown = rows_to_show(comparison, RANKED_SHOWN);
     }
     add_positions(comparison, faulty ? faulty : &errors->tensors.items[errors->tensors.count - 1]);
+    add_map(comparison, errors);
 }

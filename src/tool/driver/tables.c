@@ -30,9 +30,9 @@ static struct value shown(const char *metric, double number)
 void add_measurements(struct result *result, const char *subject, const measurements *list,
                       bool is_shown)
 {
-    static const struct table_column columns[] = {{"metric"}, {"runs"}, {"median"},     {"mad"},
-                                                  {"min"},    {"max"},  {"mean"},       {"std"},
-                                                  {"low"},    {"high"}, {"confidence"}, {0}};
+    static const struct table_column columns[] = {
+        {"metric"}, {"runs"}, {"median"}, {"mad"},        {"min"},    {"max"}, {"mean"},
+        {"std"},    {"low"},  {"high"},   {"confidence"}, {"better"}, {0}};
     static const struct table_column shown_columns[] = {{"metric", "metric"},
                                                         {"median", "median"},
                                                         {"interval", "its interval"},
@@ -41,6 +41,8 @@ void add_measurements(struct result *result, const char *subject, const measurem
                                                         {"max", "max", .is_extra = true},
                                                         {"runs", "runs", UNIT_COUNT},
                                                         {0}};
+    static const char *const directions[] = {
+        [HIGHER_IS_BETTER] = "higher", [LOWER_IS_BETTER] = "lower"};
     struct table *table = subject_table(result, "metrics", NULL, subject, columns);
     struct table *people =
         subject_table(result, NULL, is_shown ? "measured" : NULL, subject, shown_columns);
@@ -53,7 +55,8 @@ void add_measurements(struct result *result, const char *subject, const measurem
                   finite_value(summary->mad), finite_value(summary->min),
                   finite_value(summary->max), finite_value(summary->mean),
                   finite_value(summary->deviation), finite_value(summary->low),
-                  finite_value(summary->high), finite_value(summary->confidence));
+                  finite_value(summary->high), finite_value(summary->confidence),
+                  string_value(directions[metric_direction(metric)]));
         const char *interval = isnan(summary->low + summary->high)
                                    ? NULL
                                    : format("%s to %s", metric_show(metric, summary->low),

@@ -72,7 +72,8 @@ static void write_report(void *context)
         fail("sonde_read_report needs a path and a stream");
     struct report_request request = parse_request(&call->options);
     const struct renderer *renderer = renderer_for(call->options.format, NULL);
-    renderer->render(call->out, analyze(call->path, request.view, &request.query));
+    renderer->render(call->out,
+                     answer_request(call->path, &request, renderer->render == render_html));
     if (fflush(call->out) != 0 || ferror(call->out))
         fail("cannot write the report: %s", strerror(errno));
 }

@@ -60,7 +60,7 @@ void render_json(FILE *out, const struct result *result)
     fputs("\n  },\n  \"tables\": {", out);
     const char *separator = "\n    ";
     vector_each (table, &result->tables) {
-        if (!(*table)->key)
+        if (!(*table)->key || (*table)->is_figure)
             continue;
         fputs(separator, out);
         write_table(out, *table);

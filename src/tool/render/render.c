@@ -8,6 +8,8 @@ static const struct renderer renderers[] = {
     {"json", ".json", render_json, false},
     {"csv", ".csv", render_csv, false},
     {"markdown", ".md", render_markdown, true},
+    {"html", ".html", render_html, false},
+    {"github-benchmark", ".github.json", render_github, false},
 };
 
 const struct renderer *renderer_for(const char *name, const char *path)

@@ -10,6 +10,8 @@ void render_text(FILE *out, const struct result *result);
 void render_json(FILE *out, const struct result *result);
 void render_csv(FILE *out, const struct result *result);
 void render_markdown(FILE *out, const struct result *result);
+void render_html(FILE *out, const struct result *result);
+void render_github(FILE *out, const struct result *result);
 
 /* The headlines and findings alone, as a message from Sonde that begins with `opening`. */
 void render_brief(FILE *out, const char *opening, const struct result *result);

@@ -97,6 +97,32 @@ struct table *result_table(struct result *result, const char *key, const char *t
     return table;
 }
 
+struct table *result_figure(struct result *result, const char *key,
+                            const struct table_column *columns)
+{
+    struct table *table = result_table(result, key, NULL, columns);
+    table->is_figure = true;
+    return table;
+}
+
+const struct table *result_table_named(const struct result *result, const char *key)
+{
+    vector_each (table, &result->tables) {
+        if ((*table)->key && strcmp((*table)->key, key) == 0)
+            return *table;
+    }
+    return NULL;
+}
+
+struct value table_cell(const struct table *table, size_t row, const char *key)
+{
+    for (size_t i = 0; i < table->width; i++) {
+        if (strcmp(table->columns[i].key, key) == 0)
+            return table_row(table, row)[i];
+    }
+    return NO_VALUE;
+}
+
 void result_make_main(struct result *result, struct table *table)
 {
     vector_each (other, &result->tables) {

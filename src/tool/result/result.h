@@ -85,6 +85,7 @@ struct table {
     const struct table_column *columns;
     size_t width;
     size_t rows_shown; /* to people; 0 for all */
+    bool is_figure;    /* only the HTML page gets it, to draw */
     VECTOR(struct value) cells;
 };
 
@@ -124,12 +125,21 @@ struct passage {
     VECTOR(struct remark) remarks;
 };
 
+/* One view's part of a whole report. Only the HTML page shows these. */
+struct section {
+    const char *name;
+    const char *title;
+    const struct result *result; /* NULL if there is nothing to show, */
+    const char *remedy;          /* and what would change that */
+};
+
 struct result {
     VECTOR(const char *) headlines; /* the main facts, in words */
     VECTOR(struct fact) facts;
     VECTOR(struct passage) passages;
     VECTOR(struct table *) tables; /* the first is the main one */
     VECTOR(struct finding) findings;
+    VECTOR(struct section) sections;
     bool facts_are_main; /* rather than the first table */
     const char *closing; /* the last word, or NULL */
     const char *next;    /* a command to try, or NULL */
@@ -148,6 +158,12 @@ void result_headline_of(struct result *result, const char *const *parts, size_t 
 
 struct table *result_table(struct result *result, const char *key, const char *title,
                            const struct table_column *columns);
+
+struct table *result_figure(struct result *result, const char *key,
+                            const struct table_column *columns);
+
+/* NULL if there is none. */
+const struct table *result_table_named(const struct result *result, const char *key);
 
 void result_make_main(struct result *result, struct table *table);
 
@@ -168,6 +184,9 @@ static inline struct value *table_row(const struct table *table, size_t row)
 {
     return &table->cells.items[row * table->width];
 }
+
+/* Null if there is no such column. */
+struct value table_cell(const struct table *table, size_t row, const char *key);
 
 /* Largest first. Equal rows keep their order. */
 void table_sort(struct table *table, const char *key);
