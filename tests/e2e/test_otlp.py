@@ -150,7 +150,7 @@ def test_a_fault_is_an_event_of_its_own_request():
             with model.request() as request:
                 with request.batch([0]):
                     request.logits(numpy.array([0, logit], "f"))
-                request.token(1)
+                request.sampled(1)
     """)
     good, bad = (own for own in spans_in(export("otlp").read_bytes()) if not own.parent_span_id)
     codes = [

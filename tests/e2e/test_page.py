@@ -190,7 +190,7 @@ def test_a_long_run_keeps_its_slowest_token_and_a_page_stays_under_5_mb(show):
             for index in range(30000):
                 with request.batch([1]), sonde.span(f"{'<' * 900}{index}"):
                     time.sleep(0.5) if index == 21234 else None
-                request.token(1)
+                request.sampled(1)
     """,
         flags=["--lossless"],
     )

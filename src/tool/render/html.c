@@ -9,12 +9,14 @@
 /* cmake/embed_page.cmake makes these. */
 extern const char page_script[], page_style[];
 
-/* Where the data would pass the first, the tables get half as many rows, until it does not. */
+/* A table gets so many bytes, and a figure more. While all come to too many, they get half. */
 enum {
     MOST_BYTES = 4700000,
-    MOST_FIGURE_ROWS = 1 << 18,
-    FIGURE_ROWS_FOR_EACH_ROW = 1 << 6,
-    LONGEST_TEXT = 2000
+    FIGURE_BYTES = 3 << 20,
+    TABLES_FOR_A_FIGURE = 8,
+    MOST_ROWS = 4096,
+    LONGEST_TEXT = 2000,
+    LONGEST_IN_A_FIGURE = 160
 };
 
 static const char HEAD[] =
@@ -28,8 +30,13 @@ struct page {
     FILE *out; /* writes to the next two */
     char *bytes;
     size_t size;
-    size_t figure_rows;
+    long figure_bytes;
 };
+
+static long table_end(const struct page *page, bool is_figure)
+{
+    return ftell(page->out) + page->figure_bytes / (is_figure ? 1 : TABLES_FOR_A_FIGURE);
+}
 
 static void close_page(void *context)
 {
@@ -101,11 +108,15 @@ static void write_table(const struct page *page, const struct table *table, bool
                     {"unit", string_value(units[column->unit])});
         putc('}', out);
     }
-    size_t limit = page->figure_rows / (table->is_figure ? 1 : FIGURE_ROWS_FOR_EACH_ROW);
     fputs("],\"cells\":[", out);
-    for (size_t i = 0; i < MIN(table_rows(table), limit) * table->width; i++) {
+    long end = table_end(page, table->is_figure);
+    size_t rows = table->is_figure ? table_rows(table) : MIN(table_rows(table), (size_t)MOST_ROWS);
+    for (size_t i = 0; i < rows * table->width && (i % table->width || ftell(out) < end); i++) {
+        struct value value = table->cells.items[i];
+        if (table->is_figure && value.type == VALUE_TEXT)
+            value.text = text_prefix(value.text, LONGEST_IN_A_FIGURE);
         fputs(i ? "," : "", out);
-        write_value(out, table->cells.items[i]);
+        write_value(out, value);
     }
     fputs("]}", out);
 }
@@ -114,8 +125,8 @@ static void write_findings(const struct page *page, const struct result *result)
 {
     FILE *out = page->out;
     fputs(",\"findings\":[", out);
-    for (size_t i = 0;
-         i < MIN(result->findings.count, page->figure_rows / FIGURE_ROWS_FOR_EACH_ROW); i++) {
+    long end = table_end(page, false);
+    for (size_t i = 0; i < result->findings.count && ftell(out) < end; i++) {
         const struct finding *finding = &result->findings.items[i];
         OPEN_OBJECT(out, i == 0, {"code", string_value(finding->code)},
                     {"severity", string_value(severity_name(finding->severity))},
@@ -131,13 +142,13 @@ static void write_findings(const struct page *page, const struct result *result)
 static void write_passages(const struct page *page, const struct result *result)
 {
     FILE *out = page->out;
-    size_t room = page->figure_rows / FIGURE_ROWS_FOR_EACH_ROW;
+    long end = table_end(page, true);
     fputs(",\"passages\":[", out);
-    for (size_t i = 0; i < result->passages.count && room > 0; i++, room--) {
+    for (size_t i = 0; i < result->passages.count && ftell(out) < end; i++) {
         const struct passage *passage = &result->passages.items[i];
         OPEN_OBJECT(out, i == 0, {"title", string_value(passage->title)});
         fputs(",\"remarks\":[", out);
-        for (size_t j = 0; j < passage->remarks.count && room > 1; j++, room--) {
+        for (size_t j = 0; j < passage->remarks.count && ftell(out) < end; j++) {
             const struct remark *remark = &passage->remarks.items[j];
             OPEN_OBJECT(out, j == 0, {"indent", uint_value(remark->indent)},
                         {"subject", string_value(remark->subject)}, {"ns", remark->ns},
@@ -209,9 +220,9 @@ void render_html(FILE *out, const struct result *result)
     page->out = open_memstream(&page->bytes, &page->size);
     if (!page->out)
         fail("out of memory");
-    page->figure_rows = MOST_FIGURE_ROWS;
+    page->figure_bytes = FIGURE_BYTES;
     struct text data = data_of(page, result);
-    while (escaped_size(data) > MOST_BYTES && (page->figure_rows /= 2) > 0)
+    while (escaped_size(data) > MOST_BYTES && (page->figure_bytes /= 2) > 0)
         data = data_of(page, result);
 
     fprintf(out,

@@ -119,7 +119,7 @@ export function tokenFigures(result) {
       figure(title, caption, ...(closeUp ? timelineOf(closeUp, bar.latency_ns) : [absence])),
     );
   };
-  const typical = bars[[...closeUps.keys()][0] ?? 0];
+  const typical = bars[[...closeUps.keys()][0]] ?? bars[0];
   const later = bars.filter((bar) => !bar.is_first);
   const slowest = (later.length ? later : bars).reduce((a, b) =>
     b.latency_ns > a.latency_ns ? b : a,
