@@ -8,6 +8,8 @@ project(sonde VERSION ${version} LANGUAGES C
 option(SONDE_WERROR "Treat warnings as errors" OFF)
 option(SONDE_TESTS "Build the tests and their fixtures" OFF)
 option(SONDE_BENCHMARKS "Build the benchmarks" OFF)
+option(SONDE_FUZZ "Link the fuzzers with libFuzzer" OFF)
+set(SONDE_SANITIZE "" CACHE STRING "What to give -fsanitize, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)
@@ -38,6 +40,11 @@ add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-unused-parameter
                     -Wno-missing-field-initializers -ffunction-sections -fdata-sections
                     $<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes> $<$<BOOL:${SONDE_WERROR}>:-Werror>)
 add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+
+if(SONDE_SANITIZE)
+  add_compile_options(-O1 -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${SONDE_SANITIZE})
+endif()
 
 function(glob_sources variable)
   list(TRANSFORM ARGN APPEND /*.c)
@@ -102,7 +109,7 @@ endif()
 # What runs outside it.
 
 glob_sources(sources src/tool)
-list(FILTER sources EXCLUDE REGEX "/(cli|library)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/tool/(cli|library)/")
 set(page ${PROJECT_SOURCE_DIR}/src/tool/render/page)
 file(GLOB page_files CONFIGURE_DEPENDS ${page}/*)
 add_custom_command(OUTPUT page.c DEPENDS ${page_files} cmake/embed_page.cmake
@@ -121,17 +128,31 @@ set_target_properties(sonde-read PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION
 target_include_directories(sonde-read INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                 $<INSTALL_INTERFACE:include>)
 target_link_libraries(sonde-read PRIVATE tool)
+set(exports ${PROJECT_SOURCE_DIR}/src/tool/library/exports.map)
+set_target_properties(sonde-read PROPERTIES LINK_DEPENDS ${exports})
 target_link_options(sonde-read PRIVATE LINKER:--version-script=${exports})
 
-glob_sources(sources src/tool/cli)
-add_executable(sonde-cli ${sources})
+file(GLOB sources CONFIGURE_DEPENDS src/tool/cli/*.c)
+list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+add_library(commands OBJECT ${sources})
+target_link_libraries(commands PUBLIC tool)
+add_executable(sonde-cli src/tool/cli/main.c)
 set_target_properties(sonde-cli PROPERTIES OUTPUT_NAME sonde)
-target_link_libraries(sonde-cli PRIVATE tool)
+target_link_libraries(sonde-cli PRIVATE commands)
+
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/share)
+if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
+  add_executable(sonde-manual src/tool/cli/manual/manual.c)
+  set_target_properties(sonde-manual PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  target_link_libraries(sonde-manual PRIVATE commands)
+  add_custom_command(TARGET sonde-manual POST_BUILD COMMAND sonde-manual ${PROJECT_BINARY_DIR}/share)
+endif()
 
 if(SKBUILD)
   include(cmake/wheel.cmake)
 else()
   include(cmake/install.cmake)
+  include(cmake/deb.cmake)
 endif()
 if(SONDE_TESTS)
   enable_testing()

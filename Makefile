@@ -12,7 +12,7 @@ MAKEFLAGS += --no-print-directory
 compile = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(1) >/dev/null && \
 	cmake --build $(BUILD) --parallel $(JOBS) -- --silent
 
-.PHONY: all demo test test-all bench lint format install clean test-programs test-heavy
+.PHONY: all demo test test-all test-sanitized fuzz deb bench lint format install clean test-programs test-heavy
 .NOTPARALLEL:
 
 all:
@@ -30,7 +30,20 @@ test: test-programs
 	cd $(BUILD) && ctest --output-on-failure
 	$(PYTHON) -m pytest -m 'not heavy'
 
-test-all: test test-heavy
+test-all: test test-sanitized test-heavy
+
+# Without address randomisation, which older ThreadSanitizers cannot cope with on newer kernels.
+test-sanitized:
+	@scripts/setup.sh test
+	@set -e; for kinds in address,undefined thread; do \
+		folder=$(BUILD)/$${kinds%,*}; \
+		cmake -S . -B $$folder -DSONDE_TESTS=ON -DSONDE_SANITIZE=$$kinds >/dev/null; \
+		cmake --build $$folder --parallel $(JOBS) --target units >/dev/null; \
+		(cd $$folder && setarch -R ctest --parallel $(JOBS) --output-on-failure); \
+	done
+
+fuzz:
+	@scripts/fuzz.sh $(or $(SECONDS),60) $(ONLY)
 
 test-heavy:
 	@scripts/setup.sh test-all
@@ -50,6 +63,10 @@ format:
 
 install: all
 	cmake --install $(BUILD) --prefix "$(PREFIX)"
+
+deb: all
+	@scripts/setup.sh deb
+	cd $(BUILD) && cpack
 
 clean:
 	rm -rf $(BUILD)

@@ -22,6 +22,8 @@ usage: scripts/setup.sh WHAT...
                 drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, an arm64 compiler, QEMU, Chromium,
                 and CACHE/peers, with MLflow, Spark, DuckDB, ONNX Runtime and Perfetto's UI
   lint          build, python, the linters, and the headers that tests and benchmarks include
+  deb           what CPack needs for a Debian package
+  fuzz          build, and clang with its sanitizers
   bench         build, python, two llama.cpp builds, software Vulkan, uftrace, LTTng, strace,
                 heaptrack and hyperfine
 
@@ -211,6 +213,8 @@ setup_test_all() {
     need_conda_package whisper 'whisper.cpp=1.8.3' || leave_out whisper.cpp
     setup_llama_native
     setup_torch
+    setup_deb
+    need_packages man:man-db zsh:zsh fish:fish git:git
     need_packages chromium:chromium fonts-dejavu-core java:default-jre-headless
     need_requirements "$cache/venv" requirements-heavy.txt
     need_requirements "$cache/peers" requirements-peers.txt
@@ -225,6 +229,15 @@ setup_lint() {
     need_requirements "$cache/venv" requirements-lint.txt
     need_conda_package web biome=2.4.10 typescript=5.9.3 ||
         fail "the linters of the HTML report come from conda-forge; install micromamba"
+}
+
+setup_deb() {
+    need_packages dpkg-shlibdeps:dpkg-dev file:file
+}
+
+setup_fuzz() {
+    setup_build
+    need_packages clang:clang libclang-rt-dev libcmocka-dev
 }
 
 setup_bench() {

@@ -30,7 +30,8 @@ static const struct option options[] = {
     {"no-shell", 'N', NULL, "start the commands directly, not through /bin/sh"},
     {"seed", 0, "N", "repeat an earlier order of runs"},
     {"strict", 0, NULL, "exit with 1 for an inconclusive comparison or a warning too"},
-    {"format", 'f', "FORMAT", "text (the default), json, csv, markdown, html or github-benchmark"},
+    {"format", 'f', "FORMAT", "text (the default), json, csv, markdown, html or github-benchmark",
+     format_names},
     {"output", 'o', "FILE", "write there, not to standard output"},
     {0},
 };

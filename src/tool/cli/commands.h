@@ -12,4 +12,7 @@ extern const struct command record_command, report_command, check_command, diff_
 /* Writes "sonde: " and the message to standard error, with further lines indented. */
 void complain(const char *message);
 
+/* NULL ends the list. */
+extern const struct command *const commands[];
+
 #endif

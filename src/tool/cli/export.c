@@ -12,14 +12,6 @@
 #include "tool/otlp/otlp.h"
 #include "tool/render/progress.h"
 
-static const struct option options[] = {
-    {"format", 'f', "FORMAT", "one of those below (default: by the file's name, or jsonl)"},
-    {"output", 'o', "FILE", "write there, not to standard output"},
-    {"tokens", 0, "RANGE", "only the work for these tokens, such as 7, 3-9 or 3-"},
-    {"time", 0, "RANGE", "only what touches this stretch, such as 1.5s-2s or 90s-"},
-    {0},
-};
-
 static const struct format {
     const char *name;
     const char *about;
@@ -58,12 +50,22 @@ static const struct format {
     {"coz", "the experiments of `record --causal`", export_coz, false, {".coz"}},
 };
 
-static void print_formats(void)
+static named_values format_values(void)
 {
-    puts("\nformats:");
+    named_values values = {0};
     for (size_t i = 0; i < COUNT_OF(formats); i++)
-        printf("  %-15s %s\n", formats[i].name, formats[i].about);
+        *vector_push(&values) = (struct named_value){formats[i].name, formats[i].about};
+    return values;
 }
+
+static const struct option options[] = {
+    {"format", 'f', "FORMAT", "one of these (default: by the file's name, or jsonl)",
+     format_values},
+    {"output", 'o', "FILE", "write there, not to standard output"},
+    {"tokens", 0, "RANGE", "only the work for these tokens, such as 7, 3-9 or 3-"},
+    {"time", 0, "RANGE", "only what touches this stretch, such as 1.5s-2s or 90s-"},
+    {0},
+};
 
 static const struct format *format_for(const char *name, const char *path)
 {
@@ -137,7 +139,6 @@ const struct command export_command = {
     .about = "Write a trace in another tool's format",
     .usage = "[TRACE] [OPTIONS]",
     .options = options,
-    .print_more_help = print_formats,
     .examples = "  sonde export trace.sonde --format perfetto --tokens 0-20 -o trace.pftrace\n"
                 "  sonde export trace.sonde -o trace.db\n"
                 "  OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:4318 sonde export --format otlp\n",

@@ -5,12 +5,7 @@
 #include <sonde/base.h>
 
 #include "tool/base/document.h"
-#include "tool/base/unicode.h"
 #include "tool/cli/commands.h"
-
-static const struct command *const commands[] = {&record_command, &report_command, &check_command,
-                                                 &diff_command,   &bench_command,  &suite_command,
-                                                 &export_command, &doctor_command};
 
 struct invocation {
     char **words;
@@ -18,29 +13,12 @@ struct invocation {
     int status;
 };
 
-/* Allocates nothing, since the message may be that there is no memory. */
-void complain(const char *message)
-{
-    fputs("sonde: ", stderr);
-    for (struct text rest = text_of(message); rest.size > 0;) {
-        const char *start = rest.bytes;
-        int32_t character = utf8_take(&rest);
-        if (character == '\n')
-            fputs("\n       ", stderr);
-        else if (is_control(character))
-            putc('?', stderr);
-        else
-            fwrite(start, 1, (size_t)(rest.bytes - start), stderr);
-    }
-    putc('\n', stderr);
-}
-
 static void print_usage(FILE *out)
 {
     fputs("usage: sonde COMMAND [OPTIONS]\n\nSonde says where the time of a model's inference "
           "goes, and where its numbers go wrong.\n\n",
           out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
+    for (size_t i = 0; commands[i]; i++)
         fprintf(out, "  %-8s %s\n", commands[i]->name, commands[i]->about);
     fputs("\nexamples:\n"
           "  sonde record -- llama-completion -m model.gguf -p \"Once upon a time\" -n 64 -no-cnv\n"
@@ -51,14 +29,15 @@ static void print_usage(FILE *out)
 
 static const struct command *command_named(const char *name)
 {
-    const char *names[COUNT_OF(commands) + 1] = {0};
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        names[i] = commands[i]->name;
+    VECTOR(const char *) names = {0};
+    for (size_t i = 0; commands[i]; i++)
+        *vector_push(&names) = commands[i]->name;
+    vector_push(&names);
     const char *option =
         name[0] == '-' ? closest_choice(name, (const char *[]){"--help", "--version", NULL}) : NULL;
     if (option)
         fail("unknown option '%s'; did you mean '%s'?", name, option);
-    return commands[choose("command", name, names)];
+    return commands[choose("command", name, names.items)];
 }
 
 static void dispatch(void *context)

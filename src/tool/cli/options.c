@@ -6,9 +6,18 @@
 
 #include "tool/render/terminal.h"
 
+named_values values_named(const char *const *names)
+{
+    named_values values = {0};
+    for (; *names; names++)
+        vector_push(&values)->name = *names;
+    return values;
+}
+
 static void print_help(const struct command *command)
 {
     enum {
+        VALUE_COLUMN = 8,
         HELP_COLUMN = 24
     };
     struct terminal terminal = terminal_of(stdout);
@@ -22,9 +31,14 @@ static void print_help(const struct command *command)
         else
             printf("%s\n%*s", name, HELP_COLUMN, "");
         terminal_wrap(&terminal, STYLE_PLAIN, option->help, HELP_COLUMN, HELP_COLUMN);
+        named_values values = values_of(option);
+        vector_each (value, &values) {
+            if (!value->about)
+                continue;
+            printf("%*s%-*s", VALUE_COLUMN, "", HELP_COLUMN - VALUE_COLUMN, value->name);
+            terminal_wrap(&terminal, STYLE_PLAIN, value->about, HELP_COLUMN, HELP_COLUMN);
+        }
     }
-    if (command->print_more_help)
-        command->print_more_help();
     printf("\nexamples:\n%s", command->examples);
 }
 

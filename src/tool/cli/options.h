@@ -12,12 +12,28 @@ enum {
     STATUS_INCOMPARABLE = 3
 };
 
+struct named_value {
+    const char *name;
+    const char *about; /* or NULL */
+};
+
+typedef VECTOR(struct named_value) named_values;
+
 struct option {
     const char *name;  /* NULL ends the list */
     char letter;       /* or 0 */
     const char *value; /* what to call its value, or its two; NULL if it takes none */
     const char *help;
+    named_values (*values)(void); /* if it takes one of some words */
 };
+
+static inline named_values values_of(const struct option *option)
+{
+    return option->values ? option->values() : (named_values){0};
+}
+
+/* NULL ends the names. */
+named_values values_named(const char *const *names);
 
 typedef VECTOR(const char *) option_list;
 
@@ -35,7 +51,6 @@ struct command {
     const struct option *options;
     bool takes_command; /* options then end at the first operand */
     const char *examples;
-    void (*print_more_help)(void); /* optional */
     int (*run)(struct arguments *arguments);
 };
 

@@ -4,6 +4,11 @@
 #include "tool/base/unicode.h"
 #include "tool/render/render.h"
 
+named_values format_names(void)
+{
+    return values_named(renderer_names());
+}
+
 struct presentation present_prepare(const struct arguments *arguments, const char *input)
 {
     const char *path = option_value(arguments, "output");

@@ -6,9 +6,11 @@
 #include "tool/cli/options.h"
 #include "tool/result/result.h"
 
+named_values format_names(void);
+
 /* clang-format off */
 #define PRESENT_OPTIONS \
-    {"format", 'f', "FORMAT", "text (the default), json, csv, markdown or html"}, \
+    {"format", 'f', "FORMAT", "text (the default), json, csv, markdown or html", format_names}, \
     {"output", 'o', "FILE", "write there, not to standard output"}
 /* clang-format on */
 

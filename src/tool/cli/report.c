@@ -6,8 +6,16 @@
 #include "tool/driver/suite/suite.h"
 #include "tool/render/render.h"
 
+static named_values view_values(void)
+{
+    named_values values = {0};
+    for (const struct view *const *view = views; *view; view++)
+        *vector_push(&values) = (struct named_value){(*view)->name, (*view)->about};
+    return values;
+}
+
 static const struct option options[] = {
-    {"view", 'v', "VIEW", "one of those below (default: summary)"},
+    {"view", 'v', "VIEW", "one of these (default: summary)", view_values},
     {"phase", 0, "PHASES",
      "only prefill, decode, warmup or other; commas join several (default: all but warmup)"},
     {"tokens", 0, "RANGE",
@@ -21,13 +29,6 @@ static const struct option options[] = {
     PRESENT_OPTIONS,
     {0},
 };
-
-static void print_views(void)
-{
-    puts("\nviews:");
-    for (const struct view *const *view = views; *view; view++)
-        printf("  %-9s %s\n", (*view)->name, (*view)->about);
-}
 
 static int run(struct arguments *arguments)
 {
@@ -62,7 +63,6 @@ const struct command report_command = {
     .about = "Say where a trace's time went",
     .usage = "[TRACE | SUITE FOLDER] [OPTIONS]",
     .options = options,
-    .print_more_help = print_views,
     .examples = "  sonde report trace.sonde\n"
                 "  sonde report trace.sonde -o report.html\n"
                 "  sonde report trace.sonde --view ops --phase decode --layer 0-3\n"

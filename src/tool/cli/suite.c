@@ -6,13 +6,20 @@
 #include "tool/cli/present.h"
 #include "tool/driver/spawn.h"
 #include "tool/driver/suite/catalogue.h"
+#include "tool/driver/suite/lanes.h"
 #include "tool/render/render.h"
+
+static named_values lane_values(void)
+{
+    return values_named(lane_names());
+}
 
 static const struct option options[] = {
     {"output", 'o', "DIR", "the folder for all that it makes; an unfinished run there resumes"},
     {"name", 'n', "NAMES", "run the workloads with these names"},
     {"tag", 't', "TAGS", "and those with any of these tags (default: all)"},
-    {"lane", 'l', "LANES", "also capture with trace, heap, causal, counters, samples or syscalls"},
+    {"lane", 'l', "LANES", "also capture with trace, heap, causal, counters, samples or syscalls",
+     lane_values},
     {"no-lanes", 0, NULL, "leave out the lanes that the file turns on"},
     {"control", 0, NULL, "pair each captured run with a clean one, and report what the lane adds"},
     {"repeat", 0, "N", "in place of each workload's own"},
@@ -20,7 +27,8 @@ static const struct option options[] = {
     {"resume", 0, NULL, "accept a folder whose run is finished, and report that"},
     {"strict", 0, NULL, "exit with 1 for a warning too, such as a missing tool"},
     {"format", 'f', "FORMAT",
-     "of the report: text (the default), json, csv, markdown, html or github-benchmark"},
+     "of the report: text (the default), json, csv, markdown, html or github-benchmark",
+     format_names},
     {0},
 };
 

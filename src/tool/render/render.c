@@ -12,12 +12,19 @@ static const struct renderer renderers[] = {
     {"github-benchmark", ".github.json", render_github, false},
 };
 
+const char *const *renderer_names(void)
+{
+    const char **names = allocate(COUNT_OF(renderers) + 1, sizeof *names);
+    for (size_t i = 0; i < COUNT_OF(renderers); i++)
+        names[i] = renderers[i].name;
+    return names;
+}
+
 const struct renderer *renderer_for(const char *name, const char *path)
 {
-    const char *names[COUNT_OF(renderers) + 1] = {0};
+    const char *const *names = renderer_names();
     const struct renderer *renderer = renderers;
     for (size_t i = 0; i < COUNT_OF(renderers); i++) {
-        names[i] = renderers[i].name;
         if (ends_with(text_of(path), renderers[i].extension))
             renderer = &renderers[i];
     }

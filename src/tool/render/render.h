@@ -23,6 +23,9 @@ struct renderer {
     bool is_for_people;
 };
 
+/* NULL ends the list. */
+const char *const *renderer_names(void);
+
 /* By name, else by the extension of the path, else text. Both may be NULL. */
 const struct renderer *renderer_for(const char *name, const char *path);
 

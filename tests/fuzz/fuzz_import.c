@@ -1,0 +1,7 @@
+/* The importer of Chrome's JSON, and what reads its traces. */
+#include "fuzz.h"
+
+void fuzz(struct text input)
+{
+    fuzz_reader(fuzz_file(input), (uint8_t)input.size);
+}
