@@ -106,6 +106,8 @@ if(VULKAN_INCLUDE)
   configure_file(src/target/probes/vulkan/layer.json ${probe_files} COPYONLY)
 endif()
 
+add_custom_target(probes DEPENDS ${probes})
+
 # What runs outside it.
 
 glob_sources(sources src/tool)

@@ -11,6 +11,8 @@ import gpu
 import memory
 import phases
 import probes
+import reading
+import soak
 import spans
 import tensors
 import values
@@ -21,6 +23,8 @@ BENCHMARKS = {
     "phases": phases.run,
     "io": probes.run_io,
     "heap": probes.run_heap,
+    "reading": reading.run,
+    "start": reading.run_start,
     "memory": memory.run,
     "decode": decode.run,
     "tensors": tensors.run,
@@ -28,13 +32,17 @@ BENCHMARKS = {
     "gpu": gpu.run,
     "verdicts": verdicts.run,
     "causal": causal.run,
+    "soak": soak.run,
 }
+ONLY_BY_NAME = ["soak"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)} (default: all)")
-    names = parser.parse_args().names or list(BENCHMARKS)
+    parser.add_argument(
+        "names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)} (default: all but soak)"
+    )
+    names = parser.parse_args().names or [name for name in BENCHMARKS if name not in ONLY_BY_NAME]
     if unknown := set(names) - set(BENCHMARKS):
         parser.error(f"unknown benchmark: {', '.join(sorted(unknown))}")
 

@@ -198,6 +198,25 @@ need_gpu_libraries() {
     need_requirements "$cache/cuda" requirements-cuda.txt
 }
 
+# Unpacked under the cache, with package lists of their own, so that the system stays as it is.
+need_arm64_libraries() (
+    local folder=$cache/arm64 package
+    [[ -e $folder/.installed ]] && return
+    say "unpacking Debian's libraries for arm64 into $folder"
+    mkdir -p "$folder/lists/partial" && cd "$folder" || return
+    local apt=(apt-get -o APT::Architecture=arm64 -o APT::Architectures=arm64
+        -o Dir::State::Lists="$folder/lists" -o Dir::Cache="$folder")
+    "${apt[@]}" update >"$log" 2>&1
+    "${apt[@]}" download libcmocka{0,-dev} libzstd{1,-dev} libdw{1,-dev} libelf{1,-dev} \
+        libjansson{4,-dev} libyaml-{0-2,dev} zlib1g{,-dev} libsqlite3-{0,dev} liblzma{5,-dev} \
+        libbz2-1.0 libxxhash-dev libcurl4-openssl-dev libvulkan-dev opencl-c-headers \
+        >"$log" 2>&1 || return
+    for package in *.deb; do
+        dpkg-deb --extract "$package" . || return
+    done
+    rm -r lists ./*.deb && touch .installed
+)
+
 setup_test_all() {
     setup_test
     need_gpu_libraries
@@ -205,8 +224,10 @@ setup_test_all() {
         vulkan-validationlayers
     need_conda_package rocr-6.1 'rocr-runtime=6.1.0' || leave_out "ROCr 6.1"
     need_packages mesa-vulkan-drivers qemu-aarch64:qemu-user heaptrack:heaptrack
-    # On arm64, the system's own compiler has this name.
-    [[ $(uname -m) == aarch64 ]] || need_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    if [[ $(uname -m) != aarch64 ]]; then
+        need_packages g++-aarch64-linux-gnu libc6-dev-arm64-cross
+        need_arm64_libraries || [[ -z ${CI:-} ]] || fail "apt has no packages for arm64; see $log"
+    fi
     need_current_llama || leave_out "llama.cpp build 9222"
     need_conda_package llama-5649 'llama.cpp=5649=cpu*' || leave_out "llama.cpp build 5649"
     need_conda_package lavapipe 'mesa-lavapipe=26.2.3' || leave_out "Mesa 26.2.3's lavapipe"
@@ -243,7 +264,7 @@ setup_fuzz() {
 setup_bench() {
     setup_build
     need_packages uftrace:uftrace liblttng-ust-dev lttng:lttng-tools strace:strace \
-        heaptrack:heaptrack mesa-vulkan-drivers hyperfine:hyperfine
+        heaptrack:heaptrack mesa-vulkan-drivers hyperfine:hyperfine babeltrace2:babeltrace2 time
     setup_python
     need_current_llama || leave_out "llama.cpp build 9222"
     setup_llama_native

@@ -9,14 +9,16 @@ from sonde._library import FilePath
 from sonde._reading import report
 
 # The types are fixed, since a fleet's files must agree even where a column is all null.
+# Each table has its view, and then its columns of text, of integers and of reals.
 _TABLES = {
-    # table: (view, texts, integers, reals)
     "runs": (
         "summary",
         "command cpu model quantization runtime library_version backends",
-        "started_unix_ns duration_ns events dropped threads exit_status load_ns requests "
-        "prompt_tokens generated_tokens decoded_tokens prefill_ns decode_ns ttft_ns token_p50_ns "
-        "token_p99_ns peak_resident_bytes",
+        (
+            "started_unix_ns duration_ns events dropped threads exit_status load_ns requests "
+            "prompt_tokens generated_tokens decoded_tokens prefill_ns decode_ns ttft_ns token_p50_ns "
+            "token_p99_ns peak_resident_bytes"
+        ),
         "tokens_per_s prompt_tokens_per_s op_coverage",
     ),
     "findings": ("summary", "code severity message", "", ""),

@@ -41,7 +41,20 @@ def totals(trace="trace.json"):
         TEXT.replace('"pid": 1', '"pid": "main"').replace('"tid": 1', '"tid": ""').encode(),
         TEXT.replace('"ts": 6', '"ts": "6"').replace('"dur": 10', '"dur": 1e1').encode(),
     ],
-    ids="plain bom crlf spaces gzip members unclosed comma closed-comma object ids numbers".split(),
+    ids=[
+        "plain",
+        "bom",
+        "crlf",
+        "spaces",
+        "gzip",
+        "members",
+        "unclosed",
+        "comma",
+        "closed-comma",
+        "object",
+        "ids",
+        "numbers",
+    ],
 )
 def test_each_quirk_changes_nothing(data):
     Path("trace.json").write_bytes(data)
@@ -149,7 +162,8 @@ def test_pytorchs_kernels_belong_to_the_outermost_operation():
 def test_onnx_runtimes_unescaped_names():
     name = 'say "hi" to C:\\models\\users'
     Path("trace.json").write_text(
-        f'[{{"cat" : "Node","pid" :1,"tid" :1,"dur" :5,"ts" :1,"ph" : "X","name" :"{name}_kernel_time",'
+        '[{"cat" : "Node","pid" :1,"tid" :1,"dur" :5,"ts" :1,"ph" : "X",'
+        f'"name" :"{name}_kernel_time",'
         '"args" : {"op_name" : "Add","provider" : "CPUExecutionProvider"}}]'
     )
     (node,) = report("ops", trace="trace.json").tables["nodes"]
@@ -172,18 +186,16 @@ def test_sondes_own_export_comes_back_and_diff_takes_two_imports():
 
 def slices_in(path):
     whole = json.loads(Path(path).read_text(), parse_float=Decimal)
-    return [
-        own
-        for own in (whole["traceEvents"] if "traceEvents" in whole else whole)
-        if own["ph"] == "X"
-    ]
+    listed = whole if isinstance(whole, list) else whole["traceEvents"]
+    return [own for own in listed if own["ph"] == "X"]
 
 
 @pytest.mark.heavy
 def test_a_real_pytorch_profile():
     script = """
         import torch
-        model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.GELU(), torch.nn.Linear(64, 8))
+        from torch import nn
+        model = nn.Sequential(nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 8))
         with torch.profiler.profile(record_shapes=True) as profile:
             for _ in range(5):
                 model(torch.ones(4, 64)).sum().backward()

@@ -1,4 +1,5 @@
 /* Every view reads well-formed events that make no sense, in any order and with any numbers. */
+#include "core/format/payload.h"
 #include "support.h"
 
 enum {
@@ -70,4 +71,43 @@ static void test_no_view_fails_on_nonsense(void)
     }
 }
 
-RUN_TESTS(TEST(test_no_view_fails_on_nonsense))
+/* An event as bytes: its kind, its time and its fields. */
+static void write_down(string_builder *log, enum event_kind kind, uint64_t time, const void *fields)
+{
+    uint8_t payload[EVENT_MAX_PAYLOAD];
+    struct encoder encoder = {payload, sizeof payload};
+    payload_encode(&encoder, kind, fields);
+    append_format(log, "%d at %llu:", kind, (unsigned long long)time);
+    append(log, (struct text){(char *)payload, encoder.size});
+}
+
+static void on_event(void *log, const struct track *track, const struct event *event)
+{
+    write_down(log, event->kind, track->now, event->fields);
+}
+
+static void test_any_events_come_back_as_they_were_written(void)
+{
+    struct draft *draft = draft_new();
+    string_builder written = {0};
+    string_builder read = {0};
+    for (uint64_t now = state = 0, count = 0; count < 50000; count++) {
+        enum event_kind kind =
+            (enum event_kind)(EVENT_BEGIN + random_below(EVENT_KIND_LIMIT - EVENT_BEGIN));
+        union event_fields fields;
+        if (!event_schemas[kind].name)
+            continue;
+        fill(kind, &fields);
+        now += random_below(1ULL << random_below(31));
+        draft_add(draft, now, kind, 0, &fields);
+        write_down(&written, kind, now, &fields);
+    }
+    struct trace *trace = trace_new(file_of(draft_finish(draft)));
+    trace_observe(trace, (struct observer){&read, .on_event = on_event});
+    trace_read(trace);
+    assert_int_equal(read.count, written.count);
+    assert_memory_equal(read.items, written.items, written.count);
+}
+
+RUN_TESTS(TEST(test_no_view_fails_on_nonsense),
+          TEST(test_any_events_come_back_as_they_were_written))

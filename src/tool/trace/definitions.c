@@ -4,6 +4,11 @@
 #include "tool/trace/parameters.h"
 #include "tool/trace/reader.h"
 
+/* About what the reader holds for a name, beside its bytes. */
+enum {
+    DEFINITION_OVERHEAD = 64
+};
+
 void keep_texts(enum event_kind kind, void *fields)
 {
     char *value = fields;
@@ -114,6 +119,7 @@ void define(struct reader *reader, struct process *process, uint32_t tag, struct
     uint32_t id = tag_id(tag);
     if (id >= MAX_DEFINITION_ID)
         return;
+    size_t known = reader->trace->names.keys.count + reader->trace->nodes.count;
     if (tag_kind(tag) == EVENT_NAME)
         *vector_at(&process->names, id) = map_number(&reader->trace->names, fields->name.text);
     else if (tag_kind(tag) == EVENT_NODE)
@@ -126,6 +132,11 @@ void define(struct reader *reader, struct process *process, uint32_t tag, struct
         keep_setting(reader->trace, fields->setting);
     else if (tag_kind(tag) == EVENT_WEIGHT)
         keep_weight(reader->trace, fields->weight);
+    if (reader->trace->names.keys.count + reader->trace->nodes.count > known)
+        reader->defined_bytes += payload.size + DEFINITION_OVERHEAD;
+    if (reader->defined_bytes > MAX_DEFINED_BYTES)
+        fail("%s has more than %d MiB of names, which is Sonde's limit", reader->trace->path,
+             MAX_DEFINED_BYTES >> 20);
 }
 
 void keep_recording(struct trace *trace, const struct recording_event *recording)

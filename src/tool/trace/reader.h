@@ -8,6 +8,8 @@
 /* Far above real use. They bound what a forged file can make the reader hold. */
 enum {
     MAX_SPAN_DEPTH = 1 << 16,
+    MAX_OPEN_SPANS = 1 << 20, /* of all threads, by the room that they have taken */
+    MAX_DEFINED_BYTES = 64 << 20,
     MAX_LIVE_TRACKS = 1 << 16,
     MAX_DEFINITION_ID = 1 << 18,
     MAX_SPLIT_NODES = 1 << 20,
@@ -28,6 +30,8 @@ struct reader {
     VECTOR(struct track *) tracks;
     uint64_t tracks_seen;
     uint64_t shapes_seen;
+    size_t open_capacity;
+    size_t defined_bytes;
     struct map node_keys;
     struct inference *inference;
     struct launches *launches; /* NULL until there are any */
@@ -46,6 +50,7 @@ struct reader {
 
 /* tracks.c */
 struct track *track_select(struct reader *reader, const struct thread_event *thread);
+void track_make_room(struct reader *reader, struct track *track); /* for one more open span */
 void track_end(struct reader *reader, struct track *track);
 void process_end(struct reader *reader, struct process *process);
 /* Events are missing: what is open will not be seen to end, and shapes may have changed. */
@@ -61,7 +66,7 @@ static inline struct span *span_open(struct reader *reader, struct track *track,
             reader->trace->too_deep++;
             return NULL;
         }
-        vector_push(&track->open);
+        track_make_room(reader, track);
     }
     track->open.count = depth + 1;
     struct span *span = &track->open.items[depth];

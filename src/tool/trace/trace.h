@@ -109,6 +109,7 @@ struct known_model {
 struct process {
     uint64_t number;
     uint64_t pid;
+    uint64_t highest_thread;
     uint64_t dropped;
     uint64_t cut;
     uint64_t overwritten;

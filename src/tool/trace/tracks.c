@@ -16,9 +16,12 @@ static struct process *process_numbered(struct reader *reader, uint64_t number)
 struct track *track_select(struct reader *reader, const struct thread_event *thread)
 {
     struct track *track = NULL;
-    for (size_t i = reader->tracks.count; !track && i-- > 0;) {
+    struct process *process = process_numbered(reader, thread->process);
+    bool may_be_known = thread->thread <= process->highest_thread;
+    process->highest_thread = MAX(process->highest_thread, thread->thread);
+    for (size_t i = reader->tracks.count; may_be_known && !track && i-- > 0;) {
         struct track *candidate = reader->tracks.items[i];
-        if (candidate->thread == thread->thread && candidate->process->number == thread->process)
+        if (candidate->thread == thread->thread && candidate->process == process)
             track = candidate;
     }
     if (!track) {
@@ -26,7 +29,7 @@ struct track *track_select(struct reader *reader, const struct thread_event *thr
             fail("%s has more than %d threads alive at once, which is Sonde's limit",
                  reader->trace->path, MAX_LIVE_TRACKS);
         track = NEW(struct track);
-        track->process = process_numbered(reader, thread->process);
+        track->process = process;
         track->thread = thread->thread;
         track->serial = thread->thread ? reader->tracks_seen++ : 0;
         track->last_batch = NOWHERE;
@@ -35,6 +38,16 @@ struct track *track_select(struct reader *reader, const struct thread_event *thr
     track->tid = thread->tid;
     track->name = map_number(&reader->trace->names, thread->name);
     return track;
+}
+
+void track_make_room(struct reader *reader, struct track *track)
+{
+    reader->open_capacity -= track->open.capacity;
+    vector_push(&track->open);
+    reader->open_capacity += track->open.capacity;
+    if (reader->open_capacity > MAX_OPEN_SPANS)
+        fail("%s has more than about %d spans open at once, which is Sonde's limit",
+             reader->trace->path, MAX_OPEN_SPANS);
 }
 
 /* An engine that marks steps but no operations still gets the views of operations and layers. */
@@ -136,6 +149,7 @@ void track_end(struct reader *reader, struct track *track)
         release(shape->inputs.items);
     }
     release(track->shapes.items);
+    reader->open_capacity -= track->open.capacity;
     release(track->open.items);
     release(track->split_nodes.items);
     release(track->parts.items);

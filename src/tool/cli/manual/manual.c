@@ -103,14 +103,14 @@ static void write_bash(FILE *out, const struct command *unused)
                         option->letter ? format(" | %s:-%c:*", command->name, option->letter) : "",
                         words_for(option));
         }
-        fprintf(out, "    %s:*:-*) choices='%s--help' ;;\n", command->name, flags.items);
+        fprintf(out, "    %s:*:-*) choices='%s--help' ;;\n", command->name, built(&flags).bytes);
         append_format(&names, "%s ", command->name);
     }
     fprintf(out,
             "    esac\n    ((COMP_CWORD == 1)) && choices='%s--help --version'\n"
             "    mapfile -t COMPREPLY < <(compgen -W \"$choices\" -- \"$word\")\n}\n"
             "complete -o default -F _sonde sonde\n",
-            names.items);
+            built(&names).bytes);
 }
 
 static void write_zsh(FILE *out, const struct command *unused)

@@ -1,0 +1,78 @@
+"""Sonde, cross-compiled for arm64 and run under QEMU."""
+
+import os
+import platform
+import shutil
+
+import pytest
+
+from harness import CACHE, GOLDEN, ROOT, Result, need, report, run
+
+pytestmark = [
+    pytest.mark.heavy,
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="all other tests are on arm64 here"),
+]
+
+UNPACKED = CACHE / "arm64"
+LIBRARIES = f"{UNPACKED}/usr/lib/aarch64-linux-gnu:{UNPACKED}/lib/aarch64-linux-gnu"
+QEMU = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-E", f"LD_LIBRARY_PATH={LIBRARIES}"]
+
+
+@pytest.fixture(scope="module")
+def build(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("arm64")
+    need(shutil.which("aarch64-linux-gnu-g++") or "aarch64-linux-gnu-g++")
+    settings = {
+        "CMAKE_SYSTEM_NAME": "Linux",
+        "CMAKE_SYSTEM_PROCESSOR": "aarch64",
+        "CMAKE_C_COMPILER": "aarch64-linux-gnu-gcc",
+        "CMAKE_CXX_COMPILER": "aarch64-linux-gnu-g++",
+        "CMAKE_CROSSCOMPILING_EMULATOR": ";".join(QEMU),
+        "CMAKE_FIND_ROOT_PATH": need(UNPACKED),
+        "CMAKE_FIND_ROOT_PATH_MODE_INCLUDE": "ONLY",
+        "CMAKE_FIND_ROOT_PATH_MODE_LIBRARY": "ONLY",
+        "CMAKE_EXE_LINKER_FLAGS": f"-Wl,-rpath-link,{LIBRARIES}",
+        "CMAKE_BUILD_TYPE": "None",
+        "CMAKE_C_FLAGS": "-Og",
+        "SONDE_TESTS": "ON",
+        "SONDE_WERROR": "ON",
+    }
+    search = {
+        "PKG_CONFIG_LIBDIR": f"{UNPACKED}/usr/lib/aarch64-linux-gnu/pkgconfig",
+        "PKG_CONFIG_SYSROOT_DIR": str(UNPACKED),
+    }
+    run(
+        "cmake",
+        "-S",
+        ROOT,
+        "-B",
+        folder,
+        *(f"-D{key}={value}" for key, value in settings.items()),
+        env=search,
+    )
+    targets = ["probes", "units", "spans", "sonde-cli"]
+    run("cmake", "--build", folder, "--parallel", os.cpu_count(), "--target", *targets, timeout=900)
+    return folder
+
+
+def test_the_probes_compile_and_the_unit_tests_pass(build):
+    probes = sorted((build / "lib/sonde").glob("*.so"))
+    assert len(probes) >= 8
+    assert all("AArch64" in run("readelf", "-h", probe).stdout for probe in probes)
+    done = run(
+        "ctest",
+        "--parallel",
+        os.cpu_count(),
+        "--output-on-failure",
+        cwd=build,
+        timeout=600,
+        status=None,
+    )
+    assert done.returncode == 0, done.stdout
+
+
+def test_a_trace_recorded_there_reads_the_same_on_both(build):
+    run(*QEMU, build / "tests/spans", "everything", env={"SONDE_OUTPUT": "trace.sonde"})
+    theirs = run(*QEMU, build / "bin/sonde", "report", "-v", "spans", "-f", "json").stdout
+    assert Result(theirs).tables == report("spans").tables
+    assert report().counts() == report(trace=GOLDEN / "v1-spans.sonde").counts()
