@@ -12,16 +12,31 @@ import random
 import signal
 import statistics
 import subprocess
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import CACHE, ROOT, Command, Line, estimate, output_of, peak_memory, recorded, report
+from measure import (
+    CACHE,
+    ROOT,
+    SONDE,
+    Command,
+    Line,
+    estimate,
+    output_of,
+    peak_memory,
+    recorded,
+    report,
+)
 
 PAIRS = int(os.environ.get("PAIRS", "32"))
 TURNS = 50
-TARGET_PERCENT = 1.0
+BYTES_TARGET = 4
+WAYS = {
+    "1 thread": (1, [], 0.5),
+    "2 threads, nodes alone": (2, ["--ops", "nodes"], 0.5),
+    "2 threads, with waits": (2, [], 1.0),
+}
 MEMORY_TARGET_MB = 32
 
 
@@ -69,7 +84,6 @@ class Sample:
     plain_ns: float
     added_ns: float
     recorder_ns: float
-    events: float
     trace_bytes: float
     added_memory: int
 
@@ -77,17 +91,16 @@ class Sample:
         return 100 * (self.added_ns + self.recorder_ns) / self.plain_ns
 
 
-def sample_pair(
-    model: Path, threads: int, burst: int, trace: Path, seed: int, flags: Sequence[str] = ()
-) -> Sample:
+def take_turns(
+    model: Path, threads: int, burst: int, prefix: Command, seed: int
+) -> tuple[float, float, float, int]:
+    """Returns the first three of a Sample, and its last."""
     shuffler = random.Random(seed)
     workers: dict[bool, Worker] = {}
     times: dict[bool, list[float]] = {False: [], True: []}
     try:
         for traced in shuffler.sample([False, True], 2):
-            workers[traced] = Worker(
-                recorded(trace, *flags) if traced else [], model, threads, burst
-            )
+            workers[traced] = Worker(prefix if traced else [], model, threads, burst)
             workers[traced].take_turn()
         cpu_before = workers[True].outer_cpu_ns()
         for _ in range(TURNS):
@@ -98,57 +111,55 @@ def sample_pair(
     finally:
         for worker in workers.values():
             worker.close()
-    facts = report(trace)["facts"]
-    if facts["dropped"] or not facts["decode_op_coverage"]:
-        raise RuntimeError("the recording is incomplete")
     ratio = math.exp(
         statistics.median(math.log(b / a) for a, b in zip(times[False], times[True], strict=True))
     )
     plain = statistics.median(times[False])
-    return Sample(
-        plain_ns=plain,
-        added_ns=plain * (ratio - 1),
-        recorder_ns=recorder_ns / (TURNS * (burst + 1)),
-        events=facts["events"] / facts["decoded_tokens"],
-        trace_bytes=facts["file_bytes"] / facts["decoded_tokens"],
-        added_memory=added_memory,
+    return plain, plain * (ratio - 1), recorder_ns / (TURNS * (burst + 1)), added_memory
+
+
+def sample_pair(
+    model: Path, threads: int, burst: int, trace: Path, seed: int, flags: Sequence[str] = ()
+) -> Sample:
+    plain, added, recorder, memory = take_turns(
+        model, threads, burst, recorded(trace, *flags), seed
     )
+    facts = report(trace)["facts"]
+    if facts["dropped"] or not facts["decode_op_coverage"]:
+        raise RuntimeError("the recording is incomplete")
+    tokens = facts["decoded_tokens"]
+    return Sample(plain, added, recorder, facts["file_bytes"] / tokens, memory)
+
+
+def sizes_of(trace: Path, threads: int) -> Line:
+    nodes = threads * sum(row["count"] for row in report(trace)["tables"]["ops"])
+    chrome = trace.with_suffix(".json")
+    output_of([SONDE, "export", trace, "-o", chrome])
+    ours, theirs = (path.stat().st_size / nodes for path in (trace, chrome))
+    figure = f"{ours:.2f} B; as Chrome's JSON {theirs:.0f} B"
+    return Line("  trace for a node and thread", figure, f"{BYTES_TARGET} B", ours <= BYTES_TARGET)
 
 
 def run(scratch: Path) -> Iterator[Line]:
     model = Path(output_of([ROOT / "scripts/model.sh"]).strip())
-    # As many nodes, with almost nothing to compute: there the cost of an event stands out.
-    hollow = scratch / "hollow.gguf"
-    shape = ["--layers", "30", "--hidden", "64", "--ffn", "64", "--heads", "2", "--kv-heads", "1"]
-    output_of([sys.executable, ROOT / "scripts/generate_model.py", "-o", hollow, *shape])
     trace = scratch / "decode.sonde"
-
     added_memory = 0
-    for threads in (1, 2):
-        label = f"decode, {threads} thread{'s' * (threads > 1)}"
-        samples = [sample_pair(model, threads, 3, trace, seed) for seed in range(PAIRS)]
+    for label, (threads, flags, target) in WAYS.items():
+        samples = [sample_pair(model, threads, 3, trace, seed, flags) for seed in range(PAIRS)]
         token_ns = statistics.fmean(s.plain_ns for s in samples)
-        events = statistics.fmean(s.events for s in samples)
         added = estimate([s.percent() for s in samples])
         recorder = statistics.fmean(100 * s.recorder_ns / s.plain_ns for s in samples)
-        size = statistics.fmean(s.trace_bytes for s in samples)
-        yield Line(
-            label, f"{token_ns / 1e6:.2f} ms and {size:.0f} B of trace a token, {model.name}"
-        )
-        met = added.mean <= TARGET_PERCENT
-        yield Line("  added by recording", added.show(2, "%"), f"{TARGET_PERCENT:g}%", met)
+        yield Line(f"decode, {label}", f"{token_ns / 1e6:.2f} ms a token, {model.name}")
+        yield Line("  added by recording", added.show(2, "%"), f"{target:g}%", added.mean <= target)
         yield Line("  of that, in the recorder", f"{recorder:.2f}%")
-
-        small = [
-            sample_pair(hollow, threads, 20, trace, seed) for seed in range(max(PAIRS // 2, 2))
-        ]
-        cost = estimate([(s.added_ns + s.recorder_ns) / s.events for s in small])
-        share = 100 * cost.mean * events / token_ns
-        figure = f"{cost.show(0, ' ns')} x {events:.0f} = {share:.2f}%"
-        yield Line(
-            "  event's cost x events", figure, f"{TARGET_PERCENT:g}%", share <= TARGET_PERCENT
-        )
+        if not flags:
+            yield sizes_of(trace, threads)
         added_memory = max(added_memory, *(s.added_memory for s in samples))
+
+    perf: Command = ["perf", "record", "--quiet", "--no-buildid-cache", "-o", scratch / "perf.data"]
+    pairs = [take_turns(model, 2, 3, perf, seed) for seed in range(max(PAIRS // 4, 2))]
+    added = estimate([100 * (own + recorder) / plain for plain, own, recorder, _ in pairs])
+    yield Line("decode, 2 threads, perf record", added.show(2, "%"))
     megabytes = added_memory / 1e6
     met = megabytes <= MEMORY_TARGET_MB
     yield Line("memory added to llama.cpp", f"{megabytes:.1f} MB", f"{MEMORY_TARGET_MB} MB", met)

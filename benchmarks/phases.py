@@ -7,7 +7,7 @@ from pathlib import Path
 from measure import PROGRAMS, Line, estimate, output_of, recorded
 
 ROUNDS = 10
-TARGET = 1.3
+TARGET = 1.2
 
 
 def run(scratch: Path) -> Iterator[Line]:

@@ -1,5 +1,6 @@
-/* Times COUNT empty spans in one unbroken run, and two bare clock reads before and after it.
- * Prints the nanoseconds that each took. */
+/* Times COUNT empty spans in one unbroken run on each of THREADS, and two bare clock reads before
+ * and after it. Prints the nanoseconds that each took on the first thread. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -33,37 +34,61 @@ __attribute__((noinline)) static void span(void)
 }
 #endif
 
-UNTRACED static double time_clock_reads(long count)
+enum {
+    FLOOR_COUNT = 3000000,
+    MOST_THREADS = 64
+};
+
+struct timing {
+    long count;
+    double span_ns;
+    double cpu_ns; /* without the time in which the drain had the core */
+    double floor_ns;
+};
+
+UNTRACED static double time_clock_reads(void)
 {
-    uint64_t start = clock_ns(CLOCK_MONOTONIC);
-    for (long i = 0; i < count; i++) {
+    uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    for (long i = 0; i < FLOOR_COUNT; i++) {
         __asm__ volatile("" : : "r"(clock_counter()) : "memory");
         __asm__ volatile("" : : "r"(clock_counter()) : "memory");
     }
-    return (double)(clock_ns(CLOCK_MONOTONIC) - start) / (double)count;
+    return (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / FLOOR_COUNT;
 }
 
-UNTRACED static double time_spans(long count)
+UNTRACED static void *time_spans(void *context)
 {
+    struct timing *timing = context;
+    long count = timing->count;
+    double before = time_clock_reads();
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
+    uint64_t cpu_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     for (long i = 0; i < count; i++)
         span();
-    return (double)(clock_ns(CLOCK_MONOTONIC) - start) / (double)count;
+    timing->cpu_ns = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_start) / (double)count;
+    timing->span_ns = (double)(clock_ns(CLOCK_MONOTONIC) - start) / (double)count;
+    timing->floor_ns = (before + time_clock_reads()) / 2;
+    return NULL;
 }
 
 UNTRACED int main(int argc, char **argv)
 {
-    enum {
-        FLOOR_COUNT = 3000000
-    };
-    long count = argc == 2 ? strtol(argv[1], NULL, 10) : 0;
-    if (count <= 0) {
-        fprintf(stderr, "usage: %s COUNT\n", argv[0]);
+    long count = argc == 3 ? strtol(argv[1], NULL, 10) : 0;
+    long threads = argc == 3 ? strtol(argv[2], NULL, 10) : 0;
+    if (count <= 0 || threads <= 0 || threads > MOST_THREADS) {
+        fprintf(stderr, "usage: %s COUNT THREADS\n", argv[0]);
         return 2;
     }
-    double before = time_clock_reads(FLOOR_COUNT);
-    double spans = time_spans(count);
-    double after = time_clock_reads(FLOOR_COUNT);
-    printf("{\"span_ns\": %f, \"floor_ns\": %f}\n", spans, (before + after) / 2);
+    struct timing timings[MOST_THREADS] = {{count}};
+    pthread_t others[MOST_THREADS];
+    for (long i = 1; i < threads; i++) {
+        timings[i].count = count;
+        pthread_create(&others[i], NULL, time_spans, &timings[i]);
+    }
+    time_spans(timings);
+    for (long i = 1; i < threads; i++)
+        pthread_join(others[i], NULL);
+    printf("{\"span_ns\": %f, \"cpu_ns\": %f, \"floor_ns\": %f}\n", timings->span_ns,
+           timings->cpu_ns, timings->floor_ns);
     return 0;
 }

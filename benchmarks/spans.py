@@ -18,15 +18,16 @@ SPANS = 10_000_000
 # The peers write hundreds of megabytes for ten million.
 PEER_SPANS = 2_000_000
 DISABLED_SPANS = 200_000_000
-ENABLED_TARGET = 1.25
-DISABLED_TARGET_NS = 1.0
+ENABLED_TARGET = 1.12
+DISABLED_TARGET_NS = 0.5
+BYTES_TARGET = 1
 
 Timing = dict[str, float]
 
 
-def run_loop(prefix: Command, tracer: str, count: int, folder: Path) -> Timing:
+def run_loop(prefix: Command, tracer: str, count: int, folder: Path, threads: int = 1) -> Timing:
     timing: Timing = json.loads(
-        output_of([*prefix, PROGRAMS / f"spans-{tracer}", str(count)], cwd=folder)
+        output_of([*prefix, PROGRAMS / f"spans-{tracer}", str(count), str(threads)], cwd=folder)
     )
     return timing
 
@@ -56,11 +57,11 @@ def size_of(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-def with_sonde(folder: Path) -> Timing:
+def with_sonde(folder: Path, threads: int = 1) -> Timing:
     trace = folder / "trace.sonde"
-    timing = run_loop(recorded(trace), "sonde", SPANS, folder)
+    timing = run_loop(recorded(trace, "--lossless"), "sonde", SPANS, folder, threads)
     kept = report(trace)["tables"]["spans"][0]["count"]
-    return timing | {"bytes": trace.stat().st_size / SPANS, "lost": SPANS - kept}
+    return timing | {"bytes": trace.stat().st_size / kept, "lost": threads * SPANS - kept}
 
 
 def with_lttng(folder: Path) -> Timing:
@@ -89,6 +90,7 @@ def with_uftrace(folder: Path) -> Timing:
 def run(scratch: Path) -> Iterator[Line]:
     contenders: dict[str, Callable[[Path], Timing]] = {
         "Sonde": with_sonde,
+        "Sonde, 2 threads": lambda folder: with_sonde(folder, 2),
         "LTTng-UST": with_lttng,
         "uftrace": with_uftrace,
         "Sonde off": lambda folder: run_loop([], "sonde", DISABLED_SPANS, folder),
@@ -116,7 +118,17 @@ def run(scratch: Path) -> Iterator[Line]:
             yield Line(f"span, {name}", figure, f"{ENABLED_TARGET}x", ratio.mean <= ENABLED_TARGET)
         else:
             yield Line(f"span, {name}", figure)
-    lost = sum(t["lost"] for t in timings["Sonde"])
+    one, two = (
+        estimate([t["cpu_ns"] / t["floor_ns"] for t in timings[name]])
+        for name in ("Sonde", "Sonde, 2 threads")
+    )
+    figure = f"{two.show(2, 'x')}, and {one.mean:.2f}x on one"
+    yield Line("span on 2 threads, in CPU time", figure, "no worse", two.low <= one.high)
+    size = estimate([t["bytes"] for t in timings["Sonde"]]).mean
+    yield Line(
+        "trace for an empty span", f"{size:.2f} B", f"{BYTES_TARGET} B", size <= BYTES_TARGET
+    )
+    lost = sum(t["lost"] for t in timings["Sonde"] + timings["Sonde, 2 threads"])
     yield Line(f"spans lost in {ROUNDS} runs of {SPANS:,}", f"{lost:.0f}", "0", lost == 0)
     ours, theirs = (
         estimate([t["span_ns"] for t in timings[name]]) for name in ("Sonde off", "LTTng-UST off")

@@ -18,8 +18,8 @@ ROUNDS = 16
 CACHED_VALUES = 1 << 20
 UNCACHED_VALUES = 64 << 20
 LOGITS = 150_000
-NUMPY_TARGET = 8
-READ_TARGET_PERCENT = 80
+NUMPY_TARGET = 10
+READ_TARGET_PERCENT = 90
 # In bytes. Which reads fastest depends on the CPU, so the best of them is the baseline.
 PREFETCH_DISTANCES = (0, 512, 2048)
 

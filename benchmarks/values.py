@@ -8,7 +8,7 @@ from decode import PAIRS, sample_pair
 from measure import ROOT, Line, estimate, output_of
 
 THREADS = 2
-TARGET_PERCENT = 5.0
+TARGET_PERCENT = 3.0
 WAYS = {
     "--tensors": TARGET_PERCENT,
     "--watch": None,

@@ -9,7 +9,7 @@ install(DIRECTORY include/sonde DESTINATION include)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/ DESTINATION share)
 install(DIRECTORY docs/ DESTINATION share/doc/sonde/docs)
 install(DIRECTORY examples DESTINATION share/doc/sonde PATTERN __pycache__ EXCLUDE)
-install(FILES README.md LICENSE DESTINATION share/doc/sonde)
+install(FILES README.md CONTRIBUTING.md LICENSE DESTINATION share/doc/sonde)
 
 foreach(library sonde sonde-read)
   configure_file(cmake/sonde.pc.in ${library}.pc @ONLY)

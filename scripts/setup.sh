@@ -264,7 +264,8 @@ setup_fuzz() {
 setup_bench() {
     setup_build
     need_packages uftrace:uftrace liblttng-ust-dev lttng:lttng-tools strace:strace \
-        heaptrack:heaptrack mesa-vulkan-drivers hyperfine:hyperfine babeltrace2:babeltrace2 time
+        heaptrack:heaptrack mesa-vulkan-drivers hyperfine:hyperfine babeltrace2:babeltrace2 time \
+        perf:linux-perf
     setup_python
     need_current_llama || leave_out "llama.cpp build 9222"
     setup_llama_native

@@ -16,8 +16,8 @@ _TABLES = {
         "command cpu model quantization runtime library_version backends",
         (
             "started_unix_ns duration_ns events dropped threads exit_status load_ns requests "
-            "prompt_tokens generated_tokens decoded_tokens prefill_ns decode_ns ttft_ns token_p50_ns "
-            "token_p99_ns peak_resident_bytes"
+            "prompt_tokens generated_tokens decoded_tokens prefill_ns decode_ns ttft_ns "
+            "token_p50_ns token_p99_ns peak_resident_bytes"
         ),
         "tokens_per_s prompt_tokens_per_s op_coverage",
     ),

@@ -1,4 +1,4 @@
-"""Each allocation and each write fails in turn. tests/unit/test_failures.c has more of the first."""
+"""Each allocation and each write fails in turn. See also tests/unit/test_failures.c."""
 
 import itertools
 import shutil

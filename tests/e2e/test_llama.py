@@ -225,3 +225,17 @@ def test_a_draft_model_does_not_pass_for_the_target(model):
     draft = ["--spec-type", "draft-simple", "--draft-p-min", 0, "--spec-draft-n-max", 2]
     record(program("llama-speculative-simple"), *request, *draft, *GREEDY)
     assert report().findings["mixed-contexts"]["severity"] == "warning"
+
+
+def test_nodes_alone_leaves_out_the_waits_and_nothing_else(model):
+    def recorded(*flags):
+        record(*completion(model, 3), flags=flags)
+        counts = {
+            (row["op"], row["weight"], row["phase"]): row["count"]
+            for row in report("ops").tables["ops"]
+        }
+        return counts, report().facts["threads"], report("threads").tables["waits"] != []
+
+    counts, threads, has_waits = recorded()
+    assert (threads, has_waits) == (2, True)
+    assert recorded("--ops", "nodes") == (counts, 2, False)

@@ -117,7 +117,8 @@ def test_completion_in_a_real_shell(shell):
     with in_terminal(*SHELLS[shell], columns=200, env=own) as terminal:
         if shell == "zsh":
             terminal.type(
-                f"fpath+={SHARE}/zsh/vendor-completions; autoload compinit; compinit -u; sonde ready\n"
+                f"fpath+={SHARE}/zsh/vendor-completions\n"
+                "autoload compinit; compinit -u; sonde ready\n"
             )
             terminal.read_until("<ready>")
         terminal.type("sonde repo\t--vi\troof\tfir\t\n")

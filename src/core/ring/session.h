@@ -18,7 +18,8 @@
 enum ops_mode {
     OPS_AUTO,
     OPS_CALLBACK,
-    OPS_OFF
+    OPS_OFF,
+    OPS_NODES /* without the workers' waits */
 };
 
 /* Which nodes' values are recorded. */

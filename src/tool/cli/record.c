@@ -38,7 +38,8 @@ static const struct option options[] = {
     {"no-text", 0, NULL,
      "keep prompts, token ids, token text and the command's arguments out of the trace"},
     {"ops", 0, "MODE",
-     "how ggml's nodes are timed: auto (the default); callback, which waits for each and so slows "
+     "how ggml's nodes are timed: auto (the default); nodes, without each thread's waits; "
+     "callback, which waits for each and so slows "
      "the run; or off"},
     {"tensors", 0, NULL, "keep statistics and a sketch of every node's output, for check and diff"},
     {"watch", 0, NULL,
@@ -124,8 +125,11 @@ static const char *speedups_from(const struct arguments *arguments)
 
 static struct session session_from(const struct arguments *arguments)
 {
-    static const char *const modes[] = {
-        [OPS_AUTO] = "auto", [OPS_CALLBACK] = "callback", [OPS_OFF] = "off", NULL};
+    static const char *const modes[] = {[OPS_AUTO] = "auto",
+                                        [OPS_CALLBACK] = "callback",
+                                        [OPS_OFF] = "off",
+                                        [OPS_NODES] = "nodes",
+                                        NULL};
     const char *ops = option_value(arguments, "ops");
     const char *slow = option_value(arguments, "slow-token");
     struct session session = {

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/format/device.h"
+#include "core/format/file.h"
 #include "core/format/writer.h"
 #include "tool/base/units.h"
 
@@ -65,7 +66,8 @@ static uint32_t process_of(const struct conversion *conversion, const struct ite
 static uint32_t define(struct conversion *conversion, uint32_t process, enum event_kind kind,
                        const void *fields)
 {
-    uint32_t id = MIN(conversion->counts.items[process]++, EVENT_ID_LIMIT - 1);
+    uint32_t id = MIN(conversion->counts.items[process], EVENT_ID_LIMIT - 1);
+    conversion->counts.items[process]++;
     writer_define(conversion->writer, process, tag_of(kind, id), encoded(conversion, kind, fields));
     return id;
 }
@@ -241,6 +243,9 @@ struct text items_as_trace(struct items *items)
     struct conversion *conversion = NEW(struct conversion);
     conversion->items = items;
     conversion->origin = items->list.count ? items->first_time : 0;
+    /* With no room for the header, the job would end before the writer could be freed. */
+    vector_at(&conversion->bytes, sizeof(struct file_header));
+    conversion->bytes.count = 0;
     conversion->writer =
         writer_new((struct writer_output){keep_bytes, NULL, one_nanosecond, conversion});
     if (!conversion->writer)

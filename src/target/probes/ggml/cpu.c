@@ -26,11 +26,13 @@ static THREAD_LOCAL struct pass pass;
 /* Whether any split has been observed. Until then, a tensor's layout is not known. */
 static atomic_bool in_use;
 static bool records_values;
+static bool times_workers;
 
 void cpu_begin(struct split *split, struct planned_node *nodes)
 {
     if (!atomic_load_explicit(&in_use, memory_order_relaxed)) {
         records_values = recorder_session()->tensors != TENSORS_OFF;
+        times_workers = recorder_session()->ops != OPS_NODES;
         atomic_store(&in_use, true);
     }
     uint64_t version = node_shapes_version();
@@ -98,7 +100,7 @@ static inline void enter_node(const struct ggml_worker *worker, struct node node
     uint64_t ticks = 0;
     if (UNLIKELY(records_values))
         crew_enter_node(worker, node);
-    else if (worker->count > 1 || pass.event == EVENT_NODE_BEGIN)
+    else if ((worker->count > 1 && times_workers) || (pass.split && pass.event == EVENT_NODE_BEGIN))
         ticks = team_enter_node(worker, node.tensor);
     if (!pass.split)
         return;

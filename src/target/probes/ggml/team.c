@@ -88,6 +88,11 @@ static inline bool is_member(void)
     return member.team != NULL;
 }
 
+static bool has_no_waits(int workers)
+{
+    return workers == 1 || recorder_session()->ops == OPS_NODES;
+}
+
 static void join(const struct ggml_worker *worker, const struct ggml_tensor *tensor)
 {
     struct team *team = teams;
@@ -100,7 +105,7 @@ static void join(const struct ggml_worker *worker, const struct ggml_tensor *ten
     if (worker->index == 0)
         team->workers = worker->count;
     struct row *row = &team->rows[worker->index];
-    if (worker->count == 1 || !RESERVE(row->cells, row->capacity, team->nodes))
+    if (has_no_waits(worker->count) || !RESERVE(row->cells, row->capacity, team->nodes))
         return;
     row->count = 1;
     row->arrived = 0;
@@ -192,8 +197,9 @@ static void record_row(struct team *team, int index, uint64_t ticks)
 void team_end(struct team *team, uint64_t ticks)
 {
     uint64_t generation = atomic_fetch_add_explicit(&team->generation, 1, memory_order_relaxed);
-    if (team->workers == 1)
-        recorder_emit_at(ticks, EVENT_WORK, 0, &(struct work_event){.workers = 1});
+    if (team->workers > 0 && has_no_waits(team->workers))
+        recorder_emit_at(ticks, EVENT_WORK, 0,
+                         &(struct work_event){.workers = (uint64_t)team->workers});
     for (int i = 0; i < team->workers; i++) {
         const struct row *row = &team->rows[i];
         if (row->generation == generation && row->arrived != 0 && row->count == team->rows[0].count)
