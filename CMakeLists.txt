@@ -34,7 +34,7 @@ pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 find_path(CURL_INCLUDE curl/curl.h REQUIRED) # the library is loaded at run time
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 
-add_compile_definitions(_GNU_SOURCE)
+add_compile_definitions(_GNU_SOURCE $<$<BOOL:${SONDE_FUZZ}>:SONDE_FUZZ>)
 # Hooks and observers have fixed signatures, and tables leave their last members out.
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-unused-parameter
                     -Wno-missing-field-initializers -ffunction-sections -fdata-sections

@@ -33,7 +33,7 @@ def build(tmp_path_factory):
         "CMAKE_FIND_ROOT_PATH_MODE_LIBRARY": "ONLY",
         "CMAKE_EXE_LINKER_FLAGS": f"-Wl,-rpath-link,{LIBRARIES}",
         "CMAKE_BUILD_TYPE": "None",
-        "CMAKE_C_FLAGS": "-Og",
+        "CMAKE_C_FLAGS": "-O1",
         "SONDE_TESTS": "ON",
         "SONDE_WERROR": "ON",
     }

@@ -46,6 +46,7 @@ struct trial {
     double noise;
     double margin;
     size_t pairs;
+    bool plans;        /* how many pairs are needed, which is slow */
     bool is_in_blocks; /* all of one command, and then all of the next */
 };
 
@@ -91,7 +92,8 @@ static struct tally tally_of(struct trial trial)
         tally.covered += second->low <= trial.truth && trial.truth <= second->high;
         tally.covered_by_median +=
             second->raw.low <= trial.truth && trial.truth <= second->raw.high;
-        *vector_push(&tally.pairs_needed) = (double)ratio_pairs_needed(second, trial.margin);
+        if (trial.plans)
+            *vector_push(&tally.pairs_needed) = (double)ratio_pairs_needed(second, trial.margin);
     }
     print_message("%zu differ, %zu equivalent, %zu covered, %zu by the median\n",
                   tally.with_a_difference, tally.verdicts[RATIO_EQUIVALENT], tally.covered,
@@ -141,9 +143,10 @@ static void test_a_change_beyond_the_margin_is_found_and_never_called_equivalent
 
 static void test_the_runs_that_are_asked_for_mostly_settle_it(void)
 {
-    struct trial trial = {2, 1.06, 0.03, 0.02, PAIRS};
+    struct trial trial = {2, 1.06, 0.03, 0.02, PAIRS, .plans = true};
     struct tally first = tally_of(trial);
     assert_in_range(first.verdicts[RATIO_HIGHER], 0, 500);
+    trial.plans = false;
     trial.pairs = (size_t)summary_of(&first.pairs_needed).median;
     assert_in_range(tally_of(trial).verdicts[RATIO_HIGHER], 600, COMPARISONS);
 }

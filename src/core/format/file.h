@@ -37,9 +37,16 @@ enum column {
     COLUMN_COUNT
 };
 
+/* With smaller blocks a fuzzer runs faster, and reaches their limits. */
+#ifdef SONDE_FUZZ
+#define BLOCK_SCALE 1
+#else
+#define BLOCK_SCALE 32
+#endif
+
 enum {
-    BLOCK_MAX_EVENTS = 1 << 16,
-    COLUMN_MAX_SIZE = 1 << 20, /* bytes, uncompressed */
+    BLOCK_MAX_EVENTS = BLOCK_SCALE << 11,
+    COLUMN_MAX_SIZE = BLOCK_SCALE << 15, /* bytes, uncompressed */
 };
 
 /* Followed by the columns. A column is compressed when it is stored in fewer bytes than it has. */

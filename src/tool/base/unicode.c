@@ -55,7 +55,7 @@ static size_t character_width(int32_t character)
     if (!utf8)
         return 1;
     locale_t before = uselocale(utf8);
-    int width = wcwidth(character);
+    int width = wcwidth((wchar_t)character);
     uselocale(before);
     return width < 0 ? 1 : (size_t)width;
 }

@@ -48,12 +48,6 @@ static inline struct value value_if(bool known, struct value value)
 /* A number as a double, and anything else as 0. */
 double value_number(struct value value);
 
-/* The same, but NaN for null. */
-static inline double value_or_nan(struct value value)
-{
-    return value.type == VALUE_NULL ? __builtin_nan("") : value_number(value);
-}
-
 /* How a column is shown to people. Programs get the plain value. */
 enum unit {
     UNIT_PLAIN,
