@@ -60,6 +60,7 @@ static struct section causal_section(const struct trace *trace, const struct que
     if (trace->experiments > 0 && file_size(trace->path) >= 0) {
         struct analysis *analysis = NEW(struct analysis);
         *analysis = (struct analysis){trace_new(trace->path), query, NULL, NEW(struct result)};
+        analysis->overview = overview_begin(analysis->trace, query);
         void *state = causal_view.begin(analysis);
         trace_read(analysis->trace);
         causal_view.finish(analysis, state);
