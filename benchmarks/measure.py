@@ -69,6 +69,14 @@ def report(trace: Path, *flags: str) -> dict[str, Any]:
     return result
 
 
+def processor_ticks() -> tuple[int, int]:
+    """So far: those in which the machine's processors had work, and those that a hypervisor took."""
+    user, nice, system, _, _, hard, soft, stolen = map(
+        int, Path("/proc/stat").read_text().split()[1:9]
+    )
+    return user + nice + system + hard + soft + stolen, stolen
+
+
 def peak_memory(status: str) -> int:
     """In bytes, from the text of /proc/PID/status."""
     return int(re.findall(r"VmHWM:\s*(\d+) kB", status)[0]) * 1024

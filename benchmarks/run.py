@@ -17,6 +17,7 @@ import spans
 import tensors
 import values
 import verdicts
+from measure import processor_ticks
 
 BENCHMARKS = {
     "spans": spans.run,
@@ -35,6 +36,7 @@ BENCHMARKS = {
     "soak": soak.run,
 }
 ONLY_BY_NAME = ["soak"]
+NOTABLE_STEAL = 0.02
 
 
 def main() -> None:
@@ -49,6 +51,7 @@ def main() -> None:
     print("Means, with 95% intervals in brackets. A span's ratio is to two clock reads.")
     missed = False
     for name in names:
+        before = processor_ticks()
         with tempfile.TemporaryDirectory(prefix="sonde-bench-") as scratch:
             for line in BENCHMARKS[name](Path(scratch)):
                 verdict = "" if line.met is None else "meets" if line.met else "MISSES"
@@ -56,6 +59,9 @@ def main() -> None:
                     f"{line.what:<38}{line.figure:<42}{verdict} {line.target}".rstrip(), flush=True
                 )
                 missed |= line.met is False
+        busy, stolen = (now - then for now, then in zip(processor_ticks(), before, strict=True))
+        if stolen > NOTABLE_STEAL * busy:
+            print(f"  (the hypervisor took {stolen / busy:.0%} of the processors' time)")
     sys.exit(missed)
 
 

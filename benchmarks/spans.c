@@ -63,6 +63,8 @@ UNTRACED static void *time_spans(void *context)
     double before = time_clock_reads();
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
     uint64_t cpu_start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    /* The loop's own branch takes as long as a disabled site. */
+#pragma GCC unroll 8
     for (long i = 0; i < count; i++)
         span();
     timing->cpu_ns = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_start) / (double)count;

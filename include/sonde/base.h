@@ -14,6 +14,13 @@
 #define SONDE_EXTERN extern __attribute__((visibility("default")))
 #endif
 
+/* Spares the hottest calls a jump, where the compiler can. */
+#if __has_attribute(noplt) && !defined(SONDE_DISABLE)
+#define SONDE_HOT_ __attribute__((noplt))
+#else
+#define SONDE_HOT_
+#endif
+
 /* Define SONDE_DISABLE to compile Sonde out. Every call then becomes an empty inline function,
  * which returns what its SONDE_OR() says. Macro arguments are not evaluated, and the program needs
  * no libsonde. */

@@ -83,7 +83,7 @@ SONDE_DECLARATIONS_BEGIN
 /* The same as functions. `args` may be NULL when `count` is 0. */
 SONDE_API void sonde_begin(const char *name, const sonde_arg *args, size_t count) SONDE_OR();
 SONDE_API void sonde_next(const char *name) SONDE_OR();
-SONDE_API void sonde_end(void) SONDE_OR();
+SONDE_API SONDE_HOT_ void sonde_end(void) SONDE_OR();
 SONDE_API void sonde_instant(const char *name, const sonde_arg *args, size_t count) SONDE_OR();
 SONDE_API void sonde_counter(const char *name, double value) SONDE_OR();
 SONDE_API void sonde_flow_begin(const char *name, uint64_t id) SONDE_OR();
@@ -100,10 +100,10 @@ typedef struct sonde_site {
     uint32_t id; /* 0 until the name is in the dictionary */
 } sonde_site;
 
-SONDE_API void sonde_site_begin(sonde_site *site) SONDE_OR();
+SONDE_API SONDE_HOT_ void sonde_site_begin(sonde_site *site) SONDE_OR();
 SONDE_API void sonde_site_begin_with(sonde_site *site, const sonde_arg *args, size_t count)
     SONDE_OR();
-SONDE_API void sonde_site_next(sonde_site *site) SONDE_OR();
+SONDE_API SONDE_HOT_ void sonde_site_next(sonde_site *site) SONDE_OR();
 SONDE_API void sonde_site_instant(sonde_site *site, const sonde_arg *args, size_t count) SONDE_OR();
 SONDE_API void sonde_site_counter(sonde_site *site, double value) SONDE_OR();
 SONDE_API void sonde_site_flow_begin(sonde_site *site, uint64_t id) SONDE_OR();

@@ -14,6 +14,11 @@ VECTOR_INLINE floats repeated(float value)
     return _mm256_set1_ps(value);
 }
 
+VECTOR_INLINE floats load_f32(const char *address)
+{
+    return _mm256_loadu_ps((const float *)address);
+}
+
 VECTOR_INLINE floats load_f16(const char *address)
 {
     return _mm256_cvtph_ps(_mm_loadu_si128((const __m128i_u *)address));
@@ -43,6 +48,11 @@ VECTOR_INLINE floats greater(floats a, floats b)
 VECTOR_INLINE bool holds_anywhere(integers comparison)
 {
     return _mm256_movemask_ps((__m256)comparison) != 0;
+}
+
+VECTOR_INLINE integers plus_zeros(integers counts, floats values)
+{
+    return counts - (values == 0);
 }
 
 static bool can_run(void)

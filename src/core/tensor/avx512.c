@@ -14,6 +14,14 @@ VECTOR_INLINE floats repeated(float value)
     return _mm512_set1_ps(value);
 }
 
+VECTOR_INLINE floats load_f32(const char *address)
+{
+    floats loaded = _mm512_loadu_ps(address);
+    /* Or each use would load it again, across two cache lines unless it is aligned. */
+    __asm__("" : "+v"(loaded));
+    return loaded;
+}
+
 VECTOR_INLINE floats load_f16(const char *address)
 {
     return _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i_u *)address));
@@ -43,6 +51,13 @@ VECTOR_INLINE floats greater(floats a, floats b)
 VECTOR_INLINE bool holds_anywhere(integers comparison)
 {
     return _mm512_movepi32_mask((__m512i)comparison) != 0;
+}
+
+VECTOR_INLINE integers plus_zeros(integers counts, floats values)
+{
+    __mmask16 zeros = _mm512_cmpeq_ps_mask(values, _mm512_setzero_ps());
+    return (integers)_mm512_mask_add_epi32((__m512i)counts, zeros, (__m512i)counts,
+                                           _mm512_set1_epi32(1));
 }
 
 static bool can_run(void)

@@ -12,6 +12,11 @@ VECTOR_INLINE floats repeated(float value)
     return vdupq_n_f32(value);
 }
 
+VECTOR_INLINE floats load_f32(const char *address)
+{
+    return vreinterpretq_f32_u8(vld1q_u8((const uint8_t *)address));
+}
+
 VECTOR_INLINE floats load_f16(const char *address)
 {
     return vcvt_f32_f16(vreinterpret_f16_u8(vld1_u8((const uint8_t *)address)));
@@ -40,6 +45,11 @@ VECTOR_INLINE floats greater(floats a, floats b)
 VECTOR_INLINE bool holds_anywhere(integers comparison)
 {
     return vmaxvq_u32((uint32x4_t)comparison) != 0;
+}
+
+VECTOR_INLINE integers plus_zeros(integers counts, floats values)
+{
+    return counts - (values == 0);
 }
 
 const struct tensor_path tensor_neon_path = {"neon", NULL, add, find_above};

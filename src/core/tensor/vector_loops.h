@@ -18,6 +18,7 @@ typedef double doubles __attribute__((vector_size(LANES * 4)));
 typedef int32_t integers __attribute__((vector_size(LANES * 4)));
 
 VECTOR_INLINE floats repeated(float value);
+VECTOR_INLINE floats load_f32(const char *address);
 VECTOR_INLINE floats load_f16(const char *address);
 VECTOR_INLINE floats load_bf16(const char *address);
 VECTOR_INLINE doubles widened(half_of_floats values);
@@ -25,6 +26,7 @@ VECTOR_INLINE doubles widened(half_of_floats values);
 VECTOR_INLINE floats lesser(floats a, floats b);
 VECTOR_INLINE floats greater(floats a, floats b);
 VECTOR_INLINE bool holds_anywhere(integers comparison);
+VECTOR_INLINE integers plus_zeros(integers counts, floats values);
 
 enum {
     /* Two vectors a step, each with sums of its own, so that no addition waits for the last. */
@@ -41,11 +43,9 @@ static const double LEAST_SPREAD = 0x1p-16;
 VECTOR_INLINE floats load(uint32_t type, const char *values, size_t index)
 {
     const char *address = values + index * value_size(type);
-    if (type != SONDE_F32)
-        return type == SONDE_F16 ? load_f16(address) : load_bf16(address);
-    floats loaded;
-    memcpy(&loaded, address, sizeof loaded);
-    return loaded;
+    if (type == SONDE_F32)
+        return load_f32(address);
+    return type == SONDE_F16 ? load_f16(address) : load_bf16(address);
 }
 
 /* The address may lie past the tensor, which is harmless to a prefetch but not to a pointer. */
@@ -115,7 +115,7 @@ VECTOR_INLINE void add_vector(struct lanes *lanes, struct lane_counts *counts, u
                               const char *values, size_t index, bool has_specials)
 {
     floats loaded = load(type, values, index);
-    counts->zero -= loaded == 0;
+    counts->zero = plus_zeros(counts->zero, loaded);
     lanes->min = lesser(lanes->min, has_specials ? finite_or(loaded, __builtin_inff()) : loaded);
     lanes->max = greater(lanes->max, has_specials ? finite_or(loaded, -__builtin_inff()) : loaded);
     if (has_specials) {

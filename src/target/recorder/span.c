@@ -15,6 +15,21 @@ static inline uint32_t site_id(sonde_site *site)
     return LIKELY(id) ? id : define_site(site);
 }
 
+__attribute__((cold, noinline)) static void emit_first(enum event_kind kind, sonde_site *site)
+{
+    recorder_emit(kind, define_site(site), NULL);
+}
+
+/* Every call in it is a tail call, so it needs no stack frame. */
+static inline void emit_at_site(enum event_kind kind, sonde_site *site)
+{
+    uint32_t id = __atomic_load_n(&site->id, __ATOMIC_ACQUIRE);
+    if (LIKELY(id))
+        thread_emit_word(tag_of(kind, id), 0);
+    else
+        emit_first(kind, site);
+}
+
 static void emit_with_args(enum event_kind kind, uint32_t id, const sonde_arg *items, size_t count)
 {
     struct args args = {.items = items, .count = count};
@@ -23,7 +38,7 @@ static void emit_with_args(enum event_kind kind, uint32_t id, const sonde_arg *i
 
 void sonde_site_begin(sonde_site *site)
 {
-    thread_emit_word(tag_of(EVENT_BEGIN, site_id(site)), 0);
+    emit_at_site(EVENT_BEGIN, site);
 }
 
 void sonde_site_begin_with(sonde_site *site, const sonde_arg *args, size_t count)
@@ -33,7 +48,7 @@ void sonde_site_begin_with(sonde_site *site, const sonde_arg *args, size_t count
 
 void sonde_site_next(sonde_site *site)
 {
-    thread_emit_word(tag_of(EVENT_NEXT, site_id(site)), 0);
+    emit_at_site(EVENT_NEXT, site);
 }
 
 void sonde_site_instant(sonde_site *site, const sonde_arg *args, size_t count)

@@ -86,7 +86,7 @@ static void on_node(void *state, const struct track *track, const struct span *s
         add_run(totals, track, span->place.phase, &run);
 }
 
-static void on_span(void *state, const struct track *track, const struct span *span)
+static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct node_totals *totals = state;
     if (span->kind != SPAN_BATCH)
@@ -104,7 +104,7 @@ struct node_totals *node_totals_begin(const struct analysis *analysis)
     totals->trace = analysis->trace;
     totals->query = analysis->query;
     trace_observe(analysis->trace,
-                  (struct observer){totals, .on_span = on_span, .on_node = on_node,
+                  (struct observer){totals, .on_stage = on_stage, .on_node = on_node,
                                     .on_queued = on_queued, .on_execution = on_execution});
     return totals;
 }

@@ -3,7 +3,7 @@
 
 #include "tool/base/units.h"
 
-static void on_span(void *state, const struct track *track, const struct span *span)
+static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct overview *overview = state;
     if (span->kind == SPAN_BATCH) {
@@ -11,7 +11,7 @@ static void on_span(void *state, const struct track *track, const struct span *s
         overview->phases[phase_of_work(span)].node_ns += *node_ns;
         *node_ns = 0;
     }
-    if (span->kind == SPAN_PLAIN || !span->finished)
+    if (!span->finished)
         return;
     if (span->stage == STAGE_LOAD && !track_is_in_stage(track, STAGE_LOAD))
         overview->load_ns += span->duration;
@@ -83,7 +83,7 @@ struct overview *overview_begin(struct trace *trace, const struct query *query)
     struct overview *overview = NEW(struct overview);
     overview->trace = trace;
     overview->query = query;
-    trace_observe(trace, (struct observer){overview, .on_span = on_span, .on_node = on_node,
+    trace_observe(trace, (struct observer){overview, .on_stage = on_stage, .on_node = on_node,
                                            .on_batch = on_batch, .on_token = on_token,
                                            .on_execution = on_execution});
     return overview;

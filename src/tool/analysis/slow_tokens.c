@@ -62,7 +62,7 @@ static void on_node(void *state, const struct track *track, const struct span *s
         *vector_at(parts_at(state, span->place), PART_NODES + span->subject) += span->duration;
 }
 
-static void on_span(void *state, const struct track *track, const struct span *span)
+static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     size_t part = span->kind == SPAN_BATCH      ? PART_BATCH
                   : span->stage == STAGE_BUILD  ? PART_BUILD
@@ -134,7 +134,7 @@ struct slow_tokens *slow_tokens_begin(const struct analysis *analysis)
 {
     struct slow_tokens *slow = NEW(struct slow_tokens);
     slow->analysis = analysis;
-    trace_observe(analysis->trace, (struct observer){slow, .on_node = on_node, .on_span = on_span,
+    trace_observe(analysis->trace, (struct observer){slow, .on_node = on_node, .on_stage = on_stage,
                                                      .on_token = on_token});
     return slow;
 }

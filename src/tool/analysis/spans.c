@@ -31,7 +31,6 @@ static void on_span(void *state, const struct track *track, const struct span *s
     if (LIKELY(span->finished)) {
         distribution_add(&total->durations, span->duration);
         total->self_ns += span->duration - span->children;
-
     } else {
         total->unfinished++;
     }

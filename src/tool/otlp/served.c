@@ -211,7 +211,7 @@ static void on_kind(void *state, const struct track *track, const struct event *
         keep_prompt(serving, track, &event->fields->tokenized);
 }
 
-static void on_span(void *state, const struct track *track, const struct span *span)
+static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct serving *serving = state;
     if (span->kind != SPAN_BATCH)
@@ -262,8 +262,8 @@ struct serving *serving_begin(struct trace *trace, struct served_sink sink)
     serving->trace = trace;
     serving->sink = sink;
     trace_observe(trace,
-                  (struct observer){serving, .on_span = on_span, .on_kind = on_kind, .kinds = kinds,
-                                    .on_token = on_token, .on_block = on_block});
+                  (struct observer){serving, .on_stage = on_stage, .on_kind = on_kind,
+                                    .kinds = kinds, .on_token = on_token, .on_block = on_block});
     return serving;
 }
 

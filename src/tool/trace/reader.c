@@ -105,7 +105,7 @@ static void tell_range(struct reader *reader, const struct track *track, const s
                         .place = track_place(track),
                         .start = track->now - duration,
                         .duration = duration};
-    NOTIFY(reader, on_span, track, &span);
+    tell_span(&reader->of_plain_spans, track, &span);
 }
 
 static void follow_graph(struct reader *reader, struct track *track, const struct event *event)
@@ -316,6 +316,48 @@ static bool follow_slowly(struct reader *reader, struct walk *walk, uint32_t tag
     return true;
 }
 
+static inline void move_on(struct track *track, uint64_t ticks, uint64_t tick_length)
+{
+    /* The tick's length is refined as a recording runs, which must not turn time back. */
+    track->now = MAX(track->now, ticks_to_ns(ticks, tick_length));
+}
+
+static inline bool is_in_plain_span(const struct track *track)
+{
+    return track->open.count > 0 && track->unpaired == 0 &&
+           track->open.items[track->open.count - 1].kind == SPAN_PLAIN;
+}
+
+/* The longest traces are runs of plain spans, which need little of the work of read_block().
+ * Returns the tags that are left. */
+__attribute__((noinline)) static struct text follow_run(struct reader *reader, struct walk *walk,
+                                                        struct text tags, struct cursor *all_times)
+{
+    struct track *track = walk->track;
+    struct cursor times = *all_times;
+    uint64_t ticks = walk->ticks;
+    uint32_t tag = 0;
+    size_t at = 0;
+    for (; at + sizeof tag <= tags.size; at += sizeof tag) {
+        memcpy(&tag, tags.bytes + at, sizeof tag);
+        bool begins = (uint8_t)tag == EVENT_BEGIN;
+        if (!begins && ((uint8_t)tag != EVENT_END || !is_in_plain_span(track)))
+            break;
+        ticks += cursor_varint(&times);
+        if (UNLIKELY(times.failed))
+            break;
+        move_on(track, ticks, walk->tick_length);
+        if (begins)
+            span_open(reader, track, SPAN_PLAIN, name_of(track, tag));
+        else
+            tell_span(&reader->of_plain_spans, track, span_pop(track, true));
+    }
+    reader->trace->events += at / sizeof tag;
+    walk->ticks = ticks;
+    *all_times = times;
+    return text_after(tags, at);
+}
+
 static bool read_block(struct reader *reader, const struct block_view *block)
 {
     struct text tags = block->columns[COLUMN_TAGS];
@@ -325,17 +367,21 @@ static bool read_block(struct reader *reader, const struct block_view *block)
         cursor_over(block->columns[COLUMN_PAYLOADS].bytes, block->columns[COLUMN_PAYLOADS].size);
     struct walk walk = {.tick_length = block->header.tick_length};
     uint32_t tag = 0;
-    for (; tags.size >= sizeof tag; tags = text_after(tags, sizeof tag)) {
+    while (tags.size >= sizeof tag) {
         memcpy(&tag, tags.bytes, sizeof tag);
+        if ((uint8_t)tag == EVENT_BEGIN && walk.track && !reader->wants_events && !times.failed) {
+            tags = follow_run(reader, &walk, tags, &times);
+            continue;
+        }
+        tags = text_after(tags, sizeof tag);
         uint64_t delta = cursor_varint(&times);
         struct text payload = tag & TAG_HAS_PAYLOAD ? cursor_text(&payloads) : (struct text){"", 0};
         if (UNLIKELY(times.failed || payloads.failed))
             return false;
         walk.ticks += delta;
         struct track *track = walk.track;
-        /* The tick's length is refined as a recording runs, which must not turn time back. */
         if (LIKELY(track && tag_kind(tag) != EVENT_THREAD))
-            track->now = MAX(track->now, ticks_to_ns(walk.ticks, walk.tick_length));
+            move_on(track, walk.ticks, walk.tick_length);
         if (LIKELY(track && !reader->wants_events && follow_span(reader, track, tag)))
             reader->trace->events++;
         else if (!follow_slowly(reader, &walk, tag, payload))
@@ -351,17 +397,31 @@ static void interrupt_all(struct reader *reader)
     inference_lose_track(reader);
 }
 
+static void add_listener(listeners *list, span_hook *hook, void *state)
+{
+    if (hook)
+        *vector_push(list) = (struct listener){hook, state};
+}
+
+static void enlist(struct reader *reader, const struct observer *observer)
+{
+    add_listener(&reader->of_plain_spans, observer->on_span, observer->state);
+    add_listener(&reader->of_stages, observer->on_span, observer->state);
+    add_listener(&reader->of_stages, observer->on_stage, observer->state);
+    add_listener(&reader->of_nodes, observer->on_node, observer->state);
+    reader->wants_events |= observer->on_event != NULL;
+    reader->wants_work |= observer->on_work != NULL;
+    for (const enum event_kind *kind = observer->kinds; kind && *kind; kind++)
+        reader->wants_kind[*kind] = true;
+}
+
 void trace_read(struct trace *trace)
 {
     struct reader *reader = NEW(struct reader);
     reader->trace = trace;
     reader->inference = inference_new();
-    vector_each (observer, &trace->observers) {
-        reader->wants_events |= observer->on_event != NULL;
-        reader->wants_work |= observer->on_work != NULL;
-        for (const enum event_kind *kind = observer->kinds; kind && *kind; kind++)
-            reader->wants_kind[*kind] = true;
-    }
+    vector_each (observer, &trace->observers)
+        enlist(reader, observer);
     struct block_reader *blocks = blocks_open(trace->path, &trace->file, trace->follower);
     for (struct block_view block; blocks_next(blocks, &block);) {
         if (block.follows_damage)

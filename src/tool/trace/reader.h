@@ -24,6 +24,13 @@ enum {
 struct inference;
 struct launches;
 
+/* Spans are too many to ask every observer whether it has the hook. */
+struct listener {
+    span_hook *hook;
+    void *state;
+};
+typedef VECTOR(struct listener) listeners;
+
 struct reader {
     struct trace *trace;
     VECTOR(struct process *) processes; /* living ones */
@@ -35,6 +42,9 @@ struct reader {
     struct map node_keys;
     struct inference *inference;
     struct launches *launches; /* NULL until there are any */
+    listeners of_plain_spans;
+    listeners of_stages;
+    listeners of_nodes;
     bool wants_events;
     bool wants_work;
     bool wants_kind[EVENT_KIND_LIMIT];
@@ -47,6 +57,13 @@ struct reader {
          observer_ != end_; observer_++)                                             \
         if (observer_->hook)                                                         \
     observer_->hook(observer_->state, __VA_ARGS__)
+
+static inline void tell_span(const listeners *list, const struct track *track,
+                             const struct span *span)
+{
+    vector_each (listener, list)
+        listener->hook(listener->state, track, span);
+}
 
 /* tracks.c */
 struct track *track_select(struct reader *reader, const struct thread_event *thread);
@@ -74,6 +91,21 @@ static inline struct span *span_open(struct reader *reader, struct track *track,
                           .subject = subject,
                           .place = depth ? span[-1].place : NOWHERE,
                           .start = track->now};
+    return span;
+}
+
+/* Ends the innermost span, of which there must be one, and tells nobody. */
+static inline struct span *span_pop(struct track *track, bool finished)
+{
+    size_t depth = --track->open.count;
+    struct span *span = &track->open.items[depth];
+    span->finished = finished;
+    span->duration = track->now - span->start;
+    if (depth > 0) {
+        span[-1].children += span->duration;
+        span[-1].holds_nodes |= span->holds_nodes || span->kind == SPAN_NODE;
+        span[-1].inner_steps += span->kind == SPAN_STEP ? span->duration : span->inner_steps;
+    }
     return span;
 }
 

@@ -203,6 +203,8 @@ struct work {
     uint64_t duration;
 };
 
+typedef void span_hook(void *state, const struct track *track, const struct span *span);
+
 /* Any of the functions may be NULL. What they are given is valid during the call. */
 struct observer {
     void *state;
@@ -211,8 +213,10 @@ struct observer {
     /* Only the instants, counters and flows, which is much faster. */
     void (*on_mark)(void *state, const struct track *track, const struct event *event);
     /* When a span ends, or proves unfinished. `track->open` then holds the spans around it. */
-    void (*on_span)(void *state, const struct track *track, const struct span *span);
-    void (*on_node)(void *state, const struct track *track, const struct span *span);
+    span_hook *on_span;
+    /* The same without plain spans, which is much faster: stages, steps, batches and splits. */
+    span_hook *on_stage;
+    span_hook *on_node;
     /* After on_span, for a batch that succeeded. Its parts are in the track. */
     void (*on_batch)(void *state, const struct track *track, const struct span *span);
     /* Its phases are in the track. */

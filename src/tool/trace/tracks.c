@@ -62,7 +62,7 @@ static void stand_in_for_nodes(struct reader *reader, const struct track *track,
     node.is_stand_in = true;
     node.subject = node_of_step(reader, step->step, step->layer);
     node.duration -= MIN(step->inner_steps, node.duration);
-    NOTIFY(reader, on_node, track, &node);
+    tell_span(&reader->of_nodes, track, &node);
 }
 
 const struct span *span_close(struct reader *reader, struct track *track, bool finished)
@@ -73,27 +73,21 @@ const struct span *span_close(struct reader *reader, struct track *track, bool f
     }
     if (UNLIKELY(track->open.count == 0))
         return NULL; /* it began before a fork, or in a part that is missing */
-    struct span *span = &track->open.items[--track->open.count];
-    span->finished = finished;
-    span->duration = track->now - span->start;
-    if (track->open.count > 0) {
-        span[-1].children += span->duration;
-        span[-1].holds_nodes |= span->holds_nodes || span->kind == SPAN_NODE;
-        span[-1].inner_steps += span->kind == SPAN_STEP ? span->duration : span->inner_steps;
-    }
+    const struct span *span = span_pop(track, finished);
     if (UNLIKELY(span->kind == SPAN_LOST))
         return NULL;
     reader->trace->unfinished += !finished;
     if (UNLIKELY(span->kind == SPAN_STEP))
         stand_in_for_nodes(reader, track, span);
     if (span->kind != SPAN_NODE) {
-        NOTIFY(reader, on_span, track, span);
+        tell_span(span->kind == SPAN_PLAIN ? &reader->of_plain_spans : &reader->of_stages, track,
+                  span);
         return span;
     }
     if (reader->wants_work && track->split_nodes.count < MAX_SPLIT_NODES)
         *vector_push(&track->split_nodes) =
             (struct timed_node){span->subject, span->start, span->duration};
-    NOTIFY(reader, on_node, track, span);
+    tell_span(&reader->of_nodes, track, span);
     return span;
 }
 

@@ -79,7 +79,7 @@ static void on_node(void *state, const struct track *track, const struct span *s
     *vector_at(&phase->by_node, span->subject) += span->duration;
 }
 
-static void on_span(void *state, const struct track *track, const struct span *span)
+static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct fallback *fallback = state;
     if (span->stage == STAGE_COPY)
@@ -94,7 +94,7 @@ static void *begin(const struct analysis *analysis)
     struct fallback *fallback = NEW(struct fallback);
     fallback->trace = analysis->trace;
     trace_observe(analysis->trace, (struct observer){fallback, .on_kind = on_split, .kinds = kinds,
-                                                     .on_node = on_node, .on_span = on_span});
+                                                     .on_node = on_node, .on_stage = on_stage});
     return fallback;
 }
 

@@ -20,7 +20,7 @@ struct overhead {
     VECTOR(uint64_t) sampler_ns; /* by name */
 };
 
-static void on_span(void *state, const struct track *track, const struct span *span)
+static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct overhead *overhead = state;
     if (span->stage == STAGE_NONE || !span->finished || span->place.phase < PHASE_PREFILL)
@@ -35,7 +35,7 @@ static void on_span(void *state, const struct track *track, const struct span *s
 static void *begin(const struct analysis *analysis)
 {
     struct overhead *overhead = NEW(struct overhead);
-    trace_observe(analysis->trace, (struct observer){overhead, .on_span = on_span});
+    trace_observe(analysis->trace, (struct observer){overhead, .on_stage = on_stage});
     return overhead;
 }
 

@@ -99,7 +99,7 @@ static void on_execution(void *state, const struct execution *execution)
                                                     roster_agent_of(busy->roster, execution)});
 }
 
-static void on_span(void *state, const struct track *track, const struct span *span)
+static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct busy *busy = state;
     if (busy->roster->runtimes.count == 0 || !span->finished ||
@@ -118,7 +118,7 @@ struct busy *busy_begin(struct roster *roster, const struct query *query)
     struct busy *busy = NEW(struct busy);
     *busy = (struct busy){roster, query, {sizeof(struct stretch), sweep, busy}};
     trace_observe(roster->trace,
-                  (struct observer){busy, .on_span = on_span, .on_execution = on_execution});
+                  (struct observer){busy, .on_stage = on_stage, .on_execution = on_execution});
     return busy;
 }
 

@@ -75,7 +75,7 @@ static void hand_over(struct derived *derived, const struct track *track, int64_
     *handover = (struct handover){0};
 }
 
-static void on_span(void *state, const struct track *track, const struct span *span)
+static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct derived *derived = state;
     struct unseen *unseen =
@@ -138,7 +138,7 @@ struct derived *derived_begin(const struct analysis *analysis)
     derived->first_unseen = INT64_MAX;
     derived->nodes = node_totals_begin(analysis);
     trace_observe(analysis->trace,
-                  (struct observer){derived, .on_work = on_work, .on_span = on_span,
+                  (struct observer){derived, .on_work = on_work, .on_stage = on_stage,
                                     .on_queued = on_queued, .on_execution = on_execution,
                                     .on_kind = on_kind, .kinds = kinds});
     return derived;
