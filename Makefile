@@ -33,13 +33,15 @@ test: test-programs
 test-all: test test-sanitized test-heavy
 
 # Without address randomisation, which older ThreadSanitizers cannot cope with on newer kernels.
+# It is spared the three tests that try every fault in turn: they take it minutes, on one thread.
 test-sanitized:
 	@scripts/setup.sh test
 	@set -e; for kinds in address,undefined thread; do \
 		folder=$(BUILD)/$${kinds%,*}; \
 		cmake -S . -B $$folder -DSONDE_TESTS=ON -DSONDE_SANITIZE=$$kinds >/dev/null; \
 		cmake --build $$folder --parallel $(JOBS) --target units >/dev/null; \
-		(cd $$folder && setarch -R ctest --parallel $(JOBS) --output-on-failure); \
+		[ $$kinds != thread ] || spared='-E test_(damage|failures|nonsense)'; \
+		(cd $$folder && setarch -R ctest --parallel $(JOBS) --output-on-failure $$spared); \
 	done
 
 fuzz:

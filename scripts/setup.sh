@@ -27,7 +27,7 @@ usage: scripts/setup.sh WHAT...
   bench         build, python, two llama.cpp builds, software Vulkan, uftrace, LTTng, strace,
                 heaptrack and hyperfine
 
-CACHE is $cache. Set SONDE_CACHE to move it.
+CACHE is $cache. Set SONDE_CACHE to move it. With SONDE_SETUP=off, nothing is installed.
 END
 }
 
@@ -282,6 +282,8 @@ for what in "${@:-nothing}"; do
         exit 2
     fi
 done
+
+[[ ${SONDE_SETUP:-} != off ]] || exit 0
 
 # Parallel make targets take turns.
 exec {lock}>"$cache/setup.lock"
