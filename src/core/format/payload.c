@@ -9,7 +9,6 @@ enum {
 
 /* Encoders are inlined into one function for each kind of event. In a program that streams weights,
  * tables and jumps through them are never in the cache. */
-#define INLINED __attribute__((always_inline)) static inline
 
 INLINED void put_bytes(struct encoder *encoder, const void *bytes, size_t size)
 {

@@ -44,8 +44,7 @@ static inline uint32_t signs_of(uint32_t group)
 #define PICK(condition, a, b) \
     ((floats)(((words)(condition) & (words)(a)) | (~(words)(condition) & (words)(b))))
 
-__attribute__((always_inline)) static inline void
-add_groups_inline(struct sums *shared, const char *values, size_t groups)
+INLINED void add_groups_inline(struct sums *shared, const char *values, size_t groups)
 {
     static const words first_shifts = {31, 30, 29, 28, 27, 26, 25, 24};
     struct sums sums = *shared;

@@ -9,7 +9,7 @@
 #include "core/tensor/value.h"
 
 /* Inlined by force, so that each caller's constant arguments give it a loop of its own. */
-#define VECTOR_INLINE static inline __attribute__((always_inline)) TARGET
+#define VECTOR_INLINE INLINED TARGET
 
 typedef float floats __attribute__((vector_size(LANES * 4)));
 typedef float half_of_floats __attribute__((vector_size(LANES * 2)));

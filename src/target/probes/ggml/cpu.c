@@ -77,7 +77,7 @@ __attribute__((cold)) static uint32_t define_stray(struct node node)
     return node_define(node, pass.split->backend, &pass.layer);
 }
 
-static inline uint32_t id_of(struct node node)
+INLINED uint32_t id_of(struct node node)
 {
     struct planned_node *planned = pass.next;
     ptrdiff_t length = node.fused ? 2 : 1;
@@ -92,7 +92,7 @@ static inline uint32_t id_of(struct node node)
     return planned->fused_id;
 }
 
-static inline void enter_node(const struct ggml_worker *worker, struct node node)
+INLINED void enter_node(const struct ggml_worker *worker, struct node node)
 {
     /* Older builds send views here too. Their time stays with the node before. */
     if (!atomic_load_explicit(&in_use, memory_order_relaxed) || tensor_is_view(node.tensor))

@@ -30,12 +30,12 @@ struct hand {
     size_t next;
     bool was_fused;
     uint64_t reads;
-    struct output put_off; /* without a tensor if nothing is */
     struct share share;
 };
 
 static struct crew crews[MAX_CREWS];
 static THREAD_LOCAL struct hand hand;
+THREAD_LOCAL struct output crew_put_off;
 
 struct crew *crew_begin(struct planned_node *nodes, size_t count, size_t order)
 {
@@ -70,12 +70,10 @@ static void wait_for_reads(const struct crew *crew)
     }
 }
 
-void crew_leave_barrier(void)
+void crew_read_put_off(void)
 {
-    if (!hand.put_off.tensor)
-        return;
-    values_record(hand.put_off, hand.crew->rows, hand.share);
-    hand.put_off.tensor = NULL;
+    values_record(crew_put_off, hand.crew->rows, hand.share);
+    crew_put_off.tensor = NULL;
 }
 
 /* The barrier may be the node's last, so the output must outlast the next node, fused or not. */
@@ -99,7 +97,7 @@ static void read_last_output(const struct ggml_worker *worker, const struct ggml
     size_t index = must_wait ? (size_t)worker->index : workers - 1 - (size_t)worker->index;
     hand.share = (struct share){index, workers};
     if (index < readers && readers < workers && !must_wait && can_put_off(output))
-        hand.put_off = output;
+        crew_put_off = output;
     else if (index < readers)
         values_record(output, crew->rows, hand.share);
     if (!must_wait)
@@ -113,6 +111,7 @@ static void read_last_output(const struct ggml_worker *worker, const struct ggml
 static void join(const struct ggml_worker *worker, const struct ggml_tensor *tensor)
 {
     hand = (struct hand){0};
+    crew_put_off.tensor = NULL;
     for (struct crew *crew = crews; crew < crews + MAX_CREWS && !hand.crew; crew++) {
         if (atomic_load_explicit(&crew->first, memory_order_relaxed) == tensor)
             hand = (struct hand){crew, crew->generation};
@@ -123,7 +122,8 @@ static void join(const struct ggml_worker *worker, const struct ggml_tensor *ten
 
 void crew_enter_node(const struct ggml_worker *worker, struct node node)
 {
-    crew_leave_barrier(); /* in a build that hides its barriers */
+    if (crew_put_off.tensor)
+        crew_read_put_off(); /* in a build that hides its barriers */
     if (!hand.crew ||
         hand.generation != atomic_load_explicit(&hand.crew->generation, memory_order_relaxed))
         join(worker, node.tensor);

@@ -11,6 +11,7 @@
 #define TARGET_PROBES_GGML_CREW_H
 
 #include "target/probes/ggml/plan.h"
+#include "target/probes/ggml/values.h"
 
 struct crew;
 
@@ -20,8 +21,9 @@ struct crew *crew_begin(struct planned_node *nodes, size_t count, size_t order);
 /* For every worker, at every node. */
 void crew_enter_node(const struct ggml_worker *worker, struct node node);
 
-/* For every worker, after every barrier. */
-void crew_leave_barrier(void);
+/* What this worker has put off reading, if it has a tensor. Call the function after the barrier. */
+extern THREAD_LOCAL struct output crew_put_off;
+void crew_read_put_off(void);
 
 void crew_end(struct crew *crew, bool is_complete);
 

@@ -18,7 +18,7 @@ enum {
 
 struct ggml_functions ggml;
 
-static bool is_view_op[GGML_OP_LIMIT];
+bool is_view_op[GGML_OP_LIMIT];
 
 /* Ops are sought by name up to this one, which every build has, since none exports their number. */
 static const char LAST_VIEW_OP[] = "TRANSPOSE";
@@ -73,11 +73,6 @@ static const struct import attached_imports[] = {TENSOR_IMPORTS, {0}};
 struct library ggml_library = {.name = "ggml", .imports = imports, .check = check_layout};
 struct library ggml_attached_library = {
     .name = "ggml", .imports = attached_imports, .check = check_layout};
-
-bool tensor_is_view(const struct ggml_tensor *tensor)
-{
-    return is_view_op[tensor->op % GGML_OP_LIMIT];
-}
 
 bool tensor_is_computed(const struct ggml_tensor *tensor)
 {

@@ -94,7 +94,11 @@ extern struct library ggml_library;          /* as the hooks meet it */
 extern struct library ggml_attached_library; /* as sonde_ggml_attach() offers it */
 
 /* Whether the op only gives existing data another shape. */
-bool tensor_is_view(const struct ggml_tensor *tensor);
+static inline bool tensor_is_view(const struct ggml_tensor *tensor)
+{
+    extern bool is_view_op[GGML_OP_LIMIT];
+    return is_view_op[tensor->op % GGML_OP_LIMIT];
+}
 
 /* Whether a backend does any work for this node of a graph. */
 bool tensor_is_computed(const struct ggml_tensor *tensor);

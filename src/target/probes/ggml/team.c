@@ -156,9 +156,13 @@ uint64_t team_enter_node(const struct ggml_worker *worker, const struct ggml_ten
 HOOK(void, ggml_barrier, void *pool)
 {
     __typeof__(&ggml_barrier) real = REAL(ggml_barrier);
-    if (!is_member()) {
+    if (UNLIKELY(crew_put_off.tensor)) {
         real(pool);
-        crew_leave_barrier();
+        crew_read_put_off();
+        return;
+    }
+    if (!is_member()) {
+        real(pool); /* a tail call, which spares a mispredicted return after the wait */
         return;
     }
     uint64_t arrived = clock_ticks(member.clock);
