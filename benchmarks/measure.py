@@ -70,7 +70,7 @@ def report(trace: Path, *flags: str) -> dict[str, Any]:
 
 
 def processor_ticks() -> tuple[int, int]:
-    """So far: those in which the machine's processors had work, and those that a hypervisor took."""
+    """So far: those in which the processors had work, and those that a hypervisor took."""
     user, nice, system, _, _, hard, soft, stolen = map(
         int, Path("/proc/stat").read_text().split()[1:9]
     )
