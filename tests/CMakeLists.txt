@@ -47,6 +47,7 @@ target_link_libraries(counters PRIVATE ${CMAKE_DL_LIBS})
 # The recorder is compiled into these, so that ThreadSanitizer sees inside it.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS ../src/core/*.c ../src/target/recorder/*.c)
 add_library(recorder-tsan OBJECT ${sources})
+set_target_properties(recorder-tsan PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # lint each file once
 target_include_directories(recorder-tsan PUBLIC ../src ../include PRIVATE ${XXHASH_INCLUDE})
 target_compile_options(recorder-tsan PUBLIC -fsanitize=thread)
 target_link_libraries(recorder-tsan PUBLIC -fsanitize=thread Threads::Threads ${CMAKE_DL_LIBS})
