@@ -13,9 +13,11 @@ for name in ("COLUMNS", "LINES"):
 
 
 @pytest.fixture(autouse=True)
-def _clean_surroundings(tmp_path, monkeypatch):
+def _clean_surroundings(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "caches"))
+    # Shared, since lavapipe takes half a minute to compile llama.cpp's shaders.
+    monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "shaders"))
     for name in ("COLUMNS", "NO_COLOR", "SONDE_CLOCK", "LD_PRELOAD"):
         monkeypatch.delenv(name, raising=False)
 
