@@ -70,8 +70,7 @@ def test_pip_installs_the_package_and_the_command(monkeypatch):
         shutil.copytree(ROOT / name, Path("source", name))
     run(sys.executable, "-m", "venv", "--without-pip", "venv")
     python, command = "venv/bin/python", "venv/bin/sonde"
-    monkeypatch.setattr("harness.TIMEOUT", 600)
-    run(sys.executable, "-m", "pip", "--python", python, "install", "./source")
+    run(sys.executable, "-m", "pip", "--python", python, "install", "./source", timeout=600)
     shutil.rmtree("source")
 
     script = """
