@@ -39,13 +39,13 @@ def need(path):
     return path
 
 
-def run(*command, status=0, env=None, stdin=b"", timeout=TIMEOUT, **options):
+def run(*command, status=0, env=None, stdin=b"", timeout=None, **options):
     """Output is decoded strictly, so each test also checks that it is UTF-8."""
     done = subprocess.run(
         [word if isinstance(word, bytes) else str(word) for word in command],
         input=stdin,
         capture_output=True,
-        timeout=timeout,
+        timeout=timeout or TIMEOUT,
         env=os.environ | (env or {}),
         check=False,
         **options,
