@@ -117,7 +117,7 @@ file(GLOB page_files CONFIGURE_DEPENDS ${page}/*)
 add_custom_command(OUTPUT page.c DEPENDS ${page_files} cmake/embed_page.cmake
   COMMAND ${CMAKE_COMMAND} -DFOLDER=${page} -DOUTPUT=page.c -P ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
 add_library(tool STATIC ${sources} page.c)
-set_source_files_properties(src/tool/roofline/measure.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+set_source_files_properties(src/tool/analysis/roofline/measure.c PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 target_compile_definitions(tool PRIVATE PROBE_FOLDER="../lib/sonde")
 target_link_libraries(tool PUBLIC core PkgConfig::ZSTD PkgConfig::LIBDW PkgConfig::JANSSON
                       PkgConfig::YAML PkgConfig::ZLIB PkgConfig::SQLITE Threads::Threads ${CMAKE_DL_LIBS} m)

@@ -21,17 +21,6 @@ if [[ ${1:-} == --fix ]]; then
     exit
 fi
 
-# Each wing includes only itself and core, and only the command line includes the command line.
-includes_point_one_way() {
-    ! {
-        grep -rnE '#include "(target|tool)/' src/core
-        grep -rnE '#include "tool/' src/target
-        grep -rnE '#include "target/' src/tool
-        grep -rnE '#include "tool/cli/' src/tool --exclude-dir=cli
-        grep -rnE '#include "' include
-    } | grep .
-}
-
 compiles_without_warnings() {
     cmake -S . -B "$build" -DSONDE_WERROR=ON -DSONDE_TESTS=ON -DSONDE_BENCHMARKS=ON >/dev/null &&
         cmake --build "$build" --parallel "$(nproc)" >/dev/null
@@ -55,7 +44,7 @@ check() {
 }
 
 check clang-format --dry-run --Werror "${c_files[@]}"
-check includes_point_one_way
+check python scripts/check_layers.py
 check shellcheck --external-sources scripts/*.sh .ci/run
 check ruff check --quiet
 check ruff format --quiet --diff

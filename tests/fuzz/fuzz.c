@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tool/analysis/page/page.h"
 #include "tool/base/document.h"
 #include "tool/diff/diff.h"
-#include "tool/otlp/otlp.h"
+#include "tool/export/otlp/otlp.h"
+#include "tool/page/page.h"
 #include "tool/render/render.h"
 
 static void run(void *input)

@@ -1,7 +1,7 @@
 /* The file's blocks: any header and any columns, with the checksums put right. */
 #include "core/format/file.h"
 #include "fuzz.h"
-#include "tool/trace/trace.h"
+#include "tool/model/trace.h"
 
 void fuzz(struct text input)
 {

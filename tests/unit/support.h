@@ -11,7 +11,7 @@
 #undef fail /* the tool has its own */
 
 #include "core/format/writer.h"
-#include "tool/analysis/views.h"
+#include "tool/analysis/report/views.h"
 
 /* A test that runs as a job. */
 void run_as_job(void **test);

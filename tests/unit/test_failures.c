@@ -3,9 +3,9 @@
 #include <dirent.h>
 
 #include "support.h"
-#include "tool/analysis/page/page.h"
 #include "tool/diff/diff.h"
-#include "tool/otlp/otlp.h"
+#include "tool/export/otlp/otlp.h"
+#include "tool/page/page.h"
 #include "tool/render/render.h"
 
 static long allocations_left = -1;

@@ -9,7 +9,7 @@
 #include "core/format/events.h"
 #include "core/ring/clock.h"
 #include "core/ring/session.h"
-#include "target/recorder/interlude.h"
+#include "target/recorder/own_work.h"
 
 /* The id of what did not fit the dictionary. */
 enum {

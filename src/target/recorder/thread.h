@@ -4,7 +4,7 @@
 
 #include "core/ring/clock.h"
 #include "core/ring/ring.h"
-#include "target/recorder/interlude.h"
+#include "target/recorder/own_work.h"
 
 struct thread {
     struct ring *ring;        /* that the rest is about */

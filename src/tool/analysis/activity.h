@@ -2,7 +2,7 @@
 #ifndef TOOL_ANALYSIS_ACTIVITY_H
 #define TOOL_ANALYSIS_ACTIVITY_H
 
-#include "tool/analysis/query.h"
+#include "tool/model/query.h"
 
 /* In the order in which they are listed. */
 enum activity {

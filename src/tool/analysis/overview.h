@@ -2,7 +2,8 @@
 #ifndef TOOL_ANALYSIS_OVERVIEW_H
 #define TOOL_ANALYSIS_OVERVIEW_H
 
-#include "tool/analysis/query.h"
+#include "tool/model/query.h"
+#include "tool/result/result.h"
 #include "tool/stats/distribution.h"
 
 struct phase_totals {

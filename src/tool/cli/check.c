@@ -1,5 +1,5 @@
 /* sonde check */
-#include "tool/analysis/views.h"
+#include "tool/analysis/report/views.h"
 #include "tool/base/files.h"
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "tool/analysis/request.h"
+#include "tool/analysis/report/options.h"
 #include "tool/base/files.h"
 #include "tool/base/numbers.h"
 #include "tool/base/output.h"

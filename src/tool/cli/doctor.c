@@ -1,5 +1,5 @@
 /* sonde doctor */
-#include "tool/analysis/checkup.h"
+#include "tool/doctor/doctor.h"
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"
 

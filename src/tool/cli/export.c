@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include "core/quantity.h"
-#include "tool/analysis/health.h"
-#include "tool/analysis/request.h"
+#include "tool/analysis/recording/findings.h"
+#include "tool/analysis/report/options.h"
 #include "tool/base/files.h"
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"
-#include "tool/otlp/otlp.h"
+#include "tool/export/otlp/otlp.h"
 #include "tool/render/progress.h"
 
 static const struct format {

@@ -6,14 +6,14 @@
 
 #include "core/quantity.h"
 #include "core/ring/ring.h"
-#include "tool/analysis/request.h"
+#include "tool/analysis/report/options.h"
 #include "tool/base/output.h"
 #include "tool/base/units.h"
 #include "tool/cli/commands.h"
 
 #include "tool/export/export.h"
-#include "tool/numbers/requests.h"
-#include "tool/otlp/otlp.h"
+#include "tool/export/otlp/otlp.h"
+#include "tool/model/request_tokens.h"
 #include "tool/render/render.h"
 
 /* As env(1) uses them. */

@@ -1,9 +1,9 @@
 /* sonde report */
-#include "tool/analysis/request.h"
 #include "tool/base/files.h"
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"
 #include "tool/driver/suite/suite.h"
+#include "tool/page/page.h"
 #include "tool/render/render.h"
 
 static named_values view_values(void)

@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "tool/base/job.h"
-#include "tool/collect/vitals.h"
+#include "tool/collect/process_stats.h"
 
 enum {
     WITNESS_TIMEOUT_MS = 1000

@@ -7,13 +7,13 @@
 
 #include "core/format/paths.h"
 #include "core/ring/snapshot.h"
+#include "tool/base/environment.h"
+#include "tool/base/machine.h"
 #include "tool/base/units.h"
 #include "tool/collect/child.h"
-#include "tool/collect/environment.h"
-#include "tool/collect/gpu.h"
-#include "tool/collect/machine.h"
 #include "tool/collect/privacy.h"
 #include "tool/collect/rings.h"
+#include "tool/dialect/gpu_runtimes.h"
 
 static void note(struct trace_file *file, enum event_kind kind, const void *fields)
 {

@@ -3,8 +3,8 @@
 #define TOOL_COLLECT_RECORD_H
 
 #include "core/ring/session.h"
-#include "tool/collect/program.h"
 #include "tool/collect/trace_file.h"
+#include "tool/doctor/program.h"
 
 struct variable {
     const char *name;

@@ -12,7 +12,7 @@
 
 #include "core/ring/snapshot.h"
 #include "tool/base/job.h"
-#include "tool/collect/vitals.h"
+#include "tool/collect/process_stats.h"
 
 /* A flush bounds what is lost if the recorder is killed. */
 enum {

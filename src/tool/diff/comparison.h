@@ -2,8 +2,8 @@
 #ifndef TOOL_DIFF_COMPARISON_H
 #define TOOL_DIFF_COMPARISON_H
 
-#include "tool/diff/diff.h"
-#include "tool/numbers/jump.h"
+#include "tool/diff/jump.h"
+#include "tool/diff/options.h"
 
 struct comparison {
     const struct diff_request *request;

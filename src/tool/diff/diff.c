@@ -1,4 +1,6 @@
 /* Runs the stages of a comparison, and gives the verdict. */
+#include "tool/diff/diff.h"
+
 #include "tool/base/units.h"
 #include "tool/diff/comparison.h"
 
@@ -10,15 +12,6 @@ static const char *const verdict_meanings[] = {
     "the runs do not compute the same thing",
     "nothing could be compared",
 };
-
-struct finding *add_divergence(struct comparison *comparison, const char *message, const char *hint)
-{
-    worsen(comparison, VERDICT_DIVERGED);
-    if (comparison->has_divergence)
-        return NULL;
-    comparison->has_divergence = true;
-    return result_finding(comparison->result, SEVERITY_ERROR, "divergence", message, hint);
-}
 
 /* What is wrong with either trace bears on the comparison. */
 static void pass_on_findings(const struct run *run, struct result *result)

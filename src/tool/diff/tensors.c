@@ -5,7 +5,7 @@
 
 #include "tool/base/units.h"
 #include "tool/diff/comparison.h"
-#include "tool/numbers/origin.h"
+#include "tool/tensors/origin.h"
 
 /* By op; the first that matches holds. */
 static const char *const hints[][2] = {

@@ -5,7 +5,7 @@
 #include "core/format/faults.h"
 #include "tool/base/json.h"
 #include "tool/export/export.h"
-#include "tool/story/story.h"
+#include "tool/model/steps/steps.h"
 
 struct history {
     const struct trace *trace;

@@ -4,7 +4,7 @@
 
 #include "tool/base/json.h"
 #include "tool/export/export.h"
-#include "tool/numbers/rows.h"
+#include "tool/tensors/rows.h"
 
 struct matrix {
     const char *name;

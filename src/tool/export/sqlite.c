@@ -6,6 +6,7 @@
 #include "tool/base/unicode.h"
 #include "tool/export/events.h"
 #include "tool/export/export.h"
+#include "tool/result/result.h"
 
 /* No journal: the file gets its name only when it is whole. */
 static const char SCHEMA[] =

@@ -4,8 +4,8 @@
 
 #include <sonde/read.h>
 
-#include "tool/analysis/request.h"
 #include "tool/export/events.h"
+#include "tool/page/page.h"
 #include "tool/render/render.h"
 
 static _Thread_local struct failure last_failure;

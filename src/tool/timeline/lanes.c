@@ -93,27 +93,3 @@ const struct timeline_lane *thread_lane(struct timeline *timeline, uint64_t seri
     map_number_of(&timeline->tids, ids);
     return thread->lane = group_lane(timeline, group);
 }
-
-struct timeline *timeline_begin(struct trace *trace, struct window window,
-                                struct timeline_sink sink)
-{
-    struct timeline *timeline = NEW(struct timeline);
-    timeline->trace = trace;
-    timeline->window = window;
-    timeline->sink = sink;
-    follow_threads(timeline);
-    follow_inference(timeline);
-    return timeline;
-}
-
-void timeline_finish(struct timeline *timeline)
-{
-    finish_inference(timeline);
-}
-
-void timeline_read(struct trace *trace, struct window window, struct timeline_sink sink)
-{
-    struct timeline *timeline = timeline_begin(trace, window, sink);
-    trace_read(trace);
-    timeline_finish(timeline);
-}

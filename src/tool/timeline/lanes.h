@@ -4,7 +4,7 @@
 
 #include "core/format/public_event.h"
 #include "tool/base/reorder.h"
-#include "tool/timeline/timeline.h"
+#include "tool/timeline/slice.h"
 
 /* What tells a group of sibling lanes from others. */
 struct lane_key {

@@ -1,8 +1,6 @@
 /* Adds the timeline's slices up by their path. */
 #include "tool/timeline/stacks.h"
 
-#include "tool/analysis/node_totals.h"
-
 /* Past either, time counts for the frame around it. */
 enum {
     MOST_FRAMES = 1 << 17,

@@ -2,7 +2,7 @@
 #ifndef TOOL_TIMELINE_WINDOW_H
 #define TOOL_TIMELINE_WINDOW_H
 
-#include "tool/analysis/query.h"
+#include "tool/model/query.h"
 
 struct window {
     struct range time;

@@ -7,7 +7,7 @@
 #include <zstd.h>
 
 #include "tool/base/job.h"
-#include "tool/import/import.h"
+#include "tool/trace/import/import.h"
 #include "tool/trace/recover.h"
 
 enum {

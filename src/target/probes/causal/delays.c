@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "core/ring/clock.h"
-#include "target/recorder/interlude.h"
+#include "target/recorder/own_work.h"
 
 enum {
     DEEPEST_SPAN = 64,

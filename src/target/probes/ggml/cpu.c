@@ -1,8 +1,8 @@
 /* Hooks the two functions through which every worker of the CPU backend enters every node. */
 #include "target/probes/ggml/cpu.h"
 
-#include "target/probes/ggml/crew.h"
-#include "target/probes/ggml/team.h"
+#include "target/probes/ggml/tensor_readers.h"
+#include "target/probes/ggml/worker_times.h"
 #include "target/probes/interpose/hook.h"
 #include "target/recorder/recorder.h"
 

@@ -9,7 +9,7 @@
 #include "target/probes/heap/heap.h"
 #include "target/probes/interpose/real_dlsym.h"
 #include "target/probes/libc/libc_hook.h"
-#include "target/recorder/interlude.h"
+#include "target/recorder/own_work.h"
 
 /* The linker defines these around the section. */
 extern struct libc_hook *const __start_sonde_operators[]

@@ -5,7 +5,7 @@
 #include <limits.h>
 #include <link.h>
 
-#include "target/recorder/interlude.h"
+#include "target/recorder/own_work.h"
 
 /* The linker defines these around the section. */
 extern struct hook *const __start_sonde_hooks[] __attribute__((visibility("hidden"))); /* NOLINT */

@@ -1,5 +1,5 @@
 /* The calls of sonde/layer.h. */
-#include "core/bound.h"
+#include "core/format/bound.h"
 #include "target/recorder/engine/engine.h"
 #include "target/recorder/system/counters.h"
 

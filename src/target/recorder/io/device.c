@@ -10,7 +10,7 @@
 #include <sys/sysmacros.h>
 
 #include "core/small_file.h"
-#include "target/recorder/interlude.h"
+#include "target/recorder/own_work.h"
 
 /* What linux/magic.h lacks, or has only of late. */
 enum {

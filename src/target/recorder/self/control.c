@@ -6,7 +6,7 @@
 
 #include "core/quantity.h"
 #include "target/recorder/hosts.h"
-#include "target/recorder/self/keeper.h"
+#include "target/recorder/self/drainer.h"
 #include "target/recorder/thread.h"
 
 static bool can_record;

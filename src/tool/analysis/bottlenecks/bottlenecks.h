@@ -2,7 +2,7 @@
 #ifndef TOOL_ANALYSIS_BOTTLENECKS_BOTTLENECKS_H
 #define TOOL_ANALYSIS_BOTTLENECKS_BOTTLENECKS_H
 
-#include "tool/analysis/views.h"
+#include "tool/analysis/analysis.h"
 
 /* Looks for one family of bottlenecks. `begin` adds observers, and may be NULL. */
 struct detector {

@@ -3,7 +3,7 @@
  * What runs on the CPU before the GPU begins is no fallback: that is the embedding, and the layers
  * that were not offloaded. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
-#include "tool/analysis/node_totals.h"
+#include "tool/analysis/operations/node_totals.h"
 #include "tool/base/units.h"
 
 enum {

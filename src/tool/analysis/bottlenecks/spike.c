@@ -1,6 +1,6 @@
 /* latency-spike: a token that took far longer than the others. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
-#include "tool/analysis/slow_tokens.h"
+#include "tool/analysis/requests/slow_tokens.h"
 #include "tool/base/units.h"
 
 /* Any machine has shorter hiccups, and nobody notices them in streaming text. */

@@ -2,8 +2,8 @@
 #ifndef TOOL_ANALYSIS_CAUSAL_CAUSAL_H
 #define TOOL_ANALYSIS_CAUSAL_CAUSAL_H
 
+#include "tool/analysis/analysis.h"
 #include "tool/analysis/causal/experiments.h"
-#include "tool/analysis/views.h"
 
 /* A row has: name, speedup, gain, low, high, confidence, pairs, total_ns. */
 

@@ -2,7 +2,7 @@
 #ifndef TOOL_ANALYSIS_CAUSAL_EXPERIMENTS_H
 #define TOOL_ANALYSIS_CAUSAL_EXPERIMENTS_H
 
-#include "tool/trace/trace.h"
+#include "tool/model/trace.h"
 
 struct experiment {
     uint64_t process;

@@ -2,7 +2,7 @@
 #include "core/hash.h"
 #include "tool/analysis/causal/causal.h"
 #include "tool/analysis/causal/replay.h"
-#include "tool/analysis/node_totals.h"
+#include "tool/analysis/operations/node_totals.h"
 #include "tool/base/units.h"
 
 struct node_kinds {

@@ -3,7 +3,7 @@
 #define TOOL_ANALYSIS_DEVICES_ROSTER_H
 
 #include "core/format/device.h"
-#include "tool/analysis/views.h"
+#include "tool/analysis/analysis.h"
 
 /* A runtime in one process. */
 struct runtime {

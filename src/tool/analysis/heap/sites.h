@@ -2,7 +2,7 @@
 #ifndef TOOL_ANALYSIS_HEAP_SITES_H
 #define TOOL_ANALYSIS_HEAP_SITES_H
 
-#include "tool/analysis/views.h"
+#include "tool/analysis/analysis.h"
 
 struct sites;
 

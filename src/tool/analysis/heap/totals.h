@@ -3,7 +3,7 @@
 #define TOOL_ANALYSIS_HEAP_TOTALS_H
 
 #include "tool/analysis/activity.h"
-#include "tool/analysis/views.h"
+#include "tool/analysis/analysis.h"
 
 struct heap {
     const struct query *query;

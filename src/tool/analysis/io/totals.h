@@ -4,7 +4,7 @@
 
 #include "core/format/io.h"
 #include "tool/analysis/activity.h"
-#include "tool/analysis/views.h"
+#include "tool/analysis/analysis.h"
 
 /* All are 64 bits, so that it can be a key. */
 struct io_subject {

@@ -2,8 +2,8 @@
 #ifndef TOOL_ANALYSIS_LAYERS_PROFILES_H
 #define TOOL_ANALYSIS_LAYERS_PROFILES_H
 
-#include "core/bound.h"
-#include "tool/analysis/node_totals.h"
+#include "core/format/bound.h"
+#include "tool/analysis/operations/node_totals.h"
 
 /* What is not known is UNKNOWN, or empty. */
 struct profile {

@@ -1,6 +1,6 @@
 /* The layers view. */
+#include "tool/analysis/roofline/view.h"
 #include "tool/analysis/layers/profiles.h"
-#include "tool/analysis/roofline.h"
 #include "tool/base/units.h"
 
 enum {

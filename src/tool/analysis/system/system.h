@@ -3,7 +3,7 @@
 #define TOOL_ANALYSIS_SYSTEM_SYSTEM_H
 
 #include "tool/analysis/activity.h"
-#include "tool/analysis/views.h"
+#include "tool/analysis/analysis.h"
 
 struct system_point {
     uint64_t time;

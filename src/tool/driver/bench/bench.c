@@ -1,12 +1,14 @@
 /* Runs the rounds. */
+#include "tool/driver/bench/bench.h"
+
 #include <math.h>
 #include <unistd.h>
 
-#include "tool/analysis/views.h"
+#include "tool/analysis/report/views.h"
 #include "tool/base/files.h"
+#include "tool/base/machine.h"
 #include "tool/base/units.h"
-#include "tool/collect/machine.h"
-#include "tool/collect/program.h"
+#include "tool/doctor/program.h"
 #include "tool/driver/bench/session.h"
 #include "tool/driver/rows.h"
 
@@ -28,64 +30,6 @@ struct judged_metric parse_metric(const char *word)
              "to it. Sonde's own are wall, cpu, memory, tokens and ttft.",
              name);
     return (struct judged_metric){name, given ? given : metric_direction(name)};
-}
-
-/* `what` begins the finding's message. */
-static bool run_words(struct bench *bench, const struct contender *contender, const char *what,
-                      struct spawn spawn, struct ending *ending)
-{
-    spawn.err = bench->err;
-    if (!spawn_interruption()) {
-        progress_show(bench->progress, format("%s %s", what, contender->label));
-        *ending = spawn_run(&spawn);
-    }
-    if (spawn_interruption())
-        return false;
-    if (ending_is_good(*ending))
-        return true;
-    struct finding *finding = result_finding(
-        bench->result, SEVERITY_ERROR, "run-failed",
-        format("The %s %s %s", what, contender->label, ending_in_words(&spawn, *ending)),
-        "A failed run is no sample, and the rest would be a biased choice. So there is no "
-        "verdict.");
-    finding_fact(finding, "command", string_value(contender->label));
-    finding_fact(finding, "exit_code", value_if(!ending->start_error, int_value(ending->status)));
-    finding_fact(finding, "timed_out", bool_value(ending->timed_out));
-    return false;
-}
-
-static words words_of(const struct bench *bench, const char *line)
-{
-    words list = {0};
-    if (bench->request->without_shell && !words_split(line, &list))
-        fail("cannot split into words: %s", line);
-    return list.count ? list : words_for_shell(line);
-}
-
-/* Like hyperfine's, these have a shell even under -N. The time limit is not for them. */
-static bool run_helper(struct bench *bench, const struct contender *contender, const char *what,
-                       const char *line)
-{
-    return !line || run_words(bench, contender, what, (struct spawn){words_for_shell(line)},
-                              &(struct ending){0});
-}
-
-bool bench_run_once(struct bench *bench, size_t contender, const char *const *flags,
-                    struct ending *ending)
-{
-    const struct contender *own = &bench->request->contenders.items[contender];
-    struct spawn spawn = {.out = bench->out, .timeout_ns = bench->request->timeout_ns};
-    if (flags) {
-        words_add(&spawn.words, own_path(), "record", "--quiet", "--lossless", "-o", bench->trace);
-        words_extend(&spawn.words, flags);
-        words_add(&spawn.words, "--");
-        unlink(bench->trace);
-    }
-    words_extend(&spawn.words, words_of(bench, own->command).items);
-    bool is_good = run_helper(bench, own, "--prepare of", own->prepare) &&
-                   run_words(bench, own, "command", spawn, ending);
-    progress_advance(bench->progress, 1);
-    return is_good;
 }
 
 struct reading {
@@ -194,7 +138,7 @@ static bool run_helpers(struct bench *bench, const char *what, size_t member)
         const char *line = *(const char *const *)((const char *)contender + member);
         size_t earlier = done.keys.count;
         if (map_number(&done, text_of(line)) == earlier &&
-            !run_helper(bench, contender, what, line))
+            !bench_run_helper(bench, contender, what, line))
             return false;
     }
     return true;
@@ -227,7 +171,7 @@ struct result *bench(const struct bench_request *request)
                           format("%s/stderr", scratch),
                           format("%s/trace.sonde", scratch)};
     vector_each (contender, &request->contenders)
-        words_of(&state, contender->command);
+        bench_words(&state, contender->command);
     spawn_take_signals();
 
     bool is_whole = run_helpers(&state, "--setup of", offsetof(struct contender, setup));

@@ -2,9 +2,9 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "tool/base/machine.h"
 #include "tool/base/map.h"
 #include "tool/base/units.h"
-#include "tool/collect/machine.h"
 #include "tool/driver/bench/session.h"
 
 /* Starting a shell takes about a millisecond, which pulls the ratio of shorter runs towards 1. */

@@ -2,7 +2,8 @@
  * samples for the verdict. */
 #include <math.h>
 
-#include "tool/analysis/node_totals.h"
+#include "tool/analysis/operations/node_totals.h"
+#include "tool/analysis/report/views.h"
 #include "tool/base/units.h"
 #include "tool/driver/bench/session.h"
 

@@ -3,7 +3,7 @@
 #define TOOL_DRIVER_BENCH_SESSION_H
 
 #include "core/random.h"
-#include "tool/driver/bench/bench.h"
+#include "tool/driver/bench/options.h"
 #include "tool/render/progress.h"
 
 /* Pairs of traced runs under --explain. */
@@ -32,10 +32,18 @@ struct bench {
     uint64_t bad_lines;
 };
 
+/* The words that a command line is started with. */
+words bench_words(const struct bench *bench, const char *line);
+
 /* Prepares and runs a contender, under `sonde record` with these flags unless they are NULL.
  * Returns false, after adding a finding, if it failed or was interrupted. */
 bool bench_run_once(struct bench *bench, size_t contender, const char *const *flags,
                     struct ending *ending);
+
+/* Runs a --setup, --prepare or --cleanup line, which may be NULL. Like hyperfine's, these have a
+ * shell even under -N. The time limit is not for them. */
+bool bench_run_helper(struct bench *bench, const struct contender *contender, const char *what,
+                      const char *line);
 
 /* Without `is_whole` there are no verdicts. */
 void bench_conclude(struct bench *bench, bool is_whole);

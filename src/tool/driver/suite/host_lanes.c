@@ -2,9 +2,9 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "tool/base/environment.h"
 #include "tool/base/files.h"
-#include "tool/collect/environment.h"
-#include "tool/collect/program.h"
+#include "tool/doctor/program.h"
 #include "tool/driver/spawn.h"
 #include "tool/driver/suite/lanes.h"
 

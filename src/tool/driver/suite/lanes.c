@@ -1,9 +1,9 @@
 /* The list of lanes, and those that are Sonde's own. */
 #include "tool/driver/suite/lanes.h"
 
-#include "tool/analysis/views.h"
+#include "tool/analysis/report/views.h"
+#include "tool/base/machine.h"
 #include "tool/base/output.h"
-#include "tool/collect/machine.h"
 #include "tool/render/render.h"
 
 static void wrap(const struct capture *capture, words *list)

@@ -7,7 +7,7 @@
 
 #include "tool/base/choice.h"
 #include "tool/base/files.h"
-#include "tool/collect/machine.h"
+#include "tool/base/machine.h"
 #include "tool/collect/privacy.h"
 #include "tool/driver/seed.h"
 #include "tool/driver/suite/catalogue.h"

@@ -5,10 +5,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "tool/base/environment.h"
 #include "tool/base/files.h"
 #include "tool/base/units.h"
-#include "tool/collect/environment.h"
-#include "tool/collect/program.h"
+#include "tool/doctor/program.h"
 #include "tool/driver/suite/folder.h"
 #include "tool/render/progress.h"
 

@@ -1,7 +1,7 @@
 /* Opens what an execution left. A file is missing, empty, cut or corrupt, or else it is fine. */
 #include "tool/base/files.h"
 #include "tool/driver/suite/folder.h"
-#include "tool/trace/trace.h"
+#include "tool/model/trace.h"
 
 json_t *blank_record(json_t *planned)
 {

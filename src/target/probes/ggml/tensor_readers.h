@@ -1,0 +1,30 @@
+/* Has the CPU backend's own workers read each node's values.
+ *
+ * When a worker enters a node, the one before is complete, and stays so until the next barrier,
+ * unless the new node writes over it. So each worker reads its rows of the node before, and goes
+ * on. Only where the new node would write over them do all wait for the readers. Every worker
+ * decides that alike, from the plan. The leader reads the last node once the split is over.
+ *
+ * A matrix product begins with a barrier, after which workers take chunks as they become free. A
+ * lone reader puts its reading off until then, where it can, so that it holds nobody up. */
+#ifndef TARGET_PROBES_GGML_TENSOR_READERS_H
+#define TARGET_PROBES_GGML_TENSOR_READERS_H
+
+#include "target/probes/ggml/plan.h"
+#include "target/probes/ggml/values.h"
+
+struct crew;
+
+/* `order` is the first node's. NULL if this graph's values are not recorded. */
+struct crew *crew_begin(struct planned_node *nodes, size_t count, size_t order);
+
+/* For every worker, at every node. */
+void crew_enter_node(const struct ggml_worker *worker, struct node node);
+
+/* What this worker has put off reading, if it has a tensor. Call the function after the barrier. */
+extern THREAD_LOCAL struct output crew_put_off;
+void crew_read_put_off(void);
+
+void crew_end(struct crew *crew, bool is_complete);
+
+#endif

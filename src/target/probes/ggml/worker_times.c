@@ -1,0 +1,216 @@
+/* Times the CPU backend's workers. team.h says who owns what. */
+#include "target/probes/ggml/worker_times.h"
+
+#include "target/probes/ggml/tensor_readers.h"
+#include "target/probes/interpose/hook.h"
+#include "target/probes/interpose/registry.h"
+#include "target/recorder/recorder.h"
+
+enum {
+    MAX_TEAMS = 32,
+    MAX_WORKERS = 512 /* ggml's own limit */
+};
+
+/* Times are kept in units of 2^shift ticks. On x86 that is some 20 ns, about the cost of reading
+ * the clock. Most waits then fit a byte, and 32 bits hold a minute. */
+#ifdef __x86_64__
+enum {
+    UNIT_SHIFT = 6
+};
+#else
+enum {
+    UNIT_SHIFT = 0
+};
+#endif
+
+struct cell {
+    uint32_t total;
+    uint32_t wait;
+};
+
+struct row {
+    _Alignas(64) struct cell *cells; /* one for each node */
+    size_t capacity;
+    size_t count;
+    uint64_t generation; /* the team's, if this worker joined */
+    uint64_t arrived;    /* at its latest barrier; 0 before the first */
+    uint64_t work;       /* ticks in its latest node, until then */
+    uint64_t wait;
+};
+
+struct team {
+    /* NULL while nobody leads. ggml orders the leader's writes before the workers' reads. */
+    _Atomic(const struct ggml_tensor *) first;
+    atomic_bool taken;
+    _Atomic uint64_t generation; /* changes when the split ends, which dismisses the workers */
+    size_t nodes;
+    int workers;
+    struct row rows[MAX_WORKERS];
+};
+
+/* What a thread knows as a worker. */
+struct member {
+    struct team *team;
+    uint64_t generation;
+    struct row *row;
+    struct cell
+        *cell; /* the present node's. The row's own fields are only written, which is cheap. */
+    struct cell *last_cell;
+    bool has_arrived;
+    enum clock_source clock;
+    uint64_t released; /* from the latest barrier */
+    uint64_t work;     /* ticks, in the present node */
+    uint64_t wait;
+};
+
+static struct team teams[MAX_TEAMS];
+static THREAD_LOCAL struct member member;
+
+struct team *team_begin(const struct ggml_tensor *first, size_t nodes)
+{
+    for (struct team *team = teams; team < teams + MAX_TEAMS; team++) {
+        if (!atomic_exchange(&team->taken, true)) {
+            team->nodes = nodes;
+            team->workers = 0;
+            atomic_fetch_add_explicit(&team->generation, 1, memory_order_relaxed);
+            atomic_store_explicit(&team->first, first, memory_order_relaxed);
+            return team;
+        }
+    }
+    return NULL;
+}
+
+static inline bool is_member(void)
+{
+    if (member.team &&
+        member.generation != atomic_load_explicit(&member.team->generation, memory_order_relaxed))
+        member.team = NULL;
+    return member.team != NULL;
+}
+
+static bool has_no_waits(int workers)
+{
+    return workers == 1 || recorder_session()->ops == OPS_NODES;
+}
+
+static void join(const struct ggml_worker *worker, const struct ggml_tensor *tensor)
+{
+    struct team *team = teams;
+    while (atomic_load_explicit(&team->first, memory_order_relaxed) != tensor) {
+        if (++team == teams + MAX_TEAMS)
+            return;
+    }
+    if (worker->index < 0 || worker->index >= worker->count || worker->count > MAX_WORKERS)
+        return;
+    if (worker->index == 0)
+        team->workers = worker->count;
+    struct row *row = &team->rows[worker->index];
+    if (has_no_waits(worker->count) || !RESERVE(row->cells, row->capacity, team->nodes))
+        return;
+    row->count = 1;
+    row->arrived = 0;
+    row->generation = atomic_load_explicit(&team->generation, memory_order_relaxed);
+    member = (struct member){
+        .team = team,
+        .generation = row->generation,
+        .row = row,
+        .cell = row->cells,
+        .last_cell = row->cells + row->capacity - 1,
+        .clock = (enum clock_source)recorder_session()->clock,
+        .released = recorder_now(),
+    };
+}
+
+static inline uint32_t to_units(uint64_t ticks)
+{
+    /* Rounded, so that sums are not biased. A clock that stepped back gives 0. */
+    int64_t units = ((int64_t)ticks + (1 << UNIT_SHIFT >> 1)) >> UNIT_SHIFT;
+    return (uint32_t)MIN(MAX(units, 0), (int64_t)UINT32_MAX);
+}
+
+static inline struct cell cell_of(uint64_t work, uint64_t wait)
+{
+    return (struct cell){to_units(work + wait), to_units(wait)};
+}
+
+uint64_t team_enter_node(const struct ggml_worker *worker, const struct ggml_tensor *tensor)
+{
+    if (UNLIKELY(!is_member())) {
+        join(worker, tensor);
+        return member.team ? member.released : 0;
+    }
+    struct row *row = member.row;
+    if (UNLIKELY(!member.has_arrived || member.cell == member.last_cell)) {
+        /* The barriers are hidden from us, or there are nodes that nobody announced. */
+        row->generation = 0;
+        member.team = NULL;
+        return 0;
+    }
+    *member.cell++ = cell_of(member.work, member.wait);
+    __builtin_prefetch((char *)member.cell + CACHE_LINE, 1);
+    row->count++;
+    member.work = member.wait = 0;
+    return member.released;
+}
+
+HOOK(void, ggml_barrier, void *pool)
+{
+    __typeof__(&ggml_barrier) real = REAL(ggml_barrier);
+    if (UNLIKELY(crew_put_off.tensor)) {
+        real(pool);
+        crew_read_put_off();
+        return;
+    }
+    if (!is_member()) {
+        real(pool); /* a tail call, which spares a mispredicted return after the wait */
+        return;
+    }
+    uint64_t arrived = clock_ticks(member.clock);
+    member.work += arrived - member.released;
+    member.has_arrived = true;
+    member.row->arrived = arrived;
+    member.row->work = member.work;
+    member.row->wait = member.wait;
+    real(pool);
+    member.released = clock_ticks(member.clock);
+    member.wait += member.released - arrived;
+}
+
+static void record_row(struct team *team, int index, uint64_t ticks)
+{
+    struct row *row = &team->rows[index];
+    /* The worker could not write down its last wait. */
+    row->cells[row->count - 1] = cell_of(row->work, row->wait + ticks - row->arrived);
+    const struct cell *leader = team->rows[0].cells;
+    int64_t longer[EVENT_MAX_LIST];
+    int64_t wait[EVENT_MAX_LIST];
+    for (size_t first = 0; first < row->count; first += EVENT_MAX_LIST) {
+        size_t count = MIN(row->count - first, (size_t)EVENT_MAX_LIST);
+        for (size_t i = 0; i < count; i++) {
+            wait[i] = row->cells[first + i].wait;
+            longer[i] = (int64_t)row->cells[first + i].total - leader[first + i].total;
+        }
+
+        struct work_event event = {(uint64_t)index, (uint64_t)team->workers,
+                                   first,           1 << UNIT_SHIFT,
+                                   {wait, count},   {longer, index > 0 ? count : 0}};
+        recorder_emit_at(ticks, EVENT_WORK, 0, &event);
+    }
+}
+
+void team_end(struct team *team, uint64_t ticks)
+{
+    uint64_t generation = atomic_fetch_add_explicit(&team->generation, 1, memory_order_relaxed);
+    if (team->workers > 0 && has_no_waits(team->workers))
+        recorder_emit_at(ticks, EVENT_WORK, 0,
+                         &(struct work_event){.workers = (uint64_t)team->workers});
+    for (int i = 0; i < team->workers; i++) {
+        const struct row *row = &team->rows[i];
+        if (row->generation == generation && row->arrived != 0 && row->count == team->rows[0].count)
+            record_row(team, i, ticks);
+        else if (i == 0)
+            break; /* the others are measured against it */
+    }
+    atomic_store_explicit(&team->first, NULL, memory_order_relaxed);
+    atomic_store(&team->taken, false);
+}

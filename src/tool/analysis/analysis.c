@@ -1,0 +1,15 @@
+/* What all views share. */
+#include "tool/analysis/analysis.h"
+
+void explain_empty(const struct analysis *analysis, const char *what, const char *hint)
+{
+    if (analysis->trace->events == 0)
+        return; /* that has its own finding */
+    if (query_filters(analysis->query))
+        result_finding(analysis->result, SEVERITY_NOTE, "no-match",
+                       format("No %s match the filters.", what),
+                       "Widen them. Tokens and layers count from 0, and token 0 is the prefill's.");
+    else
+        result_finding(analysis->result, SEVERITY_NOTE, "no-data",
+                       format("This trace holds no %s.", what), hint);
+}

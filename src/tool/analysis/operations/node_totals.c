@@ -1,0 +1,196 @@
+/* Adds up each graph node. */
+#include "tool/analysis/operations/node_totals.h"
+
+enum {
+    MAX_OPEN_RUNS = 1 << 20
+};
+
+const char NO_OPS_HINT[] =
+    "They come from a ggml program recorded without `--ops off`, or from an engine that marks its "
+    "steps (docs/engines.md). `sonde doctor COMMAND` says what can be seen in a program.";
+
+static void add_run(struct node_totals *totals, const struct track *track, enum phase phase,
+                    const struct node_run *run)
+{
+    struct node_total *total = vector_at(&totals->by_node[phase], run->node);
+    struct tally tally = tally_of(run->duration, run->flops, run->bytes);
+    total->order = total->order ? total->order : ++totals->runs;
+    tally_add(&total->tally, &tally);
+    total->max_ns = MAX(total->max_ns, run->duration);
+    const struct shape *shape = track_shape(track, run->node);
+    if (shape && shape->version != total->shape_version) {
+        total->shape_version = shape->version;
+        total->bytes = shape->bytes;
+        total->parameters = shape->parameters;
+        total->weight_bytes = shape->weight_bytes;
+        total->output.count = total->inputs.count = 0;
+        append(&total->output, built(&shape->output));
+        append(&total->inputs, built(&shape->inputs));
+    }
+}
+
+static bool is_wanted(const struct node_totals *totals, struct place place, uint32_t node)
+{
+    return query_covers(totals->query, place) &&
+           range_holds(totals->query->layers, totals->trace->nodes.items[node].layer);
+}
+
+static struct node_run run_of(const struct track *track, uint32_t node, uint64_t duration)
+{
+    const struct shape *shape = track_shape(track, node);
+    return (struct node_run){node, shape ? shape->flops : UNKNOWN, shape ? shape->bytes : UNKNOWN,
+                             duration};
+}
+
+static void on_queued(void *state, const struct track *track, uint32_t node)
+{
+    struct node_totals *totals = state;
+    struct place place = track_place(track);
+    if (!is_wanted(totals, place, node))
+        return;
+    struct node_run run = run_of(track, node, 0);
+    add_run(totals, track, place.phase, &run);
+    totals->by_node[place.phase].items[node].is_queued = true;
+}
+
+static void on_execution(void *state, const struct execution *execution)
+{
+    struct node_totals *totals = state;
+    const struct launch *launch = &execution->launch;
+    if (!launch->node || execution->kind != EVENT_KERNEL_EXECUTION || execution->duration < 0 ||
+        !is_wanted(totals, launch->place, launch->node))
+        return;
+    struct tally *tally = &vector_at(&totals->by_node[launch->place.phase], launch->node)->tally;
+    uint64_t ns = (uint64_t)execution->duration;
+    tally->kernels++;
+    tally->device_ns += ns;
+    if (launch->is_queued) {
+        totals->has_device_time = true;
+        tally->ns += ns;
+        tally->flops_ns += tally->flops_unknown ? 0 : ns;
+        tally->bytes_ns += tally->bytes_unknown ? 0 : ns;
+    }
+}
+
+static void on_node(void *state, const struct track *track, const struct span *span)
+{
+    struct node_totals *totals = state;
+    if (!span->finished || !is_wanted(totals, span->place, span->subject))
+        return;
+    struct node_run run = run_of(track, span->subject, span->duration);
+    struct open_batch *batch =
+        track_is_in_batch(track) ? vector_at(&totals->open_batches, track->serial) : NULL;
+    if (batch && batch->runs.count < MAX_OPEN_RUNS)
+        *vector_push(&batch->runs) = run;
+    else
+        add_run(totals, track, span->place.phase, &run);
+}
+
+static void on_stage(void *state, const struct track *track, const struct span *span)
+{
+    struct node_totals *totals = state;
+    if (span->kind != SPAN_BATCH)
+        return;
+    struct open_batch *batch = vector_at(&totals->open_batches, track->serial);
+    vector_each (run, &batch->runs)
+        add_run(totals, track, phase_of_work(span), run);
+    release(batch->runs.items);
+    *batch = (struct open_batch){0};
+}
+
+struct node_totals *node_totals_begin(const struct analysis *analysis)
+{
+    struct node_totals *totals = NEW(struct node_totals);
+    totals->trace = analysis->trace;
+    totals->query = analysis->query;
+    trace_observe(analysis->trace,
+                  (struct observer){totals, .on_stage = on_stage, .on_node = on_node,
+                                    .on_queued = on_queued, .on_execution = on_execution});
+    return totals;
+}
+
+struct tally tally_of(uint64_t ns, int64_t flops, int64_t bytes)
+{
+    return (struct tally){1,
+                          ns,
+                          (uint64_t)MAX(flops, 0),
+                          (uint64_t)MAX(bytes, 0),
+                          flops < 0 ? 0 : ns,
+                          bytes < 0 ? 0 : ns,
+                          .flops_unknown = flops < 0,
+                          .bytes_unknown = bytes < 0};
+}
+
+void tally_costs(const struct tally *tally, struct layer_costs *costs)
+{
+    costs->flops = tally_flop_rate(tally).type ? (int64_t)tally->flops : UNKNOWN;
+    costs->bytes = tally_byte_rate(tally).type ? (int64_t)tally->bytes : UNKNOWN;
+}
+
+void tally_add(struct tally *sum, const struct tally *part)
+{
+    sum->count += part->count;
+    sum->ns += part->ns;
+    sum->flops += part->flops;
+    sum->bytes += part->bytes;
+    sum->flops_ns += part->flops_ns;
+    sum->bytes_ns += part->bytes_ns;
+    sum->device_ns += part->device_ns;
+    sum->kernels += part->kernels;
+    sum->flops_unknown |= part->flops_unknown;
+    sum->bytes_unknown |= part->bytes_unknown;
+}
+
+uint32_t op_group_of(struct map *groups, const struct graph_node *node, bool by_backend)
+{
+    char *key = format("%s\n%s\n%s", node->op.bytes, node->role.bytes,
+                       by_backend ? node->backend.bytes : "");
+    uint32_t group = map_number(groups, text_of(key));
+    release(key);
+    return group;
+}
+
+struct value tally_share(const struct analysis *analysis, const struct tally *tally,
+                         enum phase phase)
+{
+    return ratio_value((double)tally->ns,
+                       (double)MAX(phase_ns(&analysis->overview->phases[phase]), tally->ns));
+}
+
+struct value tally_per_token(const struct analysis *analysis, const struct tally *tally,
+                             enum phase phase)
+{
+    uint64_t tokens = analysis->overview->phases[phase].tokens;
+    return tokens ? uint_value(tally->ns / tokens) : NO_VALUE;
+}
+
+struct value tally_device_time(const struct tally *tally)
+{
+    return value_if(tally->kernels > 0, uint_value(tally->device_ns));
+}
+
+struct value tally_flops(const struct tally *tally)
+{
+    return value_if(!tally->flops_unknown, uint_value(tally->flops));
+}
+
+struct value tally_bytes(const struct tally *tally)
+{
+    return value_if(!tally->bytes_unknown, uint_value(tally->bytes));
+}
+
+/* A flight recorder has lost the shapes of its oldest nodes. The rest will do, if they are most. */
+static struct value rate_of(const struct tally *tally, uint64_t amount, uint64_t known_ns)
+{
+    return value_if(known_ns >= tally->ns / 2, ratio_value((double)amount * 1e9, (double)known_ns));
+}
+
+struct value tally_flop_rate(const struct tally *tally)
+{
+    return rate_of(tally, tally->flops, tally->flops_ns);
+}
+
+struct value tally_byte_rate(const struct tally *tally)
+{
+    return rate_of(tally, tally->bytes, tally->bytes_ns);
+}

@@ -1,0 +1,65 @@
+/* Runs a view over a trace. */
+#include "tool/analysis/report/views.h"
+
+#include "tool/analysis/bottlenecks/bottlenecks.h"
+#include "tool/analysis/devices/devices.h"
+#include "tool/analysis/heap/totals.h"
+#include "tool/analysis/io/totals.h"
+#include "tool/analysis/recording/findings.h"
+#include "tool/analysis/steps/faults.h"
+#include "tool/analysis/system/system.h"
+#include "tool/base/units.h"
+#include "tool/tensors/origin.h"
+
+const struct view *const views[] = {
+    &summary_view,  &tokens_view,  &layers_view,  &ops_view,    &threads_view, &spans_view,
+    &steps_view,    &phases_view,  &tensors_view, &io_view,     &system_view,  &heap_view,
+    &roofline_view, &kernels_view, &devices_view, &causal_view, NULL};
+
+const struct view brief_view = {.name = "brief"};
+
+struct analysis *analysis_begin(const char *path, const struct query *query)
+{
+    struct analysis *analysis = NEW(struct analysis);
+    *analysis = (struct analysis){trace_new(path), query, NULL, NEW(struct result)};
+    analysis->overview = overview_begin(analysis->trace, query);
+    analysis->origins = origins_begin(analysis->trace);
+    analysis->system = system_begin(analysis);
+    analysis->io = io_begin(analysis);
+    analysis->heap = heap_begin(analysis);
+    analysis->devices = devices_begin(analysis);
+    return analysis;
+}
+
+void analysis_read(const struct analysis *analysis)
+{
+    struct result *result = analysis->result;
+    trace_read(analysis->trace);
+    overview_finish(analysis->overview, result);
+    fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
+    health_findings(analysis->trace, result);
+    system_finish(analysis);
+    io_finish(analysis);
+    heap_finish(analysis);
+    devices_finish(analysis);
+    if (result_get(result, "tensor_rows").u > 0)
+        result_headline(result, "these times include the reading of tensors");
+    result_fact(result, "experiments", uint_value(analysis->trace->experiments));
+    if (analysis->trace->experiments > 0)
+        result_headline(result,
+                        format("these times include the pauses of %s",
+                               show_plural(analysis->trace->experiments, "causal experiment")));
+}
+
+struct result *analyze(const char *path, const struct view *view, const struct query *query)
+{
+    struct analysis *analysis = analysis_begin(path, query);
+    void *state = view->begin ? view->begin(analysis) : NULL;
+    void **bottlenecks = bottlenecks_begin(analysis);
+    analysis_read(analysis);
+    bottlenecks_finish(analysis, bottlenecks);
+    if (view->finish)
+        view->finish(analysis, state);
+    result_sort_findings(analysis->result);
+    return analysis->result;
+}

@@ -1,0 +1,134 @@
+/* The roofline view: each operation against the machine's limits, and the speed that they allow. */
+#include "tool/analysis/roofline/view.h"
+
+#include "core/format/bound.h"
+#include "tool/analysis/operations/ops.h"
+#include "tool/base/units.h"
+
+enum {
+    OPS_SHOWN = 8 /* of each phase */
+};
+
+struct roof roof_of_run(const struct analysis *analysis)
+{
+    const struct trace *trace = analysis->trace;
+    return roof_for(roofs_load(roofs_path(trace->recording.cpu)), trace->workers);
+}
+
+static const struct table_column columns[] = {
+    {"op", "op"},
+    {"weight", "weight", UNIT_LABEL},
+    {"backend"},
+    {"phase"},
+    {"total_ns"},
+    {"share", "share", UNIT_SHARE},
+    {"bytes_per_s", "memory", UNIT_BYTE_RATE},
+    {"bandwidth_share", "of limit", UNIT_SHARE},
+    {"flops_per_s", "compute", UNIT_FLOP_RATE},
+    {"peak_share", "of limit", UNIT_SHARE},
+    {"flops_per_byte", "FLOP/B", UNIT_PLAIN, true},
+    {"bound", "nearer limit", UNIT_PLAIN, true},
+    {"least_ns"},
+    {0},
+};
+
+static struct value share_of(struct value rate, uint64_t limit)
+{
+    return value_if(rate.type != VALUE_NULL, ratio_value(rate.real, (double)limit));
+}
+
+/* The least time that the roof allows, or 0. What is not known is taken to cost nothing. */
+static double least_ns(const struct tally *tally, struct roof roof)
+{
+    return roof.threads ? 1e9 * MAX((double)tally->bytes / (double)roof.bytes_per_s,
+                                    (double)tally->flops / (double)roof.flops_per_s)
+                        : 0;
+}
+
+static void add_row(const struct analysis *analysis, struct table *table, enum phase phase,
+                    const struct op_group *group, struct roof roof)
+{
+    const struct tally *tally = &group->tally;
+    struct layer_costs costs = {0};
+    tally_costs(tally, &costs);
+    double least = MIN(least_ns(tally, roof), 0x1p63);
+    table_add(table, text_value(group->example->op), label_value(group->example->role),
+              label_value(group->example->backend), string_value(phase_name(phase)),
+              uint_value(tally->ns), tally_share(analysis, tally, phase), tally_byte_rate(tally),
+              share_of(tally_byte_rate(tally), roof.bytes_per_s), tally_flop_rate(tally),
+              share_of(tally_flop_rate(tally), roof.flops_per_s),
+              value_if(costs.flops >= 0 && costs.bytes > 0,
+                       ratio_value((double)costs.flops, (double)costs.bytes)),
+              string_value(roof.threads ? bound_name(bound_of(costs, balance_of(roof))) : NULL),
+              value_if(least > 0, uint_value((uint64_t)least)));
+}
+
+/* Returns the tokens a second that the roof allows, which says nothing of a run on a device. */
+static struct value add_phase(const struct analysis *analysis, const struct node_totals *totals,
+                              enum phase phase, struct table *all, struct roof roof)
+{
+    op_groups groups = ops_by_group(totals, phase);
+    struct table *digest = result_table(analysis->result, NULL, phase_name(phase), columns);
+    digest->rows_shown = query_rows(analysis->query, OPS_SHOWN);
+    double sum_ns = 0;
+    vector_each (group, &groups) {
+        struct roof own = backend_is_device(group->example->backend) ? (struct roof){0} : roof;
+        add_row(analysis, all, phase, group, own);
+        add_row(analysis, digest, phase, group, own);
+        sum_ns += least_ns(&group->tally, own);
+    }
+    double tokens = (double)analysis->overview->phases[phase].tokens;
+    return value_if(tokens > 0 && !analysis->overview->has_device &&
+                        !analysis->query->layers.is_set,
+                    ratio_value(tokens * 1e9, sum_ns));
+}
+
+static const char *limit_in_words(const struct result *result, const char *phase,
+                                  struct value limit, const char *speed_key)
+{
+    return limit.type == VALUE_NULL
+               ? NULL
+               : format("%s at most %s tokens/s (this run: %s)", phase, show_real(limit.real),
+                        show_share(value_number(result_get(result, speed_key)) / limit.real));
+}
+
+static void *begin(const struct analysis *analysis)
+{
+    return node_totals_begin(analysis);
+}
+
+static void finish(const struct analysis *analysis, void *state)
+{
+    struct result *result = analysis->result;
+    struct roof roof = roof_of_run(analysis);
+    struct table *all = result_table(result, "roofline", NULL, columns);
+    struct value limits[PHASE_LIMIT];
+    for (enum phase phase = PHASE_LIMIT; phase-- > 0;)
+        limits[phase] = add_phase(analysis, state, phase, all, roof);
+    result_fact(result, "peak_bytes_per_s", value_if(roof.threads, uint_value(roof.bytes_per_s)));
+    result_fact(result, "peak_flops_per_s", value_if(roof.threads, uint_value(roof.flops_per_s)));
+    result_fact(result, "tokens_per_s_limit", limits[PHASE_DECODE]);
+    result_fact(result, "prompt_tokens_per_s_limit", limits[PHASE_PREFILL]);
+    if (roof.threads)
+        result_headline(result, format("this machine, on %s: %s and %s in f32",
+                                       show_plural(roof.threads, "thread"),
+                                       show_scaled((double)roof.bytes_per_s, "B/s"),
+                                       show_scaled((double)roof.flops_per_s, "FLOP/s")));
+    else
+        result_finding(
+            result, SEVERITY_NOTE, "no-roofline",
+            format("There are no measured limits here for the CPU of this trace%s%s.",
+                   analysis->trace->recording.cpu.size ? ", " : "",
+                   text_copy(analysis->trace->recording.cpu).bytes),
+            "Run `sonde doctor --roofline` on the machine that recorded it, while that is "
+            "idle, and report there.");
+    result_headline(
+        result, limit_in_words(result, "decode", limits[PHASE_DECODE], "tokens_per_s"),
+        limit_in_words(result, "prefill", limits[PHASE_PREFILL], "prompt_tokens_per_s"));
+    if (table_rows(all) == 0)
+        explain_empty(analysis, "operations", NO_OPS_HINT);
+}
+
+const struct view roofline_view = {"roofline",
+                                   "operations against this machine's limits (doctor --roofline)",
+                                   true, begin, finish};

@@ -1,0 +1,17 @@
+/* A run against the limits of its machine. */
+#ifndef TOOL_ANALYSIS_ROOFLINE_VIEW_H
+#define TOOL_ANALYSIS_ROOFLINE_VIEW_H
+
+#include "tool/analysis/analysis.h"
+#include "tool/analysis/roofline/roofline.h"
+
+/* For the run's CPU and number of threads. Zeroed unless it was measured on this machine. */
+struct roof roof_of_run(const struct analysis *analysis);
+
+/* In FLOPs a byte; 0 for a zeroed roof. */
+static inline double balance_of(struct roof roof)
+{
+    return roof.bytes_per_s ? (double)roof.flops_per_s / (double)roof.bytes_per_s : 0;
+}
+
+#endif

@@ -1,0 +1,16 @@
+/* Asks the kernel about the program, from outside and without root. Nothing here fails: what cannot
+ * be read is UNKNOWN. */
+#ifndef TOOL_COLLECT_PROCESS_STATS_H
+#define TOOL_COLLECT_PROCESS_STATS_H
+
+#include <sys/types.h>
+
+#include "core/format/events.h"
+
+/* False if the process is gone. */
+bool vitals_sample(pid_t pid, struct system_event *sample);
+
+/* Collects a child if it has ended, and returns whether it has. */
+bool vitals_reap(pid_t pid, int *status, struct totals_event *totals);
+
+#endif

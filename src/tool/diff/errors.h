@@ -1,0 +1,53 @@
+/* The error of each row that two runs share. */
+#ifndef TOOL_DIFF_ERRORS_H
+#define TOOL_DIFF_ERRORS_H
+
+#include "tool/diff/run.h"
+
+struct pair {
+    const struct row *a;
+    const struct row *b;
+    uint32_t place;  /* its request and position, numbered in order */
+    bool is_excused; /* it follows a choice of other experts */
+    float error;     /* relative to A; infinite if only one side is finite */
+    float gain;      /* the logarithm of B's size over A's */
+};
+
+/* One tensor, at all positions. */
+struct shared_tensor {
+    uint32_t key;
+    const struct pair *pairs;
+    size_t count;
+    const struct graph_node *a;
+    const struct graph_node *b;
+    size_t counted; /* the pairs that are not excused; the rest is of those */
+    double error;   /* the root of the mean square */
+    double gain;    /* the mean */
+    double gain_spread;
+    const struct pair *worst;
+};
+
+/* The first row at which a router's choices differ. */
+struct flip {
+    const struct row *a; /* NULL for none */
+    const struct row *b;
+    size_t chosen; /* how many experts a token takes */
+    uint64_t count;
+};
+
+struct errors {
+    VECTOR(struct pair) pairs;
+    VECTOR(struct shared_tensor) tensors; /* in the order of A's graph */
+    size_t places;
+    uint64_t rows_in_reach; /* of A's, those before the tokens part */
+    uint64_t exact;         /* pairs with dumps on both sides */
+    bool are_identical;
+    struct flip flip;
+};
+
+struct errors *errors_between(const struct run *a, const struct run *b, const matches *requests);
+
+/* Between two sketches, or with `minus` the change from that pair's difference to this one's. */
+double sketch_distance(const struct pair *pair, const struct pair *minus);
+
+#endif

@@ -1,0 +1,25 @@
+/* What a comparison is asked for, and the answers that it can give. */
+#ifndef TOOL_DIFF_OPTIONS_H
+#define TOOL_DIFF_OPTIONS_H
+
+#include "core/common.h"
+
+struct diff_request {
+    const char *a;
+    const char *b;
+    const char *baseline; /* these two may be NULL */
+    const char *map;
+    double tolerance;
+    bool ignores_weights;
+    size_t top;
+};
+
+/* Each is worse than those before it, but the last. */
+enum verdict {
+    VERDICT_IDENTICAL,
+    VERDICT_NOISE,
+    VERDICT_DIVERGED,
+    VERDICT_INCOMPARABLE
+};
+
+#endif

@@ -1,0 +1,272 @@
+/* Inspects a program's file. */
+#include "tool/doctor/program.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#include "tool/base/vector.h"
+
+#ifdef __x86_64__
+enum {
+    OWN_MACHINE = EM_X86_64
+};
+static const char SYSTEM_LOADER[] = "/lib64/ld-linux-x86-64.so.2";
+#else
+enum {
+    OWN_MACHINE = EM_AARCH64
+};
+static const char SYSTEM_LOADER[] = "/lib/ld-linux-aarch64.so.1";
+#endif
+
+enum {
+    MAX_INTERPRETERS = 4
+};
+
+/* A message of ggml's core, which stripping leaves in place. */
+static const char GGML_TELLTALE[] = "not enough space in the context's memory pool";
+
+static bool is_runnable(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
+}
+
+static const char *runnable_from(const char *folder, const char *path)
+{
+    path = folder && path[0] != '/' ? format("%s/%s", folder, path) : path;
+    return is_runnable(path) ? path : NULL;
+}
+
+const char *find_command(const char *command, const char *folders, const char *start)
+{
+    if (strchr(command, '/'))
+        return runnable_from(start, command);
+    for (const char *at = folders && folders[0] ? folders : "/bin:/usr/bin";; at++) {
+        int length = (int)strcspn(at, ":");
+        const char *path = runnable_from(
+            start, format("%.*s/%s", length ? length : 1, length ? at : ".", command));
+        at += length;
+        if (path || *at == '\0')
+            return path;
+    }
+}
+
+static const char *search_path(const char *command)
+{
+    return find_command(command, getenv("PATH"), NULL);
+}
+
+static const char *file_of(const struct program *program)
+{
+    return program->interpreter ? program->interpreter : program->path;
+}
+
+static bool gains_rights(const char *path)
+{
+    struct stat status;
+    struct statvfs mount;
+    if (stat(path, &status) != 0 || (statvfs(path, &mount) == 0 && mount.f_flag & ST_NOSUID))
+        return false;
+    return (status.st_mode & S_ISUID && status.st_uid != getuid()) ||
+           (status.st_mode & S_ISGID && status.st_gid != getgid()) ||
+           (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0);
+}
+
+static void read_elf(struct program *program, int file, const Elf64_Ehdr *header)
+{
+    program->is_elf = true;
+    program->is_foreign =
+        header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != OWN_MACHINE;
+    program->is_static = !program->is_foreign;
+    for (unsigned i = 0; i < header->e_phnum && program->is_static; i++) {
+        Elf64_Phdr segment;
+        char loader[PATH_MAX] = "";
+        if (pread(file, &segment, sizeof segment, (off_t)(header->e_phoff + i * sizeof segment)) !=
+            sizeof segment)
+            return;
+        if (segment.p_type != PT_INTERP)
+            continue;
+        program->is_static = false;
+        if (pread(file, loader, MIN(segment.p_filesz, sizeof loader - 1), (off_t)segment.p_offset) >
+            0)
+            program->is_foreign = strstr(loader, "ld-musl") != NULL;
+    }
+}
+
+/* The program that a "#!" line names, looking through env. */
+static const char *interpreter_in(char *line)
+{
+    line[strcspn(line, "\n")] = '\0';
+    char *rest = NULL;
+    const char *word = strtok_r(line + strlen("#!"), " \t", &rest);
+    if (word && ends_with(text_of(word), "/env")) {
+        do
+            word = strtok_r(NULL, " \t", &rest);
+        while (word && (word[0] == '-' || strchr(word, '=')));
+    }
+    return word ? search_path(format("%s", word)) : NULL;
+}
+
+struct program program_find(const char *command)
+{
+    struct program program = {.path = search_path(command)};
+    for (int depth = 0; program.path && depth < MAX_INTERPRETERS; depth++) {
+        union {
+            Elf64_Ehdr elf;
+            char text[256];
+        } start = {.text = ""};
+        int file = open(file_of(&program), O_RDONLY | O_CLOEXEC);
+        bool was_read = file >= 0 && read(file, start.text, sizeof start.text - 1) > 0;
+        if (was_read && memcmp(start.text, ELFMAG, SELFMAG) == 0)
+            read_elf(&program, file, &start.elf);
+        if (file >= 0)
+            close(file);
+        const char *interpreter = starts_with(start.text, "#!") ? interpreter_in(start.text) : NULL;
+        if (!interpreter)
+            break;
+        program.interpreter = interpreter;
+    }
+    program.is_privileged = program.path && gains_rights(file_of(&program));
+    return program;
+}
+
+/* What ldd would print. The system's own loader maps the libraries and runs none of their code. */
+static size_t list_libraries(const char *path, char *out, size_t capacity)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return 0;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
+    char *arguments[] = {(char *)SYSTEM_LOADER, "--list", (char *)path, NULL};
+    pid_t child = 0;
+    bool started = posix_spawn(&child, SYSTEM_LOADER, &actions, NULL, arguments, environ) == 0;
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    size_t size = 0;
+    for (ssize_t got = 0;
+         size < capacity && (got = read(ends[0], out + size, capacity - size)) > 0;)
+        size += (size_t)got;
+    close(ends[0]);
+    if (started)
+        waitpid(child, NULL, 0);
+    return size;
+}
+
+static void note_library(struct program *program, const char *line)
+{
+    static const char failure[] = "error while loading shared libraries: ";
+    const char *missing = strstr(line, failure);
+    if (missing)
+        program->missing =
+            format("%.*s", (int)strcspn(missing + strlen(failure), ":"), missing + strlen(failure));
+    const char *arrow = strstr(line, " => ");
+    const char *address = strrchr(line, '(');
+    if (!arrow || !address || address < arrow + strlen(" => /"))
+        return;
+    const char *name = line + strspn(line, "\t ");
+    const char **found = starts_with(name, "libggml-base")  ? &program->ggml
+                         : starts_with(name, "libllama.")   ? &program->llama
+                         : starts_with(name, "libwhisper.") ? &program->whisper
+                         : starts_with(name, "libsonde.")   ? &program->sonde
+                                                            : NULL;
+    arrow += strlen(" => ");
+    if (found)
+        *found = format("%.*s", (int)(address - 1 - arrow), arrow);
+}
+
+static bool file_holds(const char *path, const char *sought)
+{
+    enum {
+        STEP = 1 << 20
+    };
+    size_t size = STEP + strlen(sought);
+    char *buffer = allocate(size, 1);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    bool found = false;
+    ssize_t got = 0;
+    for (off_t at = 0; file >= 0 && !found && (got = pread(file, buffer, size, at)) > 0; at += STEP)
+        found = memmem(buffer, (size_t)got, sought, strlen(sought)) != NULL;
+    if (file >= 0)
+        close(file);
+    release(buffer);
+    return found;
+}
+
+void program_look_inside(struct program *program)
+{
+    enum {
+        LIST_SIZE = 256 << 10
+    };
+    char path[PATH_MAX];
+    if (!program->is_elf || !realpath(file_of(program), path))
+        return;
+    if (!program->is_static && !program->is_foreign) {
+        char *list = allocate(LIST_SIZE + 1, 1);
+        list_libraries(path, list, LIST_SIZE);
+        char *rest = NULL;
+        for (char *line = strtok_r(list, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+            note_library(program, line);
+    }
+    program->holds_ggml =
+        !program->ggml && file_holds(program->llama ? program->llama : path, GGML_TELLTALE);
+}
+
+struct diagnosis program_diagnose(const struct program *program)
+{
+    const char *file = file_of(program);
+    if (program->is_privileged)
+        return (struct diagnosis){
+            "setuid",
+            format(
+                "%s is setuid or setgid, or has capabilities, so the loader keeps Sonde out of it.",
+                file),
+            "Record a copy without those bits. To use sudo, put it first: sudo sonde record -- "
+            "COMMAND.",
+            true};
+    if (program->is_foreign)
+        return (struct diagnosis){
+            "foreign-binary", format("%s is built for another CPU or C library than Sonde.", file),
+            "Sonde records 64-bit programs that use glibc. Rebuild the program for this system.",
+            true};
+    if (program->is_static)
+        return (struct diagnosis){"static-binary",
+                                  format("%s is a static binary, which loads no libraries.", file),
+                                  "Link it dynamically. For llama.cpp, build with "
+                                  "-DBUILD_SHARED_LIBS=ON and without -static.",
+                                  true};
+    if (program->missing)
+        return (struct diagnosis){
+            "missing-library",
+            format("%s cannot start: the loader does not find %s.", file, program->missing),
+            "Install it, or add its folder to LD_LIBRARY_PATH.", true};
+    if (program->holds_ggml && !program->sonde)
+        return (struct diagnosis){
+            "static-ggml",
+            format("%s links ggml statically.", program->llama ? program->llama : file),
+            "Build it with -DBUILD_SHARED_LIBS=ON, or call sonde_ggml_attach() "
+            "(docs/llama-cpp.md).",
+            !program->llama};
+    if (program->ggml || program->sonde)
+        return (struct diagnosis){0};
+    bool is_python = starts_with(basename(file), "python");
+    return (struct diagnosis){
+        "no-runtime", format("No runtime was found: %s links neither ggml nor libsonde.", file),
+        is_python ? "For a Hugging Face model, put `-m sonde` before the script (docs/python.md). "
+                    "llama-cpp-python is recorded as it is, once it loads a model."
+                  : "One that it loads later, or that a child process links, is recorded unless "
+                    "LD_PRELOAD or "
+                    "SONDE_SESSION is cleared on the way. "
+                    "To mark your own code, see docs/c-api.md.",
+        false};
+}

@@ -1,0 +1,44 @@
+/* What can be observed in a program, judged from its file without running it. */
+#ifndef TOOL_DOCTOR_PROGRAM_H
+#define TOOL_DOCTOR_PROGRAM_H
+
+#include "core/common.h"
+
+struct program {
+    const char *path;        /* NULL if there is no such command */
+    const char *interpreter; /* of a script; the rest is then about that */
+    bool is_elf;
+    bool is_static;
+    bool is_privileged; /* gains rights when it starts, so the loader ignores preloads */
+    bool is_foreign;    /* for another CPU or C library, where a preload would stop it starting */
+
+    /* From program_look_inside(). */
+    const char *ggml; /* the path of each library that it links, or NULL */
+    const char *llama;
+    const char *whisper;
+    const char *sonde;
+    const char *missing; /* a library that the loader cannot find */
+    bool holds_ggml;     /* in its own code */
+};
+
+/* As execvp() would, with this PATH and in the folder `start`. Both may be NULL, and so may the
+ * result. */
+const char *find_command(const char *command, const char *folders, const char *start);
+
+/* Cheap: reads the file's headers. */
+struct program program_find(const char *command);
+
+/* Asks the loader for its libraries, and searches the file. */
+void program_look_inside(struct program *program);
+
+struct diagnosis {
+    const char *code; /* NULL if nothing is in the way */
+    const char *message;
+    const char *hint;
+    bool is_certain; /* rather than something that the program may yet load */
+};
+
+/* Why nothing would be recorded. Call program_look_inside() first. */
+struct diagnosis program_diagnose(const struct program *program);
+
+#endif

@@ -1,0 +1,33 @@
+/* What `bench` is asked to compare, and how. */
+#ifndef TOOL_DRIVER_BENCH_OPTIONS_H
+#define TOOL_DRIVER_BENCH_OPTIONS_H
+
+#include "tool/driver/tables.h"
+
+struct contender {
+    const char *label; /* "A" */
+    const char *command;
+    const char *name; /* these may be NULL */
+    const char *setup;
+    const char *prepare;
+    const char *cleanup;
+};
+
+struct judged_metric {
+    const char *name;
+    enum direction direction;
+};
+
+struct bench_request {
+    VECTOR(struct contender) contenders;
+    VECTOR(struct judged_metric) metrics; /* none, for wall time */
+    uint64_t runs;
+    uint64_t warmup;
+    uint64_t timeout_ns;
+    uint64_t seed;
+    double margin;
+    bool without_shell;
+    bool explains;
+};
+
+#endif

@@ -1,0 +1,19 @@
+/* Posts to an OTLP endpoint, with the protocol's rules for trying again. */
+#ifndef TOOL_EXPORT_OTLP_HTTP_H
+#define TOOL_EXPORT_OTLP_HTTP_H
+
+#include "tool/export/otlp/settings.h"
+
+/* Fails without libcurl. It is loaded only now: linking it would slow every start of Sonde. */
+void http_load(void);
+
+struct http *http_open(const struct endpoint *endpoint);
+
+struct delivery {
+    const char *problem; /* NULL if all was accepted; valid until the next post */
+    long status;         /* 0 without an answer */
+};
+
+struct delivery http_post(struct http *http, struct text body);
+
+#endif

@@ -1,0 +1,275 @@
+/* Ties each execution on a device to the place where the host asked for it.
+ *
+ * The two are recorded by different threads, so either may be read first, and one launch may have
+ * many executions. They meet in a table of two generations: when the younger is full, the older is
+ * forgotten. Threads are never that far apart unless events are being dropped. */
+#include "core/hash.h"
+#include "tool/model/reader.h"
+
+enum {
+    GENERATION = 1 << 17,
+    SLOTS = 2 * GENERATION,
+    MAX_HELD = 1 << 12
+};
+
+struct key {
+    uint64_t process;
+    uint64_t runtime;
+    uint64_t correlation;
+};
+
+struct meeting {
+    struct key key;
+    struct launch launch;
+    bool has_launch;
+    bool has_execution;
+    uint32_t waiting; /* the last execution that came early, + 1 */
+};
+
+struct early {
+    struct execution execution;
+    uint32_t before; /* + 1 */
+};
+
+struct generation {
+    uint32_t *slots; /* a meeting's index + 1 */
+    VECTOR(struct meeting) meetings;
+    VECTOR(struct early) early;
+};
+
+struct held {
+    struct key key;
+    struct launch launch;
+    uint64_t order;
+};
+
+/* A thread's open split. A node is named only when the backend has moved on from it, since only
+ * then is it known what was fused with it. Its launches are held until then. */
+struct split {
+    VECTOR(uint32_t) nodes; /* by order */
+    VECTOR(struct held) held;
+};
+
+struct launches {
+    struct generation generations[2]; /* the younger first */
+    VECTOR(struct split) splits;      /* by thread */
+    uint64_t orphans;                 /* executions whose launch is not known */
+};
+
+static uint32_t *slot_of(const struct generation *generation, struct key key)
+{
+    for (uint64_t at = hash_bytes(&key, sizeof key);; at++) {
+        uint32_t *slot = &generation->slots[at % SLOTS];
+        if (!*slot || memcmp(&generation->meetings.items[*slot - 1].key, &key, sizeof key) == 0)
+            return slot;
+    }
+}
+
+static void tell_waiting(struct reader *reader, struct generation *home, struct meeting *meeting)
+{
+    for (; meeting->waiting; meeting->waiting = home->early.items[meeting->waiting - 1].before) {
+        struct execution *execution = &home->early.items[meeting->waiting - 1].execution;
+        execution->is_enqueued = meeting->has_launch;
+        if (meeting->has_launch)
+            execution->launch = meeting->launch;
+        reader->launches->orphans +=
+            !meeting->has_launch && execution->kind != EVENT_SYNCHRONISATION;
+        NOTIFY(reader, on_execution, execution);
+    }
+}
+
+static void note_if_unexecuted(struct trace *trace, const struct meeting *meeting)
+{
+    if (meeting->has_launch && meeting->launch.must_execute && !meeting->has_execution &&
+        (trace->unexecuted++ == 0 || meeting->launch.time < trace->first_unexecuted.time))
+        trace->first_unexecuted = meeting->launch;
+}
+
+static void age(struct reader *reader)
+{
+    struct generation *generations = reader->launches->generations;
+    struct generation old = generations[1];
+    vector_each (meeting, &old.meetings) {
+        tell_waiting(reader, &old, meeting);
+        note_if_unexecuted(reader->trace, meeting);
+    }
+    memset(old.slots, 0, SLOTS * sizeof *old.slots);
+    old.meetings.count = old.early.count = 0;
+    generations[1] = generations[0];
+    generations[0] = old;
+}
+
+static struct meeting *meeting_of(struct reader *reader, struct key key, struct generation **home)
+{
+    struct generation *young = reader->launches->generations;
+    if (young->meetings.count == GENERATION ||
+        young[0].early.count + young[1].early.count >= GENERATION)
+        age(reader);
+    for (*home = young; *home < young + 2; ++*home) {
+        uint32_t found = *slot_of(*home, key);
+        if (found)
+            return &(*home)->meetings.items[found - 1];
+    }
+    *home = young;
+    uint32_t *slot = slot_of(young, key);
+    struct meeting *meeting = vector_push(&young->meetings);
+    *meeting = (struct meeting){.key = key};
+    *slot = (uint32_t)young->meetings.count;
+    return meeting;
+}
+
+static void publish(struct reader *reader, struct key key, struct launch launch)
+{
+    struct generation *home = NULL;
+    struct meeting *meeting = meeting_of(reader, key, &home);
+    note_if_unexecuted(reader->trace, meeting); /* its number is being used again */
+    meeting->launch = launch;
+    meeting->has_launch = true;
+    meeting->has_execution = meeting->waiting != 0;
+    tell_waiting(reader, home, meeting);
+}
+
+static void publish_held(struct reader *reader, struct split *split)
+{
+    vector_each (held, &split->held) {
+        held->launch.node = held->order < split->nodes.count ? split->nodes.items[held->order] : 0;
+        held->launch.is_queued = held->launch.node != 0;
+        publish(reader, held->key, held->launch);
+    }
+    split->held.count = 0;
+}
+
+static uint32_t open_node(struct reader *reader, const struct track *track)
+{
+    for (size_t i = track->open.count; i-- > 0;) {
+        const struct span *span = &track->open.items[i];
+        if (span->kind == SPAN_NODE)
+            return span->subject;
+        if (span->kind == SPAN_STEP && span->step >= STEP_EMBED && span->step <= STEP_LM_HEAD)
+            return node_of_step(reader, span->step, span->layer);
+    }
+    return 0;
+}
+
+static struct launch launch_here(struct reader *reader, const struct track *track, uint32_t name)
+{
+    return (struct launch){
+        .place = track_place(track),
+        .thread = (uint32_t)track->serial,
+        .name = name,
+        .span = track_span_name(track),
+        .node = open_node(reader, track),
+        .is_handover = track_is_in_stage(track, STAGE_COPY) || track_is_in_stage(track, STAGE_SYNC),
+    };
+}
+
+static struct key key_of(struct reader *reader, const struct track *track, struct text runtime,
+                         uint64_t correlation)
+{
+    return (struct key){track->process->number, map_number(&reader->trace->names, runtime),
+                        correlation};
+}
+
+static uint64_t time_before(const struct track *track, int64_t age_ns)
+{
+    return track->now - MIN((uint64_t)MAX(age_ns, 0), track->now);
+}
+
+static void enqueue(struct reader *reader, const struct track *track, struct split *split,
+                    const struct event *event)
+{
+    const struct enqueue_event *fields = &event->fields->enqueue;
+    struct held held = {key_of(reader, track, fields->runtime, fields->correlation),
+                        launch_here(reader, track, event->subject), (uint64_t)fields->order};
+    held.launch.time = time_before(track, fields->age_ns);
+    held.launch.must_execute = fields->executions > 0;
+    if (fields->order < 0) {
+        publish(reader, held.key, held.launch);
+        return;
+    }
+    *vector_push(&split->held) = held;
+    if (held.order < split->nodes.count || split->held.count == MAX_HELD)
+        publish_held(reader, split);
+}
+
+static void copy_axes(int64_t to[3], struct list from)
+{
+    for (size_t i = 0; from.count == 3 && i < 3; i++)
+        to[i] = from.items[i];
+}
+
+static void execute(struct reader *reader, const struct track *track, const struct event *event)
+{
+    const struct synchronisation_event *common = &event->fields->synchronisation;
+    struct key key = key_of(reader, track, common->runtime, common->correlation);
+    bool is_timed = common->age_ns >= 0 && common->duration_ns >= 0;
+    struct execution execution = {
+        .kind = event->kind,
+        .name = event->subject,
+        .runtime = (uint32_t)key.runtime,
+        .process = key.process,
+        .agent = common->agent,
+        .queue = common->queue,
+        .start = is_timed ? (int64_t)(time_before(track, common->age_ns) & INT64_MAX) : UNKNOWN,
+        .duration = is_timed ? common->duration_ns : UNKNOWN,
+        .bytes = event->kind == EVENT_COPY ? event->fields->copy.bytes : UNKNOWN,
+        .launch.place = NOWHERE,
+    };
+    if (event->kind == EVENT_KERNEL_EXECUTION) {
+        copy_axes(execution.grid, event->fields->kernel_execution.grid_size);
+        copy_axes(execution.workgroup, event->fields->kernel_execution.workgroup_size);
+    }
+    if (key.correlation == 0) {
+        execution.launch = launch_here(reader, track, event->subject);
+        NOTIFY(reader, on_execution, &execution);
+        return;
+    }
+    struct generation *home = NULL;
+    struct meeting *meeting = meeting_of(reader, key, &home);
+    meeting->has_execution = true;
+    if (meeting->has_launch) {
+        execution.is_enqueued = true;
+        execution.launch = meeting->launch;
+        NOTIFY(reader, on_execution, &execution);
+    } else {
+        *vector_push(&home->early) = (struct early){execution, meeting->waiting};
+        meeting->waiting = (uint32_t)home->early.count;
+    }
+}
+
+void launches_follow(struct reader *reader, const struct track *track, const struct event *event)
+{
+    if (!reader->launches && event->kind == EVENT_SPLIT)
+        return;
+    if (!reader->launches) {
+        reader->launches = NEW(struct launches);
+        for (int i = 0; i < 2; i++)
+            reader->launches->generations[i].slots = allocate(SLOTS, sizeof(uint32_t));
+    }
+    struct split *split = vector_at(&reader->launches->splits, track->serial);
+    if (event->kind == EVENT_SPLIT) {
+        publish_held(reader, split);
+        split->nodes.count = 0;
+    } else if (event->kind == EVENT_NODE_QUEUED) {
+        if (event->fields->node_queued.order < MAX_SPLIT_NODES)
+            *vector_at(&split->nodes, event->fields->node_queued.order) = event->subject;
+        NOTIFY(reader, on_queued, track, event->subject);
+        publish_held(reader, split);
+    } else if (event->kind == EVENT_ENQUEUE) {
+        enqueue(reader, track, split, event);
+    } else {
+        execute(reader, track, event);
+    }
+}
+
+void launches_finish(struct reader *reader)
+{
+    if (!reader->launches)
+        return;
+    vector_each (split, &reader->launches->splits)
+        publish_held(reader, split);
+    age(reader);
+    age(reader);
+    /* A launch and an execution that lay too far apart to meet have both been counted. */
+    reader->trace->unexecuted -= MIN(reader->launches->orphans, reader->trace->unexecuted);
+}

@@ -1,0 +1,448 @@
+/* Walks the events of each block, and hands each to the part of the model that it concerns. */
+#include "tool/model/reader.h"
+
+struct trace *trace_new(const char *path)
+{
+    struct trace *trace = NEW(struct trace);
+    trace->path = path;
+    trace->exit = (struct exit_event){UNKNOWN, UNKNOWN};
+    struct text unknown = text_of("(unknown)");
+    struct text none = text_of("");
+    map_number(&trace->names, unknown);
+    *vector_push(&trace->nodes) =
+        (struct graph_node){unknown, unknown, none, none, none, none, UNKNOWN, none};
+    trace_observe(trace, (struct observer){0}); /* so that the list has an address */
+    trace->observers.count = 0;
+    return trace;
+}
+
+void trace_observe(struct trace *trace, struct observer observer)
+{
+    *vector_push(&trace->observers) = observer;
+}
+
+static inline uint32_t name_of(const struct track *track, uint32_t tag)
+{
+    return tag_id(tag) < track->process->names.count ? track->process->names.items[tag_id(tag)] : 0;
+}
+
+static inline uint32_t node_of(const struct track *track, uint32_t tag)
+{
+    return tag_id(tag) < track->process->nodes.count ? track->process->nodes.items[tag_id(tag)] : 0;
+}
+
+static void open_stage(struct reader *reader, struct track *track, const struct event *event)
+{
+    struct span *span = span_open(reader, track, SPAN_STAGE, event->subject);
+    if (!span)
+        return;
+    uint64_t stage = event->fields->stage.stage;
+    span->stage = stage < STAGE_LIMIT ? (enum stage)stage : STAGE_NONE;
+    if (span->place.context == 0 && stage == STAGE_WAIT)
+        span->place = track->last_batch;
+}
+
+static void open_step(struct reader *reader, struct track *track, const struct event *event)
+{
+    struct span *span = span_open(reader, track, SPAN_STEP, event->subject);
+    if (!span)
+        return;
+    span->step = (uint8_t)step_numbered(event->fields->step.step);
+    span->layer = (int32_t)MIN(event->fields->step.layer, INT32_MAX);
+    span->stage = span->step == STEP_SAMPLE ? STAGE_SAMPLE : STAGE_NONE;
+    if (span->place.context == 0 && span->step >= STEP_LM_HEAD)
+        span->place = track->last_batch;
+}
+
+/* What it held before now is gone, and so is not counted as its own time. */
+static void reopen_span(struct reader *reader, struct track *track, const struct event *event)
+{
+    struct span *span =
+        span_open(reader, track, event->subject ? SPAN_PLAIN : SPAN_LOST, event->subject);
+    if (!span)
+        return;
+    uint64_t age = MIN(ticks_to_ns(event->fields->still_open.age, event->tick_length), span->start);
+    span->start -= age;
+    span->children = age;
+    if (track->open.count > 1)
+        span[-1].children -= MIN(age, span[-1].children);
+}
+
+static void follow_loop(struct reader *reader, struct track *track, const struct event *event)
+{
+    if (event->kind == EVENT_PHASE) {
+        uint64_t duration = ticks_to_ns(event->fields->phase.duration, event->tick_length);
+        if (track->phases.count < MAX_PHASES)
+            *vector_push(&track->phases) = (struct timed_phase){event->subject, duration};
+        return;
+    }
+    if (track->phases.count == event->fields->iteration.phases)
+        NOTIFY(reader, on_iteration, track, event);
+    track->phases.count = 0;
+}
+
+static void close_span(struct reader *reader, struct track *track, bool batch_succeeded)
+{
+    if (!batch_succeeded && track->open.count > 0 && track->unpaired == 0) {
+        struct span *batch = &track->open.items[track->open.count - 1];
+        batch->has_failed = batch->kind == SPAN_BATCH;
+        reader->trace->failed_batches += batch->has_failed;
+    }
+    const struct span *span = span_close(reader, track, true);
+    if (span && span->kind == SPAN_BATCH && batch_succeeded)
+        inference_end_batch(reader, track, span);
+    else if (span && span->stage == STAGE_WAIT)
+        inference_end_wait(reader, span);
+}
+
+static void tell_range(struct reader *reader, const struct track *track, const struct event *event)
+{
+    uint64_t duration =
+        MIN(ticks_to_ns(event->fields->range.duration, event->tick_length), track->now);
+    struct span span = {.subject = event->subject,
+                        .finished = true,
+                        .is_range = true,
+                        .place = track_place(track),
+                        .start = track->now - duration,
+                        .duration = duration};
+    tell_span(&reader->of_plain_spans, track, &span);
+}
+
+static void follow_graph(struct reader *reader, struct track *track, const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_VALUES:
+    case EVENT_DUMP:
+    case EVENT_EXPERTS:
+        NOTIFY(reader, on_values, track, event);
+        break;
+    case EVENT_SHAPE:
+        keep_shape(reader, track, event->subject, &event->fields->shape);
+        break;
+    case EVENT_WORK:
+        share_out_work(reader, track, &event->fields->work, event->tick_length);
+        break;
+    case EVENT_SPLIT:
+        span_open(reader, track, SPAN_SPLIT, event->subject);
+        track->split_nodes.count = 0;
+        track->split_is_whole = true;
+        __attribute__((fallthrough));
+    case EVENT_NODE_QUEUED:
+    case EVENT_ENQUEUE:
+    case EVENT_KERNEL_EXECUTION:
+    case EVENT_COPY:
+    case EVENT_SYNCHRONISATION:
+        launches_follow(reader, track, event);
+        break;
+    default:
+        break;
+    }
+}
+
+static void follow_program(struct reader *reader, struct track *track, const struct event *event)
+{
+    const union event_fields *fields = event->fields;
+    struct span *span = NULL;
+    switch (event->kind) {
+    case EVENT_INSTANT:
+    case EVENT_PROGRESS:
+    case EVENT_COUNTER:
+    case EVENT_FLOW_BEGIN:
+    case EVENT_FLOW_END:
+        NOTIFY(reader, on_mark, track, event);
+        break;
+    case EVENT_RANGE:
+        tell_range(reader, track, event);
+        break;
+    case EVENT_STAGE:
+        open_stage(reader, track, event);
+        break;
+    case EVENT_DRY_RUN:
+        reader->trace->dry_run_ns += ticks_to_ns(fields->dry_run.duration, event->tick_length);
+        break;
+    case EVENT_BATCH:
+        model_runs(reader->trace, track->process, fields->batch.model);
+        span = span_open(reader, track, SPAN_BATCH, event->subject);
+        if (span)
+            inference_begin_batch(reader, track, span, &fields->batch);
+        break;
+    case EVENT_PHASE:
+    case EVENT_ITERATION:
+        follow_loop(reader, track, event);
+        break;
+    case EVENT_STEP:
+        open_step(reader, track, event);
+        break;
+    case EVENT_DECODED:
+        inference_text(reader, track, &fields->decoded);
+        break;
+    case EVENT_FAULT:
+        keep_fault(reader->trace, track, &fields->fault);
+        break;
+    case EVENT_SEQUENCE:
+        inference_add_part(reader, track, &fields->sequence);
+        break;
+    case EVENT_BATCH_END:
+        close_span(reader, track, fields->batch_end.status == 0);
+        break;
+    case EVENT_TOKEN:
+        inference_token(reader, track, &fields->token);
+        break;
+    default:
+        follow_graph(reader, track, event);
+    }
+}
+
+/* Returns false for an event that is not about the stream itself. */
+static bool follow_stream(struct reader *reader, struct track *track, const struct event *event)
+{
+    const union event_fields *fields = event->fields;
+    switch (event->kind) {
+    case EVENT_PROCESS:
+        reader->trace->processes += track->process->pid == 0;
+        track->process->pid = fields->process.pid;
+        return true;
+    case EVENT_RECORDING:
+        keep_recording(reader->trace, &fields->recording);
+        return true;
+    case EVENT_EXIT:
+        reader->trace->exit = fields->exit;
+        return true;
+    case EVENT_LOSS:
+        track->process->dropped = fields->loss.dropped;
+        track->process->cut = fields->loss.cut;
+        track->process->overwritten = fields->loss.overwritten;
+        return true;
+    case EVENT_GAP:
+        track_interrupt(reader, track, fields->gap.closed, fields->gap.opened);
+        inference_lose_track(reader);
+        track->pauses += fields->gap.paused != 0;
+        reader->trace->pauses = MAX(reader->trace->pauses, track->pauses);
+        return true;
+    case EVENT_EXPERIMENT:
+        reader->trace->experiments++;
+        return true;
+    case EVENT_STILL_OPEN:
+        reopen_span(reader, track, event);
+        return true;
+    case EVENT_NOTICE:
+        keep_notice(reader->trace, &fields->notice);
+        return true;
+    default:
+        return event->kind < EVENT_NAME;
+    }
+}
+
+/* Nearly all events are of these kinds, and need no decoding. Returns false for the others. */
+static inline bool follow_span(struct reader *reader, struct track *track, uint32_t tag)
+{
+    switch (tag_kind(tag)) {
+    case EVENT_END:
+    case EVENT_STEP_END:
+        close_span(reader, track, false);
+        return true;
+    case EVENT_NEXT:
+        span_close(reader, track, true);
+        __attribute__((fallthrough));
+    case EVENT_BEGIN:
+        span_open(reader, track, SPAN_PLAIN, name_of(track, tag));
+        return true;
+    case EVENT_NODE_NEXT:
+        span_close(reader, track, true);
+        __attribute__((fallthrough));
+    case EVENT_NODE_BEGIN:
+        span_open(reader, track, SPAN_NODE, node_of(track, tag));
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void tell_kind(struct reader *reader, const struct track *track, const struct event *event)
+{
+    vector_each (observer, &reader->trace->observers) {
+        for (const enum event_kind *kind = observer->kinds; kind && *kind; kind++) {
+            if (*kind == event->kind)
+                observer->on_kind(observer->state, track, event);
+        }
+    }
+}
+
+/* Where a block's walk has got to. */
+struct walk {
+    struct track *track; /* NULL until a thread event says whose events follow */
+    uint64_t ticks;
+    uint64_t tick_length;
+};
+
+/* Returns false if the event makes no sense. */
+static bool follow_slowly(struct reader *reader, struct walk *walk, uint32_t tag,
+                          struct text payload)
+{
+    const struct event_schema *schema = &event_schemas[tag_kind(tag)];
+    if (!schema->name) {
+        reader->trace->unknown_events++;
+        return true;
+    }
+    union event_fields fields;
+    if (!payload_decode(tag_kind(tag), payload, &fields, &reader->lists))
+        return false;
+    if (tag_kind(tag) == EVENT_THREAD) {
+        walk->track = track_select(reader, &fields.thread);
+        walk->ticks = fields.thread.ticks;
+        return true;
+    }
+    struct track *track = walk->track;
+    if (!track)
+        return false;
+    struct event event = {tag_kind(tag), 0, &fields, walk->tick_length};
+    if (schema->role == ROLE_DEFINES)
+        define(reader, track->process, tag, payload, &fields);
+    event.subject = schema->subject == SUBJECT_NODE ? node_of(track, tag) : name_of(track, tag);
+    if (schema->role != ROLE_DEFINES && !follow_stream(reader, track, &event)) {
+        reader->trace->events++;
+        if (!follow_span(reader, track, tag))
+            follow_program(reader, track, &event);
+    }
+    NOTIFY(reader, on_event, track, &event);
+    if (reader->wants_kind[event.kind])
+        tell_kind(reader, track, &event);
+    if (event.kind == EVENT_THREAD_END || event.kind == EVENT_PROCESS_END)
+        walk->track = NULL;
+    if (event.kind == EVENT_THREAD_END)
+        track_end(reader, track);
+    else if (event.kind == EVENT_PROCESS_END)
+        process_end(reader, track->process);
+    return true;
+}
+
+static inline void move_on(struct track *track, uint64_t ticks, uint64_t tick_length)
+{
+    /* The tick's length is refined as a recording runs, which must not turn time back. */
+    track->now = MAX(track->now, ticks_to_ns(ticks, tick_length));
+}
+
+static inline bool is_in_plain_span(const struct track *track)
+{
+    return track->open.count > 0 && track->unpaired == 0 &&
+           track->open.items[track->open.count - 1].kind == SPAN_PLAIN;
+}
+
+/* The longest traces are runs of plain spans, which need little of the work of read_block().
+ * Returns the tags that are left. */
+__attribute__((noinline)) static struct text follow_run(struct reader *reader, struct walk *walk,
+                                                        struct text tags, struct cursor *all_times)
+{
+    struct track *track = walk->track;
+    struct cursor times = *all_times;
+    uint64_t ticks = walk->ticks;
+    uint32_t tag = 0;
+    size_t at = 0;
+    for (; at + sizeof tag <= tags.size; at += sizeof tag) {
+        memcpy(&tag, tags.bytes + at, sizeof tag);
+        bool begins = (uint8_t)tag == EVENT_BEGIN;
+        if (!begins && ((uint8_t)tag != EVENT_END || !is_in_plain_span(track)))
+            break;
+        ticks += cursor_varint(&times);
+        if (UNLIKELY(times.failed))
+            break;
+        move_on(track, ticks, walk->tick_length);
+        if (begins)
+            span_open(reader, track, SPAN_PLAIN, name_of(track, tag));
+        else
+            tell_span(&reader->of_plain_spans, track, span_pop(track, true));
+    }
+    reader->trace->events += at / sizeof tag;
+    walk->ticks = ticks;
+    *all_times = times;
+    return text_after(tags, at);
+}
+
+static bool read_block(struct reader *reader, const struct block_view *block)
+{
+    struct text tags = block->columns[COLUMN_TAGS];
+    struct cursor times =
+        cursor_over(block->columns[COLUMN_TIMES].bytes, block->columns[COLUMN_TIMES].size);
+    struct cursor payloads =
+        cursor_over(block->columns[COLUMN_PAYLOADS].bytes, block->columns[COLUMN_PAYLOADS].size);
+    struct walk walk = {.tick_length = block->header.tick_length};
+    uint32_t tag = 0;
+    while (tags.size >= sizeof tag) {
+        memcpy(&tag, tags.bytes, sizeof tag);
+        if ((uint8_t)tag == EVENT_BEGIN && walk.track && !reader->wants_events && !times.failed) {
+            tags = follow_run(reader, &walk, tags, &times);
+            continue;
+        }
+        tags = text_after(tags, sizeof tag);
+        uint64_t delta = cursor_varint(&times);
+        struct text payload = tag & TAG_HAS_PAYLOAD ? cursor_text(&payloads) : (struct text){"", 0};
+        if (UNLIKELY(times.failed || payloads.failed))
+            return false;
+        walk.ticks += delta;
+        struct track *track = walk.track;
+        if (LIKELY(track && tag_kind(tag) != EVENT_THREAD))
+            move_on(track, walk.ticks, walk.tick_length);
+        if (LIKELY(track && !reader->wants_events && follow_span(reader, track, tag)))
+            reader->trace->events++;
+        else if (!follow_slowly(reader, &walk, tag, payload))
+            return false;
+    }
+    return true;
+}
+
+static void interrupt_all(struct reader *reader)
+{
+    vector_each (track, &reader->tracks)
+        track_interrupt(reader, *track, UINT64_MAX, 0);
+    inference_lose_track(reader);
+}
+
+static void add_listener(listeners *list, span_hook *hook, void *state)
+{
+    if (hook)
+        *vector_push(list) = (struct listener){hook, state};
+}
+
+static void enlist(struct reader *reader, const struct observer *observer)
+{
+    add_listener(&reader->of_plain_spans, observer->on_span, observer->state);
+    add_listener(&reader->of_stages, observer->on_span, observer->state);
+    add_listener(&reader->of_stages, observer->on_stage, observer->state);
+    add_listener(&reader->of_nodes, observer->on_node, observer->state);
+    reader->wants_events |= observer->on_event != NULL;
+    reader->wants_work |= observer->on_work != NULL;
+    for (const enum event_kind *kind = observer->kinds; kind && *kind; kind++)
+        reader->wants_kind[*kind] = true;
+}
+
+void trace_read(struct trace *trace)
+{
+    struct reader *reader = NEW(struct reader);
+    reader->trace = trace;
+    reader->inference = inference_new();
+    vector_each (observer, &trace->observers)
+        enlist(reader, observer);
+    struct block_reader *blocks = blocks_open(trace->path, &trace->file, trace->follower);
+    for (struct block_view block; blocks_next(blocks, &block);) {
+        if (block.follows_damage)
+            interrupt_all(reader);
+        if (block.header.type != BLOCK_DICTIONARY && block.header.type != BLOCK_EVENTS)
+            continue;
+        trace->duration =
+            MAX(trace->duration, ticks_to_ns(block.header.last_tick, block.header.tick_length));
+        if (!read_block(reader, &block)) {
+            trace->malformed_blocks++;
+            interrupt_all(reader);
+        }
+        if (trace->follower.wait)
+            inference_settle(reader);
+        vector_each (observer, &trace->observers) {
+            if (observer->on_block)
+                observer->on_block(observer->state);
+        }
+    }
+    inference_finish(reader);
+    launches_finish(reader);
+    while (reader->processes.count > 0)
+        process_end(reader, reader->processes.items[0]);
+}

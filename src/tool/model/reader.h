@@ -1,0 +1,155 @@
+/* What the parts of the reader share. */
+#ifndef TOOL_MODEL_READER_H
+#define TOOL_MODEL_READER_H
+
+#include "core/format/payload.h"
+#include "tool/model/trace.h"
+
+/* Far above real use. They bound what a forged file can make the reader hold. */
+enum {
+    MAX_SPAN_DEPTH = 1 << 16,
+    MAX_OPEN_SPANS = 1 << 20, /* of all threads, by the room that they have taken */
+    MAX_DEFINED_BYTES = 64 << 20,
+    MAX_LIVE_TRACKS = 1 << 16,
+    MAX_DEFINITION_ID = 1 << 18,
+    MAX_SPLIT_NODES = 1 << 20,
+    MAX_BATCH_PARTS = 1 << 16,
+    MAX_PHASES = 1 << 10,
+    MAX_MODELS = 1 << 10,
+    MAX_SETTINGS = 1 << 10,
+    MAX_WEIGHTS = 1 << 18,
+    MAX_LISTED = 64, /* models, libraries, notices and kinds of fault */
+};
+
+struct inference;
+struct launches;
+
+/* Spans are too many to ask every observer whether it has the hook. */
+struct listener {
+    span_hook *hook;
+    void *state;
+};
+typedef VECTOR(struct listener) listeners;
+
+struct reader {
+    struct trace *trace;
+    VECTOR(struct process *) processes; /* living ones */
+    VECTOR(struct track *) tracks;
+    uint64_t tracks_seen;
+    uint64_t shapes_seen;
+    size_t open_capacity;
+    size_t defined_bytes;
+    struct map node_keys;
+    struct inference *inference;
+    struct launches *launches; /* NULL until there are any */
+    listeners of_plain_spans;
+    listeners of_stages;
+    listeners of_nodes;
+    bool wants_events;
+    bool wants_work;
+    bool wants_kind[EVENT_KIND_LIMIT];
+    struct list_space lists;
+};
+
+#define NOTIFY(reader, hook, ...)                                                    \
+    for (const struct observer *observer_ = (reader)->trace->observers.items,        \
+                               *end_ = observer_ + (reader)->trace->observers.count; \
+         observer_ != end_; observer_++)                                             \
+        if (observer_->hook)                                                         \
+    observer_->hook(observer_->state, __VA_ARGS__)
+
+static inline void tell_span(const listeners *list, const struct track *track,
+                             const struct span *span)
+{
+    vector_each (listener, list)
+        listener->hook(listener->state, track, span);
+}
+
+/* tracks.c */
+struct track *track_select(struct reader *reader, const struct thread_event *thread);
+void track_make_room(struct reader *reader, struct track *track); /* for one more open span */
+void track_end(struct reader *reader, struct track *track);
+void process_end(struct reader *reader, struct process *process);
+/* Events are missing: what is open will not be seen to end, and shapes may have changed. */
+void track_interrupt(struct reader *reader, struct track *track, uint64_t closed, uint64_t opened);
+
+static inline struct span *span_open(struct reader *reader, struct track *track,
+                                     enum span_kind kind, uint32_t subject)
+{
+    size_t depth = track->open.count;
+    if (UNLIKELY(depth == track->open.capacity)) {
+        if (depth >= MAX_SPAN_DEPTH) {
+            track->unpaired++;
+            reader->trace->too_deep++;
+            return NULL;
+        }
+        track_make_room(reader, track);
+    }
+    track->open.count = depth + 1;
+    struct span *span = &track->open.items[depth];
+    *span = (struct span){.kind = kind,
+                          .subject = subject,
+                          .place = depth ? span[-1].place : NOWHERE,
+                          .start = track->now};
+    return span;
+}
+
+/* Ends the innermost span, of which there must be one, and tells nobody. */
+static inline struct span *span_pop(struct track *track, bool finished)
+{
+    size_t depth = --track->open.count;
+    struct span *span = &track->open.items[depth];
+    span->finished = finished;
+    span->duration = track->now - span->start;
+    if (depth > 0) {
+        span[-1].children += span->duration;
+        span[-1].holds_nodes |= span->holds_nodes || span->kind == SPAN_NODE;
+        span[-1].inner_steps += span->kind == SPAN_STEP ? span->duration : span->inner_steps;
+    }
+    return span;
+}
+
+/* Returns the span, valid until the next one opens, or NULL if none was open. */
+const struct span *span_close(struct reader *reader, struct track *track, bool finished);
+
+/* definitions.c */
+void define(struct reader *reader, struct process *process, uint32_t tag, struct text payload,
+            const union event_fields *fields);
+void model_runs(struct trace *trace, struct process *process, uint64_t id);
+void keep_recording(struct trace *trace, const struct recording_event *recording);
+void keep_notice(struct trace *trace, const struct notice_event *notice);
+void keep_fault(struct trace *trace, const struct track *track, const struct fault_event *fault);
+
+/* The node that stands for a whole step. */
+uint32_t node_of_step(struct reader *reader, enum step step, int64_t layer);
+
+/* graphs.c */
+void keep_shape(struct reader *reader, struct track *track, uint32_t node,
+                const struct shape_event *event);
+void share_out_work(struct reader *reader, const struct track *track,
+                    const struct work_event *event, uint64_t tick_length);
+
+/* launches.c */
+void launches_follow(struct reader *reader, const struct track *track, const struct event *event);
+void launches_finish(struct reader *reader);
+
+/* inference.c */
+struct inference *inference_new(void);
+void inference_begin_batch(struct reader *reader, struct track *track, struct span *span,
+                           const struct batch_event *batch);
+void inference_add_part(struct reader *reader, struct track *track,
+                        const struct sequence_event *event);
+void inference_end_batch(struct reader *reader, struct track *track, const struct span *span);
+void inference_end_wait(struct reader *reader, const struct span *span);
+void inference_token(struct reader *reader, const struct track *track,
+                     const struct token_event *event);
+void inference_text(struct reader *reader, const struct track *track,
+                    const struct decoded_event *event);
+
+/* Events are missing, so the next tokens have no latency. */
+void inference_lose_track(struct reader *reader);
+/* Tells the tokens that have waited a second for their text. */
+void inference_settle(struct reader *reader);
+void inference_finish(struct reader *reader);
+
+#endif

@@ -1,0 +1,89 @@
+/* Adds nodes to a pass's profile, and makes steps of them where the engine marks none. */
+#include "tool/model/steps/builder.h"
+
+static struct node_class class_of(struct story *story, uint32_t node)
+{
+    while (story->classes.count <= node) {
+        const struct graph_node *next = &story->trace->nodes.items[story->classes.count];
+        *vector_push(&story->classes) = classify(next->op.bytes, next->role.bytes);
+    }
+    return story->classes.items[node];
+}
+
+/* Outermost first, with a row for each token even if there is just one. */
+static struct dimensions output_of(const struct track *track, uint32_t node)
+{
+    const struct shape *shape = track_shape(track, node);
+    struct dimensions dimensions = {shape && shape->dimensions[0] ? COUNT_OF(shape->dimensions)
+                                                                  : 0};
+    while (dimensions.rank > 2 && shape->dimensions[dimensions.rank - 1] == 1)
+        dimensions.rank--;
+    for (size_t i = 0; i < dimensions.rank; i++)
+        dimensions.sizes[i] = shape->dimensions[dimensions.rank - 1 - i];
+    return dimensions;
+}
+
+/* Returns its index + 1. Its input is the output of the step before. */
+static size_t begin_step(struct narrator *narrator, enum step step, int64_t layer, size_t depth,
+                         uint64_t start)
+{
+    struct pass *pass = narrator->pass;
+    size_t index = pass_add_step(pass, step, layer, depth, start);
+    if (narrator->leaf && step != STEP_EMBED)
+        pass->steps.items[index].input.shape = pass->steps.items[narrator->leaf - 1].output.shape;
+    return index + 1;
+}
+
+static void extend(struct narrator *narrator, size_t number, const struct span *span)
+{
+    if (number == 0)
+        return;
+    struct told_step *step = &narrator->pass->steps.items[number - 1];
+    step->duration = (int64_t)(span->start + span->duration - step->start);
+    step->output.shape = output_of(narrator->track, span->subject);
+    step->is_unfinished = !span->finished;
+}
+
+/* Returns the step that the node is in. */
+static enum step derive_step(struct narrator *narrator, const struct graph_node *node,
+                             enum step step, const struct span *span)
+{
+    const struct told_step *steps = narrator->pass->steps.items;
+    struct told_step last =
+        narrator->leaf ? steps[narrator->leaf - 1] : (struct told_step){.layer = UNKNOWN};
+    int64_t layer = step == STEP_EMBED || step == STEP_LM_HEAD ? UNKNOWN
+                    : node->layer < 0 && step != STEP_NORM     ? last.layer
+                                                               : node->layer;
+    if (step == STEP_NONE && layer != last.layer)
+        step = STEP_BLOCK; /* a layer that no rule knows */
+    else if (step == STEP_NONE)
+        step = last.step ? last.step : STEP_EMBED;
+
+    if (layer != last.layer)
+        narrator->block = layer >= 0 ? begin_step(narrator, STEP_BLOCK, layer, 0, span->start) : 0;
+    if (step == STEP_BLOCK)
+        narrator->leaf = narrator->block;
+    else if (step != last.step || layer != last.layer)
+        narrator->leaf = begin_step(narrator, step, layer, layer >= 0, span->start);
+    extend(narrator, narrator->block, span);
+    extend(narrator, narrator->leaf, span);
+    return step;
+}
+
+void tell_node(struct story *story, struct narrator *narrator, const struct span *span)
+{
+    const struct graph_node *node = &story->trace->nodes.items[span->subject];
+    struct node_class class = class_of(story, span->subject);
+    bool is_marked = narrator->open.count > 0;
+    if (!is_marked && (!narrator->pass || span->place.context == 0))
+        return;
+
+    struct step_ref marked =
+        is_marked ? narrator->open.items[narrator->open.count - 1] : (struct step_ref){0};
+    enum step step = !is_marked ? derive_step(narrator, node, class.step, span)
+                     : step_at(marked)->step != STEP_BLOCK ? step_at(marked)->step
+                                                           : class.step;
+    if (span->finished)
+        profile_add(is_marked ? &marked.pass->profile : &narrator->pass->profile, class, step,
+                    span->duration);
+}

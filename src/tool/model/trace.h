@@ -1,0 +1,381 @@
+/* A trace as analyses see it: spans paired, ids resolved, times in nanoseconds since the start.
+ *
+ * It is read once, front to back, and told to observers. What stays in memory is the dictionary and
+ * the open spans of living threads, however long the trace is. Each thread's events come in order;
+ * those of different threads come in turns. */
+#ifndef TOOL_MODEL_TRACE_H
+#define TOOL_MODEL_TRACE_H
+
+#include "core/format/events.h"
+#include "core/format/steps.h"
+#include "tool/base/map.h"
+#include "tool/trace/blocks.h"
+
+/* Names and nodes are numbered across all processes. Number 0 stands for an unknown one. */
+struct graph_node {
+    struct text name;
+    struct text op;
+    struct text weight;
+    struct text role; /* the weight without its layer: "ffn_up" for "blk.3.ffn_up.weight" */
+    struct text weight_type;
+    struct text backend;
+    int64_t layer;
+    struct text parameters; /* in words, under --tensors */
+};
+
+struct shape {
+    uint64_t version; /* 0 while it is not known; then different for each shape */
+    int64_t flops;
+    int64_t bytes;
+    int64_t parameters; /* of its weight */
+    int64_t weight_bytes;
+    int64_t dimensions[4]; /* of the output; 0 if they are not known */
+    string_builder output; /* "f32[576,1]", innermost dimension first */
+    string_builder inputs;
+};
+
+/* Where in the inference something happened. A step is the work towards one token: a decode batch,
+ * or the batches of a prompt, with the sampling that follows. */
+struct place {
+    enum phase phase;
+    uint32_t context; /* from 1, across all processes; 0 outside any step */
+    int64_t step;     /* from 0, or UNKNOWN */
+};
+
+#define NOWHERE ((struct place){PHASE_OTHER, 0, UNKNOWN})
+
+enum span_kind {
+    SPAN_PLAIN,
+    SPAN_STAGE,
+    SPAN_BATCH,
+    SPAN_SPLIT,
+    SPAN_STEP,
+    SPAN_NODE,
+    SPAN_LOST
+};
+
+struct span {
+    enum span_kind kind;
+    enum stage stage;
+    uint32_t subject; /* a node for SPAN_NODE, else a name */
+    bool finished;
+    bool holds_nodes;
+    bool has_failed; /* a batch, by its status */
+    uint8_t step;    /* enum step, and its layer */
+    int32_t layer;
+    bool is_range;    /* it is nobody's child, since it may overlap any span */
+    bool is_stand_in; /* a node that stands for a step */
+    struct place place;
+    uint64_t start;
+    uint64_t duration;    /* if unfinished, until the thread's last event */
+    uint64_t children;    /* of the duration */
+    uint64_t inner_steps; /* of the duration too */
+};
+
+/* One sequence's part of a batch. */
+struct batch_part {
+    int64_t sequence;
+    enum phase phase;
+    uint64_t count;
+    int64_t request;   /* UNKNOWN in a warm-up */
+    int64_t iteration; /* 0 for the prompt */
+};
+
+struct timed_phase {
+    uint32_t name;
+    uint64_t duration;
+};
+
+/* All faults of one kind, by the first. */
+struct fault_total {
+    struct fault_event first;
+    struct place place;
+    uint64_t time;
+    uint64_t count;
+};
+
+struct timed_node {
+    uint32_t node;
+    uint64_t start;
+    uint64_t duration;
+};
+
+struct known_model {
+    uint32_t id;
+    bool has_run;
+    struct model_event model;
+};
+
+struct process {
+    uint64_t number;
+    uint64_t pid;
+    uint64_t highest_thread;
+    uint64_t dropped;
+    uint64_t cut;
+    uint64_t overwritten;
+    VECTOR(uint32_t) names; /* by id */
+    VECTOR(uint32_t) nodes;
+    VECTOR(struct known_model) models;
+};
+
+/* Where the host was when it asked a device for work. */
+struct launch {
+    struct place place;
+    uint64_t time;
+    uint32_t thread; /* its serial */
+    uint32_t name;
+    uint32_t span;     /* the name of the innermost, or 0 */
+    uint32_t node;     /* or 0 */
+    bool is_queued;    /* that node has no span: the device's time is all of its time */
+    bool is_handover;  /* within a stage that times a copy or a wait between backends */
+    bool must_execute; /* unlike a graph, which may be empty */
+};
+
+/* A kernel or a copy that a device ran, or a wait for one. */
+struct execution {
+    enum event_kind kind;
+    uint32_t name;
+    uint32_t runtime; /* a name too */
+    uint64_t process;
+    uint64_t agent;
+    uint64_t queue;
+    int64_t start; /* UNKNOWN, and then the duration too, if the device did not time it */
+    int64_t duration;
+    int64_t bytes;
+    int64_t grid[3]; /* 0 if they are not known */
+    int64_t workgroup[3];
+    bool is_enqueued; /* else its launch has no time, and may be nowhere */
+    struct launch launch;
+};
+
+/* A thread. Thread 0 is its process as a whole. */
+struct track {
+    struct process *process;
+    uint64_t thread;
+    uint64_t tid;
+    uint32_t name;
+    uint64_t serial; /* from 0, in the order of appearance */
+    uint64_t now;
+    VECTOR(struct span) open;
+    uint64_t pauses;
+    size_t unpaired;             /* open spans past the limit on depth */
+    VECTOR(struct shape) shapes; /* by node */
+    VECTOR(struct timed_node) split_nodes;
+    bool split_is_whole;
+    VECTOR(struct batch_part) parts; /* of the open batch */
+    struct place last_batch;
+    uint64_t context;                  /* its number in the process */
+    VECTOR(struct timed_phase) phases; /* of the iteration that is coming */
+};
+
+struct event {
+    enum event_kind kind;
+    uint32_t subject; /* a name or a node, as the schema says */
+    const union event_fields *fields;
+    uint64_t tick_length;
+};
+
+struct token {
+    struct place place;
+    uint64_t request; /* from 0 */
+    int64_t sequence;
+    bool is_sampled; /* false for a step of a program that samples by other means, or not at all */
+    bool is_first;   /* of its request */
+    int64_t id;      /* UNKNOWN, and no text, under --no-text */
+    bool has_text;
+    struct text text;
+    uint64_t prompt_tokens; /* of the request */
+    /* Since the sequence's token before; for the first, since its prefill began. Or UNKNOWN. */
+    int64_t latency;
+    uint64_t time;
+    uint64_t process; /* its number */
+};
+
+/* One worker's time in one node. */
+struct work {
+    struct place place;
+    uint32_t node;
+    uint64_t worker;
+    uint64_t work;
+    uint64_t wait;
+    const struct track *track; /* the graph's, which has the node's own times: */
+    uint64_t start;
+    uint64_t duration;
+};
+
+typedef void span_hook(void *state, const struct track *track, const struct span *span);
+
+/* Any of the functions may be NULL. What they are given is valid during the call. */
+struct observer {
+    void *state;
+    /* Every event of a thread, at `track->now`, after the span that it ends. */
+    void (*on_event)(void *state, const struct track *track, const struct event *event);
+    /* Only the instants, counters and flows, which is much faster. */
+    void (*on_mark)(void *state, const struct track *track, const struct event *event);
+    /* When a span ends, or proves unfinished. `track->open` then holds the spans around it. */
+    span_hook *on_span;
+    /* The same without plain spans, which is much faster: stages, steps, batches and splits. */
+    span_hook *on_stage;
+    span_hook *on_node;
+    /* After on_span, for a batch that succeeded. Its parts are in the track. */
+    void (*on_batch)(void *state, const struct track *track, const struct span *span);
+    /* Its phases are in the track. */
+    void (*on_iteration)(void *state, const struct track *track, const struct event *event);
+    /* The values, dumps and experts of nodes. */
+    void (*on_values)(void *state, const struct track *track, const struct event *event);
+    /* Each event of the kinds in `kinds`, a list that ends with 0. Much faster than
+     * on_event, but not for the kinds that only open and close plain spans and nodes. */
+    void (*on_kind)(void *state, const struct track *track, const struct event *event);
+    const enum event_kind *kinds;
+    /* Before the track is freed. */
+    void (*on_track_end)(void *state, const struct track *track);
+    void (*on_token)(void *state, const struct token *token);
+    void (*on_work)(void *state, const struct work *work);
+    /* A node whose work went to a device. Its executions come later. */
+    void (*on_queued)(void *state, const struct track *track, uint32_t node);
+    /* As soon as its launch has been read too, and so in no particular order. */
+    void (*on_execution)(void *state, const struct execution *execution);
+    /* After each block of the file. */
+    void (*on_block)(void *state);
+};
+
+struct trace {
+    const char *path;
+    VECTOR(struct observer) observers;
+    struct follower follower; /* zeroed, unless the file is still being written */
+
+    struct map names;
+    VECTOR(struct graph_node) nodes;
+    VECTOR(struct model_event) models; /* those that have run, or while none has, all */
+    bool has_run_model;
+    VECTOR(struct library_event) libraries;
+    VECTOR(struct notice_event) notices;
+    VECTOR(struct setting_event) settings;
+    struct map weight_names;
+    VECTOR(struct weight_event) weights; /* of the first model with each name */
+    VECTOR(struct fault_total) faults;
+    string_builder left_open; /* the names of the spans that the first few threads ended in */
+    struct recording_event recording; /* zeroed if the trace lacks it */
+    struct exit_event exit;           /* UNKNOWN if the trace lacks it */
+
+    struct file_health file;
+    uint64_t events; /* that the program raised */
+    uint64_t dropped;
+    uint64_t cut;
+    uint64_t overwritten;
+    uint64_t pauses; /* that the busiest thread saw */
+    uint64_t
+        loose_ends; /* notices of pauses, and of processes that were not recorded to their end */
+    uint64_t unfinished;
+    uint64_t failed_batches;
+    uint64_t experiments;
+    uint64_t unexecuted; /* work that was enqueued, and has no execution */
+    struct launch first_unexecuted;
+    uint64_t context_switches; /* of a thread, between two that both sample */
+    uint64_t too_deep;
+    uint64_t unknown_events;
+    uint64_t malformed_blocks;
+    uint64_t processes;
+    uint64_t workers; /* the most in any split */
+    uint64_t dry_run_ns;
+    uint64_t duration;
+};
+
+struct trace *trace_new(const char *path);
+void trace_observe(struct trace *trace, struct observer observer);
+
+/* Fails only if the file cannot be read at all. */
+void trace_read(struct trace *trace);
+
+static inline struct text trace_name(const struct trace *trace, uint32_t name)
+{
+    return trace->names.keys.items[name];
+}
+
+static inline bool trace_is_damaged(const struct trace *trace)
+{
+    return trace->file.damaged_bytes > 0 || trace->malformed_blocks > 0;
+}
+
+/* Whether every event that the program raised is there, so that counts must balance. */
+static inline bool trace_is_whole(const struct trace *trace)
+{
+    return trace->file.has_end && !trace_is_damaged(trace) && trace->loose_ends == 0 &&
+           trace->dropped + trace->overwritten + trace->pauses == 0;
+}
+
+/* Anything but the CPU and its libraries. False if the backend is not known. */
+static inline bool backend_is_device(struct text backend)
+{
+    return backend.size > 0 && strncasecmp(backend.bytes, "CPU", strlen("CPU")) != 0 &&
+           strcasecmp(backend.bytes, "BLAS") != 0;
+}
+
+/* Of the innermost open span. */
+static inline struct place track_place(const struct track *track)
+{
+    return track->open.count ? track->open.items[track->open.count - 1].place : NOWHERE;
+}
+
+static inline bool track_is_in_batch(const struct track *track)
+{
+    vector_each (outer, &track->open) {
+        if (outer->kind == SPAN_BATCH)
+            return true;
+    }
+    return false;
+}
+
+static inline bool track_is_in_stage(const struct track *track, enum stage stage)
+{
+    vector_each (outer, &track->open) {
+        if (outer->stage == stage)
+            return true;
+    }
+    return false;
+}
+
+/* A batch that fails or never ends makes no token, so its nodes belong to no phase. */
+static inline enum phase phase_of_work(const struct span *batch)
+{
+    return (batch->finished && !batch->has_failed) || batch->place.phase == PHASE_WARMUP
+               ? batch->place.phase
+               : PHASE_OTHER;
+}
+
+/* Of the innermost span that is no node, or 0. */
+static inline uint32_t track_span_name(const struct track *track)
+{
+    for (size_t i = track->open.count; i-- > 0;) {
+        if (track->open.items[i].kind != SPAN_NODE)
+            return track->open.items[i].subject;
+    }
+    return 0;
+}
+
+/* NULL if it is not known. */
+static inline const struct shape *track_shape(const struct track *track, uint32_t node)
+{
+    return node < track->shapes.count && track->shapes.items[node].version
+               ? &track->shapes.items[node]
+               : NULL;
+}
+
+/* Gives an event's texts a life of their own. */
+void keep_texts(enum event_kind kind, void *fields);
+
+static inline uint64_t trace_faults(const struct trace *trace, bool warnings)
+{
+    uint64_t count = 0;
+    vector_each (total, &trace->faults)
+        count += (total->first.is_warning != 0) == warnings ? total->count : 0;
+    return count;
+}
+
+/* "MUL_MAT ffn_up" */
+const char *op_label(const struct graph_node *node);
+
+/* NULL if it was not hashed. */
+const struct weight_event *trace_weight(const struct trace *trace, struct text name);
+
+#endif

@@ -1,0 +1,171 @@
+/* The living processes and threads, and each thread's stack of spans. */
+#include "tool/model/reader.h"
+
+static struct process *process_numbered(struct reader *reader, uint64_t number)
+{
+    for (size_t i = reader->processes.count; i-- > 0;) {
+        if (reader->processes.items[i]->number == number)
+            return reader->processes.items[i];
+    }
+    struct process *process = NEW(struct process);
+    process->number = number;
+    *vector_push(&reader->processes) = process;
+    return process;
+}
+
+struct track *track_select(struct reader *reader, const struct thread_event *thread)
+{
+    struct track *track = NULL;
+    struct process *process = process_numbered(reader, thread->process);
+    bool may_be_known = thread->thread <= process->highest_thread;
+    process->highest_thread = MAX(process->highest_thread, thread->thread);
+    for (size_t i = reader->tracks.count; may_be_known && !track && i-- > 0;) {
+        struct track *candidate = reader->tracks.items[i];
+        if (candidate->thread == thread->thread && candidate->process == process)
+            track = candidate;
+    }
+    if (!track) {
+        if (reader->tracks.count == MAX_LIVE_TRACKS)
+            fail("%s has more than %d threads alive at once, which is Sonde's limit",
+                 reader->trace->path, MAX_LIVE_TRACKS);
+        track = NEW(struct track);
+        track->process = process;
+        track->thread = thread->thread;
+        track->serial = thread->thread ? reader->tracks_seen++ : 0;
+        track->last_batch = NOWHERE;
+        *vector_push(&reader->tracks) = track;
+    }
+    track->tid = thread->tid;
+    track->name = map_number(&reader->trace->names, thread->name);
+    return track;
+}
+
+void track_make_room(struct reader *reader, struct track *track)
+{
+    reader->open_capacity -= track->open.capacity;
+    vector_push(&track->open);
+    reader->open_capacity += track->open.capacity;
+    if (reader->open_capacity > MAX_OPEN_SPANS)
+        fail("%s has more than about %d spans open at once, which is Sonde's limit",
+             reader->trace->path, MAX_OPEN_SPANS);
+}
+
+/* An engine that marks steps but no operations still gets the views of operations and layers. */
+static void stand_in_for_nodes(struct reader *reader, const struct track *track,
+                               const struct span *step)
+{
+    if (!step->finished || step->holds_nodes || step->step < STEP_EMBED ||
+        step->step > STEP_LM_HEAD || (step->step == STEP_BLOCK && step->inner_steps > 0))
+        return;
+    struct span node = *step;
+    node.kind = SPAN_NODE;
+    node.is_stand_in = true;
+    node.subject = node_of_step(reader, step->step, step->layer);
+    node.duration -= MIN(step->inner_steps, node.duration);
+    tell_span(&reader->of_nodes, track, &node);
+}
+
+const struct span *span_close(struct reader *reader, struct track *track, bool finished)
+{
+    if (UNLIKELY(track->unpaired > 0)) {
+        track->unpaired--;
+        return NULL;
+    }
+    if (UNLIKELY(track->open.count == 0))
+        return NULL; /* it began before a fork, or in a part that is missing */
+    const struct span *span = span_pop(track, finished);
+    if (UNLIKELY(span->kind == SPAN_LOST))
+        return NULL;
+    reader->trace->unfinished += !finished;
+    if (UNLIKELY(span->kind == SPAN_STEP))
+        stand_in_for_nodes(reader, track, span);
+    if (span->kind != SPAN_NODE) {
+        tell_span(span->kind == SPAN_PLAIN ? &reader->of_plain_spans : &reader->of_stages, track,
+                  span);
+        return span;
+    }
+    if (reader->wants_work && track->split_nodes.count < MAX_SPLIT_NODES)
+        *vector_push(&track->split_nodes) =
+            (struct timed_node){span->subject, span->start, span->duration};
+    tell_span(&reader->of_nodes, track, span);
+    return span;
+}
+
+void track_interrupt(struct reader *reader, struct track *track, uint64_t closed, uint64_t opened)
+{
+    for (; closed > 0 && track->open.count > 0; closed--)
+        span_close(reader, track, false);
+    for (opened = MIN(opened, MAX_SPAN_DEPTH); opened > 0; opened--)
+        span_open(reader, track, SPAN_LOST, 0);
+    vector_each (shape, &track->shapes)
+        shape->version = 0;
+    track->split_is_whole = false;
+    track->phases.count = 0;
+}
+
+/* "main › decode › ffn", or the ends of a longer one. */
+static void name_open_spans(struct trace *trace, const struct track *track)
+{
+    enum {
+        ENOUGH_TEXT = 200,
+        OUTER_NAMED = 2,
+        INNER_NAMED = 4,
+        LONGEST_NAME = 40
+    };
+    string_builder *out = &trace->left_open;
+    if (out->count > ENOUGH_TEXT)
+        return;
+    const char *separator = out->count ? "; " : "";
+    for (size_t i = 0; i < track->open.count; i++) {
+        const struct span *span = &track->open.items[i];
+        bool is_named = i < OUTER_NAMED || i + INNER_NAMED >= track->open.count;
+        if (span->kind == SPAN_LOST || (!is_named && i > OUTER_NAMED))
+            continue;
+        struct text name = span->kind == SPAN_NODE ? trace->nodes.items[span->subject].name
+                                                   : trace_name(trace, span->subject);
+        append(out, text_of(separator));
+        append(out, is_named ? text_prefix(name, LONGEST_NAME) : text_of("…"));
+        separator = " › ";
+    }
+}
+
+void track_end(struct reader *reader, struct track *track)
+{
+    name_open_spans(reader->trace, track);
+    track_interrupt(reader, track, UINT64_MAX, 0);
+    NOTIFY(reader, on_track_end, track);
+    size_t at = 0;
+    while (reader->tracks.items[at] != track)
+        at++;
+    reader->tracks.items[at] = reader->tracks.items[--reader->tracks.count];
+    vector_each (shape, &track->shapes) {
+        release(shape->output.items);
+        release(shape->inputs.items);
+    }
+    release(track->shapes.items);
+    reader->open_capacity -= track->open.capacity;
+    release(track->open.items);
+    release(track->split_nodes.items);
+    release(track->parts.items);
+    release(track->phases.items);
+    release(track);
+}
+
+void process_end(struct reader *reader, struct process *process)
+{
+    for (size_t i = reader->tracks.count; i-- > 0;) {
+        if (reader->tracks.items[i]->process == process)
+            track_end(reader, reader->tracks.items[i]);
+    }
+    size_t at = 0;
+    while (reader->processes.items[at] != process)
+        at++;
+    reader->processes.items[at] = reader->processes.items[--reader->processes.count];
+    reader->trace->dropped += process->dropped;
+    reader->trace->cut += process->cut;
+    reader->trace->overwritten += process->overwritten;
+    release(process->names.items);
+    release(process->nodes.items);
+    release(process->models.items);
+    release(process);
+}

@@ -1,0 +1,101 @@
+/* Runs all views in one reading. */
+#include "tool/page/page.h"
+
+#include "tool/analysis/bottlenecks/bottlenecks.h"
+#include "tool/base/files.h"
+
+static const struct plan {
+    const char *title;
+    const struct view *view;
+    const struct view *figure; /* or NULL */
+    const char *table;         /* which must have rows */
+    const char *remedy;
+    const char *column; /* if not NULL, one of those rows must have a value there */
+} plans[] = {
+    {"Tokens", &tokens_view, &latency_figure, "tokens",
+     "record llama.cpp, or mark your engine's tokens"},
+    {"Operations", &ops_view, &heat_figure, "ops",
+     "record llama.cpp without --ops off, or mark your engine's steps"},
+    {"Kernels", &kernels_view, NULL, "kernels", "record with --gpu"},
+    {"Flame graph", &spans_view, &flame_figure, "frames", "mark spans with SONDE_SPAN()"},
+    {"Roofline", &roofline_view, NULL, "roofline", "it needs the shapes of operations",
+     "flops_per_byte"},
+    {"Layers", &layers_view, NULL, "layers", "they need operations or steps that name their layer",
+     "layer"},
+    {"Tensors", &tensors_view, NULL, "tensor_layers", "record with --tensors"},
+    {"Threads", &threads_view, NULL, "threads", "they need spans or operations"},
+    {"Timed loops", &phases_view, NULL, "phases", "mark a loop with sonde_phase_mark()"},
+    {"Memory", &system_view, NULL, "timeline", "record with sonde record"},
+    {"Heap", &heap_view, NULL, "heap_phases", "record with --heap"},
+    {"I/O", &io_view, &traffic_figure, "io", "record without --no-io"},
+    {"Devices", &devices_view, NULL, "runtimes", "record with --gpu"},
+};
+
+struct making {
+    struct analysis analysis; /* with a result of its own */
+    void *state;
+    void *figure;
+};
+
+static struct section finish_section(const struct plan *plan, struct making *making,
+                                     const struct result *whole)
+{
+    struct result *own = making->analysis.result;
+    vector_each (fact, &whole->facts)
+        result_fact(own, fact->key, fact->value);
+    plan->view->finish(&making->analysis, making->state);
+    if (plan->figure)
+        plan->figure->finish(&making->analysis, making->figure);
+    const struct table *table = result_table_named(own, plan->table);
+    bool has_data = false;
+    for (size_t row = 0; table && row < table_rows(table); row++)
+        has_data |= !plan->column || table_cell(table, row, plan->column).type != VALUE_NULL;
+    return (struct section){plan->view->name, plan->title, has_data ? own : NULL, plan->remedy};
+}
+
+/* Its replay is slow, and of use here only with experiments. */
+static struct section causal_section(const struct trace *trace, const struct query *query)
+{
+    struct section section = {causal_view.name, "Causal profile", NULL, "record with --causal"};
+    if (trace->experiments > 0 && file_size(trace->path) >= 0) {
+        struct analysis *analysis = NEW(struct analysis);
+        *analysis = (struct analysis){trace_new(trace->path), query, NULL, NEW(struct result)};
+        analysis->overview = overview_begin(analysis->trace, query);
+        void *state = causal_view.begin(analysis);
+        trace_read(analysis->trace);
+        causal_view.finish(analysis, state);
+        section.result = analysis->result;
+    }
+    return section;
+}
+
+struct result *analyze_all(const char *path, const struct query *query)
+{
+    struct analysis *analysis = analysis_begin(path, query);
+    struct making *makings = allocate(COUNT_OF(plans), sizeof *makings);
+    for (size_t i = 0; i < COUNT_OF(plans); i++) {
+        struct analysis *own = &makings[i].analysis;
+        *own = *analysis;
+        own->result = NEW(struct result);
+        makings[i].state = plans[i].view->begin ? plans[i].view->begin(own) : NULL;
+        makings[i].figure = plans[i].figure ? plans[i].figure->begin(own) : NULL;
+    }
+    void **bottlenecks = bottlenecks_begin(analysis);
+    analysis_read(analysis);
+    bottlenecks_finish(analysis, bottlenecks);
+    struct result *result = analysis->result;
+    struct section causal = causal_section(analysis->trace, query);
+    *vector_push(&result->sections) = causal;
+    for (size_t i = 0; i < COUNT_OF(plans); i++) {
+        struct section section = finish_section(&plans[i], &makings[i], result);
+        *vector_push(&result->sections) = section;
+    }
+    result_sort_findings(result);
+    return result;
+}
+
+struct result *answer_request(const char *path, const struct report_request *request, bool is_page)
+{
+    return is_page && !request->names_view ? analyze_all(path, &request->query)
+                                           : analyze(path, request->view, &request->query);
+}

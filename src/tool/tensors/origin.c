@@ -1,0 +1,261 @@
+/* Finds the first NaN or Inf. Rows come from several threads in turns, so each says when it was. */
+#include "tool/tensors/origin.h"
+
+#include <inttypes.h>
+
+#include "tool/base/map.h"
+#include "tool/base/units.h"
+
+/* Healthy models have a few huge activations: SmolLM2-135M's reach 47% of the limit. */
+static const double NEAR_F16_LIMIT = 0.75;
+
+struct sighting {
+    bool is_set;
+    uint32_t node;
+    struct values_event row; /* its numbers alone */
+    uint64_t nans;
+    uint64_t infs;
+    double magnitude;
+};
+
+struct logits_seen {
+    uint64_t request;
+    uint64_t last_pass;
+    bool are_bad;
+};
+
+struct origins {
+    const struct trace *trace;
+    uint64_t rows;
+    uint64_t bad_rows;
+    struct sighting first;
+    struct sighting first_nan;
+    struct sighting first_near_limit;
+    struct sighting first_past_limit;
+    struct sighting largest;
+    struct map requests;
+    VECTOR(struct logits_seen) logits; /* by the numbers of `requests` */
+};
+
+static bool is_earlier(const struct values_event *row, const struct sighting *than)
+{
+    int orders[] = {ORDER(row->pass, than->row.pass), ORDER(row->order, than->row.order),
+                    ORDER(row->position, than->row.position)};
+    return !than->is_set || first_order(orders, COUNT_OF(orders)) < 0;
+}
+
+static void on_values(void *state, const struct track *track, const struct event *event)
+{
+    struct origins *origins = state;
+    if (event->kind != EVENT_VALUES)
+        return;
+    const struct values_event *row = &event->fields->values;
+    struct sighting here = {true,         event->subject, *row,
+                            nans_in(row), infs_in(row),   magnitude_of(row)};
+    bool is_bad = here.nans + here.infs > 0;
+    origins->rows++;
+    origins->bad_rows += is_bad;
+    if (is_bad && is_earlier(row, &origins->first))
+        origins->first = here;
+    if (here.nans > 0 && is_earlier(row, &origins->first_nan))
+        origins->first_nan = here;
+    /* A mask that is not -Inf is as low as the type goes. */
+    if (!(row->flags & VALUES_MAY_MASK) && here.magnitude > NEAR_F16_LIMIT * F16_LIMIT) {
+        origins->first_near_limit =
+            is_earlier(row, &origins->first_near_limit) ? here : origins->first_near_limit;
+        if (here.magnitude > F16_LIMIT && is_earlier(row, &origins->first_past_limit))
+            origins->first_past_limit = here;
+        origins->largest = here.magnitude > origins->largest.magnitude ? here : origins->largest;
+    }
+    if (text_equal(origins->trace->nodes.items[event->subject].name, text_of("result_output"))) {
+        struct logits_seen *seen =
+            vector_at(&origins->logits, map_number_of(&origins->requests, row->request));
+        *seen = (struct logits_seen){row->request, MAX(seen->last_pass, row->pass),
+                                     seen->are_bad || is_bad};
+    }
+}
+
+struct origins *origins_begin(struct trace *trace)
+{
+    struct origins *origins = NEW(struct origins);
+    origins->trace = trace;
+    trace_observe(trace, (struct observer){origins, .on_values = on_values});
+    return origins;
+}
+
+const char *node_words(const struct graph_node *node)
+{
+    return node->layer < 0 ? format("%s (%s)", node->name.bytes, node->op.bytes)
+                           : format("%s (%s, layer %" PRId64 ")", node->name.bytes, node->op.bytes,
+                                    node->layer);
+}
+
+void add_node_evidence(struct finding *finding, const struct graph_node *node, int64_t position)
+{
+    finding_fact(finding, "tensor", text_value(node->name));
+    finding_fact(finding, "op", text_value(node->op));
+    finding_fact(finding, "layer", count_value(node->layer));
+    finding_fact(finding, "position", count_value(position));
+}
+
+static bool is_spoiled(const struct weight_event *weight)
+{
+    return weight && (weight->nan_count > 0 || weight->inf_count > 0);
+}
+
+static const char *spoilage_of(const struct weight_event *weight)
+{
+    return format("%s (%s) holds %s", weight->name.bytes, weight->storage.bytes,
+                  weight->nan_count > 0
+                      ? show_plural((uint64_t)weight->nan_count, "NaN")
+                      : show_plural((uint64_t)weight->inf_count, "infinite value"));
+}
+
+static const char BAD_WEIGHT_HINT[] =
+    "The model's file is damaged, or was converted badly. Check its checksum, or convert it again.";
+
+/* NULL if the trace ends before any that the first bad value could reach, as a snapshot does. */
+static const struct logits_seen *logits_after(const struct origins *origins)
+{
+    vector_each (seen, &origins->logits) {
+        if (seen->request == origins->first.row.request &&
+            seen->last_pass >= origins->first.row.pass)
+            return seen;
+    }
+    return NULL;
+}
+
+static const char *aftermath_of(const struct origins *origins)
+{
+    const struct graph_node *nodes = origins->trace->nodes.items;
+    string_builder words = {0};
+    if (origins->first.nans == 0 && origins->first_nan.is_set)
+        append_format(&words, " It turns into NaN in %s.",
+                      node_words(&nodes[origins->first_nan.node]));
+    const struct logits_seen *logits = logits_after(origins);
+    if (logits && !logits->are_bad)
+        append(&words, text_of(" It vanishes later: the logits are finite, but they are wrong."));
+    return built(&words).bytes;
+}
+
+struct cause {
+    const char *words;
+    const char *hint;
+};
+
+static bool saw_all_before(const struct origins *origins)
+{
+    const struct trace *trace = origins->trace;
+    return origins->first.row.flags & VALUES_FOLLOW_ALL &&
+           trace->overwritten + trace->dropped + trace->pauses == 0;
+}
+
+/* Conversions, as into the cache, are not recorded: an input may have overflowed in one. */
+static bool follows_overflow(const struct origins *origins)
+{
+    return origins->first_past_limit.is_set &&
+           is_earlier(&origins->first_past_limit.row, &origins->first);
+}
+
+static struct cause cause_of(const struct origins *origins, const struct weight_event *weight)
+{
+    if (is_spoiled(weight))
+        return (struct cause){format("Its weight %s.", spoilage_of(weight)), BAD_WEIGHT_HINT};
+    if (!saw_all_before(origins))
+        return (struct cause){
+            "Not every node before it was recorded, so it may have begun in one of those.",
+            "To find the very operation, record this input with --tensors and no filter. An engine "
+            "of your own shows the operations inside a step with sonde_op_values()."};
+    if (follows_overflow(origins))
+        return (struct cause){
+            format("The tensors before it were finite, but %s does not fit f16.",
+                   node_words(&origins->trace->nodes.items[origins->first_past_limit.node])),
+            "Such a value becomes Inf in an f16 cache, or on its way into a product with f16 "
+            "weights. Try an f32 or bf16 cache and weights."};
+    return (struct cause){
+        "Its inputs were finite.",
+        origins->first.nans > 0
+            ? "The operation itself made it. Check it on this backend for a division by zero or an "
+              "f16 intermediate, and compare with another by `sonde diff`."
+            : "The operation overflowed. Check whether this backend sums in f16, and compare with "
+              "another by `sonde diff`."};
+}
+
+static void report_origin(const struct origins *origins, struct result *result)
+{
+    const struct sighting *first = &origins->first;
+    const struct graph_node *node = &origins->trace->nodes.items[first->node];
+    const struct weight_event *weight = trace_weight(origins->trace, node->weight);
+    bool is_nan = first->nans > 0;
+    bool knows_inputs = saw_all_before(origins) && !follows_overflow(origins);
+    struct cause cause = cause_of(origins, weight);
+    struct finding *finding = result_finding(
+        result, SEVERITY_ERROR, is_nan ? "nan" : "inf",
+        format("The first %s is in %s, at position %" PRIu64 "%s%s: %s of %s. %s%s",
+               is_nan ? "NaN" : "Inf", node_words(node), first->row.position,
+               node->backend.size ? ", on " : "", node->backend.bytes,
+               show_count(is_nan ? first->nans : first->infs),
+               show_plural(first->row.count, "value"), cause.words, aftermath_of(origins)),
+        cause.hint);
+    add_node_evidence(finding, node, (int64_t)first->row.position);
+    finding_fact(finding, "weight", value_if(is_spoiled(weight), text_value(node->weight)));
+    finding_fact(finding, "request", uint_value(first->row.request));
+    finding_fact(finding, "backend", label_value(node->backend));
+    finding_fact(finding, "inputs_finite", value_if(knows_inputs, bool_value(true)));
+    const struct logits_seen *logits = logits_after(origins);
+    finding_fact(finding, "vanishes", value_if(logits, bool_value(logits && !logits->are_bad)));
+    finding_fact(finding, "rows", uint_value(origins->bad_rows));
+}
+
+/* One that this run's values did not show, as a row of the embedding that no token chose. */
+static void report_weights(const struct origins *origins, struct result *result)
+{
+    struct text blamed = origins->trace->nodes.items[origins->first.node].weight;
+    const struct weight_event *first = NULL;
+    uint64_t count = 0;
+    vector_each (weight, &origins->trace->weights) {
+        if (is_spoiled(weight) && !text_equal(weight->name, blamed) && count++ == 0)
+            first = weight;
+    }
+    if (!first)
+        return;
+    struct finding *finding = result_finding(
+        result, SEVERITY_ERROR, "bad-weight",
+        format("The weight %s%s.", spoilage_of(first),
+               count > 1 ? format(", and %s more are not finite", show_count(count - 1)) : ""),
+        BAD_WEIGHT_HINT);
+    finding_fact(finding, "weight", text_value(first->name));
+}
+
+static void report_range(const struct origins *origins, struct result *result)
+{
+    const struct sighting *first = &origins->first_near_limit;
+    const struct sighting *largest = &origins->largest;
+    const struct graph_node *nodes = origins->trace->nodes.items;
+    const char *later = largest->magnitude > first->magnitude
+                            ? format(" The largest is %s, in %s.", show_real(largest->magnitude),
+                                     node_words(&nodes[largest->node]))
+                            : "";
+    struct finding *finding = result_finding(
+        result, SEVERITY_WARNING, "f16-range",
+        format("%s reaches %s at position %" PRIu64 ", which is %s f16's limit of 65504.%s",
+               node_words(&nodes[first->node]), show_real(first->magnitude), first->row.position,
+               first->magnitude > F16_LIMIT ? "past" : "near", later),
+        "That does no harm in f32 or bf16, but overflows where a backend or a cache holds it in "
+        "f16. `sonde report --view tensors` shows the range by layer.");
+    add_node_evidence(finding, &nodes[first->node], (int64_t)first->row.position);
+    finding_fact(finding, "magnitude", real_value(largest->magnitude));
+}
+
+bool origins_finish(const struct origins *origins, struct result *result)
+{
+    result_fact(result, "tensor_rows", uint_value(origins->rows));
+    if (origins->first.is_set)
+        report_origin(origins, result);
+    report_weights(origins, result);
+    /* What follows an Inf is of any size. */
+    if (origins->first_near_limit.is_set &&
+        is_earlier(&origins->first_near_limit.row, &origins->first))
+        report_range(origins, result);
+    return origins->first.is_set;
+}

@@ -1,0 +1,47 @@
+/* A trace's rows of values, in memory, under keys that hold across builds and runtimes. */
+#ifndef TOOL_TENSORS_ROWS_H
+#define TOOL_TENSORS_ROWS_H
+
+#include "core/tensor/sketch.h"
+#include "tool/model/trace.h"
+
+struct routing {
+    size_t count;
+    int64_t experts[24]; /* best first */
+    float scores[24];
+};
+
+struct row {
+    uint32_t node;
+    uint32_t key;
+    uint32_t request;
+    uint32_t position;
+    uint32_t order;
+    uint32_t count;
+    uint64_t pass;
+    uint32_t checksum;
+    bool is_finite;
+    bool has_sketch;
+    float l2;
+    float unit;
+    int16_t sketch[SKETCH_SIZE];
+    float *values;           /* all `count` of them, if they were dumped */
+    struct routing *routing; /* in place of all values, for a router's ranking */
+};
+
+struct rows {
+    const struct trace *trace;
+    bool only_dumped;
+    VECTOR(struct row) all;
+    uint64_t left_out;   /* past the limit on memory */
+    struct map own_keys; /* unless only_dumped: what the rows' `request` stands for when read */
+    uint64_t dumped_bytes;
+    VECTOR(size_t) latest; /* row + 1, by thread */
+};
+
+struct rows *rows_begin(struct trace *trace, bool only_dumped);
+
+/* In the order in which they were computed. */
+void rows_sort_by_time(struct rows *rows);
+
+#endif

@@ -1,0 +1,59 @@
+/* Reads JSON as profilers write it, a value at a time.
+ *
+ * Jansson refuses what they do: bytes that are not UTF-8, bare NaN, a comma before a bracket, and
+ * names that were never escaped. It would also round a time in microseconds since 1970. */
+#ifndef TOOL_TRACE_IMPORT_SCANNER_H
+#define TOOL_TRACE_IMPORT_SCANNER_H
+
+#include "tool/base/vector.h"
+#include "tool/trace/import/source.h"
+
+enum {
+    END_OF_INPUT = -1,
+    MOST_JSON_DEPTH = 256,
+    LONGEST_JSON_TEXT = 1 << 16 /* the rest of a string is passed over */
+};
+
+struct scanner {
+    struct source source;
+    const char *path;
+    bool is_compressed;
+    bool forgives_strings; /* stray quotes, backslashes and control characters in them */
+    bool is_cut;           /* the input ended where more was due; nothing fails after that */
+    struct text rest;
+    uint64_t offset;
+    string_builder text; /* of the last key, string or number */
+};
+
+enum scalar_type {
+    SCALAR_NONE,   /* null, or a list or an object, which was passed over */
+    SCALAR_NUMBER, /* true and false too */
+    SCALAR_TEXT
+};
+
+struct scalar {
+    enum scalar_type type;
+    struct text text; /* valid until the next call */
+    long double number;
+};
+
+/* The next byte that is not white space. */
+int scanner_peek(struct scanner *scanner);
+
+/* Moves past that byte, if it is this one. */
+bool scanner_take(struct scanner *scanner, char byte);
+
+/* For loops over a list or an object whose bracket was taken. False after its end, or a cut. */
+bool scanner_item(struct scanner *scanner, bool is_first);
+bool scanner_member(struct scanner *scanner, bool is_first); /* leaves its key in `text` */
+
+#define scanner_items(scanner) for (size_t item_ = 0; scanner_item(scanner, item_ == 0); item_++)
+#define scanner_members(scanner) \
+    for (bool first_ = true; scanner_member(scanner, first_); first_ = false)
+
+struct scalar scanner_value(struct scanner *scanner);
+
+/* Fails with the byte's offset, unless the input has ended. */
+void scanner_expected(struct scanner *scanner, const char *what);
+
+#endif
