@@ -148,11 +148,11 @@ def test_record_and_doctor_say_why_nothing_is_recorded(make_command, code, cause
     assert cause in record(*command).stderr
     assert report().findings[code]["hint"]
     is_certain = code != "no-runtime"
-    checkup = Result(sonde("doctor", "--format", "json", *command, status=is_certain).stdout)
-    assert cause in checkup.findings[code]["message"]
+    doctor = Result(sonde("doctor", "--format", "json", *command, status=is_certain).stdout)
+    assert cause in doctor.findings[code]["message"]
 
 
 def test_doctor_finds_nothing_wrong_with_a_program_that_links_sonde():
-    checkup = Result(sonde("doctor", "--format", "json", SPANS).stdout)
-    assert checkup.facts["recordable"] is True
-    assert checkup.by("checks", "check")["own spans (libsonde)"]["available"]
+    doctor = Result(sonde("doctor", "--format", "json", SPANS).stdout)
+    assert doctor.facts["recordable"] is True
+    assert doctor.by("checks", "check")["own spans (libsonde)"]["available"]

@@ -12,7 +12,7 @@ from llama import PROMPT, completion, program
 ENGINE = FIXTURES / "toy_engine"
 
 
-def story(*flags):
+def steps_text(*flags):
     return sonde("report", "--view", "steps", *flags).stdout
 
 
@@ -63,7 +63,7 @@ def test_a_fault_is_named_once_at_its_step_with_a_hint(scenario, code, step):
     is_error = code not in {"bos-doubled", "bos-missing", "repeated-token", "flat-logits"}
     assert finding["severity"] == ("error" if is_error else "warning")
 
-    text = story()
+    text = steps_text()
     assert re.search(rf"{step} .* {code}: .*\n +{re.escape(finding['hint'])}\n", text)
     assert text.endswith("1 error, 0 warnings\n" if is_error else "0 errors, 1 warning\n")
     exported = history()
@@ -87,12 +87,12 @@ def test_a_fault_is_named_once_at_its_step_with_a_hint(scenario, code, step):
 def test_a_healthy_run_raises_nothing(scenario):
     record(ENGINE, *scenario)
     assert report().findings == {}
-    assert story().endswith("0 errors, 0 warnings\n")
+    assert steps_text().endswith("0 errors, 0 warnings\n")
 
 
 def test_the_story_has_eight_numbered_steps_that_end_in_ok():
     record(ENGINE, "healthy")
-    lines = re.findall(r"^\[(\d)/8\] (\w+).*?(\S+)$", story("--tokens", "0"), re.MULTILINE)
+    lines = re.findall(r"^\[(\d)/8\] (\w+).*?(\S+)$", steps_text("--tokens", "0"), re.MULTILINE)
     names = "TOKENIZE EMBED TRANSFORMER_BLOCK LM_HEAD SAMPLE DECODE KERNEL_LAUNCH BRICK_PROFILE"
     expected = [(str(number), name, "OK") for number, name in enumerate(names.split(), 1)]
     assert list(dict.fromkeys(lines)) == expected
@@ -100,13 +100,13 @@ def test_the_story_has_eight_numbered_steps_that_end_in_ok():
 
 def test_three_layers_are_shown_and_any_that_fails():
     def layers(*flags):
-        return re.findall(r"TRANSFORMER_BLOCK (\d)", story("--tokens", "2", *flags))
+        return re.findall(r"TRANSFORMER_BLOCK (\d)", steps_text("--tokens", "2", *flags))
 
     record(ENGINE, "poisoned", "nan")
     assert layers() == ["0", "1", "2", "4"]
     assert layers("--verbose") == list("012345")
     assert layers("--layer", "5") == ["4", "5"]
-    assert "all 6 layers" in story()
+    assert "all 6 layers" in steps_text()
 
 
 def test_attention_and_the_ffn_each_have_their_own_status():
@@ -129,18 +129,18 @@ def test_a_tensor_without_data_is_not_captured():
     rows = report("steps").by("steps", "step")
     for step in ("EMBED", "TRANSFORMER_BLOCK", "ATTENTION", "FFN", "LM_HEAD"):
         assert (rows[step]["status"], rows[step]["mean"]) == ("not captured", None)
-    assert re.search(r"FFN .*\[1,8\]  not captured", story())
+    assert re.search(r"FFN .*\[1,8\]  not captured", steps_text())
 
 
 def test_the_step_in_which_the_engine_died_is_shown():
     record(ENGINE, "dies", status=134)
-    assert re.search(r"BLOCK 4 .*unfinished\n.*OK\n +ATTENTION .*unfinished", story())
-    assert "decode › TRANSFORMER_BLOCK › ATTENTION" in story().replace("\n      ", " ")
+    assert re.search(r"BLOCK 4 .*unfinished\n.*OK\n +ATTENTION .*unfinished", steps_text())
+    assert "decode › TRANSFORMER_BLOCK › ATTENTION" in steps_text().replace("\n      ", " ")
 
 
 def test_long_text_is_cut_between_characters():
     record(ENGINE, "says", "a" + "世" * 900)
-    assert f'"a{"世" * 19}…"' in story()
+    assert f'"a{"世" * 19}…"' in steps_text()
     assert exits("TOKENIZE")[0]["details"]["text"] == "a" + "世" * 900
 
 
@@ -262,7 +262,7 @@ def test_a_filter_keeps_the_steps_that_it_names(names, expected):
     for options in ({"flags": ["--steps", names]}, {"env": {"SONDE_STEPS": names}}):
         record(ENGINE, "healthy", **options)
         assert {event["step"] for event in history()["events"]} == expected
-        assert "not captured" not in story()
+        assert "not captured" not in steps_text()
         assert report().facts["generated_tokens"] == 3
     record(ENGINE, "filters", names)
     assert {event["step"] for event in history()["events"]} == expected
@@ -329,7 +329,7 @@ def test_a_failed_batch_is_named_and_adds_nothing_to_its_phase():
     ends = list(events("batch_end"))
     assert ends[-1]["status"] == 1
     assert report().findings["failed-batches"]["message"] == "1 batch failed."
-    assert story().count(" · failed") == 1
+    assert steps_text().count(" · failed") == 1
     by_phase = {}
     for row in report("ops").tables["ops"]:
         by_phase[row["phase"]] = by_phase.get(row["phase"], 0) + row["total_ns"]

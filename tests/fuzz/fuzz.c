@@ -55,7 +55,7 @@ void fuzz_reader(const char *path, uint8_t choice)
     else if ((which -= COUNT_OF(exports)) < COUNT_OF(texts))
         render_text(output->stream, analyze(path, texts[which], &(struct query){.verbose = true}));
     else if (which == COUNT_OF(texts))
-        render_json(output->stream, diff(&(struct diff_request){path, path}, &(enum verdict){0}));
+        render_json(output->stream, diff(&(struct diff_options){path, path}, &(enum verdict){0}));
     else
         render_html(output->stream, analyze_all(path, &(struct query){0}));
 }

@@ -30,7 +30,7 @@ static void patch(struct ring *ring, struct text input)
          head = (const uint8_t *)cursor_bytes(&cursor, 3).bytes, !cursor.failed;) {
         struct ring_chunk *chunk = &ring->chunks[head[0] / 8 % CHUNKS];
         void *const parts[8] = {
-            ring,         &ring->dictionary_words, ring->dictionary, ring->free, chunk, chunk->runs,
+            ring,         &ring->dictionary_words, ring->dictionary, ring->free, chunk, chunk->sums,
             chunk->words, chunk->words + 32};
         struct text bytes = cursor_bytes(&cursor, head[2]);
         memcpy((char *)parts[head[0] % 8] + head[1], bytes.bytes, bytes.size);
@@ -53,7 +53,7 @@ void fuzz(struct text input)
     struct writer *writer = writer_new((struct writer_output){discard, NULL, one_nanosecond});
     struct drain *drain = drain_new(ring, size, 1, writer, &clock);
     patch(ring, text_prefix(input, input.size / 2));
-    drain_run(drain);
+    drain_sweep(drain);
     drain_rest(drain);
     patch(ring, text_after(input, input.size / 2));
     snapshot_write(snapshot_copy(ring, CHUNKS), 2, writer, &clock);

@@ -3,6 +3,7 @@
 #ifndef TESTS_UNIT_TENSOR_CHECKS_H
 #define TESTS_UNIT_TENSOR_CHECKS_H
 
+#include "core/tensor/accumulator.h"
 #include "core/tensor/path.h"
 
 bool stats_agree(sonde_tensor_stats actual, sonde_tensor_stats expected);

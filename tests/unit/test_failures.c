@@ -97,7 +97,7 @@ static void write_steps(void *path)
 static void write_diff(void *path)
 {
     render_markdown(output_open("/dev/null", NULL)->stream,
-                    diff(&(struct diff_request){path, path}, &(enum verdict){0}));
+                    diff(&(struct diff_options){path, path}, &(enum verdict){0}));
 }
 
 static void test_in_reports(void)

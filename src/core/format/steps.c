@@ -16,7 +16,7 @@ static const struct {
     [STEP_FFN] = {"FFN", {"MLP", "FEED_FORWARD"}},
     [STEP_LM_HEAD] = {"LM_HEAD", {"HEAD", "LOGITS"}},
     [STEP_SAMPLE] = {"SAMPLE", {"SAMPLING", "SAMPLER"}},
-    [STEP_DECODE] = {"DECODE", {"DETOKENIZE"}},
+    [STEP_DETOKENIZE] = {"DECODE", {"DETOKENIZE"}},
     [STEP_KERNEL] = {"KERNEL_LAUNCH", {"KERNEL", "LAUNCH"}},
     [STEP_BRICKS] = {"BRICK_PROFILE", {"BRICK", "BRICKS", "PROFILE"}},
 };

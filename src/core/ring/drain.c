@@ -19,7 +19,7 @@ enum {
     CHUNKS_PER_COMMIT = 64
 };
 
-/* A chunk as it was at the start of a run. */
+/* A chunk as it was at the start of a sweep. */
 struct pending {
     uint64_t ticket;
     uint32_t index;
@@ -148,24 +148,24 @@ static void copy_runs(struct drain *drain, const struct pending *pending)
 {
     const struct ring_chunk *chunk = &drain->ring->chunks[pending->index];
     const struct progress *progress = &drain->progress[pending->index];
-    struct ring_run runs[RING_RUNS];
+    struct ring_sum sums[RING_SUMS];
     uint32_t count =
-        progress->ticket == pending->ticket ? chunk_runs(chunk, progress->words, runs) : 0;
+        progress->ticket == pending->ticket ? chunk_sums(chunk, progress->words, sums) : 0;
     struct origin origin = origin_of(drain, chunk);
     if (count > 0)
         writer_select(drain->writer, &origin, progress->ticks);
-    for (const struct ring_run *run = runs; run < runs + count; run++) {
-        enum event_kind kind = tag_kind((uint32_t)run->tag);
+    for (const struct ring_sum *sum = sums; sum < sums + count; sum++) {
+        enum event_kind kind = tag_kind((uint32_t)sum->tag);
         if (kind != EVENT_IO && kind != EVENT_HEAP) {
             drain->corrupt++;
             return;
         }
-        uint8_t bytes[2 * sizeof *run];
+        uint8_t bytes[2 * sizeof *sum];
         struct encoder encoder = {.out = bytes, .capacity = sizeof bytes};
-        payload_encode(&encoder, kind, &run->io);
+        payload_encode(&encoder, kind, &sum->io);
         uint64_t last = drain->clock->origin + writer_ticks(drain->writer);
-        writer_add(drain->writer, (uint32_t)run->tag | TAG_HAS_PAYLOAD,
-                   MAX(run->ticks, last) - last, (struct text){(const char *)bytes, encoder.size});
+        writer_add(drain->writer, (uint32_t)sum->tag | TAG_HAS_PAYLOAD,
+                   MAX(sum->ticks, last) - last, (struct text){(const char *)bytes, encoder.size});
     }
 }
 
@@ -190,8 +190,8 @@ static int by_ticket(const void *a, const void *b)
 static size_t list_pending(struct drain *drain)
 {
     struct ring *ring = drain->ring;
-    /* Chunks taken during the scan wait for the next run. Otherwise the scan could find a thread's
-     * new chunk and miss the end of the one before. */
+    /* Chunks taken during the scan wait for the next sweep. Otherwise the scan could find a
+     * thread's new chunk and miss the end of the one before. */
     uint64_t last_ticket = atomic_load(&ring->tickets);
     size_t count = 0;
     for (uint32_t base = 0; base < drain->chunk_count; base += 64) {
@@ -250,7 +250,7 @@ void drain_resume(struct drain *drain, const struct checkpoint *checkpoint)
     memcpy(drain->progress, checkpoint->progress, drain->chunk_count * sizeof *drain->progress);
 }
 
-void drain_run(struct drain *drain)
+void drain_sweep(struct drain *drain)
 {
     size_t count = list_pending(drain);
     copy_dictionary(drain); /* after the list, so that it defines every id in the listed events */
@@ -286,7 +286,7 @@ int drain_rest(struct drain *drain)
 
 void drain_finish(struct drain *drain)
 {
-    drain_run(drain);
+    drain_sweep(drain);
     size_t count = list_pending(drain);
     for (size_t i = 0; i < count; i++)
         copy_runs(drain, &drain->pending[i]);

@@ -13,7 +13,7 @@ struct drain;
 struct drain *drain_new(struct ring *ring, size_t size, uint32_t process, struct writer *writer,
                         const struct clock *clock);
 
-/* From now on, each run ends with its events in the file and its progress in the journal. */
+/* From now on, each sweep ends with its events in the file and its progress in the journal. */
 void drain_keep_journal(struct drain *drain, struct journal *journal);
 
 /* Goes on from where another drain of this ring had got to. */
@@ -25,10 +25,10 @@ enum {
 };
 
 /* Copies all that is committed. */
-void drain_run(struct drain *drain);
+void drain_sweep(struct drain *drain);
 
-/* Returns how many milliseconds may pass until the next run, and asks writers for a wake-up call if
- * a backlog forms before then. */
+/* Returns how many milliseconds may pass until the next sweep, and asks writers for a wake-up call
+ * if a backlog forms before then. */
 int drain_rest(struct drain *drain);
 
 /* Runs a last time, records the end of the process, and frees the drain. */

@@ -32,7 +32,7 @@
  * times 2^32. No record crosses a chunk.
  *
  * Calls that are too many for an event each, such as small reads and allocations, are added up in
- * *runs*, in the header of their thread's chunk. The thread turns its runs into records before its
+ * *sums*, in the header of their thread's chunk. The thread turns its sums into records before its
  * next event, so each lies within one span. If it never does, the drain's last pass finds them.
  *
  * The layout is private to one version of Sonde. The observed program can scribble on it, so the
@@ -49,7 +49,7 @@
 enum {
     RING_CHUNK_SIZE = 16 << 10,
     RING_CHUNK_WORDS = (RING_CHUNK_SIZE - 512) / 8,
-    RING_RUNS = 4,
+    RING_SUMS = 4,
     RING_MIN_CHUNKS = 4,
     RING_MAX_CHUNKS = 1 << 16,
     /* 20 MiB. With the dictionary, its copy and its index, that keeps a process within 32 MB. */
@@ -74,7 +74,7 @@ enum trigger {
     TRIGGER_LIMIT
 };
 
-struct ring_run {
+struct ring_sum {
     uint64_t tag;
     uint64_t began; /* ticks */
     uint64_t ticks; /* of its last call that was timed */
@@ -95,10 +95,10 @@ struct ring_chunk {
     uint32_t preamble; /* words */
     uint32_t events;   /* in a flight recorder, once it is sealed */
     char name[32];
-    /* Runs count only while `committed` is `runs_at`, so one store moves them into the records. */
-    uint32_t runs_at;
-    _Atomic uint32_t run_count; /* Released by the writer, acquired by chunk_runs(). */
-    struct ring_run runs[RING_RUNS];
+    /* Sums count only while `committed` is `sums_at`, so one store moves them into the records. */
+    uint32_t sums_at;
+    _Atomic uint32_t sum_count; /* Released by the writer, acquired by chunk_sums(). */
+    struct ring_sum sums[RING_SUMS];
     _Alignas(64) uint64_t words[RING_CHUNK_WORDS];
 };
 
@@ -123,7 +123,7 @@ struct ring {
     _Atomic uint64_t cut;
     _Atomic uint64_t own_read; /* bytes of the kernel's totals that are Sonde's */
     _Atomic uint64_t own_written;
-    _Atomic uint32_t is_marked; /* the process has recorded more than runs */
+    _Atomic uint32_t is_marked; /* the process has recorded more than sums */
 
     _Atomic uint64_t hand; /* where a flight recorder looks for a chunk next */
     _Atomic uint64_t overwritten;
@@ -156,16 +156,16 @@ static inline uint32_t ring_check(const struct ring *ring, size_t size)
                : 0;
 }
 
-/* Copies the runs that follow a chunk's first `words`, and returns how many there are. */
-static inline uint32_t chunk_runs(const struct ring_chunk *chunk, uint64_t words,
-                                  struct ring_run runs[RING_RUNS])
+/* Copies the sums that follow a chunk's first `words`, and returns how many there are. */
+static inline uint32_t chunk_sums(const struct ring_chunk *chunk, uint64_t words,
+                                  struct ring_sum sums[RING_SUMS])
 {
-    uint32_t count = atomic_load_explicit(&chunk->run_count, memory_order_acquire);
-    count = MIN(count, RING_RUNS);
+    uint32_t count = atomic_load_explicit(&chunk->sum_count, memory_order_acquire);
+    count = MIN(count, RING_SUMS);
     if (count == 0)
         return 0;
-    memcpy(runs, chunk->runs, count * sizeof *runs);
-    return chunk->runs_at == words && chunk->committed == words ? count : 0;
+    memcpy(sums, chunk->sums, count * sizeof *sums);
+    return chunk->sums_at == words && chunk->committed == words ? count : 0;
 }
 
 static inline size_t record_words(size_t payload_size)

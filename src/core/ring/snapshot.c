@@ -22,8 +22,8 @@ static void copy_chunk(struct ring_chunk *to, struct ring_chunk *from)
         to->preamble = MIN(from->preamble, committed);
         memcpy(to->name, from->name, sizeof to->name);
         memcpy(to->words, from->words, committed * sizeof *to->words);
-        to->runs_at = committed;
-        to->run_count = chunk_runs(from, committed, to->runs);
+        to->sums_at = committed;
+        to->sum_count = chunk_sums(from, committed, to->sums);
     }
     atomic_fetch_sub(&from->state, CHUNK_PIN);
 }
@@ -69,7 +69,7 @@ static void keep_one_run(struct ring *copy, struct ring_chunk **chunks, size_t c
             chunk->ticket = 0;
         } else if (i > first) {
             chunk->committed -= chunk->preamble;
-            chunk->runs_at = chunk->committed;
+            chunk->sums_at = chunk->committed;
             memmove(chunk->words, chunk->words + chunk->preamble,
                     chunk->committed * sizeof *chunk->words);
         }

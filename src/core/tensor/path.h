@@ -2,7 +2,11 @@
 #ifndef CORE_TENSOR_PATH_H
 #define CORE_TENSOR_PATH_H
 
-#include "core/tensor/accumulator.h"
+#include <sonde/tensor.h>
+
+#include "core/common.h"
+
+struct accumulator;
 
 /* Values are summed a block at a time. This many stay in the first-level cache, for a block that
  * has to be read again, and are enough to hide the cost of merging. */

@@ -1,4 +1,5 @@
 /* The plain loops: the reference for the vector paths, which also leave their last values to it. */
+#include "core/tensor/accumulator.h"
 #include "core/tensor/path.h"
 #include "core/tensor/value.h"
 

@@ -1,4 +1,5 @@
 /* Adds a tensor of any layout to an accumulator, as runs of contiguous values. */
+#include "core/tensor/accumulator.h"
 #include "core/tensor/float_mode.h"
 #include "core/tensor/layout.h"
 #include "core/tensor/path.h"

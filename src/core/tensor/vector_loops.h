@@ -5,6 +5,7 @@
 #ifndef CORE_TENSOR_VECTOR_LOOPS_H
 #define CORE_TENSOR_VECTOR_LOOPS_H
 
+#include "core/tensor/accumulator.h"
 #include "core/tensor/path.h"
 #include "core/tensor/value.h"
 

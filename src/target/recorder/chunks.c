@@ -37,7 +37,7 @@ static struct ring_chunk *claim_oldest(struct ring *ring)
 
 static struct ring_chunk *wait_for_free(struct ring *ring)
 {
-    struct interlude interlude = interlude_begin();
+    struct own_work own_work = own_work_begin();
     struct ring_chunk *chunk = NULL;
     /* With no backlog, living threads hold every chunk and the drain can free none. */
     for (bool worth_waiting = true; !chunk && worth_waiting;) {
@@ -46,7 +46,7 @@ static struct ring_chunk *wait_for_free(struct ring *ring)
             nanosleep(&LOSSLESS_PAUSE, NULL);
         chunk = take_free(ring);
     }
-    interlude_end(interlude);
+    own_work_end(own_work);
     return chunk;
 }
 
@@ -73,9 +73,9 @@ void chunk_seal(struct ring *ring, struct ring_chunk *chunk)
     atomic_fetch_or(&chunk->state, CHUNK_SEALED);
     uint32_t wake_at = atomic_load(&ring->wake_at);
     if (wake_at && backlog >= wake_at && atomic_exchange(&ring->wake_at, 0)) {
-        struct interlude interlude = interlude_begin();
+        struct own_work own_work = own_work_begin();
         process_wake_drain();
-        interlude_end(interlude);
+        own_work_end(own_work);
     }
 }
 

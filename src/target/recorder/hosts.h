@@ -1,4 +1,4 @@
-/* What the two hosts share: guest.c is for `sonde record`, and self/ for the program itself. */
+/* What the two hosts share: launched.c is for `sonde record`, and self/ for the program itself. */
 #ifndef TARGET_RECORDER_HOSTS_H
 #define TARGET_RECORDER_HOSTS_H
 
@@ -8,7 +8,7 @@
 #include "target/recorder/process.h"
 
 /* Joins `sonde record`, if the environment says that it is there. */
-bool guest_join(void);
+bool recording_join(void);
 
 /* Returns 0, or EFBIG where making a file of this size would raise SIGXFSZ. */
 static inline int check_file_size(size_t size)

@@ -56,7 +56,7 @@ static bool start_child(void)
     return true;
 }
 
-bool guest_join(void)
+bool recording_join(void)
 {
     static const struct host host = {open_ring, wake, start_child};
     const char *text = secure_getenv(SESSION_VARIABLE);

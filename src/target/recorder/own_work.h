@@ -16,41 +16,41 @@ SONDE_API THREAD_LOCAL unsigned recorder_own_work;
 
 /* Brackets system calls, so that the program sees neither an errno nor a cancellation from them,
  * and the probes do not take them for the program's. */
-struct interlude {
+struct own_work {
     int saved_errno;
     int cancel_state;
 };
 
-static inline struct interlude interlude_begin(void)
+static inline struct own_work own_work_begin(void)
 {
-    struct interlude interlude = {.saved_errno = errno};
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &interlude.cancel_state);
+    struct own_work own_work = {.saved_errno = errno};
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &own_work.cancel_state);
     recorder_own_work++;
-    return interlude;
+    return own_work;
 }
 
-static inline void interlude_end(struct interlude interlude)
+static inline void own_work_end(struct own_work own_work)
 {
     recorder_own_work--;
-    pthread_setcancelstate(interlude.cancel_state, NULL);
-    errno = interlude.saved_errno;
+    pthread_setcancelstate(own_work.cancel_state, NULL);
+    errno = own_work.saved_errno;
 }
 
-static inline void interlude_end_scope(const struct interlude *interlude)
+static inline void own_work_end_scope(const struct own_work *own_work)
 {
-    interlude_end(*interlude);
+    own_work_end(*own_work);
 }
 
-/* Writes to standard error, in an interlude. */
+/* Writes to standard error, as Sonde's own work. */
 #define recorder_complain(...)               \
     do {                                     \
-        INTERLUDE();                         \
+        OWN_WORK();                          \
         dprintf(STDERR_FILENO, __VA_ARGS__); \
     } while (0)
 
 /* One that ends with the scope. */
-#define INTERLUDE()                                                                           \
-    __attribute__((cleanup(interlude_end_scope), unused)) const struct interlude interlude_ = \
-        interlude_begin()
+#define OWN_WORK()                                                                         \
+    __attribute__((cleanup(own_work_end_scope), unused)) const struct own_work own_work_ = \
+        own_work_begin()
 
 #endif

@@ -63,7 +63,7 @@ sonde_phase_timer *sonde_phase_timer_from_env(const char *variable, const char *
 {
     static const int always = 1;
     const char *value = variable ? getenv(variable) : NULL;
-    struct interlude interlude = interlude_begin();
+    struct own_work own_work = own_work_begin();
     sonde_phase_timer *timer = calloc(1, sizeof *timer);
     if (timer && (timer->whole.name = strdup(label ? label : "loop"))) {
         timer->prints = value && strcmp(value, "1") == 0;
@@ -75,7 +75,7 @@ sonde_phase_timer *sonde_phase_timer_from_env(const char *variable, const char *
         free(timer);
         timer = NULL;
     }
-    interlude_end(interlude);
+    own_work_end(own_work);
     return timer;
 }
 
@@ -260,9 +260,9 @@ static void print_iteration(sonde_phase_timer *timer, uint64_t iteration, uint64
                                  ticks_to_ns(timer->median, tick_length) / 1000);
     line[size++] = '\n';
 
-    struct interlude interlude = interlude_begin();
+    struct own_work own_work = own_work_begin();
     fwrite(line, 1, size, stderr);
-    interlude_end(interlude);
+    own_work_end(own_work);
 }
 
 void sonde_phase_emit(sonde_phase_timer *timer, uint64_t iteration, uint64_t batch_size)

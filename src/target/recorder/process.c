@@ -103,13 +103,13 @@ void recorder_count_drops(uint64_t count)
         present->dropped[0].value += count;
 }
 
-struct ring *process_ring_for_runs(void)
+struct ring *process_ring_for_sums(void)
 {
     struct ring *existing = process_ring_if_any();
     if (LIKELY(existing))
         return existing;
 
-    struct interlude interlude = interlude_begin();
+    struct own_work own_work = own_work_begin();
     pthread_mutex_lock(&lock);
     int error = !process_ring_if_any() && SONDE_RECORDING() ? open_ring() : 0;
     if (error)
@@ -119,13 +119,13 @@ struct ring *process_ring_for_runs(void)
                 program_invocation_short_name, getpid(),
                 recorder_session()->address ? "buffer" : "trace file", strerror(error));
     pthread_mutex_unlock(&lock);
-    interlude_end(interlude);
+    own_work_end(own_work);
     return process_ring_if_any();
 }
 
 struct ring *process_ring(void)
 {
-    struct ring *present = process_ring_for_runs();
+    struct ring *present = process_ring_for_sums();
     if (present && UNLIKELY(!atomic_load_explicit(&present->is_marked, memory_order_relaxed)))
         present->is_marked = true;
     return present;
@@ -234,11 +234,11 @@ void process_trigger(enum trigger trigger)
     if (!present || !recorder_session()->overwrite || triggered[trigger] >= most ||
         triggered[trigger]++ >= most)
         return;
-    struct interlude interlude = interlude_begin();
+    struct own_work own_work = own_work_begin();
     present->trigger = trigger;
     for (int i = 0; i < TRIGGER_WAITS && present->trigger && process_wake_drain(); i++)
         nanosleep(&TRIGGER_PAUSE, NULL);
-    interlude_end(interlude);
+    own_work_end(own_work);
 }
 
 /* Nothing is locked around fork, so it cannot deadlock. What the locks guard is valid at every

@@ -37,7 +37,7 @@ void process_prepare_ring(struct ring *fresh, const struct session *settings);
 struct ring *process_ring(void);
 
 /* The same, but the ring is not marked: any program does I/O. */
-struct ring *process_ring_for_runs(void);
+struct ring *process_ring_for_sums(void);
 
 /* The ring if there is one. Safe in a signal handler. */
 struct ring *process_ring_if_any(void);

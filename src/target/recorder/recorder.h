@@ -38,7 +38,7 @@ SONDE_API void recorder_emit(enum event_kind kind, uint32_t id, const void *fiel
 SONDE_API void recorder_emit_at(uint64_t ticks, enum event_kind kind, uint32_t id,
                                 const void *fields);
 
-/* Adds a call on a path, which ended at `ticks`, to this thread's runs. 0 is for one that was not
+/* Adds a call on a path, which ended at `ticks`, to this thread's sums. 0 is for one that was not
  * timed. */
 SONDE_API void recorder_add_io(uint32_t path, const struct io_event *call, uint64_t ticks);
 

@@ -2,17 +2,17 @@
 #include "target/recorder/process.h"
 #include "target/recorder/thread.h"
 
-/* A run ends after this long, or this many calls, so that the timeline still shows when things
+/* A sum ends after this long, or this many calls, so that the timeline still shows when things
  * happened. That is about a millisecond on x86-64, and some tens on arm64. */
 enum {
-    LONGEST_RUN = 1 << 22,
+    LONGEST_SUM = 1 << 22,
     MOST_HEAP_CALLS = 1 << 14
 };
 
-static inline bool joins(const struct ring_run *run, uint32_t tag, const struct io_event *call)
+static inline bool joins(const struct ring_sum *sum, uint32_t tag, const struct io_event *call)
 {
-    return run->tag == tag && run->io.op == call->op && run->io.via == call->via &&
-           run->io.error == call->error;
+    return sum->tag == tag && sum->io.op == call->op && sum->io.via == call->via &&
+           sum->io.error == call->error;
 }
 
 void recorder_add_io(uint32_t path, const struct io_event *call, uint64_t ticks)
@@ -23,41 +23,41 @@ void recorder_add_io(uint32_t path, const struct io_event *call, uint64_t ticks)
         return;
     }
     uint32_t tag = tag_of(EVENT_IO, path);
-    for (uint32_t i = thread_open_runs(thread); i-- > 0;) {
-        struct ring_run *run = &thread->chunk->runs[i];
-        if (!joins(run, tag, call))
+    for (uint32_t i = thread_open_sums(thread); i-- > 0;) {
+        struct ring_sum *sum = &thread->chunk->sums[i];
+        if (!joins(sum, tag, call))
             continue;
-        if (UNLIKELY(ticks > run->began + LONGEST_RUN)) {
-            thread_close_runs(thread);
+        if (UNLIKELY(ticks > sum->began + LONGEST_SUM)) {
+            thread_close_sums(thread);
             break;
         }
-        run->io.calls += call->calls;
-        run->io.bytes += call->bytes;
-        run->io.duration += call->duration;
-        run->ticks = MAX(run->ticks, ticks);
+        sum->io.calls += call->calls;
+        sum->io.bytes += call->bytes;
+        sum->io.duration += call->duration;
+        sum->ticks = MAX(sum->ticks, ticks);
         thread_leave();
         return;
     }
     ticks = ticks ? ticks : recorder_now();
-    thread_add_run(thread, &(struct ring_run){tag, ticks - call->duration, ticks, .io = *call});
+    thread_add_sum(thread, &(struct ring_sum){tag, ticks - call->duration, ticks, .io = *call});
     thread_leave();
 }
 
-__attribute__((noinline)) static void begin_heap_run(struct thread *thread, struct heap_event use)
+__attribute__((noinline)) static void begin_heap_sum(struct thread *thread, struct heap_event use)
 {
-    thread_add_run(thread, &(struct ring_run){EVENT_HEAP, .ticks = recorder_now(), .heap = use});
+    thread_add_sum(thread, &(struct ring_sum){EVENT_HEAP, .ticks = recorder_now(), .heap = use});
 }
 
 /* NULL if there is none that may be added to. */
-static inline struct heap_event *heap_run(struct thread *thread)
+static inline struct heap_event *heap_sum(struct thread *thread)
 {
-    for (uint32_t i = thread_open_runs(thread); i-- > 0;) {
-        struct ring_run *run = &thread->chunk->runs[i];
-        if (run->tag != EVENT_HEAP)
+    for (uint32_t i = thread_open_sums(thread); i-- > 0;) {
+        struct ring_sum *sum = &thread->chunk->sums[i];
+        if (sum->tag != EVENT_HEAP)
             continue;
-        if (LIKELY(run->heap.allocations + run->heap.frees < MOST_HEAP_CALLS))
-            return &run->heap;
-        thread_close_runs(thread);
+        if (LIKELY(sum->heap.allocations + sum->heap.frees < MOST_HEAP_CALLS))
+            return &sum->heap;
+        thread_close_sums(thread);
         break;
     }
     return NULL;
@@ -70,15 +70,15 @@ static inline void add_heap(struct heap_event use)
         process_count_drop(thread->number);
         return;
     }
-    struct heap_event *run = heap_run(thread);
-    if (LIKELY(run)) {
-        run->allocations += use.allocations;
-        run->bytes += use.bytes;
-        run->frees += use.frees;
-        run->freed_bytes += use.freed_bytes;
-        run->peak = MAX(run->peak, use.peak);
+    struct heap_event *sum = heap_sum(thread);
+    if (LIKELY(sum)) {
+        sum->allocations += use.allocations;
+        sum->bytes += use.bytes;
+        sum->frees += use.frees;
+        sum->freed_bytes += use.freed_bytes;
+        sum->peak = MAX(sum->peak, use.peak);
     } else {
-        begin_heap_run(thread, use);
+        begin_heap_sum(thread, use);
     }
     thread_leave();
 }
@@ -97,7 +97,7 @@ void recorder_add_own_io(uint64_t read, uint64_t written)
 {
     struct ring *ring = process_ring_if_any();
     if (!ring && SONDE_RECORDING() && thread_enter()) {
-        ring = process_ring_for_runs();
+        ring = process_ring_for_sums();
         thread_leave();
     }
     if (ring) {

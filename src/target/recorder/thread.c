@@ -21,9 +21,9 @@ enum {
     LINES_PREFETCHED = 3
 };
 
-/* What a chunk keeps free for its runs: a number takes ten bytes at most. */
+/* What a chunk keeps free for its sums: a number takes ten bytes at most. */
 enum {
-    RUN_WORDS = RING_RUNS * (3 + 2 * sizeof(struct ring_run) / 8)
+    SUM_WORDS = RING_SUMS * (3 + 2 * sizeof(struct ring_sum) / 8)
 };
 
 THREAD_LOCAL unsigned recorder_own_work;
@@ -35,7 +35,7 @@ static atomic_uint last_thread_number;
 /* Forgets all about an earlier ring. */
 static void join_ring(struct thread *thread, struct ring *ring)
 {
-    struct interlude interlude = interlude_begin();
+    struct own_work own_work = own_work_begin();
     struct thread joined = {
         .ring = ring,
         .busy = true,
@@ -50,7 +50,7 @@ static void join_ring(struct thread *thread, struct ring *ring)
         prctl(PR_GET_NAME, joined.name);
     *thread = joined;
     pthread_setspecific(exit_key, thread);
-    interlude_end(interlude);
+    own_work_end(own_work);
 }
 
 /* Returns false if the record does not fit the thread's chunk. */
@@ -100,16 +100,16 @@ static bool write_record(struct thread *thread, uint32_t tag, const void *fields
     return fits;
 }
 
-void thread_close_runs(struct thread *thread)
+void thread_close_sums(struct thread *thread)
 {
     struct ring_chunk *chunk = thread->chunk;
-    if (thread->runs == 0)
+    if (thread->sums == 0)
         return;
-    for (const struct ring_run *run = chunk->runs; run < chunk->runs + thread->runs; run++)
-        place_record(thread, (uint32_t)run->tag, &run->io, MAX(run->ticks, thread->ticks));
+    for (const struct ring_sum *sum = chunk->sums; sum < chunk->sums + thread->sums; sum++)
+        place_record(thread, (uint32_t)sum->tag, &sum->io, MAX(sum->ticks, thread->ticks));
     commit_records(thread);
-    atomic_store_explicit(&chunk->run_count, 0, memory_order_release);
-    thread->runs = 0;
+    atomic_store_explicit(&chunk->sum_count, 0, memory_order_release);
+    thread->sums = 0;
 }
 
 static void leave_chunk(struct thread *thread)
@@ -219,7 +219,7 @@ static bool write_event(struct thread *thread, uint32_t tag, const void *fields,
     const struct session *session = recorder_session();
     if (ticks == 0)
         ticks = clock_ticks((enum clock_source)session->clock);
-    thread_close_runs(thread);
+    thread_close_sums(thread);
     ticks = MAX(ticks, thread->ticks); /* a clock that steps back stands still instead */
     bool is_written = (!thread->wants_new_chunk && write_record(thread, tag, fields, ticks)) ||
                       (begin_chunk(thread, ticks) && write_record(thread, tag, fields, ticks));
@@ -237,30 +237,30 @@ static void leave_ring(struct thread *thread)
             chunk_survey(thread->chunk, thread->used, &open);
         leave_chunk(thread);
     }
-    thread->hot_limit = thread->runs = 0;
+    thread->hot_limit = thread->sums = 0;
     thread->ring = NULL; /* a later destructor that records brings us here again */
 }
 
-void thread_add_run(struct thread *thread, const struct ring_run *run)
+void thread_add_sum(struct thread *thread, const struct ring_sum *sum)
 {
-    struct ring *ring = process_ring_for_runs();
+    struct ring *ring = process_ring_for_sums();
     if (!ring || !ring_is_running(ring))
         return;
     if (ring != thread->ring)
         join_ring(thread, ring);
-    if (thread->runs == RING_RUNS || thread->wants_new_chunk)
-        thread_close_runs(thread);
+    if (thread->sums == RING_SUMS || thread->wants_new_chunk)
+        thread_close_sums(thread);
     bool has_room =
-        thread->chunk && !thread->wants_new_chunk && thread->used + RUN_WORDS <= RING_CHUNK_WORDS;
-    if (!has_room && !begin_chunk(thread, MAX(run->ticks, thread->ticks))) {
+        thread->chunk && !thread->wants_new_chunk && thread->used + SUM_WORDS <= RING_CHUNK_WORDS;
+    if (!has_room && !begin_chunk(thread, MAX(sum->ticks, thread->ticks))) {
         process_count_drop(thread->number);
         ask_for_new_chunk(thread);
         return;
     }
     thread->hot_limit = 0;
-    thread->chunk->runs_at = thread->used;
-    thread->chunk->runs[thread->runs++] = *run;
-    atomic_store_explicit(&thread->chunk->run_count, thread->runs, memory_order_release);
+    thread->chunk->sums_at = thread->used;
+    thread->chunk->sums[thread->sums++] = *sum;
+    atomic_store_explicit(&thread->chunk->sum_count, thread->sums, memory_order_release);
     if (thread->has_ended)
         leave_ring(thread); /* libc frees memory after the last destructor */
 }

@@ -14,7 +14,7 @@ struct thread {
     uint32_t hot_limit;       /* 0 sends every event down the slow path */
     bool busy;                /* inside the recorder: a signal handler must keep out */
 
-    uint32_t runs;  /* in the chunk's header; while there are any, `hot_limit` is 0 */
+    uint32_t sums;  /* in the chunk's header; while there are any, `hot_limit` is 0 */
     bool has_ended; /* its destructor has run, and may not run again */
     bool wants_new_chunk;
     bool in_gap;
@@ -77,20 +77,20 @@ static inline void thread_emit_word(uint32_t tag, uint64_t ticks)
     thread_emit(tag, NULL, ticks);
 }
 
-/* These three are for runs.c, between thread_enter() and thread_leave(). */
+/* These three are for sums.c, between thread_enter() and thread_leave(). */
 
-/* How many of the chunk's runs may be added to. */
-static inline uint32_t thread_open_runs(const struct thread *thread)
+/* How many of the chunk's sums may be added to. */
+static inline uint32_t thread_open_sums(const struct thread *thread)
 {
-    return thread->runs && !thread->wants_new_chunk && ring_is_running(thread->ring) ? thread->runs
+    return thread->sums && !thread->wants_new_chunk && ring_is_running(thread->ring) ? thread->sums
                                                                                      : 0;
 }
 
-/* Adds a run, unless the recording is paused or has no room. */
-void thread_add_run(struct thread *thread, const struct ring_run *run);
+/* Adds a sum, unless the recording is paused or has no room. */
+void thread_add_sum(struct thread *thread, const struct ring_sum *sum);
 
-/* Turns the runs into records. */
-void thread_close_runs(struct thread *thread);
+/* Turns the sums into records. */
+void thread_close_sums(struct thread *thread);
 
 bool thread_watch_exits(void);
 void thread_start_child(void);

@@ -121,7 +121,7 @@ static bool is_used(const struct arguments *arguments, const char *placeholder)
     return false;
 }
 
-static void add_contenders(const struct arguments *arguments, struct bench_request *request)
+static void add_contenders(const struct arguments *arguments, struct bench_options *request)
 {
     parameters list = parameters_from(option_values(arguments, "parameter-list"));
     size_t count = arguments->operands.count;
@@ -157,7 +157,7 @@ static int run(struct arguments *arguments)
     const char *warmup = option_value(arguments, "warmup");
     const char *timeout = option_value(arguments, "timeout");
     const char *margin = option_value(arguments, "margin");
-    struct bench_request request = {
+    struct bench_options request = {
         .runs = runs ? parse_whole("--runs", runs, 1, MOST_RUNS) : DEFAULT_RUNS,
         .warmup = warmup ? parse_whole("--warmup", warmup, 0, MOST_RUNS) : 0,
         .timeout_ns = timeout ? parse_timeout("--timeout", timeout) : 0,

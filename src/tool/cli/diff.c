@@ -66,7 +66,7 @@ static int run(struct arguments *arguments)
         return diff_suites(arguments, paths[0], paths[1]);
     refuse_options(arguments, (const char *[]){"margin", NULL}, "traces; see `sonde bench`");
     const char *tolerance = option_value(arguments, "tolerance");
-    struct diff_request request = {
+    struct diff_options request = {
         .a = paths[0],
         .b = paths[1],
         .baseline = option_value(arguments, "baseline"),

@@ -14,7 +14,7 @@ static int run(struct arguments *arguments)
 {
     struct presentation presentation = present_prepare(arguments, NULL);
     struct result *result =
-        checkup(arguments->operands.items, option_value(arguments, "roofline") != NULL);
+        doctor(arguments->operands.items, option_value(arguments, "roofline") != NULL);
     present(presentation, result);
     return result_has(result, SEVERITY_ERROR) ? STATUS_FINDINGS : STATUS_FINE;
 }

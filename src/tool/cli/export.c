@@ -128,9 +128,9 @@ static int run(struct arguments *arguments)
     chosen->write(&job);
     progress_clear(reading.progress);
     output_commit(job.output);
-    struct result health = {0};
-    health_findings(job.trace, &health);
-    present_warnings(&health);
+    struct result state = {0};
+    recording_findings(job.trace, &state);
+    present_warnings(&state);
     return STATUS_FINE;
 }
 

@@ -42,7 +42,7 @@ static int run(struct arguments *arguments)
         present(presentation, suite_report(path));
         return STATUS_FINE;
     }
-    struct report_request request = parse_request(&(sonde_report_options){
+    struct report_options request = parse_report_options(&(sonde_report_options){
         .view = option_value(arguments, "view"),
         .phase = option_value(arguments, "phase"),
         .tokens = option_value(arguments, "tokens"),
@@ -54,7 +54,7 @@ static int run(struct arguments *arguments)
     });
     struct presentation presentation = present_prepare(arguments, path);
     present(presentation,
-            answer_request(path, &request, presentation.renderer->render == render_html));
+            make_report(path, &request, presentation.renderer->render == render_html));
     return STATUS_FINE;
 }
 

@@ -44,7 +44,7 @@ static words words_from(const struct arguments *arguments, const char *option)
 static int run(struct arguments *arguments)
 {
     const char *repeat = option_value(arguments, "repeat");
-    struct suite_request request = {
+    struct suite_options request = {
         .file = single_operand(arguments, NULL),
         .folder = option_value(arguments, "output"),
         .names = words_from(arguments, "name"),

@@ -145,7 +145,7 @@ bool child_attend(struct child *child)
         else if (!has_it && signal.ssi_pid != (uint32_t)child->pid)
             kill(child->pid, number);
     }
-    return !vitals_reap(child->pid, &child->status, &child->totals);
+    return !process_stats_reap(child->pid, &child->status, &child->totals);
 }
 
 void child_release_signals(struct child *child)

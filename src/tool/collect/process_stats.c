@@ -107,7 +107,7 @@ static void sample_groups(const char *process, struct system_event *sample)
     }
 }
 
-bool vitals_sample(pid_t pid, struct system_event *sample)
+bool process_stats_sample(pid_t pid, struct system_event *sample)
 {
     char process[32];
     char text[TEXT_SIZE];
@@ -149,7 +149,7 @@ static int64_t ns_of(struct timeval time)
 
 /* Only root may read /proc/PID/io of a process that has ended. But the kernel adds it to the
  * parent's own as that collects it. */
-bool vitals_reap(pid_t pid, int *status, struct totals_event *totals)
+bool process_stats_reap(pid_t pid, int *status, struct totals_event *totals)
 {
     char before[TEXT_SIZE];
     char after[TEXT_SIZE];

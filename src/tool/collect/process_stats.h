@@ -8,9 +8,9 @@
 #include "core/format/events.h"
 
 /* False if the process is gone. */
-bool vitals_sample(pid_t pid, struct system_event *sample);
+bool process_stats_sample(pid_t pid, struct system_event *sample);
 
 /* Collects a child if it has ended, and returns whether it has. */
-bool vitals_reap(pid_t pid, int *status, struct totals_event *totals);
+bool process_stats_reap(pid_t pid, int *status, struct totals_event *totals);
 
 #endif

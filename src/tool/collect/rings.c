@@ -265,7 +265,7 @@ static void sample_system(struct rings *rings, uint64_t now)
              source = source->next) {
             struct system_event sample;
             if ((source->ring->is_marked != 0) != is_marked || !source->ring->running ||
-                was_replaced(rings, source) || !vitals_sample(source->pid, &sample))
+                was_replaced(rings, source) || !process_stats_sample(source->pid, &sample))
                 continue;
             writer_note(rings->writer, source->number, clock_elapsed(rings->clock), EVENT_SYSTEM,
                         &sample);
@@ -291,7 +291,7 @@ int rings_serve(struct rings *rings)
             finish_first(rings, link);
             continue;
         }
-        drain_run((*link)->drain);
+        drain_sweep((*link)->drain);
         int rest = drain_rest((*link)->drain);
         timeout = MIN(timeout, rest);
         link = &(*link)->next;

@@ -6,7 +6,7 @@
 #include "tool/diff/options.h"
 
 struct comparison {
-    const struct diff_request *request;
+    const struct diff_options *options;
     const struct run *a;
     const struct run *b;
     matches matches;
@@ -26,7 +26,7 @@ static inline void worsen(struct comparison *comparison, enum verdict verdict)
 
 static inline size_t rows_to_show(const struct comparison *comparison, size_t usual)
 {
-    return comparison->request->top ? comparison->request->top : usual;
+    return comparison->options->top ? comparison->options->top : usual;
 }
 
 /* The finding `divergence`, for the first; NULL for later ones. */

@@ -73,16 +73,16 @@ static void conclude(struct comparison *comparison, const char *obstacle)
         format("%s: %s", verdict_names[comparison->verdict], verdict_meanings[comparison->verdict]);
 }
 
-struct result *diff(const struct diff_request *request, enum verdict *verdict)
+struct result *diff(const struct diff_options *options, enum verdict *verdict)
 {
     struct keys *keys = NEW(struct keys);
-    if (request->map)
-        keys_read_map(keys, request->map);
-    struct comparison comparison = {request, .result = NEW(struct result)};
-    comparison.a = run_read("A", request->a, keys);
-    comparison.b = run_read("B", request->b, keys);
+    if (options->map)
+        keys_read_map(keys, options->map);
+    struct comparison comparison = {options, .result = NEW(struct result)};
+    comparison.a = run_read("A", options->a, keys);
+    comparison.b = run_read("B", options->b, keys);
     const struct run *baseline =
-        request->baseline ? run_read("the baseline", request->baseline, keys) : NULL;
+        options->baseline ? run_read("the baseline", options->baseline, keys) : NULL;
     comparison.matches = match_requests(comparison.a, comparison.b);
     introduce(comparison.a, comparison.result);
     introduce(comparison.b, comparison.result);

@@ -6,6 +6,6 @@
 #include "tool/diff/options.h"
 #include "tool/result/result.h"
 
-struct result *diff(const struct diff_request *request, enum verdict *verdict);
+struct result *diff(const struct diff_options *options, enum verdict *verdict);
 
 #endif

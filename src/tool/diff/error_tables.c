@@ -139,7 +139,7 @@ void add_error_tables(struct comparison *comparison, const struct errors *errors
         add_layers(comparison, errors, "layers", errors->are_identical ? NULL : "error by layer");
     layers->rows_shown = rows_to_show(comparison, LAYERS_SHOWN);
     if (faulty && faulty->a->layer >= LAYERS_SHOWN - LAYERS_BEFORE_FAULT &&
-        !comparison->request->top) {
+        !comparison->options->top) {
         layers->title = NULL;
         struct table *around = result_table(
             comparison->result, NULL, "error by layer, from before the jump", layers->columns);

@@ -4,7 +4,7 @@
 
 #include "core/common.h"
 
-struct diff_request {
+struct diff_options {
     const char *a;
     const char *b;
     const char *baseline; /* these two may be NULL */

@@ -140,7 +140,7 @@ void compare_weights(struct comparison *comparison)
     uint64_t compared = 0;
     uint64_t retyped = 0;
     vector_each (weight, &comparison->a->trace->weights) {
-        const struct weight_event *other = comparison->request->ignores_weights
+        const struct weight_event *other = comparison->options->ignores_weights
                                                ? NULL
                                                : trace_weight(comparison->b->trace, weight->name);
         bool is_retyped = other && !text_equal(weight->storage, other->storage);

@@ -250,8 +250,8 @@ void compare_tensors(struct comparison *comparison, const struct run *baseline)
     if (!errors->are_identical)
         worsen(comparison, VERDICT_NOISE);
 
-    struct yardstick yardstick = {comparison->request->tolerance, NULL,
-                                  comparison->request->ignores_weights};
+    struct yardstick yardstick = {comparison->options->tolerance, NULL,
+                                  comparison->options->ignores_weights};
     matches with_baseline = baseline ? match_requests(comparison->a, baseline) : (matches){0};
     yardstick.baseline = baseline ? errors_between(comparison->a, baseline, &with_baseline) : NULL;
     if (baseline && yardstick.baseline->tensors.count == 0)

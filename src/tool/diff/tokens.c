@@ -199,7 +199,7 @@ static size_t compare_sampled(struct outputs *outputs, const struct request_toke
 
 static void judge_logits(struct comparison *comparison, const struct outputs *outputs)
 {
-    double tolerance = comparison->request->tolerance;
+    double tolerance = comparison->options->tolerance;
     double allowed = tolerance > 0 ? tolerance : noise_of_logits(comparison->a, comparison->b);
     if (outputs->largest_change > 0)
         worsen(comparison, VERDICT_NOISE);

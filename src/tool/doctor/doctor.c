@@ -151,7 +151,7 @@ static void check_program(struct result *result, struct table *table, const char
         result->next = format("sonde record -- %s …", shell_quoted(command));
 }
 
-struct result *checkup(char *const *command, bool measures_roofline)
+struct result *doctor(char *const *command, bool measures_roofline)
 {
     static const struct table_column columns[] = {
         {"check", "check"}, {"available", "available"}, {"detail", "detail", UNIT_LABEL}, {0}};

@@ -5,6 +5,6 @@
 #include "tool/result/result.h"
 
 /* `command` ends with NULL, and may be empty. Fails if there is no such command. */
-struct result *checkup(char *const *command, bool measures_roofline);
+struct result *doctor(char *const *command, bool measures_roofline);
 
 #endif

@@ -48,8 +48,8 @@ static void add_whereabouts(struct stream *stream, const struct track *track)
     struct place place = track_place(track);
     uint32_t span = track_span_name(track);
     public_event_add(&stream->out,
-                     (sonde_field){"token", place.step < 0 ? SONDE_FIELD_NULL : SONDE_FIELD_INT,
-                                   .value.i = place.step});
+                     (sonde_field){"token", place.token < 0 ? SONDE_FIELD_NULL : SONDE_FIELD_INT,
+                                   .value.i = place.token});
     public_event_add_text(&stream->out, "phase", text_of(phase_name(place.phase)));
     if (span)
         public_event_add_text(&stream->out, "span", trace_name(stream->trace, span));

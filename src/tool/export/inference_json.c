@@ -119,7 +119,7 @@ enum moment {
 };
 
 /* Writes all but the rest of `details`, and returns the id. `fault` is for FAILED. */
-static uint64_t begin_event(struct history *history, const struct told_step *step,
+static uint64_t begin_event(struct history *history, const struct listed_step *step,
                             enum moment moment, uint64_t entry, const struct fault_event *fault)
 {
     static const char *const types[] = {"TaskStateEntered", "ExecutionFailed", "TaskStateExited"};
@@ -176,9 +176,9 @@ static void write_details(const struct history *history, enum step step,
                           const struct step_details *details)
 {
     FILE *out = history->out;
-    if (step == STEP_TOKENIZE || step == STEP_DECODE)
+    if (step == STEP_TOKENIZE || step == STEP_DETOKENIZE)
         write_text(out, "text", built(&details->text), details->has_text);
-    if (step == STEP_SAMPLE || step == STEP_DECODE)
+    if (step == STEP_SAMPLE || step == STEP_DETOKENIZE)
         write_count(out, "token_id", details->tokens.count ? details->tokens.items[0] : UNKNOWN);
     if (step == STEP_TOKENIZE) {
         write_count(out, "token_count", details->token_count);
@@ -210,7 +210,7 @@ static void write_fault(struct history *history, const struct fault_event *fault
     history->faults[fault->is_warning != 0]++;
 }
 
-static void write_warnings(struct history *history, const struct told_step *step)
+static void write_warnings(struct history *history, const struct listed_step *step)
 {
     bool has_begun = false;
     vector_each (fault, &step->faults) {
@@ -225,7 +225,7 @@ static void write_warnings(struct history *history, const struct told_step *step
     fputs(has_begun ? "]" : "", history->out);
 }
 
-static uint64_t enter_step(struct history *history, const struct told_step *step)
+static uint64_t enter_step(struct history *history, const struct listed_step *step)
 {
     uint64_t entry = begin_event(history, step, ENTERED, 0, NULL);
     if (step->is_unfinished) {
@@ -236,7 +236,7 @@ static uint64_t enter_step(struct history *history, const struct told_step *step
     return entry;
 }
 
-static void leave_step(struct history *history, const struct told_step *step, uint64_t entry)
+static void leave_step(struct history *history, const struct listed_step *step, uint64_t entry)
 {
     vector_each (fault, &step->faults) {
         if (fault->is_warning)
@@ -270,15 +270,15 @@ static void write_times(FILE *out, const char *key, const struct brick_time *tim
     putc('}', out);
 }
 
-static void write_profile(struct history *history, const struct pass *pass)
+static void write_profile(struct history *history, const struct step_list *pass)
 {
     const struct batch_part *part = pass->parts.count == 1 ? pass->parts.items : NULL;
-    struct told_step step = {STEP_BRICKS,
-                             UNKNOWN,
-                             part ? part->request : UNKNOWN,
-                             part ? part->iteration : UNKNOWN,
-                             .start = pass->start,
-                             .duration = (int64_t)pass->profile.all.ns};
+    struct listed_step step = {STEP_BRICKS,
+                               UNKNOWN,
+                               part ? part->request : UNKNOWN,
+                               part ? part->iteration : UNKNOWN,
+                               .start = pass->start,
+                               .duration = (int64_t)pass->profile.all.ns};
     begin_event(history, &step, EXITED, enter_step(history, &step), NULL);
     write_times(history->out, "bricks", pass->profile.bricks, brick_names, BRICK_LIMIT);
     write_times(history->out, "categories", pass->profile.categories, category_names,
@@ -286,18 +286,18 @@ static void write_profile(struct history *history, const struct pass *pass)
     fputs("}}", history->out);
 }
 
-static void on_pass(void *context, const struct pass *pass)
+static void on_pass(void *context, const struct step_list *pass)
 {
     struct history *history = context;
     bool is_warmup = pass->place.phase == PHASE_WARMUP;
     struct entered {
-        const struct told_step *step;
+        const struct listed_step *step;
         uint64_t id;
     };
     VECTOR(struct entered) open = {0};
     begin_document(history);
     for (size_t i = 0; i <= pass->steps.count; i++) {
-        const struct told_step *step = i < pass->steps.count ? &pass->steps.items[i] : NULL;
+        const struct listed_step *step = i < pass->steps.count ? &pass->steps.items[i] : NULL;
         while (open.count > 0 && (!step || open.items[open.count - 1].step->depth >= step->depth)) {
             open.count--;
             leave_step(history, open.items[open.count].step, open.items[open.count].id);
@@ -315,9 +315,9 @@ void export_inference_json(const struct export_job *job)
     struct trace *trace = job->trace;
     FILE *out = job->output->stream;
     struct history history = {trace, out};
-    struct story *story = story_begin(trace, 0, on_pass, &history);
+    struct step_builder *builder = steps_begin(trace, 0, on_pass, &history);
     trace_read(trace);
-    story_end(story);
+    steps_end(builder);
     begin_document(&history);
     fprintf(out, "\n],\n\"error_count\": %" PRIu64 ", \"warning_count\": %" PRIu64 "}\n",
             history.faults[0], history.faults[1]);

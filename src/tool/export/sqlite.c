@@ -145,7 +145,7 @@ static void on_end(void *state, const struct slice *slice)
            uint_value(slice->start), uint_value(slice->duration),
            uint_value(slice->duration - MIN(own.children_ns, slice->duration)),
            bool_value(!slice->is_unfinished), string_value(phase_name(slice->place.phase)),
-           count_value(slice->place.step), count_value(slice->layer), label_value(node.op),
+           count_value(slice->place.token), count_value(slice->layer), label_value(node.op),
            label_value(node.weight), string_value(own.args));
     release((void *)own.args);
 }
@@ -160,7 +160,7 @@ static void on_token(void *state, const struct token *token)
 {
     struct database *database = state;
     if (window_touches(database->job->window, token->place, token->time, 0))
-        INSERT(database, TOKENS, count_value(token->place.step), uint_value(token->request),
+        INSERT(database, TOKENS, count_value(token->place.token), uint_value(token->request),
                int_value(token->sequence), bool_value(token->is_first), count_value(token->id),
                value_if(token->has_text, text_value(token->text)), uint_value(token->time),
                count_value(token->latency));

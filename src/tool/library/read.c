@@ -70,10 +70,9 @@ static void write_report(void *context)
     const struct call *call = context;
     if (!call->path || !call->out)
         fail("sonde_read_report needs a path and a stream");
-    struct report_request request = parse_request(&call->options);
+    struct report_options request = parse_report_options(&call->options);
     const struct renderer *renderer = renderer_for(call->options.format, NULL);
-    renderer->render(call->out,
-                     answer_request(call->path, &request, renderer->render == render_html));
+    renderer->render(call->out, make_report(call->path, &request, renderer->render == render_html));
     if (fflush(call->out) != 0 || ferror(call->out))
         fail("cannot write the report: %s", strerror(errno));
 }

@@ -134,7 +134,7 @@ void inference_begin_batch(struct reader *reader, struct track *track, struct sp
     bool goes_on =
         phase == PHASE_PREFILL && context->place.phase == PHASE_PREFILL && !context->step_is_over;
     if (!goes_on)
-        context->place.step =
+        context->place.token =
             phase == PHASE_PREFILL || phase == PHASE_DECODE ? inference->steps++ : UNKNOWN;
     context->place.phase = phase;
     context->step_is_over = false;

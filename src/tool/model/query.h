@@ -29,7 +29,7 @@ static inline bool range_holds(struct range range, int64_t value)
 static inline bool query_covers(const struct query *query, struct place place)
 {
     bool in_phase = query->phases ? query->phases >> place.phase & 1 : place.phase != PHASE_WARMUP;
-    return in_phase && range_holds(query->tokens, place.step);
+    return in_phase && range_holds(query->tokens, place.token);
 }
 
 static inline bool query_filters(const struct query *query)

@@ -73,7 +73,7 @@ static void follow_loop(struct reader *reader, struct track *track, const struct
     if (event->kind == EVENT_PHASE) {
         uint64_t duration = ticks_to_ns(event->fields->phase.duration, event->tick_length);
         if (track->phases.count < MAX_PHASES)
-            *vector_push(&track->phases) = (struct timed_phase){event->subject, duration};
+            *vector_push(&track->phases) = (struct timed_section){event->subject, duration};
         return;
     }
     if (track->phases.count == event->fields->iteration.phases)
@@ -330,8 +330,9 @@ static inline bool is_in_plain_span(const struct track *track)
 
 /* The longest traces are runs of plain spans, which need little of the work of read_block().
  * Returns the tags that are left. */
-__attribute__((noinline)) static struct text follow_run(struct reader *reader, struct walk *walk,
-                                                        struct text tags, struct cursor *all_times)
+__attribute__((noinline)) static struct text follow_plain_spans(struct reader *reader,
+                                                                struct walk *walk, struct text tags,
+                                                                struct cursor *all_times)
 {
     struct track *track = walk->track;
     struct cursor times = *all_times;
@@ -370,7 +371,7 @@ static bool read_block(struct reader *reader, const struct block_view *block)
     while (tags.size >= sizeof tag) {
         memcpy(&tag, tags.bytes, sizeof tag);
         if ((uint8_t)tag == EVENT_BEGIN && walk.track && !reader->wants_events && !times.failed) {
-            tags = follow_run(reader, &walk, tags, &times);
+            tags = follow_plain_spans(reader, &walk, tags, &times);
             continue;
         }
         tags = text_after(tags, sizeof tag);

@@ -34,12 +34,12 @@ struct shape {
     string_builder inputs;
 };
 
-/* Where in the inference something happened. A step is the work towards one token: a decode batch,
- * or the batches of a prompt, with the sampling that follows. */
+/* Where in the inference something happened. `token` numbers the work towards one token: a decode
+ * batch, or the batches of a prompt, with the sampling that follows. */
 struct place {
     enum phase phase;
-    uint32_t context; /* from 1, across all processes; 0 outside any step */
-    int64_t step;     /* from 0, or UNKNOWN */
+    uint32_t context; /* from 1, across all processes; 0 outside any pass */
+    int64_t token;    /* from 0, or UNKNOWN */
 };
 
 #define NOWHERE ((struct place){PHASE_OTHER, 0, UNKNOWN})
@@ -81,7 +81,7 @@ struct batch_part {
     int64_t iteration; /* 0 for the prompt */
 };
 
-struct timed_phase {
+struct timed_section {
     uint32_t name;
     uint64_t duration;
 };
@@ -164,8 +164,8 @@ struct track {
     bool split_is_whole;
     VECTOR(struct batch_part) parts; /* of the open batch */
     struct place last_batch;
-    uint64_t context;                  /* its number in the process */
-    VECTOR(struct timed_phase) phases; /* of the iteration that is coming */
+    uint64_t context;                    /* its number in the process */
+    VECTOR(struct timed_section) phases; /* of the iteration that is coming */
 };
 
 struct event {
@@ -258,7 +258,7 @@ struct trace {
     struct recording_event recording; /* zeroed if the trace lacks it */
     struct exit_event exit;           /* UNKNOWN if the trace lacks it */
 
-    struct file_health file;
+    struct file_state file;
     uint64_t events; /* that the program raised */
     uint64_t dropped;
     uint64_t cut;

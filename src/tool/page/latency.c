@@ -98,7 +98,7 @@ static void finish(const struct analysis *analysis, void *state)
     vector_each (bar, &latency->bars) {
         const struct token *token = &bar->slowest.token;
         longest = fmax(longest, (double)token->latency);
-        table_add(table, count_value(token->place.step), uint_value(token->request),
+        table_add(table, count_value(token->place.token), uint_value(token->request),
                   bool_value(token->is_first),
                   value_if(token->has_text,
                            text_value((struct text){bar->slowest.text, token->text.size})),

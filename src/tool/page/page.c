@@ -94,8 +94,8 @@ struct result *analyze_all(const char *path, const struct query *query)
     return result;
 }
 
-struct result *answer_request(const char *path, const struct report_request *request, bool is_page)
+struct result *make_report(const char *path, const struct report_options *options, bool is_page)
 {
-    return is_page && !request->names_view ? analyze_all(path, &request->query)
-                                           : analyze(path, request->view, &request->query);
+    return is_page && !options->names_view ? analyze_all(path, &options->query)
+                                           : analyze(path, options->view, &options->query);
 }

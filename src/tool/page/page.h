@@ -22,6 +22,6 @@ typedef VECTOR(struct close_up) close_ups;
 void add_close_ups(const char *path, const close_ups *wanted, struct result *result);
 
 /* A page that names no view has them all. */
-struct result *answer_request(const char *path, const struct report_request *request, bool is_page);
+struct result *make_report(const char *path, const struct report_options *options, bool is_page);
 
 #endif

@@ -1,4 +1,4 @@
-/* A passage of a story, in lines that fit the terminal. */
+/* A passage, in lines that fit the terminal. */
 #ifndef TOOL_RENDER_TEXT_PASSAGE_H
 #define TOOL_RENDER_TEXT_PASSAGE_H
 

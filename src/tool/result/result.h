@@ -102,7 +102,7 @@ struct finding {
     VECTOR(struct fact) evidence;
 };
 
-/* One line of a story that only people get. It ends in a verdict. */
+/* One line of a passage, which only people get. It ends in a verdict. */
 struct remark {
     unsigned indent; /* in levels */
     const char *subject;

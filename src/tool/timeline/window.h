@@ -12,7 +12,7 @@ struct window {
 static inline bool window_touches(struct window window, struct place place, uint64_t start,
                                   uint64_t duration)
 {
-    return range_holds(window.tokens, place.step) &&
+    return range_holds(window.tokens, place.token) &&
            (!window.time.is_set || (start <= (uint64_t)window.time.last &&
                                     start + duration >= (uint64_t)window.time.first));
 }

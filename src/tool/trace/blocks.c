@@ -22,7 +22,7 @@ struct block_reader {
     const char *path;
     int file;
     ZSTD_DCtx *zstd;
-    struct file_health *health;
+    struct file_state *state;
     struct follower follower;
     struct recovery recovery; /* what is left of it */
     size_t start;             /* of the unread bytes in `buffer` */
@@ -52,7 +52,7 @@ static ssize_t read_more(struct block_reader *reader, char *out)
     }
     ssize_t got = read(reader->file, out, MIN(recovery->file_size, (uint64_t)READ_SIZE));
     recovery->file_size -= (size_t)MAX(got, 0);
-    reader->health->size += (size_t)MAX(got, 0);
+    reader->state->size += (size_t)MAX(got, 0);
     return got;
 }
 
@@ -133,12 +133,12 @@ static void check_header(struct block_reader *reader)
              reader->path, (int)sizeof header.required_names, header.required_names);
 }
 
-struct block_reader *blocks_open(const char *path, struct file_health *health,
+struct block_reader *blocks_open(const char *path, struct file_state *state,
                                  struct follower follower)
 {
     struct block_reader *reader = NEW(struct block_reader);
     reader->path = path;
-    reader->health = health;
+    reader->state = state;
     reader->follower = follower;
     reader->file = -1;
     defer(close_reader, reader);
@@ -146,7 +146,7 @@ struct block_reader *blocks_open(const char *path, struct file_health *health,
     if (reader->file < 0)
         fail("cannot open %s: %s", path, strerror(errno));
     reader->recovery = recover(path, reader->file);
-    health->has_ring_merged = reader->recovery.tail.size > 0;
+    state->has_ring_merged = reader->recovery.tail.size > 0;
     import_if_foreign(reader);
     check_header(reader);
     reader->zstd = ZSTD_createDCtx();
@@ -216,13 +216,13 @@ bool blocks_next(struct block_reader *reader, struct block_view *block)
             !unpack(reader, text_after(bytes, sizeof block->header), block))
             continue;
         reader->start += size;
-        reader->health->damaged_bytes += skipped;
-        reader->health->has_end = block->header.type == BLOCK_END;
+        reader->state->damaged_bytes += skipped;
+        reader->state->has_end = block->header.type == BLOCK_END;
         block->follows_damage = skipped > 0;
         return true;
     }
-    if (reader->health->has_end)
+    if (reader->state->has_end)
         skipped += reader->end - reader->start; /* nothing may follow the end */
-    reader->health->damaged_bytes += MIN(damaged, skipped);
+    reader->state->damaged_bytes += MIN(damaged, skipped);
     return false;
 }

@@ -11,7 +11,7 @@ struct block_view {
     bool follows_damage;
 };
 
-struct file_health {
+struct file_state {
     uint64_t size;
     uint64_t damaged_bytes;
     bool has_end;
@@ -28,7 +28,7 @@ struct block_reader;
 
 /* Fails, with the cause, unless this is a trace that this version can read or import. A pipe will
  * do. */
-struct block_reader *blocks_open(const char *path, struct file_health *health,
+struct block_reader *blocks_open(const char *path, struct file_state *state,
                                  struct follower follower);
 
 /* Returns false at the end of the file. */

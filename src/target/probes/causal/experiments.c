@@ -208,7 +208,7 @@ static void pass_point(uint32_t name)
     if (point < boundary || atomic_flag_test_and_set(&is_advancing))
         return;
     if (point >= boundary) {
-        INTERLUDE();
+        OWN_WORK();
         advance(points);
     }
     atomic_flag_clear(&is_advancing);

@@ -10,7 +10,7 @@ static struct table streams;
 
 void provide_buffer(uint8_t **buffer, size_t *size, size_t *most_records)
 {
-    INTERLUDE();
+    OWN_WORK();
     *buffer = malloc(BUFFER_SIZE);
     *size = *buffer ? BUFFER_SIZE : 0;
     *most_records = 0;
@@ -102,7 +102,7 @@ void take_buffer(void *context, uint32_t stream, uint8_t *buffer, size_t size, s
 {
     /* Not the probe's lock, which the program's allocations would have to wait for. */
     static pthread_mutex_t taking = PTHREAD_MUTEX_INITIALIZER;
-    INTERLUDE();
+    OWN_WORK();
     pthread_mutex_lock(&taking);
     for (const uint32_t *record = NULL; used > 0 && cupti.next_record(buffer, used, &record) == 0;)
         take_record(record);

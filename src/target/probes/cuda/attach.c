@@ -26,7 +26,7 @@ static bool flush(bool is_last)
 
 static void *keep_flushing(void *unused)
 {
-    INTERLUDE();
+    OWN_WORK();
     pthread_setname_np(pthread_self(), "sonde-cuda");
     do
         nanosleep(&FLUSH_PERIOD, NULL);
@@ -48,7 +48,7 @@ static void start_flushing(void)
 
 static void finish(void)
 {
-    INTERLUDE();
+    OWN_WORK();
     flush(true);
 }
 
@@ -78,7 +78,7 @@ static int enable_records(void)
 
 static void attach(void)
 {
-    INTERLUDE();
+    OWN_WORK();
     uint32_t version = SONDE_RECORDING() ? cupti_load() : 0;
     if (!version)
         return;

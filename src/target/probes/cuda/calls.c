@@ -86,7 +86,7 @@ static const char *error_name(int result, char room[32])
 {
     if (result == 0)
         return NULL;
-    INTERLUDE();
+    OWN_WORK();
     snprintf(room, 32, "error %d", result);
     const char *name = NULL;
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);

@@ -17,8 +17,8 @@ struct pass {
     bool strayed;
     uint64_t shapes_version; /* at the start */
     int64_t layer;
-    struct team *team;
-    struct crew *crew; /* in place of the team, while values are recorded */
+    struct worker_times *group;
+    struct tensor_readers *readers; /* in place of the group, while values are recorded */
 };
 
 static THREAD_LOCAL struct pass pass;
@@ -47,9 +47,9 @@ void cpu_begin(struct split *split, struct planned_node *nodes)
         .layer = UNKNOWN,
     };
     if (split->count > 0 && !records_values)
-        pass.team = team_begin(nodes->tensor, split->count);
+        pass.group = workers_begin(nodes->tensor, split->count);
     else if (split->count > 0)
-        pass.crew = crew_begin(nodes, split->count, split->offset);
+        pass.readers = readers_begin(nodes, split->count, split->offset);
 }
 
 bool cpu_end(void)
@@ -59,11 +59,11 @@ bool cpu_end(void)
         recorder_emit_at(ticks, EVENT_END, 0, NULL);
     if (pass.counts_cache)
         recorder_count_layer(NOT_IN_LAYER);
-    if (pass.team)
-        team_end(pass.team, ticks);
+    if (pass.group)
+        workers_end(pass.group, ticks);
     bool complete = !pass.strayed && pass.next == pass.end;
-    if (pass.crew)
-        crew_end(pass.crew, complete);
+    if (pass.readers)
+        readers_end(pass.readers, complete);
     if (complete && node_shapes_version() == pass.shapes_version)
         pass.split->settled = pass.shapes_version;
     pass.split = NULL;
@@ -99,9 +99,9 @@ INLINED void enter_node(const struct ggml_worker *worker, struct node node)
         return;
     uint64_t ticks = 0;
     if (UNLIKELY(records_values))
-        crew_enter_node(worker, node);
+        readers_enter_node(worker, node);
     else if ((worker->count > 1 && times_workers) || (pass.split && pass.event == EVENT_NODE_BEGIN))
-        ticks = team_enter_node(worker, node.tensor);
+        ticks = workers_enter_node(worker, node.tensor);
     if (!pass.split)
         return;
     if (UNLIKELY(pass.counts_cache) && pass.next < pass.end)

@@ -219,7 +219,7 @@ void model_file_describe(const void *neighbour, const char *path)
 {
     if (!recorder_session()->tensors || !library_adopt(&gguf_library, symbol_near, neighbour))
         return;
-    INTERLUDE();
+    OWN_WORK();
     SONDE_SPAN("hash the weights");
     char part[PATH_MAX];
     for (int number = 1; model_file_part(path, number, part) && describe_part(part, number == 1);)

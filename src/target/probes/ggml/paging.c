@@ -156,7 +156,7 @@ static void count_pages(bool tells_rises)
 
 static void check_count(uint64_t now)
 {
-    INTERLUDE();
+    OWN_WORK();
     watch.checked_ns = now;
     int64_t rise = mapped_pages() - watch.mapped_pages;
     watch.is_current &= rise >= 0 && rise <= HARMLESS_PAGES;
@@ -182,7 +182,7 @@ void paging_after_batch(void)
         return;
     watch.is_paging = watch.count > 0 && recorder_usage_had_faults();
     if (watch.is_paging) {
-        INTERLUDE();
+        OWN_WORK();
         count_pages(watch.is_current);
     }
     watch.ended_ns = clock_ns(CLOCK_MONOTONIC);

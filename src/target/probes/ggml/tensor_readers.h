@@ -13,18 +13,18 @@
 #include "target/probes/ggml/plan.h"
 #include "target/probes/ggml/values.h"
 
-struct crew;
+struct tensor_readers;
 
 /* `order` is the first node's. NULL if this graph's values are not recorded. */
-struct crew *crew_begin(struct planned_node *nodes, size_t count, size_t order);
+struct tensor_readers *readers_begin(struct planned_node *nodes, size_t count, size_t order);
 
 /* For every worker, at every node. */
-void crew_enter_node(const struct ggml_worker *worker, struct node node);
+void readers_enter_node(const struct ggml_worker *worker, struct node node);
 
 /* What this worker has put off reading, if it has a tensor. Call the function after the barrier. */
-extern THREAD_LOCAL struct output crew_put_off;
-void crew_read_put_off(void);
+extern THREAD_LOCAL struct output readers_put_off;
+void readers_read_put_off(void);
 
-void crew_end(struct crew *crew, bool is_complete);
+void readers_end(struct tensor_readers *readers, bool is_complete);
 
 #endif

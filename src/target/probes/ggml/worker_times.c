@@ -1,4 +1,4 @@
-/* Times the CPU backend's workers. team.h says who owns what. */
+/* Times the CPU backend's workers. worker_times.h says who owns what. */
 #include "target/probes/ggml/worker_times.h"
 
 #include "target/probes/ggml/tensor_readers.h"
@@ -7,7 +7,7 @@
 #include "target/recorder/recorder.h"
 
 enum {
-    MAX_TEAMS = 32,
+    MAX_WORKER_GROUPS = 32,
     MAX_WORKERS = 512 /* ggml's own limit */
 };
 
@@ -32,13 +32,13 @@ struct row {
     _Alignas(64) struct cell *cells; /* one for each node */
     size_t capacity;
     size_t count;
-    uint64_t generation; /* the team's, if this worker joined */
+    uint64_t generation; /* the group's, if this worker joined */
     uint64_t arrived;    /* at its latest barrier; 0 before the first */
     uint64_t work;       /* ticks in its latest node, until then */
     uint64_t wait;
 };
 
-struct team {
+struct worker_times {
     /* NULL while nobody leads. ggml orders the leader's writes before the workers' reads. */
     _Atomic(const struct ggml_tensor *) first;
     atomic_bool taken;
@@ -50,7 +50,7 @@ struct team {
 
 /* What a thread knows as a worker. */
 struct member {
-    struct team *team;
+    struct worker_times *group;
     uint64_t generation;
     struct row *row;
     struct cell
@@ -63,18 +63,19 @@ struct member {
     uint64_t wait;
 };
 
-static struct team teams[MAX_TEAMS];
+static struct worker_times all_workers[MAX_WORKER_GROUPS];
 static THREAD_LOCAL struct member member;
 
-struct team *team_begin(const struct ggml_tensor *first, size_t nodes)
+struct worker_times *workers_begin(const struct ggml_tensor *first, size_t nodes)
 {
-    for (struct team *team = teams; team < teams + MAX_TEAMS; team++) {
-        if (!atomic_exchange(&team->taken, true)) {
-            team->nodes = nodes;
-            team->workers = 0;
-            atomic_fetch_add_explicit(&team->generation, 1, memory_order_relaxed);
-            atomic_store_explicit(&team->first, first, memory_order_relaxed);
-            return team;
+    for (struct worker_times *group = all_workers; group < all_workers + MAX_WORKER_GROUPS;
+         group++) {
+        if (!atomic_exchange(&group->taken, true)) {
+            group->nodes = nodes;
+            group->workers = 0;
+            atomic_fetch_add_explicit(&group->generation, 1, memory_order_relaxed);
+            atomic_store_explicit(&group->first, first, memory_order_relaxed);
+            return group;
         }
     }
     return NULL;
@@ -82,10 +83,10 @@ struct team *team_begin(const struct ggml_tensor *first, size_t nodes)
 
 static inline bool is_member(void)
 {
-    if (member.team &&
-        member.generation != atomic_load_explicit(&member.team->generation, memory_order_relaxed))
-        member.team = NULL;
-    return member.team != NULL;
+    if (member.group &&
+        member.generation != atomic_load_explicit(&member.group->generation, memory_order_relaxed))
+        member.group = NULL;
+    return member.group != NULL;
 }
 
 static bool has_no_waits(int workers)
@@ -95,23 +96,23 @@ static bool has_no_waits(int workers)
 
 static void join(const struct ggml_worker *worker, const struct ggml_tensor *tensor)
 {
-    struct team *team = teams;
-    while (atomic_load_explicit(&team->first, memory_order_relaxed) != tensor) {
-        if (++team == teams + MAX_TEAMS)
+    struct worker_times *group = all_workers;
+    while (atomic_load_explicit(&group->first, memory_order_relaxed) != tensor) {
+        if (++group == all_workers + MAX_WORKER_GROUPS)
             return;
     }
     if (worker->index < 0 || worker->index >= worker->count || worker->count > MAX_WORKERS)
         return;
     if (worker->index == 0)
-        team->workers = worker->count;
-    struct row *row = &team->rows[worker->index];
-    if (has_no_waits(worker->count) || !RESERVE(row->cells, row->capacity, team->nodes))
+        group->workers = worker->count;
+    struct row *row = &group->rows[worker->index];
+    if (has_no_waits(worker->count) || !RESERVE(row->cells, row->capacity, group->nodes))
         return;
     row->count = 1;
     row->arrived = 0;
-    row->generation = atomic_load_explicit(&team->generation, memory_order_relaxed);
+    row->generation = atomic_load_explicit(&group->generation, memory_order_relaxed);
     member = (struct member){
-        .team = team,
+        .group = group,
         .generation = row->generation,
         .row = row,
         .cell = row->cells,
@@ -133,17 +134,17 @@ static inline struct cell cell_of(uint64_t work, uint64_t wait)
     return (struct cell){to_units(work + wait), to_units(wait)};
 }
 
-uint64_t team_enter_node(const struct ggml_worker *worker, const struct ggml_tensor *tensor)
+uint64_t workers_enter_node(const struct ggml_worker *worker, const struct ggml_tensor *tensor)
 {
     if (UNLIKELY(!is_member())) {
         join(worker, tensor);
-        return member.team ? member.released : 0;
+        return member.group ? member.released : 0;
     }
     struct row *row = member.row;
     if (UNLIKELY(!member.has_arrived || member.cell == member.last_cell)) {
         /* The barriers are hidden from us, or there are nodes that nobody announced. */
         row->generation = 0;
-        member.team = NULL;
+        member.group = NULL;
         return 0;
     }
     *member.cell++ = cell_of(member.work, member.wait);
@@ -156,9 +157,9 @@ uint64_t team_enter_node(const struct ggml_worker *worker, const struct ggml_ten
 HOOK(void, ggml_barrier, void *pool)
 {
     __typeof__(&ggml_barrier) real = REAL(ggml_barrier);
-    if (UNLIKELY(crew_put_off.tensor)) {
+    if (UNLIKELY(readers_put_off.tensor)) {
         real(pool);
-        crew_read_put_off();
+        readers_read_put_off();
         return;
     }
     if (!is_member()) {
@@ -176,12 +177,12 @@ HOOK(void, ggml_barrier, void *pool)
     member.wait += member.released - arrived;
 }
 
-static void record_row(struct team *team, int index, uint64_t ticks)
+static void record_row(struct worker_times *group, int index, uint64_t ticks)
 {
-    struct row *row = &team->rows[index];
+    struct row *row = &group->rows[index];
     /* The worker could not write down its last wait. */
     row->cells[row->count - 1] = cell_of(row->work, row->wait + ticks - row->arrived);
-    const struct cell *leader = team->rows[0].cells;
+    const struct cell *leader = group->rows[0].cells;
     int64_t longer[EVENT_MAX_LIST];
     int64_t wait[EVENT_MAX_LIST];
     for (size_t first = 0; first < row->count; first += EVENT_MAX_LIST) {
@@ -191,26 +192,27 @@ static void record_row(struct team *team, int index, uint64_t ticks)
             longer[i] = (int64_t)row->cells[first + i].total - leader[first + i].total;
         }
 
-        struct work_event event = {(uint64_t)index, (uint64_t)team->workers,
+        struct work_event event = {(uint64_t)index, (uint64_t)group->workers,
                                    first,           1 << UNIT_SHIFT,
                                    {wait, count},   {longer, index > 0 ? count : 0}};
         recorder_emit_at(ticks, EVENT_WORK, 0, &event);
     }
 }
 
-void team_end(struct team *team, uint64_t ticks)
+void workers_end(struct worker_times *group, uint64_t ticks)
 {
-    uint64_t generation = atomic_fetch_add_explicit(&team->generation, 1, memory_order_relaxed);
-    if (team->workers > 0 && has_no_waits(team->workers))
+    uint64_t generation = atomic_fetch_add_explicit(&group->generation, 1, memory_order_relaxed);
+    if (group->workers > 0 && has_no_waits(group->workers))
         recorder_emit_at(ticks, EVENT_WORK, 0,
-                         &(struct work_event){.workers = (uint64_t)team->workers});
-    for (int i = 0; i < team->workers; i++) {
-        const struct row *row = &team->rows[i];
-        if (row->generation == generation && row->arrived != 0 && row->count == team->rows[0].count)
-            record_row(team, i, ticks);
+                         &(struct work_event){.workers = (uint64_t)group->workers});
+    for (int i = 0; i < group->workers; i++) {
+        const struct row *row = &group->rows[i];
+        if (row->generation == generation && row->arrived != 0 &&
+            row->count == group->rows[0].count)
+            record_row(group, i, ticks);
         else if (i == 0)
             break; /* the others are measured against it */
     }
-    atomic_store_explicit(&team->first, NULL, memory_order_relaxed);
-    atomic_store(&team->taken, false);
+    atomic_store_explicit(&group->first, NULL, memory_order_relaxed);
+    atomic_store(&group->taken, false);
 }

@@ -11,17 +11,17 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static void (*finisher)(void);
 static pid_t finishing_process;
 
-struct interlude gpu_lock(void)
+struct own_work gpu_lock(void)
 {
-    struct interlude interlude = interlude_begin();
+    struct own_work own_work = own_work_begin();
     pthread_mutex_lock(&lock);
-    return interlude;
+    return own_work;
 }
 
-void gpu_unlock(const struct interlude *interlude)
+void gpu_unlock(const struct own_work *own_work)
 {
     pthread_mutex_unlock(&lock);
-    interlude_end(*interlude);
+    own_work_end(*own_work);
 }
 
 static void start_child(void)

@@ -13,10 +13,10 @@
  * is kept. It nests, since a runtime may call back. Nothing that waits for a device runs under it.
  */
 #define LOCKED() \
-    __attribute__((cleanup(gpu_unlock), unused)) const struct interlude locked_ = gpu_lock()
+    __attribute__((cleanup(gpu_unlock), unused)) const struct own_work locked_ = gpu_lock()
 
-struct interlude gpu_lock(void);
-void gpu_unlock(const struct interlude *interlude);
+struct own_work gpu_lock(void);
+void gpu_unlock(const struct own_work *own_work);
 
 /* Warns that the program goes on without this probe. `why` ends the sentence. */
 PRINTF_LIKE(3) void gpu_refuse(const char *runtime, const char *hint, const char *why, ...);

@@ -160,7 +160,7 @@ __attribute__((constructor)) static void prepare(void)
                             "The program has a malloc of its own, so its heap is not counted.",
                             "Link the allocator as a shared library, or preload it.");
         stacks_prepare();
-        INTERLUDE();
+        OWN_WORK();
         pthread_atfork(NULL, NULL, start_child);
         if (early.allocations > 0)
             recorder_emit(EVENT_HEAP, 0, &early);

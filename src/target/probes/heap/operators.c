@@ -21,7 +21,7 @@ static bool were_sought;
 
 __attribute__((constructor)) static void find_all(void)
 {
-    INTERLUDE();
+    OWN_WORK();
     for (struct libc_hook *const *hook = __start_sonde_operators;
          !were_sought && hook < __stop_sonde_operators; hook++)
         (*hook)->next = real_dlsym(RTLD_NEXT, (*hook)->name);
@@ -40,7 +40,7 @@ static inline void *next_of(struct libc_hook *hook)
 static void *in_standard_library(const char *name)
 {
     static const char *const libraries[] = {"libstdc++.so.6", "libc++abi.so.1", "libc++.so.1"};
-    INTERLUDE();
+    OWN_WORK();
     void *function = real_dlsym(RTLD_NEXT, name);
     for (size_t i = 0; !function && i < COUNT_OF(libraries); i++) {
         void *library = dlopen(libraries[i], RTLD_LAZY | RTLD_NOLOAD);

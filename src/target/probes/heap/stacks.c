@@ -85,7 +85,7 @@ void stacks_sample(struct block *block, uint64_t interval, const void *caller)
     if (interval == 0 || block->size == 0 || code_holds(unwinder_code, caller) ||
         code_holds(loader_code, caller))
         return;
-    INTERLUDE();
+    OWN_WORK();
     void *addresses[MOST_FRAMES];
     int64_t frames[MOST_FRAMES];
     size_t count = 0;
@@ -124,7 +124,7 @@ static int note_range(struct dl_phdr_info *module, size_t size, void *unused)
 
 void stacks_prepare(void)
 {
-    INTERLUDE();
+    OWN_WORK();
     void *address = NULL;
     dl_iterate_phdr(note_range, NULL);
     backtrace(&address, 1); /* libc loads the unwinder, which is not safe inside malloc() */

@@ -157,7 +157,7 @@ ENTRY_POINT void OnUnload(void);
 
 bool OnLoad(struct api_tables *tables)
 {
-    INTERLUDE();
+    OWN_WORK();
     if (!SONDE_RECORDING() || references > 0) /* the second, if it was listed twice */
         return true;
     if (!is_known(tables)) {

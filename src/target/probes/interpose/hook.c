@@ -65,7 +65,7 @@ static void *symbol_in(const struct object *object, const char *name)
 
 void *symbol_near(const void *neighbour, const char *name)
 {
-    INTERLUDE();
+    OWN_WORK();
     struct object object = {.address = (uintptr_t)neighbour};
     void *symbol = dl_iterate_phdr(match_object, &object) ? symbol_in(&object, name) : NULL;
     dlerror();
@@ -110,7 +110,7 @@ static intptr_t absent(void)
 
 void *hook_bind(struct hook *hook, const void *caller)
 {
-    INTERLUDE();
+    OWN_WORK();
     /* The loader's own order: the global scope, and then what the caller's library needs. */
     void *real = real_dlsym(RTLD_NEXT, hook->name);
     if (real) {

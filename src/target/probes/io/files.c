@@ -97,7 +97,7 @@ static void keep(int descriptor, uint32_t file)
 
 uint32_t files_look_up(int descriptor)
 {
-    INTERLUDE();
+    OWN_WORK();
     struct stat status;
     if (descriptor < 0 || !files_are_ours() || fstat(descriptor, &status) != 0)
         return 0;

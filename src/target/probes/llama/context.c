@@ -22,7 +22,7 @@ static struct registry contexts;
 /* Returns when the load began. */
 static uint64_t begin_load(const char *path)
 {
-    INTERLUDE();
+    OWN_WORK();
     uint64_t started = recorder_now();
     char part[PATH_MAX];
     for (int number = 1; path && model_file_part(path, number, part); number++)
@@ -34,7 +34,7 @@ static uint64_t begin_load(const char *path)
 static struct llama_model *adopt_model(struct llama_model *model, const char *path,
                                        uint64_t started)
 {
-    INTERLUDE();
+    OWN_WORK();
     if (started)
         recorder_usage_end();
     struct model *state = started ? registry_get(&models, model, sizeof *state) : NULL;

@@ -33,7 +33,7 @@ static bool can_calibrate(struct physical_device physical)
 /* The program's extensions and the one that reads the device's clock; NULL if it has none. */
 static const char **with_calibration(struct physical_device physical, VkDeviceCreateInfo *info)
 {
-    INTERLUDE();
+    OWN_WORK();
     const char **names =
         can_calibrate(physical) ? calloc(info->enabledExtensionCount + 1, sizeof *names) : NULL;
     if (!names)

@@ -154,7 +154,7 @@ void sonde_decoded(sonde_request *request, int32_t token, const char *bytes, siz
 {
     if (!SONDE_RECORDING() || !recorder_is_live())
         return;
-    struct whereabouts at = whereabouts_of(request, STEP_DECODE);
+    struct whereabouts at = whereabouts_of(request, STEP_DETOKENIZE);
     struct text text = bytes ? (struct text){bytes, size} : text_of("");
     EMIT(DECODED, decoded, 0, context_of(&at), sequence_of(&at), {&(int64_t){token}, 1}, text);
     check_tokens(&at, &token, 1);

@@ -97,7 +97,7 @@ static int open_folder_of(const char *path)
 
 enum io_device device_of_path(const char *path)
 {
-    INTERLUDE();
+    OWN_WORK();
     int descriptor = open(path, O_PATH | O_CLOEXEC);
     if (descriptor < 0 && errno == ENOENT && path[0])
         descriptor = open_folder_of(path);

@@ -9,7 +9,7 @@
 #include "core/format/io.h"
 
 /* `status` is the descriptor's. Takes no lock and allocates nothing, so it is safe in a hook or a
- * signal handler. Call it in an interlude. */
+ * signal handler. Call it as Sonde's own work. */
 SONDE_API enum io_device recorder_device_of(int descriptor, const struct stat *status);
 
 /* Of a path, or of its folder if it does not exist yet. */

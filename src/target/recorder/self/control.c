@@ -16,29 +16,29 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool is_own;
 static char path[PATH_MAX];
 static sonde_options options;
-static _Atomic(struct keeper *) keeper;
+static _Atomic(struct drainer *) drainer;
 
 /* A child, or a second program, that is given the same name records beside it. */
 static int open_ring(const struct session *session, struct ring **ring)
 {
     char beside[PATH_MAX];
-    bool is_taken = path[0] && (options.size == 0 || keeper_holds(path));
+    bool is_taken = path[0] && (options.size == 0 || drainer_holds(path));
     if (is_taken && !path_with_number(path, (unsigned)getpid(), beside))
         return ENAMETOOLONG;
     struct sink *sink = options.sink ? sink_new(options.sink, options.user_data) : NULL;
     if (options.sink && !sink)
         return ENOMEM;
-    struct keeper *made = NULL;
-    int error = keeper_start(&made, is_taken ? beside : path, sink, session);
+    struct drainer *made = NULL;
+    int error = drainer_start(&made, is_taken ? beside : path, sink, session);
     if (!error)
-        *ring = keeper_ring(made);
-    keeper = made;
+        *ring = drainer_ring(made);
+    drainer = made;
     return error;
 }
 
 static bool wake(void)
 {
-    keeper_wake();
+    drainer_wake();
     return SONDE_RECORDING();
 }
 
@@ -46,9 +46,9 @@ static bool wake(void)
 static bool start_child(void)
 {
     pthread_mutex_init(&lock, NULL);
-    if (keeper)
-        keeper_forget(keeper);
-    keeper = NULL;
+    if (drainer)
+        drainer_forget(drainer);
+    drainer = NULL;
     options = (sonde_options){0};
     is_own = path[0] != '\0';
     return is_own;
@@ -99,7 +99,7 @@ static int start(const void *given)
 
 static int flush(const void *unused)
 {
-    return !is_own ? EINVAL : keeper ? keeper_flush(keeper) : 0;
+    return !is_own ? EINVAL : drainer ? drainer_flush(drainer) : 0;
 }
 
 static int stop(const void *unused)
@@ -107,8 +107,8 @@ static int stop(const void *unused)
     if (!is_own)
         return EINVAL;
     process_end();
-    struct keeper *last = atomic_exchange(&keeper, NULL);
-    int error = last ? keeper_stop(last) : 0;
+    struct drainer *last = atomic_exchange(&drainer, NULL);
+    int error = last ? drainer_stop(last) : 0;
     process_release();
     is_own = false;
     return error;
@@ -122,20 +122,20 @@ static int snapshot(const void *wanted)
     if (!ring || !wanted || !recorder_session()->overwrite)
         return EINVAL;
     int error = output_resolve(wanted, resolved);
-    if (!error && keeper_holds(resolved))
+    if (!error && drainer_holds(resolved))
         error = EBUSY;
     return error ? error : snapshot_to_file(ring, recorder_session(), resolved, TRIGGER_REQUEST);
 }
 
 static int in_turn(int (*action)(const void *), const void *argument)
 {
-    if (keeper_is_this_thread())
+    if (drainer_is_this_thread())
         return -EDEADLK;
-    struct interlude interlude = interlude_begin();
+    struct own_work own_work = own_work_begin();
     pthread_mutex_lock(&lock);
     int error = action(argument);
     pthread_mutex_unlock(&lock);
-    interlude_end(interlude);
+    own_work_end(own_work);
     return -error;
 }
 
@@ -178,9 +178,9 @@ static void begin_from_environment(void)
 
 __attribute__((constructor)) static void at_load(void)
 {
-    INTERLUDE();
+    OWN_WORK();
     can_record = process_watch();
-    if (can_record && !guest_join())
+    if (can_record && !recording_join())
         begin_from_environment();
 }
 

@@ -20,7 +20,7 @@ enum {
     FIRST_REST_MS = 10
 };
 
-struct keeper {
+struct drainer {
     const struct session *session;
     struct output output;
     char ring_path[PATH_MAX]; /* empty if the ring is no file */
@@ -37,26 +37,26 @@ struct keeper {
 
 static sem_t wake_up;
 static pthread_once_t wake_up_made = PTHREAD_ONCE_INIT;
-static THREAD_LOCAL bool is_keeper;
+static THREAD_LOCAL bool is_drainer;
 
 static void make_wake_up(void)
 {
     sem_init(&wake_up, 0, 0);
 }
 
-void keeper_wake(void)
+void drainer_wake(void)
 {
     sem_post(&wake_up);
 }
 
-bool keeper_is_this_thread(void)
+bool drainer_is_this_thread(void)
 {
-    return is_keeper;
+    return is_drainer;
 }
 
-struct ring *keeper_ring(const struct keeper *keeper)
+struct ring *drainer_ring(const struct drainer *drainer)
 {
-    return keeper->ring;
+    return drainer->ring;
 }
 
 int snapshot_to_file(struct ring *ring, const struct session *session, const char *path,
@@ -81,23 +81,23 @@ int snapshot_to_file(struct ring *ring, const struct session *session, const cha
     return error;
 }
 
-static void serve_trigger(struct keeper *keeper)
+static void serve_trigger(struct drainer *drainer)
 {
-    enum trigger trigger = keeper->ring->trigger;
+    enum trigger trigger = drainer->ring->trigger;
     char path[PATH_MAX];
-    if (trigger == TRIGGER_NONE || !path_for_snapshot(keeper->output.path, path))
+    if (trigger == TRIGGER_NONE || !path_for_snapshot(drainer->output.path, path))
         return;
-    int error = snapshot_to_file(keeper->ring, keeper->session, path, trigger);
+    int error = snapshot_to_file(drainer->ring, drainer->session, path, trigger);
     if (error)
         dprintf(STDERR_FILENO, "sonde: cannot write %s: %s\n", path, strerror(error));
     else
         dprintf(STDERR_FILENO, "sonde: wrote the snapshot %s %s\n", path, trigger_reason(trigger));
 }
 
-static void note_time(struct keeper *keeper)
+static void note_time(struct drainer *drainer)
 {
-    keeper->journal->tick_length = clock_tick_length(&keeper->output.clock);
-    keeper->journal->last_tick = clock_ticks(keeper->output.clock.source);
+    drainer->journal->tick_length = clock_tick_length(&drainer->output.clock);
+    drainer->journal->last_tick = clock_ticks(drainer->output.clock.source);
 }
 
 static void rest(int milliseconds)
@@ -109,45 +109,46 @@ static void rest(int milliseconds)
         ;
 }
 
-static int finish(struct keeper *keeper)
+static int finish(struct drainer *drainer)
 {
-    struct output *output = &keeper->output;
+    struct output *output = &drainer->output;
     int error = 0;
-    if (keeper->drain)
-        drain_finish(keeper->drain);
+    if (drainer->drain)
+        drain_finish(drainer->drain);
     else
-        error = snapshot_write(snapshot_copy(keeper->ring, (uint32_t)keeper->session->chunk_count),
-                               1, output->writer, &output->clock);
+        error =
+            snapshot_write(snapshot_copy(drainer->ring, (uint32_t)drainer->session->chunk_count), 1,
+                           output->writer, &output->clock);
     int closing = output_close(output);
     return error ? error : closing;
 }
 
 static void *keep(void *context)
 {
-    struct keeper *keeper = context;
-    is_keeper = true;
+    struct drainer *drainer = context;
+    is_drainer = true;
     thread_enter(); /* for good: a sink that records would feed itself */
     recorder_own_work++;
     pthread_setname_np(pthread_self(), "sonde");
-    for (int most = FIRST_REST_MS; !keeper->is_stopping; most = DRAIN_IDLE_MS) {
-        int wanted = keeper->drain ? drain_rest(keeper->drain) : DRAIN_IDLE_MS;
+    for (int most = FIRST_REST_MS; !drainer->is_stopping; most = DRAIN_IDLE_MS) {
+        int wanted = drainer->drain ? drain_rest(drainer->drain) : DRAIN_IDLE_MS;
         rest(MIN(wanted, most));
-        uint64_t asked = keeper->flushes_asked;
-        note_time(keeper);
-        if (keeper->drain)
-            drain_run(keeper->drain);
+        uint64_t asked = drainer->flushes_asked;
+        note_time(drainer);
+        if (drainer->drain)
+            drain_sweep(drainer->drain);
         else
-            serve_trigger(keeper);
-        if (asked != keeper->flushes_done)
-            writer_flush(keeper->output.writer);
-        keeper->error = writer_error(keeper->output.writer);
-        keeper->flushes_done = asked;
+            serve_trigger(drainer);
+        if (asked != drainer->flushes_done)
+            writer_flush(drainer->output.writer);
+        drainer->error = writer_error(drainer->output.writer);
+        drainer->flushes_done = asked;
     }
-    keeper->error = finish(keeper);
+    drainer->error = finish(drainer);
     return NULL;
 }
 
-bool keeper_holds(const char *path)
+bool drainer_holds(const char *path)
 {
     char ring_path[PATH_MAX];
     int file = path_with_suffix(path, RING_FILE_SUFFIX, ring_path)
@@ -165,12 +166,12 @@ bool keeper_holds(const char *path)
 
 /* The lock lasts as long as the mapping, and tells others that the program lives. The file is
  * allocated in full, since a store to a hole raises SIGBUS on a full disk. */
-static int map_ring_file(struct keeper *keeper)
+static int map_ring_file(struct drainer *drainer)
 {
     char path[PATH_MAX];
-    if (!path_with_suffix(keeper->output.path, RING_FILE_SUFFIX, path))
+    if (!path_with_suffix(drainer->output.path, RING_FILE_SUFFIX, path))
         return ENAMETOOLONG;
-    int error = check_file_size(keeper->size);
+    int error = check_file_size(drainer->size);
     if (error)
         return error;
     uint64_t magic = 0;
@@ -183,12 +184,12 @@ static int map_ring_file(struct keeper *keeper)
     file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return errno;
-    memcpy(keeper->ring_path, path, sizeof path);
+    memcpy(drainer->ring_path, path, sizeof path);
     flock(file, LOCK_EX);
-    error = posix_fallocate(file, 0, (off_t)keeper->size);
+    error = posix_fallocate(file, 0, (off_t)drainer->size);
     if (!error)
-        keeper->ring = mmap(NULL, keeper->size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    if (keeper->ring == MAP_FAILED && !error)
+        drainer->ring = mmap(NULL, drainer->size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (drainer->ring == MAP_FAILED && !error)
         error = errno;
     close(file);
     return error;
@@ -201,49 +202,49 @@ static void *map_zeros(size_t size)
 }
 
 /* Puts fresh pages in the ring's place in one step, for the threads that may be in mid-event. */
-static void retire_ring(struct keeper *keeper)
+static void retire_ring(struct drainer *drainer)
 {
-    void *zeros = map_zeros(keeper->size);
+    void *zeros = map_zeros(drainer->size);
     if (zeros != MAP_FAILED)
-        mremap(zeros, keeper->size, keeper->size, MREMAP_MAYMOVE | MREMAP_FIXED, keeper->ring);
+        mremap(zeros, drainer->size, drainer->size, MREMAP_MAYMOVE | MREMAP_FIXED, drainer->ring);
 }
 
-static int make_ring(struct keeper *keeper)
+static int make_ring(struct drainer *drainer)
 {
-    uint32_t chunks = (uint32_t)keeper->session->chunk_count;
-    struct output *output = &keeper->output;
-    keeper->size = ring_file_size(chunks);
-    int error = output->path[0] ? map_ring_file(keeper) : 0;
-    if (!output->path[0] && (keeper->ring = map_zeros(keeper->size)) == MAP_FAILED)
+    uint32_t chunks = (uint32_t)drainer->session->chunk_count;
+    struct output *output = &drainer->output;
+    drainer->size = ring_file_size(chunks);
+    int error = output->path[0] ? map_ring_file(drainer) : 0;
+    if (!output->path[0] && (drainer->ring = map_zeros(drainer->size)) == MAP_FAILED)
         error = errno;
     if (error)
         return error;
 
-    process_prepare_ring(keeper->ring, keeper->session);
-    keeper->journal = journal_of(keeper->ring, chunks);
-    keeper->journal->overwrite = keeper->session->overwrite;
-    keeper->journal->clock_origin = output->clock.origin;
-    journal_checkpoint(keeper->journal, chunks, 0)->file_size = writer_size(output->writer);
-    note_time(keeper);
-    keeper->journal->first_block = output->first_block;
+    process_prepare_ring(drainer->ring, drainer->session);
+    drainer->journal = journal_of(drainer->ring, chunks);
+    drainer->journal->overwrite = drainer->session->overwrite;
+    drainer->journal->clock_origin = output->clock.origin;
+    journal_checkpoint(drainer->journal, chunks, 0)->file_size = writer_size(output->writer);
+    note_time(drainer);
+    drainer->journal->first_block = output->first_block;
     return 0;
 }
 
-/* On the keeper's thread, since it may call the sink. */
+/* On the drainer's thread, since it may call the sink. */
 static void *begin_keeping(void *context)
 {
-    struct keeper *keeper = context;
-    if (keeper->drain)
-        drain_keep_journal(keeper->drain, keeper->journal);
-    return keep(keeper);
+    struct drainer *drainer = context;
+    if (drainer->drain)
+        drain_keep_journal(drainer->drain, drainer->journal);
+    return keep(drainer);
 }
 
-static int start_thread(struct keeper *keeper)
+static int start_thread(struct drainer *drainer)
 {
-    if (!keeper->session->overwrite) {
-        keeper->drain =
-            drain_new(keeper->ring, keeper->size, 1, keeper->output.writer, &keeper->output.clock);
-        if (!keeper->drain)
+    if (!drainer->session->overwrite) {
+        drainer->drain = drain_new(drainer->ring, drainer->size, 1, drainer->output.writer,
+                                   &drainer->output.clock);
+        if (!drainer->drain)
             return errno;
     }
     /* The program's signals are not for this thread. */
@@ -251,64 +252,64 @@ static int start_thread(struct keeper *keeper)
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&keeper->thread, NULL, begin_keeping, keeper);
+    int error = pthread_create(&drainer->thread, NULL, begin_keeping, drainer);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error && keeper->drain)
-        drain_finish(keeper->drain);
+    if (error && drainer->drain)
+        drain_finish(drainer->drain);
     return error;
 }
 
-int keeper_start(struct keeper **made, const char *path, struct sink *sink,
-                 const struct session *session)
+int drainer_start(struct drainer **made, const char *path, struct sink *sink,
+                  const struct session *session)
 {
     pthread_once(&wake_up_made, make_wake_up);
-    struct keeper *keeper = calloc(1, sizeof *keeper);
-    int error = keeper ? output_open(&keeper->output, path, sink, session) : ENOMEM;
+    struct drainer *drainer = calloc(1, sizeof *drainer);
+    int error = drainer ? output_open(&drainer->output, path, sink, session) : ENOMEM;
     if (error)
         goto failed;
-    keeper->session = session;
-    keeper->ring = MAP_FAILED;
-    error = make_ring(keeper);
+    drainer->session = session;
+    drainer->ring = MAP_FAILED;
+    error = make_ring(drainer);
     if (!error)
-        error = start_thread(keeper);
+        error = start_thread(drainer);
     if (!error) {
-        *made = keeper;
+        *made = drainer;
         return 0;
     }
-    if (keeper->ring != MAP_FAILED)
-        munmap(keeper->ring, keeper->size);
-    unlink(keeper->ring_path);
-    output_discard(&keeper->output);
+    if (drainer->ring != MAP_FAILED)
+        munmap(drainer->ring, drainer->size);
+    unlink(drainer->ring_path);
+    output_discard(&drainer->output);
 failed:
     sink_free(sink);
-    free(keeper);
+    free(drainer);
     return error;
 }
 
-int keeper_flush(struct keeper *keeper)
+int drainer_flush(struct drainer *drainer)
 {
-    uint64_t asked = ++keeper->flushes_asked;
-    keeper_wake();
-    while (keeper->flushes_done < asked)
+    uint64_t asked = ++drainer->flushes_asked;
+    drainer_wake();
+    while (drainer->flushes_done < asked)
         nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-    return keeper->error;
+    return drainer->error;
 }
 
-int keeper_stop(struct keeper *keeper)
+int drainer_stop(struct drainer *drainer)
 {
-    keeper->is_stopping = true;
-    keeper_wake();
-    pthread_join(keeper->thread, NULL);
-    int error = keeper->error;
-    retire_ring(keeper);
-    unlink(keeper->ring_path);
-    sink_free(keeper->output.sink);
-    free(keeper);
+    drainer->is_stopping = true;
+    drainer_wake();
+    pthread_join(drainer->thread, NULL);
+    int error = drainer->error;
+    retire_ring(drainer);
+    unlink(drainer->ring_path);
+    sink_free(drainer->output.sink);
+    free(drainer);
     return error;
 }
 
-void keeper_forget(struct keeper *keeper)
+void drainer_forget(struct drainer *drainer)
 {
-    munmap(keeper->ring, keeper->size);
+    munmap(drainer->ring, drainer->size);
     make_wake_up();
 }

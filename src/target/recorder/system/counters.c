@@ -53,7 +53,7 @@ bool counters_read(struct cache_counts *counts)
 {
     if (!own.is_open && are_missing)
         return false;
-    INTERLUDE();
+    OWN_WORK();
     uint64_t group[3]; /* how many, and then each */
     if (!(own.is_open || open_counters()) ||
         read(own.files.references, group, sizeof group) != sizeof group)

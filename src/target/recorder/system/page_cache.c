@@ -41,7 +41,7 @@ void sonde_load_file(const char *path)
 {
     if (!SONDE_RECORDING() || !path)
         return;
-    INTERLUDE();
+    OWN_WORK();
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0)
         return;

@@ -73,7 +73,7 @@ static void find_paging(const struct analysis *analysis)
         return;
     const struct paged_weight *largest = NULL;
     vector_each (weight, &analysis->system->paged) {
-        if (weight->place.step >= 0 && (!largest || weight->bytes > largest->bytes))
+        if (weight->place.token >= 0 && (!largest || weight->bytes > largest->bytes))
             largest = weight;
     }
     const char *name = largest ? trace_name(analysis->trace, largest->name).bytes : NULL;
@@ -85,14 +85,14 @@ static void find_paging(const struct analysis *analysis)
                show_scaled((double)sum.usage.disk_read, "B"),
                largest ? format(" The most at once was %s of %s, during token %lld.",
                                 show_scaled((double)largest->bytes, "B"), name,
-                                (long long)largest->place.step)
+                                (long long)largest->place.token)
                        : ""),
         "Memory is short, or the model was not prefetched. Free some, take a smaller quantisation "
         "or context, or pin the weights with --mlock. `--view system` lists them.");
     finding_fact(finding, "major_faults", uint_value(sum.usage.major_faults));
     finding_fact(finding, "disk_read_bytes", uint_value(sum.usage.disk_read));
     finding_fact(finding, "weight", string_value(name));
-    finding_fact(finding, "token", count_value(largest ? largest->place.step : UNKNOWN));
+    finding_fact(finding, "token", count_value(largest ? largest->place.token : UNKNOWN));
 }
 
 static void find_growth(const struct analysis *analysis)

@@ -35,13 +35,13 @@ static void finish(const struct analysis *analysis, void *state)
         analysis, "latency-spike", ns, (double)latency->sum,
         format(
             "Token %lld took %s, where the median is %s. That is %s of the time between tokens.%s",
-            (long long)slowest.token.place.step, show_duration((double)slowest.token.latency),
+            (long long)slowest.token.place.token, show_duration((double)slowest.token.latency),
             show_duration(median), show_share(ns / (double)latency->sum),
             slowest.cause ? format(" It was slowed most by %s.", slowest.cause) : ""),
         "`--view tokens` has the causes of the slowest. For another request's prompt, try a "
         "smaller "
         "--batch-size; for a single operation, look for what else took the CPU then.");
-    finding_fact(finding, "token", count_value(slowest.token.place.step));
+    finding_fact(finding, "token", count_value(slowest.token.place.token));
     finding_fact(finding, "latency_ns", int_value(slowest.token.latency));
     finding_fact(finding, "median_ns", uint_value((uint64_t)median));
     finding_fact(finding, "cause", string_value(slowest.cause));

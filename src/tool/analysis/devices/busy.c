@@ -82,7 +82,7 @@ static void on_execution(void *state, const struct execution *execution)
     if (!query_covers_execution(busy->query, busy->roster->trace, execution))
         return;
     struct busy_token none = {0};
-    struct busy_token *token = token_at(busy, execution->launch.place.step);
+    struct busy_token *token = token_at(busy, execution->launch.place.token);
     token = token ? token : &none;
     token->phase = execution->launch.place.phase;
     uint64_t duration = (uint64_t)MAX(execution->duration, 0);
@@ -95,7 +95,7 @@ static void on_execution(void *state, const struct execution *execution)
     uint64_t start = (uint64_t)execution->start;
     reorder_add(&busy->stretches, &(struct stretch){{start},
                                                     start + duration,
-                                                    execution->launch.place.step,
+                                                    execution->launch.place.token,
                                                     roster_agent_of(busy->roster, execution)});
 }
 
@@ -106,7 +106,7 @@ static void on_stage(void *state, const struct track *track, const struct span *
         (span->kind != SPAN_BATCH && span->stage != STAGE_WAIT && span->stage != STAGE_SAMPLE) ||
         !query_covers(busy->query, span->place))
         return;
-    struct busy_token *token = token_at(busy, span->place.step);
+    struct busy_token *token = token_at(busy, span->place.token);
     if (token) {
         token->phase = span->place.phase;
         widen(&token->time, span->start, span->start + span->duration);

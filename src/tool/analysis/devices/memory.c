@@ -120,7 +120,7 @@ static void on_change(void *state, const struct track *track, const struct event
         .when.time = track->now,
         .pointer = fields->pointer,
         .size = fields->size,
-        .token = place.phase == PHASE_DECODE ? place.step : UNKNOWN,
+        .token = place.phase == PHASE_DECODE ? place.token : UNKNOWN,
         .runtime = roster_runtime(memory->roster, track, fields->runtime),
         .space = map_number(&memory->roster->trace->names, fields->space),
         .is_free = event->kind == EVENT_MEMORY_FREE,

@@ -122,7 +122,7 @@ static void on_execution(void *state, const struct execution *execution)
     const struct launch *launch = &execution->launch;
     derived->has_executions = true;
     if (execution->kind == EVENT_KERNEL_EXECUTION || execution->duration < 0 ||
-        launch->is_handover || (!launch->node && launch->place.step < 0))
+        launch->is_handover || (!launch->node && launch->place.token < 0))
         return;
     struct extras *extras = extras_at(derived, launch->place,
                                       derived->analysis->trace->nodes.items[launch->node].layer);
@@ -247,9 +247,9 @@ static void add_extras(struct profile *profile, const struct extras *extras,
                        const struct derived *derived)
 {
     struct layer_costs *costs = &profile->costs;
-    double team_ns = (double)extras->work_ns + (double)extras->wait_ns;
-    if (team_ns > 0 && costs->cpu_ns >= 0) {
-        costs->sync_ns = (int64_t)((double)costs->cpu_ns * ((double)extras->wait_ns / team_ns));
+    double workers_ns = (double)extras->work_ns + (double)extras->wait_ns;
+    if (workers_ns > 0 && costs->cpu_ns >= 0) {
+        costs->sync_ns = (int64_t)((double)costs->cpu_ns * ((double)extras->wait_ns / workers_ns));
         costs->cpu_ns -= costs->sync_ns;
     }
     if (derived->has_device || derived->has_executions) {

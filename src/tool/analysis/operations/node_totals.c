@@ -2,7 +2,7 @@
 #include "tool/analysis/operations/node_totals.h"
 
 enum {
-    MAX_OPEN_RUNS = 1 << 20
+    MAX_OPEN_CALLS = 1 << 20
 };
 
 const char NO_OPS_HINT[] =
@@ -10,7 +10,7 @@ const char NO_OPS_HINT[] =
     "steps (docs/engines.md). `sonde doctor COMMAND` says what can be seen in a program.";
 
 static void add_run(struct node_totals *totals, const struct track *track, enum phase phase,
-                    const struct node_run *run)
+                    const struct node_call *run)
 {
     struct node_total *total = vector_at(&totals->by_node[phase], run->node);
     struct tally tally = tally_of(run->duration, run->flops, run->bytes);
@@ -35,11 +35,11 @@ static bool is_wanted(const struct node_totals *totals, struct place place, uint
            range_holds(totals->query->layers, totals->trace->nodes.items[node].layer);
 }
 
-static struct node_run run_of(const struct track *track, uint32_t node, uint64_t duration)
+static struct node_call run_of(const struct track *track, uint32_t node, uint64_t duration)
 {
     const struct shape *shape = track_shape(track, node);
-    return (struct node_run){node, shape ? shape->flops : UNKNOWN, shape ? shape->bytes : UNKNOWN,
-                             duration};
+    return (struct node_call){node, shape ? shape->flops : UNKNOWN, shape ? shape->bytes : UNKNOWN,
+                              duration};
 }
 
 static void on_queued(void *state, const struct track *track, uint32_t node)
@@ -48,7 +48,7 @@ static void on_queued(void *state, const struct track *track, uint32_t node)
     struct place place = track_place(track);
     if (!is_wanted(totals, place, node))
         return;
-    struct node_run run = run_of(track, node, 0);
+    struct node_call run = run_of(track, node, 0);
     add_run(totals, track, place.phase, &run);
     totals->by_node[place.phase].items[node].is_queued = true;
 }
@@ -77,10 +77,10 @@ static void on_node(void *state, const struct track *track, const struct span *s
     struct node_totals *totals = state;
     if (!span->finished || !is_wanted(totals, span->place, span->subject))
         return;
-    struct node_run run = run_of(track, span->subject, span->duration);
+    struct node_call run = run_of(track, span->subject, span->duration);
     struct open_batch *batch =
         track_is_in_batch(track) ? vector_at(&totals->open_batches, track->serial) : NULL;
-    if (batch && batch->runs.count < MAX_OPEN_RUNS)
+    if (batch && batch->runs.count < MAX_OPEN_CALLS)
         *vector_push(&batch->runs) = run;
     else
         add_run(totals, track, span->place.phase, &run);

@@ -31,7 +31,7 @@ struct node_total {
     string_builder inputs;
 };
 
-struct node_run {
+struct node_call {
     uint32_t node;
     int64_t flops; /* or UNKNOWN */
     int64_t bytes;
@@ -40,7 +40,7 @@ struct node_run {
 
 /* The nodes of a thread's open batch, whose phase is known only when it ends. */
 struct open_batch {
-    VECTOR(struct node_run) runs;
+    VECTOR(struct node_call) runs;
 };
 
 struct node_totals {

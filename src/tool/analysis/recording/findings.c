@@ -105,7 +105,7 @@ static void report_batches(const struct trace *trace, struct result *result)
                        "The times of operations hold. Take the speed from the program's own log.");
 }
 
-void health_findings(const struct trace *trace, struct result *result)
+void recording_findings(const struct trace *trace, struct result *result)
 {
     report_file(trace, result);
     report_losses(trace, result);

@@ -5,6 +5,6 @@
 #include "tool/model/trace.h"
 #include "tool/result/result.h"
 
-void health_findings(const struct trace *trace, struct result *result);
+void recording_findings(const struct trace *trace, struct result *result);
 
 #endif

@@ -72,10 +72,10 @@ step_set parse_steps(const char *filter)
     return left_out;
 }
 
-struct report_request parse_request(const sonde_report_options *words)
+struct report_options parse_report_options(const sonde_report_options *words)
 {
-    struct report_request request = {view_named(words->view), .names_view = words->view != NULL};
-    request.query = (struct query){
+    struct report_options options = {view_named(words->view), .names_view = words->view != NULL};
+    options.query = (struct query){
         .phases = parse_phases(words->phase),
         .tokens = parse_range("tokens", words->tokens),
         .layers = parse_range("layer", words->layer),
@@ -84,12 +84,12 @@ struct report_request parse_request(const sonde_report_options *words)
         .verbose = words->verbose,
         .top = parse_top(words->top),
     };
-    if (words->layer && !request.view->has_layers)
-        fail("--layer does not apply to the %s view; try it with --view ops", request.view->name);
-    if (words->steps && request.view != &steps_view)
-        fail("--steps does not apply to the %s view; try it with --view steps", request.view->name);
-    if (words->speedup && request.view != &causal_view)
+    if (words->layer && !options.view->has_layers)
+        fail("--layer does not apply to the %s view; try it with --view ops", options.view->name);
+    if (words->steps && options.view != &steps_view)
+        fail("--steps does not apply to the %s view; try it with --view steps", options.view->name);
+    if (words->speedup && options.view != &causal_view)
         fail("--speedup does not apply to the %s view; try it with --view causal",
-             request.view->name);
-    return request;
+             options.view->name);
+    return options;
 }

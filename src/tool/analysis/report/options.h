@@ -6,14 +6,14 @@
 
 #include "tool/analysis/report/views.h"
 
-struct report_request {
+struct report_options {
     const struct view *view;
     struct query query;
     bool names_view;
 };
 
 /* All but the format. */
-struct report_request parse_request(const sonde_report_options *words);
+struct report_options parse_report_options(const sonde_report_options *words);
 
 /* "7", "3-9" or "3-". NULL gives a range that is not set. */
 struct range parse_range(const char *option, const char *word);

@@ -37,7 +37,7 @@ void analysis_read(const struct analysis *analysis)
     trace_read(analysis->trace);
     overview_finish(analysis->overview, result);
     fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
-    health_findings(analysis->trace, result);
+    recording_findings(analysis->trace, result);
     system_finish(analysis);
     io_finish(analysis);
     heap_finish(analysis);

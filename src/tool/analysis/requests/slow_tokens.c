@@ -50,9 +50,9 @@ struct slow_tokens {
 static parts *parts_at(struct slow_tokens *slow, struct place place)
 {
     struct step_parts *step = vector_at(&slow->by_context, place.context);
-    if (step->number != place.step)
+    if (step->number != place.token)
         step->ns.count = 0;
-    step->number = place.step;
+    step->number = place.token;
     return &step->ns;
 }
 
@@ -69,7 +69,7 @@ static void on_stage(void *state, const struct track *track, const struct span *
                   : span->stage == STAGE_SAMPLE ? PART_SAMPLE
                   : span->stage == STAGE_WAIT   ? PART_WAIT
                                                 : PART_NODES;
-    if (span->place.step == UNKNOWN || part == PART_NODES)
+    if (span->place.token == UNKNOWN || part == PART_NODES)
         return;
     if (span->place.phase == PHASE_PREFILL && part == PART_BUILD)
         return;
@@ -213,7 +213,7 @@ void slow_tokens_table(struct slow_tokens *slow)
         const struct token *token = &kept->token;
         struct cause cause = slow->count > 1 ? largest_cause(slow, &kept->ns) : (struct cause){0};
         bool has_cause = cause.excess >= 1;
-        table_add(table, count_value(token->place.step), uint_value(token->request),
+        table_add(table, count_value(token->place.token), uint_value(token->request),
                   count_value(token->id), value_if(token->has_text, text_value(token->text)),
                   int_value(token->latency),
                   string_value(has_cause ? describe(slow->analysis->trace, &cause) : NULL),

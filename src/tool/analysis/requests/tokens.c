@@ -63,7 +63,7 @@ static void on_token(void *state, const struct token *token)
         return;
     }
     add_to_request(tokens, token);
-    table_add(tokens->table, count_value(token->place.step), uint_value(token->request),
+    table_add(tokens->table, count_value(token->place.token), uint_value(token->request),
               int_value(token->sequence),
               string_value(phase_name(token->place.phase == PHASE_PREFILL && !token->is_first
                                           ? PHASE_DECODE

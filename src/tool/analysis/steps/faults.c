@@ -24,8 +24,8 @@ static const char *where(const struct fault_total *total)
     append_format(&words, "%s %s", step ? "In" : "Outside any", step ? step_name(step) : "step");
     if (total->first.layer >= 0)
         append_format(&words, " of layer %" PRId64, total->first.layer);
-    if (total->place.step >= 0 && step != STEP_TOKENIZE)
-        append_format(&words, ", at token %" PRId64, total->place.step);
+    if (total->place.token >= 0 && step != STEP_TOKENIZE)
+        append_format(&words, ", at token %" PRId64, total->place.token);
     return words.items;
 }
 
@@ -45,7 +45,7 @@ void fault_findings(const struct trace *trace, bool origin_is_named, struct resu
         finding_fact(finding, "step", string_value(step ? step_name(step) : NULL));
         finding_fact(finding, "layer", count_value(first->layer));
         finding_fact(finding, "token",
-                     count_value(step == STEP_TOKENIZE ? UNKNOWN : total->place.step));
+                     count_value(step == STEP_TOKENIZE ? UNKNOWN : total->place.token));
         finding_fact(finding, "count", uint_value(total->count));
     }
 }

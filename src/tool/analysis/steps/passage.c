@@ -14,12 +14,13 @@ enum {
     KERNELS_SHOWN = 3
 };
 
-static const enum step numbered[NUMBERS] = {STEP_TOKENIZE, STEP_EMBED,  STEP_BLOCK,  STEP_LM_HEAD,
-                                            STEP_SAMPLE,   STEP_DECODE, STEP_KERNEL, STEP_BRICKS};
+static const enum step numbered[NUMBERS] = {STEP_TOKENIZE, STEP_EMBED,  STEP_BLOCK,
+                                            STEP_LM_HEAD,  STEP_SAMPLE, STEP_DETOKENIZE,
+                                            STEP_KERNEL,   STEP_BRICKS};
 
 struct telling {
     const struct analysis *analysis;
-    const struct pass *pass;
+    const struct step_list *pass;
     struct passage passage;
     struct map hinted; /* codes: a hint is given once in a pass */
 };
@@ -61,8 +62,8 @@ static void set_fault(struct telling *telling, struct remark *remark,
 
 static void tell_step(struct telling *telling, size_t index, unsigned indent, const char *subject)
 {
-    const struct told_step *step = &telling->pass->steps.items[index];
-    const struct told_step *failed = NULL;
+    const struct listed_step *step = &telling->pass->steps.items[index];
+    const struct listed_step *failed = NULL;
     const char *status = step_status(telling->pass, index, &failed);
     const char *words =
         step_words(telling->analysis->trace, step, telling->analysis->query->verbose);
@@ -94,12 +95,12 @@ static const char *hidden_words(uint64_t count)
     return count ? format("%s not shown; --verbose shows all", show_count(count)) : NULL;
 }
 
-static bool is_in_blocks(const struct told_step *step)
+static bool is_in_blocks(const struct listed_step *step)
 {
     return step_number(step->step) == step_number(STEP_BLOCK) && !step->is_left_out;
 }
 
-static bool layer_fails(const struct pass *pass, int64_t layer)
+static bool layer_fails(const struct step_list *pass, int64_t layer)
 {
     vector_each (step, &pass->steps) {
         if (step->layer == layer && (step->faults.count > 0 || step->is_unfinished))
@@ -111,7 +112,7 @@ static bool layer_fails(const struct pass *pass, int64_t layer)
 /* Returns false if there are none. */
 static bool tell_blocks(struct telling *telling)
 {
-    const struct pass *pass = telling->pass;
+    const struct step_list *pass = telling->pass;
     const struct query *query = telling->analysis->query;
     uint64_t layers = 0;
     uint64_t hidden = 0;
@@ -122,7 +123,7 @@ static bool tell_blocks(struct telling *telling)
     size_t outer_end = 0;
     size_t after_layers = 0; /* the final norm comes after the total */
     for (size_t i = 0; i < pass->steps.count; i++) {
-        const struct told_step *step = &pass->steps.items[i];
+        const struct listed_step *step = &pass->steps.items[i];
         if (!is_in_blocks(step))
             continue;
         bool is_outer = i >= outer_end;
@@ -164,7 +165,7 @@ static bool tell_kind(struct telling *telling, enum step kind)
     uint64_t told = 0;
     uint64_t hidden = 0;
     for (size_t i = 0; i < telling->pass->steps.count; i++) {
-        const struct told_step *step = &telling->pass->steps.items[i];
+        const struct listed_step *step = &telling->pass->steps.items[i];
         if (step->step != kind || step->is_left_out)
             continue;
         bool is_hidden = kind == STEP_KERNEL && step->faults.count == 0 &&
@@ -195,12 +196,12 @@ static bool tell_bricks(struct telling *telling)
     return true;
 }
 
-static const char *title_of(const struct pass *pass)
+static const char *title_of(const struct step_list *pass)
 {
     string_builder title = {0};
     uint64_t tokens = 0;
-    if (pass->place.step >= 0)
-        append_format(&title, "token %" PRId64 " · ", pass->place.step);
+    if (pass->place.token >= 0)
+        append_format(&title, "token %" PRId64 " · ", pass->place.token);
     vector_each (part, &pass->parts)
         tokens += part->count;
     if (pass->parts.count == 1 && pass->parts.items->request >= 0)
@@ -214,7 +215,7 @@ static const char *title_of(const struct pass *pass)
     return title.items;
 }
 
-struct passage passage_of(const struct analysis *analysis, const struct pass *pass)
+struct passage passage_of(const struct analysis *analysis, const struct step_list *pass)
 {
     struct telling telling = {analysis, pass, {title_of(pass)}};
     for (int i = 0; i < NUMBERS; i++) {

@@ -20,7 +20,7 @@ struct shown {
 
 struct steps {
     const struct analysis *analysis;
-    struct story *story;
+    struct step_builder *builder;
     struct table *table;
     uint64_t passes;
     uint64_t unlisted;
@@ -29,14 +29,14 @@ struct steps {
     struct brick_profile profile;
 };
 
-static struct value stat_value(const struct told_step *step, double value)
+static struct value stat_value(const struct listed_step *step, double value)
 {
     return value_if(step->output.stats.count > 0, real_value(value));
 }
 
-static void list_step(struct steps *steps, const struct pass *pass, size_t index)
+static void list_step(struct steps *steps, const struct step_list *pass, size_t index)
 {
-    const struct told_step *step = &pass->steps.items[index];
+    const struct listed_step *step = &pass->steps.items[index];
     const struct tensor_event *stats = &step->output.stats;
     const struct fault_event *fault = worst_fault(step);
     if (step->is_left_out ||
@@ -46,9 +46,9 @@ static void list_step(struct steps *steps, const struct pass *pass, size_t index
         steps->unlisted++;
         return;
     }
-    const struct told_step *failed = NULL;
+    const struct listed_step *failed = NULL;
     table_add(
-        steps->table, count_value(pass->place.step), count_value(step->request),
+        steps->table, count_value(pass->place.token), count_value(step->request),
         count_value(step->iteration), value_if(step->step, int_value(step_number(step->step))),
         string_value(step->step ? step_name(step->step) : NULL), count_value(step->layer),
         uint_value(step->depth), uint_value(step->start), count_value(step->duration),
@@ -65,7 +65,7 @@ static void list_step(struct steps *steps, const struct pass *pass, size_t index
 }
 
 /* Whether it has the first fault of a kind, or is the first to fail or be cut short. */
-static bool has_news(struct steps *steps, const struct pass *pass)
+static bool has_news(struct steps *steps, const struct step_list *pass)
 {
     size_t known = steps->codes_shown.keys.count;
     if (pass->has_failed)
@@ -90,7 +90,7 @@ static struct shown *latest_after(struct steps *steps, uint64_t start)
     return latest;
 }
 
-static void on_pass(void *context, const struct pass *pass)
+static void on_pass(void *context, const struct step_list *pass)
 {
     struct steps *steps = context;
     const struct query *query = steps->analysis->query;
@@ -123,7 +123,7 @@ static void *begin(const struct analysis *analysis)
     struct steps *steps = NEW(struct steps);
     steps->analysis = analysis;
     steps->table = result_table(analysis->result, "steps", NULL, columns);
-    steps->story = story_begin(analysis->trace, analysis->query->steps_left_out, on_pass, steps);
+    steps->builder = steps_begin(analysis->trace, analysis->query->steps_left_out, on_pass, steps);
     return steps;
 }
 
@@ -150,7 +150,7 @@ static void finish(const struct analysis *analysis, void *state)
 {
     struct steps *steps = state;
     struct result *result = analysis->result;
-    story_end(steps->story);
+    steps_end(steps->builder);
     vector_sort(&steps->shown, by_start);
     vector_each (shown, &steps->shown)
         *vector_push(&result->passages) = shown->passage;

@@ -88,7 +88,7 @@ static void append_kernel(string_builder *out, const struct trace *trace,
         append_format(out, " · %s", printable(built(&details->strategy)));
 }
 
-const char *details_words(const struct trace *trace, const struct told_step *step, bool in_full)
+const char *details_words(const struct trace *trace, const struct listed_step *step, bool in_full)
 {
     const struct step_details *details = step->details;
     string_builder out = {0};
@@ -109,7 +109,7 @@ const char *details_words(const struct trace *trace, const struct told_step *ste
     return out.count ? out.items : NULL;
 }
 
-const char *step_words(const struct trace *trace, const struct told_step *step, bool in_full)
+const char *step_words(const struct trace *trace, const struct listed_step *step, bool in_full)
 {
     string_builder out = {0};
     const char *input = shape_words(step->input.shape);
@@ -132,9 +132,10 @@ const char *step_words(const struct trace *trace, const struct told_step *step, 
     return out.count ? out.items : NULL;
 }
 
-const char *step_status(const struct pass *pass, size_t index, const struct told_step **failed)
+const char *step_status(const struct step_list *pass, size_t index,
+                        const struct listed_step **failed)
 {
-    const struct told_step *step = &pass->steps.items[index];
+    const struct listed_step *step = &pass->steps.items[index];
     *failed = NULL;
     for (size_t i = index, end = step_extent(pass, index); i < end; i++) {
         const struct fault_event *fault = worst_fault(&pass->steps.items[i]);

@@ -123,7 +123,7 @@ static void add_paged(const struct analysis *analysis)
     table->rows_shown = query_rows(analysis->query, WEIGHTS_SHOWN);
     vector_each (weight, &analysis->system->paged)
         table_add(table, text_value(trace_name(analysis->trace, weight->name)),
-                  string_value(phase_name(weight->place.phase)), count_value(weight->place.step),
+                  string_value(phase_name(weight->place.phase)), count_value(weight->place.token),
                   uint_value(weight->bytes));
     table_sort(table, "bytes");
     if (analysis->system->paged_unlisted > 0)

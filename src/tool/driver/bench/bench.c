@@ -87,11 +87,11 @@ static void keep_run(struct bench *bench, size_t contender, struct ending ending
 static bool run_rounds(struct bench *bench)
 {
     static const char *const tokens_alone[] = {"--ops", "off", "--no-io", NULL};
-    const struct bench_request *request = bench->request;
-    size_t count = request->contenders.count;
+    const struct bench_options *options = bench->options;
+    size_t count = options->contenders.count;
     size_t *order = allocate(count, sizeof *order);
-    for (uint64_t round = 0; round < request->warmup + request->runs; round++) {
-        bool counts = round >= request->warmup;
+    for (uint64_t round = 0; round < options->warmup + options->runs; round++) {
+        bool counts = round >= options->warmup;
         dice_shuffle(&bench->dice, order, count);
         for (size_t i = 0; i < count; i++) {
             struct ending ending = {0};
@@ -107,15 +107,15 @@ static bool run_rounds(struct bench *bench)
 }
 
 /* When asked to; and without a --metric, when every command is llama.cpp. */
-static bool wants_tokens(const struct bench_request *request)
+static bool wants_tokens(const struct bench_options *options)
 {
-    vector_each (metric, &request->metrics) {
+    vector_each (metric, &options->metrics) {
         if (strcmp(metric->name, METRIC_TOKENS) == 0 || strcmp(metric->name, METRIC_TTFT) == 0)
             return true;
     }
-    vector_each (contender, &request->contenders) {
+    vector_each (contender, &options->contenders) {
         words list = {0};
-        if (request->metrics.count > 0 || !words_split(contender->command, &list))
+        if (options->metrics.count > 0 || !words_split(contender->command, &list))
             return false;
         struct program program = program_find(list.items[0]);
         program_look_inside(&program);
@@ -134,7 +134,7 @@ static bool is_same(const char *a, const char *b)
 static bool run_helpers(struct bench *bench, const char *what, size_t member)
 {
     struct map done = {0};
-    vector_each (contender, &bench->request->contenders) {
+    vector_each (contender, &bench->options->contenders) {
         const char *line = *(const char *const *)((const char *)contender + member);
         size_t earlier = done.keys.count;
         if (map_number(&done, text_of(line)) == earlier &&
@@ -146,10 +146,10 @@ static bool run_helpers(struct bench *bench, const char *what, size_t member)
 
 /* Under hyperfine, `--setup 'git checkout {rev}; make' ./program` works. Here it would compare the
  * last build with itself. */
-static void refuse_overwritten_setups(const struct bench_request *request)
+static void refuse_overwritten_setups(const struct bench_options *options)
 {
-    vector_each (b, &request->contenders) {
-        for (const struct contender *a = request->contenders.items; a < b; a++) {
+    vector_each (b, &options->contenders) {
+        for (const struct contender *a = options->contenders.items; a < b; a++) {
             if (is_same(a->command, b->command) && is_same(a->prepare, b->prepare) &&
                 !is_same(a->setup, b->setup))
                 fail("%s and %s differ only in --setup, and all set-ups come before the first run\n"
@@ -159,29 +159,29 @@ static void refuse_overwritten_setups(const struct bench_request *request)
     }
 }
 
-struct result *bench(const struct bench_request *request)
+struct result *bench(const struct bench_options *options)
 {
-    refuse_overwritten_setups(request);
+    refuse_overwritten_setups(options);
     const char *scratch = folder_for_scratch();
-    struct bench state = {request,
+    struct bench state = {options,
                           NEW(struct result),
-                          {request->seed},
+                          {options->seed},
                           progress_begin(0),
                           format("%s/stdout", scratch),
                           format("%s/stderr", scratch),
                           format("%s/trace.sonde", scratch)};
-    vector_each (contender, &request->contenders)
+    vector_each (contender, &options->contenders)
         bench_words(&state, contender->command);
     spawn_take_signals();
 
     bool is_whole = run_helpers(&state, "--setup of", offsetof(struct contender, setup));
     progress_clear(state.progress);
-    uint64_t rounds = request->warmup + request->runs + (request->explains ? EXPLAINING_ROUNDS : 0);
-    state.progress = progress_begin(rounds * request->contenders.count);
-    state.records_tokens = is_whole && wants_tokens(request);
+    uint64_t rounds = options->warmup + options->runs + (options->explains ? EXPLAINING_ROUNDS : 0);
+    state.progress = progress_begin(rounds * options->contenders.count);
+    state.records_tokens = is_whole && wants_tokens(options);
     is_whole = is_whole && run_rounds(&state);
     bench_conclude(&state, is_whole);
-    if (is_whole && request->explains)
+    if (is_whole && options->explains)
         bench_explain(&state);
     run_helpers(&state, "--cleanup of", offsetof(struct contender, cleanup));
     if (spawn_interruption())

@@ -10,6 +10,6 @@
 struct judged_metric parse_metric(const char *word);
 
 /* Has the finding `no-metric` if nothing could be compared. */
-struct result *bench(const struct bench_request *request);
+struct result *bench(const struct bench_options *options);
 
 #endif

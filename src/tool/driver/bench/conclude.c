@@ -26,7 +26,7 @@ static sample values_of(const struct bench *bench, size_t contender, const char 
 static struct map metrics_of(const struct bench *bench)
 {
     struct map metrics = {0};
-    vector_each (metric, &bench->request->metrics)
+    vector_each (metric, &bench->options->metrics)
         map_number(&metrics, text_of(metric->name));
     vector_each (run, &bench->runs) {
         document_members (key, value, run->metrics)
@@ -35,13 +35,13 @@ static struct map metrics_of(const struct bench *bench)
     return metrics;
 }
 
-static enum direction judged_direction(const struct bench_request *request, const char *metric)
+static enum direction judged_direction(const struct bench_options *options, const char *metric)
 {
-    vector_each (judged, &request->metrics) {
+    vector_each (judged, &options->metrics) {
         if (strcmp(judged->name, metric) == 0)
             return judged->direction;
     }
-    bool is_default = request->metrics.count == 0 && strcmp(metric, METRIC_WALL) == 0;
+    bool is_default = options->metrics.count == 0 && strcmp(metric, METRIC_WALL) == 0;
     return is_default ? LOWER_IS_BETTER : DIRECTION_UNKNOWN;
 }
 
@@ -66,13 +66,13 @@ static void complain_of_metric(const struct bench *bench, const char *metric, co
 
 static comparisons compare(const struct bench *bench, const struct map *metrics)
 {
-    const struct bench_request *request = bench->request;
+    const struct bench_options *options = bench->options;
     comparisons list = {0};
     vector_each (name, &metrics->keys) {
-        enum direction direction = judged_direction(request, name->bytes);
+        enum direction direction = judged_direction(options, name->bytes);
         sample first = {0};
-        for (size_t i = 0; i < request->contenders.count; i++) {
-            const char *label = request->contenders.items[i].label;
+        for (size_t i = 0; i < options->contenders.count; i++) {
+            const char *label = options->contenders.items[i].label;
             sample own = values_of(bench, i, name->bytes);
             bool is_usable = own.count == bench->rounds && sample_is_positive(&own);
             if (!is_usable && direction)
@@ -97,10 +97,10 @@ static void add_summaries(const struct bench *bench, const struct map *metrics, 
 {
     measurements list = {0};
     vector_each (name, &metrics->keys) {
-        for (size_t i = 0; i < bench->request->contenders.count; i++) {
+        for (size_t i = 0; i < bench->options->contenders.count; i++) {
             sample values = values_of(bench, i, name->bytes);
             if (values.count > 0)
-                *vector_push(&list) = (struct measured){bench->request->contenders.items[i].label,
+                *vector_push(&list) = (struct measured){bench->options->contenders.items[i].label,
                                                         name->bytes, summary_of(&values)};
         }
     }
@@ -115,7 +115,7 @@ static void add_runs(const struct bench *bench)
     vector_each (run, &bench->runs) {
         document_members (key, value, run->metrics)
             table_add(table, int_value(run - bench->runs.items), uint_value(run->round),
-                      string_value(bench->request->contenders.items[run->contender].label),
+                      string_value(bench->options->contenders.items[run->contender].label),
                       string_value(key), real_value(json_number_value(value)));
     }
 }
@@ -123,26 +123,26 @@ static void add_runs(const struct bench *bench)
 static void introduce(const struct bench *bench)
 {
     static const struct table_column columns[] = {{"command"}, {"name"}, {"line"}, {0}};
-    const struct bench_request *request = bench->request;
+    const struct bench_options *options = bench->options;
     struct table *table = result_table(bench->result, "commands", NULL, columns);
-    vector_each (contender, &request->contenders) {
+    vector_each (contender, &options->contenders) {
         const char *line = line_to_show(contender->command);
         table_add(table, string_value(contender->label), string_value(contender->name),
                   string_value(line));
         result_headline(bench->result, format("%s  %s", contender->label,
                                               contender->name ? contender->name : line));
     }
-    size_t count = request->contenders.count;
+    size_t count = options->contenders.count;
     result_headline(bench->result,
                     show_plural(bench->rounds, count == 1   ? "run"
                                                : count == 2 ? "pair"
                                                             : "round"),
-                    count > 1 ? format("in random order, seed %" PRIu64, request->seed) : NULL,
-                    count > 1 ? format("margin %g%%", request->margin * 100) : NULL,
+                    count > 1 ? format("in random order, seed %" PRIu64, options->seed) : NULL,
+                    count > 1 ? format("margin %g%%", options->margin * 100) : NULL,
                     bench->records_tokens ? "tokens recorded" : NULL);
     result_fact(bench->result, "pairs", value_if(count > 1, uint_value(bench->rounds)));
     result_fact(bench->result, "runs", uint_value(bench->rounds));
-    result_fact(bench->result, "seed", uint_value(request->seed));
+    result_fact(bench->result, "seed", uint_value(options->seed));
     result_fact(bench->result, "tokens_recorded", bool_value(bench->records_tokens));
     result_fact(bench->result, "parse_errors", uint_value(bench->bad_lines));
     result_fact(bench->result, "cpu", label_value(text_of(machine_cpu())));
@@ -151,7 +151,7 @@ static void introduce(const struct bench *bench)
 static void add_remarks(const struct bench *bench)
 {
     sample walls = values_of(bench, 0, METRIC_WALL);
-    if (!bench->request->without_shell && summary_of(&walls).median < SHORT_RUN_NS)
+    if (!bench->options->without_shell && summary_of(&walls).median < SHORT_RUN_NS)
         result_finding(bench->result, SEVERITY_NOTE, "short-runs",
                        "These runs are so short that starting the shell is a part of their time.",
                        "-N runs them without one.");
@@ -177,19 +177,19 @@ static const char *closing_words(const struct compared *compared)
 
 void bench_conclude(struct bench *bench, bool is_whole)
 {
-    const struct bench_request *request = bench->request;
+    const struct bench_options *options = bench->options;
     struct result *result = bench->result;
     struct map metrics = metrics_of(bench);
     comparisons list = is_whole ? compare(bench, &metrics) : (comparisons){0};
     add_summaries(bench, &metrics, list.count == 0);
-    if (request->contenders.count > 1)
-        add_comparisons(result, "command", &list, request->margin);
+    if (options->contenders.count > 1)
+        add_comparisons(result, "command", &list, options->margin);
     const struct compared *first = list.items;
     bool has_verdict = first && first->direction && metrics.keys.items &&
-                       first->subject == request->contenders.items[1].label &&
+                       first->subject == options->contenders.items[1].label &&
                        first->metric == metrics.keys.items[0].bytes;
-    add_verdict_facts(result, has_verdict ? first : NULL, request->margin);
-    result->closing = has_verdict && request->contenders.count == 2 ? closing_words(first) : NULL;
+    add_verdict_facts(result, has_verdict ? first : NULL, options->margin);
+    result->closing = has_verdict && options->contenders.count == 2 ? closing_words(first) : NULL;
     introduce(bench);
     add_runs(bench);
     add_remarks(bench);

@@ -67,7 +67,7 @@ static json_t *read_trace(void *path)
 /* `runs` has an array for each contender. */
 static bool trace_rounds(struct bench *bench, json_t *runs)
 {
-    size_t count = bench->request->contenders.count;
+    size_t count = bench->options->contenders.count;
     size_t *order = allocate(count, sizeof *order);
     for (size_t i = 0; i < count; i++)
         json_array_append_new(runs, json_array());
@@ -152,7 +152,7 @@ static void compare_tokens(const struct bench *bench, json_t *runs)
         struct finding *finding = result_finding(
             result, SEVERITY_WARNING, "tokens-differ",
             format("%s samples other tokens than A, from token %s on.",
-                   bench->request->contenders.items[i].label, show_count((uint64_t)at)),
+                   bench->options->contenders.items[i].label, show_count((uint64_t)at)),
             "Record both with --tensors, and `sonde diff` says whether that is noise or a fault.");
         finding_fact(finding, "token", int_value(at));
     }
@@ -185,7 +185,7 @@ void bench_explain(struct bench *bench)
         columns);
     table->rows_shown = PARTS_SHOWN;
     for (size_t i = 1; i < json_array_size(runs); i++)
-        add_parts(table, bench->request->contenders.items[i].label, json_array_get(runs, 0),
+        add_parts(table, bench->options->contenders.items[i].label, json_array_get(runs, 0),
                   json_array_get(runs, i));
     table_sort(table, "size_of_change_ns");
     if (table_rows(table) == 0)

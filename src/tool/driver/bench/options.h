@@ -18,7 +18,7 @@ struct judged_metric {
     enum direction direction;
 };
 
-struct bench_request {
+struct bench_options {
     VECTOR(struct contender) contenders;
     VECTOR(struct judged_metric) metrics; /* none, for wall time */
     uint64_t runs;

@@ -32,7 +32,7 @@ static bool run_words(struct bench *bench, const struct contender *contender, co
 words bench_words(const struct bench *bench, const char *line)
 {
     words list = {0};
-    if (bench->request->without_shell && !words_split(line, &list))
+    if (bench->options->without_shell && !words_split(line, &list))
         fail("cannot split into words: %s", line);
     return list.count ? list : words_for_shell(line);
 }
@@ -47,8 +47,8 @@ bool bench_run_helper(struct bench *bench, const struct contender *contender, co
 bool bench_run_once(struct bench *bench, size_t contender, const char *const *flags,
                     struct ending *ending)
 {
-    const struct contender *own = &bench->request->contenders.items[contender];
-    struct spawn spawn = {.out = bench->out, .timeout_ns = bench->request->timeout_ns};
+    const struct contender *own = &bench->options->contenders.items[contender];
+    struct spawn spawn = {.out = bench->out, .timeout_ns = bench->options->timeout_ns};
     if (flags) {
         words_add(&spawn.words, own_path(), "record", "--quiet", "--lossless", "-o", bench->trace);
         words_extend(&spawn.words, flags);

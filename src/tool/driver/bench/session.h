@@ -18,7 +18,7 @@ struct timed_run {
 };
 
 struct bench {
-    const struct bench_request *request;
+    const struct bench_options *options;
     struct result *result;
     struct dice dice;
     struct progress *progress;

@@ -48,10 +48,10 @@ static inline bool member_is(const json_t *object, const char *key, const char *
 /* plan.c */
 
 /* The chosen workloads, as the flags change them. */
-json_t *workloads_for(const struct suite_request *request);
-const char *plan_hash(const struct suite_request *request, json_t *workloads);
+json_t *workloads_for(const struct suite_options *options);
+const char *plan_hash(const struct suite_options *options, json_t *workloads);
 json_t *probe_tools(json_t *workloads);
-json_t *manifest_new(const struct suite_request *request, json_t *workloads, json_t *tools);
+json_t *manifest_new(const struct suite_options *options, json_t *workloads, json_t *tools);
 
 /* Why a lane cannot run for a workload of the manifest, or NULL. */
 const char *tool_problem(json_t *tools, json_t *workload, const char *lane);

@@ -37,12 +37,12 @@ static void insist_on(const char *what, const words *wanted, const words *known)
     }
 }
 
-static json_t *lanes_for(const struct suite_request *request, json_t *workload)
+static json_t *lanes_for(const struct suite_options *options, json_t *workload)
 {
     words names = {0};
-    document_each (lane, request->drops_lanes ? NULL : json_object_get(workload, "lanes"))
+    document_each (lane, options->drops_lanes ? NULL : json_object_get(workload, "lanes"))
         add_once(&names, json_string_value(lane));
-    vector_each (lane, &request->lanes)
+    vector_each (lane, &options->lanes)
         add_once(&names, lane_names()[choose("lane", *lane, lane_names())]);
     json_t *lanes = json_array();
     vector_each (name, &names)
@@ -50,34 +50,34 @@ static json_t *lanes_for(const struct suite_request *request, json_t *workload)
     return lanes;
 }
 
-json_t *workloads_for(const struct suite_request *request)
+json_t *workloads_for(const struct suite_options *options)
 {
     json_t *chosen = json_array();
     words names = {0};
     words tags = {0};
-    document_each (workload, catalogue_read(request->file)) {
+    document_each (workload, catalogue_read(options->file)) {
         words_add(&names, member_text(workload, "name"));
-        bool is_chosen = request->names.count + request->tags.count == 0 ||
-                         lists(&request->names, member_text(workload, "name"));
+        bool is_chosen = options->names.count + options->tags.count == 0 ||
+                         lists(&options->names, member_text(workload, "name"));
         document_each (tag, json_object_get(workload, "tags")) {
             add_once(&tags, json_string_value(tag));
-            is_chosen |= lists(&request->tags, json_string_value(tag));
+            is_chosen |= lists(&options->tags, json_string_value(tag));
         }
-        member_set(workload, "lanes", lanes_for(request, workload));
-        if (request->repeat)
-            member_set(workload, "repeat", json_integer((json_int_t)request->repeat));
+        member_set(workload, "lanes", lanes_for(options, workload));
+        if (options->repeat)
+            member_set(workload, "repeat", json_integer((json_int_t)options->repeat));
         if (is_chosen)
             json_array_append(chosen, workload);
     }
-    insist_on("workload", &request->names, &names);
-    insist_on("tag", &request->tags, &tags);
+    insist_on("workload", &options->names, &names);
+    insist_on("tag", &options->tags, &tags);
     return chosen;
 }
 
-const char *plan_hash(const struct suite_request *request, json_t *workloads)
+const char *plan_hash(const struct suite_options *options, json_t *workloads)
 {
     const char *plan = json_dumps(
-        json_pack("[O, b, s?]", workloads, request->has_controls, request->seed), JSON_SORT_KEYS);
+        json_pack("[O, b, s?]", workloads, options->has_controls, options->seed), JSON_SORT_KEYS);
     return format("%016" PRIx64, hash_bytes(plan, strlen(plan)));
 }
 
@@ -191,12 +191,12 @@ static json_t *describe_host(void)
                      document_text(describe_environment(environ)));
 }
 
-json_t *manifest_new(const struct suite_request *request, json_t *workloads, json_t *tools)
+json_t *manifest_new(const struct suite_options *options, json_t *workloads, json_t *tools)
 {
     struct planner planner = {json_array(),
-                              {seed_from("--seed", request->seed)},
+                              {seed_from("--seed", options->seed)},
                               tools,
-                              request->has_controls,
+                              options->has_controls,
                               folder_for_scratch()};
     json_t *described = json_array();
     document_each (workload, workloads) {
@@ -211,8 +211,8 @@ json_t *manifest_new(const struct suite_request *request, json_t *workloads, jso
         format("%s-%06zx", started, dice_below(&(struct dice){clock_ns(CLOCK_REALTIME)}, 1 << 24));
     return json_pack("{s:i, s:s, s:s, s:b, s:o, s:s, s:I, s:o, s:O, s:n, s:o, s:o}", "schema",
                      SUITE_SCHEMA, "run_id", run_id, "sonde_version", SONDE_VERSION, "finished",
-                     false, "file", document_text(basename(request->file)), "plan_hash",
-                     plan_hash(request, workloads), "seed", (json_int_t)planner.dice.seed, "host",
+                     false, "file", document_text(basename(options->file)), "plan_hash",
+                     plan_hash(options, workloads), "seed", (json_int_t)planner.dice.seed, "host",
                      describe_host(), "tools", tools, "ingestion", "workloads", described, "order",
                      planner.order);
 }

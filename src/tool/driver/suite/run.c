@@ -250,9 +250,9 @@ static void lock_folder(const char *path)
 }
 
 /* The manifest of the run to resume, or NULL for a new run. */
-static json_t *earlier_manifest(const struct suite_request *request, json_t *workloads)
+static json_t *earlier_manifest(const struct suite_options *options, json_t *workloads)
 {
-    struct folder folder = {request->folder};
+    struct folder folder = {options->folder};
     if (access(in_folder(&folder, MANIFEST_FILE), F_OK) != 0) {
         for (const char *const *name = (const char *[]){RESULTS_FILE, "workloads", NULL}; *name;
              name++) {
@@ -262,16 +262,16 @@ static json_t *earlier_manifest(const struct suite_request *request, json_t *wor
         }
         return NULL;
     }
-    folder = folder_open(request->folder);
-    if (!member_is(folder.manifest, "plan_hash", plan_hash(request, workloads)) ||
+    folder = folder_open(options->folder);
+    if (!member_is(folder.manifest, "plan_hash", plan_hash(options, workloads)) ||
         json_array_size(json_object_get(folder.manifest, "workloads")) !=
             json_array_size(workloads))
         fail("%s holds a run of other workloads or flags; name another folder", folder.path);
-    if (json_is_true(json_object_get(folder.manifest, "finished")) && !request->accepts_finished)
+    if (json_is_true(json_object_get(folder.manifest, "finished")) && !options->accepts_finished)
         fail("%s holds a finished run, which `sonde report %s` shows\nTo measure again, name "
              "another folder.",
              folder.path, shell_quoted(folder.path));
-    request->tell(format("resuming the run in %s", folder.path));
+    options->tell(format("resuming the run in %s", folder.path));
     return folder.manifest;
 }
 
@@ -283,18 +283,18 @@ static const char *folder_of(const char *file)
                : absolute_path(".");
 }
 
-struct result *suite_run(const struct suite_request *request)
+struct result *suite_run(const struct suite_options *options)
 {
-    json_t *workloads = workloads_for(request);
-    folder_make(request->folder);
-    lock_folder(request->folder);
-    struct runner runner = {{absolute_path(request->folder), earlier_manifest(request, workloads)},
-                            .home = folder_of(request->file)};
+    json_t *workloads = workloads_for(options);
+    folder_make(options->folder);
+    lock_folder(options->folder);
+    struct runner runner = {{absolute_path(options->folder), earlier_manifest(options, workloads)},
+                            .home = folder_of(options->file)};
     struct folder *folder = &runner.folder;
     spawn_take_signals();
     runner.tools = probe_tools(workloads);
     if (!folder->manifest)
-        folder->manifest = manifest_new(request, workloads, runner.tools);
+        folder->manifest = manifest_new(options, workloads, runner.tools);
     if (spawn_interruption())
         fail("interrupted before anything ran");
     save_manifest(folder);
@@ -318,6 +318,6 @@ struct result *suite_run(const struct suite_request *request)
     rows = review_all(folder);
     note_faults(folder, rows);
     save_results(folder, rows);
-    folder->path = request->folder;
+    folder->path = options->folder;
     return result_of_rows(folder, rows);
 }

@@ -9,7 +9,7 @@
 #include "tool/driver/words.h"
 #include "tool/result/result.h"
 
-struct suite_request {
+struct suite_options {
     const char *file;
     const char *folder;
     words names; /* those with any of these names or tags run; without either, all do */
@@ -23,7 +23,7 @@ struct suite_request {
     void (*tell)(const char *message);
 };
 
-struct result *suite_run(const struct suite_request *request);
+struct result *suite_run(const struct suite_options *options);
 
 /* Validates a folder again, and changes nothing in it. */
 struct result *suite_report(const char *path);

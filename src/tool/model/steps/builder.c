@@ -8,18 +8,19 @@ enum {
     MAX_FAULTS = 256
 };
 
-struct pass *pass_new(struct place place, uint64_t start)
+struct step_list *pass_new(struct place place, uint64_t start)
 {
-    struct pass *pass = NEW(struct pass);
+    struct step_list *pass = NEW(struct step_list);
     pass->place = place;
     pass->start = start;
     return pass;
 }
 
-size_t pass_add_step(struct pass *pass, enum step step, int64_t layer, size_t depth, uint64_t start)
+size_t pass_add_step(struct step_list *pass, enum step step, int64_t layer, size_t depth,
+                     uint64_t start)
 {
     bool has_one = pass->parts.count == 1;
-    *vector_push(&pass->steps) = (struct told_step){
+    *vector_push(&pass->steps) = (struct listed_step){
         .step = step,
         .layer = layer,
         .request = has_one ? pass->parts.items->request : UNKNOWN,
@@ -31,7 +32,7 @@ size_t pass_add_step(struct pass *pass, enum step step, int64_t layer, size_t de
     return pass->steps.count - 1;
 }
 
-struct step_details *details_of(struct told_step *step)
+struct step_details *details_of(struct listed_step *step)
 {
     if (!step->details) {
         step->details = NEW(struct step_details);
@@ -41,7 +42,7 @@ struct step_details *details_of(struct told_step *step)
     return step->details;
 }
 
-void add_fault(struct pass *pass, struct told_step *step, const struct fault_event *fault)
+void add_fault(struct step_list *pass, struct listed_step *step, const struct fault_event *fault)
 {
     if ((step ? step->faults.count : pass->loose_faults.count) >= MAX_FAULTS)
         return;
@@ -58,7 +59,7 @@ struct dimensions dimensions_of(struct list shape)
     return dimensions;
 }
 
-size_t step_extent(const struct pass *pass, size_t index)
+size_t step_extent(const struct step_list *pass, size_t index)
 {
     size_t end = index + 1;
     while (end < pass->steps.count && pass->steps.items[end].depth > pass->steps.items[index].depth)
@@ -66,7 +67,7 @@ size_t step_extent(const struct pass *pass, size_t index)
     return end;
 }
 
-const struct fault_event *worst_fault(const struct told_step *step)
+const struct fault_event *worst_fault(const struct listed_step *step)
 {
     vector_each (fault, &step->faults) {
         if (!fault->is_warning)
@@ -76,7 +77,7 @@ const struct fault_event *worst_fault(const struct told_step *step)
 }
 
 /* Those that came while their step was not open: the tokens of a batch are checked before it. */
-static void file_loose_faults(struct pass *pass)
+static void file_loose_faults(struct step_list *pass)
 {
     vector_each (fault, &pass->loose_faults) {
         enum step step = step_numbered(fault->step);
@@ -90,7 +91,7 @@ static void file_loose_faults(struct pass *pass)
     }
 }
 
-static void free_step(struct told_step *step)
+static void free_step(struct listed_step *step)
 {
     vector_each (fault, &step->faults) {
         const struct text texts[] = {fault->code, fault->message, fault->detail, fault->cause};
@@ -106,16 +107,16 @@ static void free_step(struct told_step *step)
     }
 }
 
-static void tell_and_free(struct story *story, struct pass *pass)
+static void tell_and_free(struct step_builder *builder, struct step_list *pass)
 {
     file_loose_faults(pass);
-    const struct trace *trace = story->trace;
-    pass->left_out =
-        story->left_out | (trace->models.count ? (step_set)trace->models.items->steps_left_out : 0);
+    const struct trace *trace = builder->trace;
+    pass->left_out = builder->left_out |
+                     (trace->models.count ? (step_set)trace->models.items->steps_left_out : 0);
     vector_each (step, &pass->steps)
         step->is_left_out = steps_hold(pass->left_out, step->step) && step->faults.count == 0;
     if (!pass->is_unwanted && (pass->steps.count > 0 || pass->parts.count > 0))
-        story->tell(story->context, pass);
+        builder->tell(builder->context, pass);
 
     vector_each (step, &pass->steps)
         free_step(step);
@@ -125,12 +126,12 @@ static void tell_and_free(struct story *story, struct pass *pass)
     release(pass);
 }
 
-void pass_hold(struct story *story, struct pass **holder, struct pass *pass)
+void pass_hold(struct step_builder *builder, struct step_list **holder, struct step_list *pass)
 {
-    struct pass *before = *holder;
+    struct step_list *before = *holder;
     *holder = pass;
     if (pass)
         pass->holders++;
     if (before && --before->holders == 0)
-        tell_and_free(story, before);
+        tell_and_free(builder, before);
 }

@@ -40,7 +40,7 @@ struct step_details {
     string_builder strategy;
 };
 
-struct told_step {
+struct listed_step {
     enum step step; /* STEP_NONE for one that only holds faults */
     int64_t layer;
     int64_t request; /* UNKNOWN if several share it */
@@ -56,25 +56,25 @@ struct told_step {
     VECTOR(struct fault_event) faults;
 };
 
-struct pass {
+struct step_list {
     struct place place;
     uint64_t start;
     VECTOR(struct batch_part) parts;
-    VECTOR(struct told_step) steps;
+    VECTOR(struct listed_step) steps;
     struct brick_profile profile;
     step_set left_out;
     bool has_failed;
 
-    /* The story's own. */
+    /* The builder's own. */
     size_t holders;
     bool is_unwanted;
     VECTOR(struct fault_event) loose_faults;
 };
 
 /* The index after the step and all that it holds. */
-size_t step_extent(const struct pass *pass, size_t index);
+size_t step_extent(const struct step_list *pass, size_t index);
 
 /* The first error, else the first warning, else NULL. */
-const struct fault_event *worst_fault(const struct told_step *step);
+const struct fault_event *worst_fault(const struct listed_step *step);
 
 #endif

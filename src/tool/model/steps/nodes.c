@@ -1,13 +1,13 @@
 /* Adds nodes to a pass's profile, and makes steps of them where the engine marks none. */
 #include "tool/model/steps/builder.h"
 
-static struct node_class class_of(struct story *story, uint32_t node)
+static struct node_class class_of(struct step_builder *builder, uint32_t node)
 {
-    while (story->classes.count <= node) {
-        const struct graph_node *next = &story->trace->nodes.items[story->classes.count];
-        *vector_push(&story->classes) = classify(next->op.bytes, next->role.bytes);
+    while (builder->classes.count <= node) {
+        const struct graph_node *next = &builder->trace->nodes.items[builder->classes.count];
+        *vector_push(&builder->classes) = classify(next->op.bytes, next->role.bytes);
     }
-    return story->classes.items[node];
+    return builder->classes.items[node];
 }
 
 /* Outermost first, with a row for each token even if there is just one. */
@@ -24,33 +24,33 @@ static struct dimensions output_of(const struct track *track, uint32_t node)
 }
 
 /* Returns its index + 1. Its input is the output of the step before. */
-static size_t begin_step(struct narrator *narrator, enum step step, int64_t layer, size_t depth,
+static size_t begin_step(struct step_thread *thread, enum step step, int64_t layer, size_t depth,
                          uint64_t start)
 {
-    struct pass *pass = narrator->pass;
+    struct step_list *pass = thread->pass;
     size_t index = pass_add_step(pass, step, layer, depth, start);
-    if (narrator->leaf && step != STEP_EMBED)
-        pass->steps.items[index].input.shape = pass->steps.items[narrator->leaf - 1].output.shape;
+    if (thread->leaf && step != STEP_EMBED)
+        pass->steps.items[index].input.shape = pass->steps.items[thread->leaf - 1].output.shape;
     return index + 1;
 }
 
-static void extend(struct narrator *narrator, size_t number, const struct span *span)
+static void extend(struct step_thread *thread, size_t number, const struct span *span)
 {
     if (number == 0)
         return;
-    struct told_step *step = &narrator->pass->steps.items[number - 1];
+    struct listed_step *step = &thread->pass->steps.items[number - 1];
     step->duration = (int64_t)(span->start + span->duration - step->start);
-    step->output.shape = output_of(narrator->track, span->subject);
+    step->output.shape = output_of(thread->track, span->subject);
     step->is_unfinished = !span->finished;
 }
 
 /* Returns the step that the node is in. */
-static enum step derive_step(struct narrator *narrator, const struct graph_node *node,
+static enum step derive_step(struct step_thread *thread, const struct graph_node *node,
                              enum step step, const struct span *span)
 {
-    const struct told_step *steps = narrator->pass->steps.items;
-    struct told_step last =
-        narrator->leaf ? steps[narrator->leaf - 1] : (struct told_step){.layer = UNKNOWN};
+    const struct listed_step *steps = thread->pass->steps.items;
+    struct listed_step last =
+        thread->leaf ? steps[thread->leaf - 1] : (struct listed_step){.layer = UNKNOWN};
     int64_t layer = step == STEP_EMBED || step == STEP_LM_HEAD ? UNKNOWN
                     : node->layer < 0 && step != STEP_NORM     ? last.layer
                                                                : node->layer;
@@ -60,30 +60,30 @@ static enum step derive_step(struct narrator *narrator, const struct graph_node 
         step = last.step ? last.step : STEP_EMBED;
 
     if (layer != last.layer)
-        narrator->block = layer >= 0 ? begin_step(narrator, STEP_BLOCK, layer, 0, span->start) : 0;
+        thread->block = layer >= 0 ? begin_step(thread, STEP_BLOCK, layer, 0, span->start) : 0;
     if (step == STEP_BLOCK)
-        narrator->leaf = narrator->block;
+        thread->leaf = thread->block;
     else if (step != last.step || layer != last.layer)
-        narrator->leaf = begin_step(narrator, step, layer, layer >= 0, span->start);
-    extend(narrator, narrator->block, span);
-    extend(narrator, narrator->leaf, span);
+        thread->leaf = begin_step(thread, step, layer, layer >= 0, span->start);
+    extend(thread, thread->block, span);
+    extend(thread, thread->leaf, span);
     return step;
 }
 
-void tell_node(struct story *story, struct narrator *narrator, const struct span *span)
+void tell_node(struct step_builder *builder, struct step_thread *thread, const struct span *span)
 {
-    const struct graph_node *node = &story->trace->nodes.items[span->subject];
-    struct node_class class = class_of(story, span->subject);
-    bool is_marked = narrator->open.count > 0;
-    if (!is_marked && (!narrator->pass || span->place.context == 0))
+    const struct graph_node *node = &builder->trace->nodes.items[span->subject];
+    struct node_class class = class_of(builder, span->subject);
+    bool is_marked = thread->open.count > 0;
+    if (!is_marked && (!thread->pass || span->place.context == 0))
         return;
 
     struct step_ref marked =
-        is_marked ? narrator->open.items[narrator->open.count - 1] : (struct step_ref){0};
-    enum step step = !is_marked ? derive_step(narrator, node, class.step, span)
+        is_marked ? thread->open.items[thread->open.count - 1] : (struct step_ref){0};
+    enum step step = !is_marked ? derive_step(thread, node, class.step, span)
                      : step_at(marked)->step != STEP_BLOCK ? step_at(marked)->step
                                                            : class.step;
     if (span->finished)
-        profile_add(is_marked ? &marked.pass->profile : &narrator->pass->profile, class, step,
+        profile_add(is_marked ? &marked.pass->profile : &thread->pass->profile, class, step,
                     span->duration);
 }

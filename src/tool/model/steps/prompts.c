@@ -10,24 +10,26 @@ enum {
 };
 
 /* One that nothing read is told by itself, unless it is such a by-product. */
-static void give_up_oldest(struct story *story)
+static void give_up_oldest(struct step_builder *builder)
 {
-    struct prompt oldest = story->prompts.items[0];
-    memmove(story->prompts.items, story->prompts.items + 1, --story->prompts.count * sizeof oldest);
+    struct prompt oldest = builder->prompts.items[0];
+    memmove(builder->prompts.items, builder->prompts.items + 1,
+            --builder->prompts.count * sizeof oldest);
     vector_each (step, &oldest.pass->steps) {
-        if (!oldest.strand && story->has_batches && step->faults.count == 0)
+        if (!oldest.sequence_state && builder->has_batches && step->faults.count == 0)
             oldest.pass->is_unwanted = true;
     }
-    pass_hold(story, &oldest.pass, NULL);
+    pass_hold(builder, &oldest.pass, NULL);
 }
 
-struct pass *prompt_begin(struct story *story, const struct track *track, uint32_t strand)
+struct step_list *prompt_begin(struct step_builder *builder, const struct track *track,
+                               uint32_t sequence_state)
 {
-    if (story->prompts.count == MAX_WAITING)
-        give_up_oldest(story);
-    struct prompt *prompt = vector_push(&story->prompts);
-    *prompt = (struct prompt){NULL, track->process->number, strand};
-    pass_hold(story, &prompt->pass, pass_new(NOWHERE, track->now));
+    if (builder->prompts.count == MAX_WAITING)
+        give_up_oldest(builder);
+    struct prompt *prompt = vector_push(&builder->prompts);
+    *prompt = (struct prompt){NULL, track->process->number, sequence_state};
+    pass_hold(builder, &prompt->pass, pass_new(NOWHERE, track->now));
     return prompt->pass;
 }
 
@@ -44,11 +46,11 @@ static bool holds_tokens(const struct step_details *details, struct list tokens)
     return count == 0;
 }
 
-static void move_into(struct story *story, size_t index, struct pass *pass)
+static void move_into(struct step_builder *builder, size_t index, struct step_list *pass)
 {
-    struct prompt prompt = story->prompts.items[index];
-    struct prompt *after = story->prompts.items + index + 1;
-    memmove(after - 1, after, (--story->prompts.count - index) * sizeof prompt);
+    struct prompt prompt = builder->prompts.items[index];
+    struct prompt *after = builder->prompts.items + index + 1;
+    memmove(after - 1, after, (--builder->prompts.count - index) * sizeof prompt);
     const struct batch_part *part = &pass->parts.items[pass->parts.count - 1];
     vector_each (step, &prompt.pass->steps) {
         step->request = part->request;
@@ -56,45 +58,45 @@ static void move_into(struct story *story, size_t index, struct pass *pass)
         *vector_push(&pass->steps) = *step;
     }
     prompt.pass->steps.count = 0;
-    pass_hold(story, &prompt.pass, NULL);
+    pass_hold(builder, &prompt.pass, NULL);
 }
 
 /* A server's thread tokenizes, and then waits with that step as its latest. */
-static void let_go_of_prompts(struct story *story)
+static void let_go_of_prompts(struct step_builder *builder)
 {
-    vector_each (narrator, &story->narrators) {
-        struct step_ref *touched = &(*narrator)->touched;
+    vector_each (thread, &builder->threads) {
+        struct step_ref *touched = &(*thread)->touched;
         if (touched->pass && step_at(*touched)->step == STEP_TOKENIZE)
-            pass_hold(story, &touched->pass, NULL);
+            pass_hold(builder, &touched->pass, NULL);
     }
 }
 
 /* A prompt that a thread is still adding to has other holders, and stays. */
-void prompt_claim(struct story *story, const struct track *track, struct pass *pass,
-                  uint32_t strand, struct list tokens)
+void prompt_claim(struct step_builder *builder, const struct track *track, struct step_list *pass,
+                  uint32_t sequence_state, struct list tokens)
 {
-    let_go_of_prompts(story);
+    let_go_of_prompts(builder);
     bool has_own = false;
-    for (size_t i = 0; i < story->prompts.count; i++) {
-        const struct prompt *prompt = &story->prompts.items[i];
-        if (prompt->strand == strand && prompt->pass->holders == 1) {
-            move_into(story, i--, pass);
+    for (size_t i = 0; i < builder->prompts.count; i++) {
+        const struct prompt *prompt = &builder->prompts.items[i];
+        if (prompt->sequence_state == sequence_state && prompt->pass->holders == 1) {
+            move_into(builder, i--, pass);
             has_own = true;
         }
     }
-    for (size_t i = story->prompts.count; !has_own && i-- > 0;) {
-        const struct prompt *prompt = &story->prompts.items[i];
-        if (!prompt->strand && prompt->process == track->process->number &&
+    for (size_t i = builder->prompts.count; !has_own && i-- > 0;) {
+        const struct prompt *prompt = &builder->prompts.items[i];
+        if (!prompt->sequence_state && prompt->process == track->process->number &&
             prompt->pass->holders == 1 && prompt->pass->steps.count > 0 &&
             holds_tokens(prompt->pass->steps.items->details, tokens)) {
-            move_into(story, i, pass);
+            move_into(builder, i, pass);
             return;
         }
     }
 }
 
-void prompts_end(struct story *story)
+void prompts_end(struct step_builder *builder)
 {
-    while (story->prompts.count > 0)
-        give_up_oldest(story);
+    while (builder->prompts.count > 0)
+        give_up_oldest(builder);
 }

@@ -8,13 +8,14 @@
 
 #include "tool/model/steps/list.h"
 
-struct story;
+struct step_builder;
 
 /* Adds its observers to the trace. A pass lasts for the call. */
-struct story *story_begin(struct trace *trace, step_set left_out,
-                          void (*tell)(void *context, const struct pass *pass), void *context);
+struct step_builder *steps_begin(struct trace *trace, step_set left_out,
+                                 void (*tell)(void *context, const struct step_list *pass),
+                                 void *context);
 
 /* Once the trace is read: tells the passes that are left. */
-void story_end(struct story *story);
+void steps_end(struct step_builder *builder);
 
 #endif

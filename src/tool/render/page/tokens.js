@@ -69,7 +69,7 @@ function latencyChart(bars, facts, hasDetail, select) {
 }
 
 /** @param {Row[]} bars @param {number | null} median @param {(bar: Row) => void} select */
-function storyOf(bars, median, select) {
+function digestOf(bars, median, select) {
   if (bars[0].count > 1 || bars.every(({ text }) => text === null)) return null;
   const requests = [...groupBy(bars.slice(0, MOST_PIECES), (bar) => bar.request).values()];
   const pieceOf = (/** @type {Row} */ bar) => {
@@ -85,7 +85,7 @@ function storyOf(bars, median, select) {
   };
   return html(
     "div",
-    { class: "story" },
+    { class: "digest" },
     ...requests.map((own) => html("p", {}, ...own.map(pieceOf))),
   );
 }
@@ -141,7 +141,7 @@ export function tokenFigures(result) {
         ["later tokens, paler without a timeline", PALETTE[0]],
       ]),
     ),
-    storyOf(bars, median, select),
+    digestOf(bars, median, select),
   );
   box.append(latency, detail);
   box.addEventListener("choosetoken", (event) => {
