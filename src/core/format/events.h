@@ -107,8 +107,10 @@ enum stage {
 };
 
 enum values_flag {
-    VALUES_MAY_MASK = 1,  /* -Inf in them is by design */
-    VALUES_FOLLOW_ALL = 2 /* every node before them in the pass was recorded too */
+    VALUES_MAY_MASK = 1,    /* -Inf in them is by design */
+    VALUES_FOLLOW_ALL = 2,  /* every node before them in the pass was recorded too */
+    VALUES_NO_TOKEN = 4,    /* the row is no token's: its position is an index within the tensor */
+    VALUES_MAY_MASK_ALL = 8 /* with VALUES_MAY_MASK: even a row that holds nothing but -Inf */
 };
 
 enum figure {

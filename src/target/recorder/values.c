@@ -56,7 +56,7 @@ static void dump_row(const struct row_place *place, const sonde_tensor *values, 
 
 void recorder_values(const struct row_place *place, const sonde_tensor *values)
 {
-    if (!position_is_wanted(place->row.position))
+    if (!row_is_wanted(place))
         return;
     struct row_summary row;
     summarize_row(values, &row);

@@ -35,10 +35,14 @@ struct row_place {
     struct token_row row;
 };
 
-static inline bool position_is_wanted(uint32_t position)
+/* A filter of positions leaves out the rows that have none. */
+static inline bool row_is_wanted(const struct row_place *place)
 {
     const struct session *session = recorder_session();
-    return position >= session->first_position && position <= session->last_position;
+    if (place->wish & VALUES_NO_TOKEN)
+        return session->first_position == 0 && session->last_position >= UINT32_MAX;
+    return place->row.position >= session->first_position &&
+           place->row.position <= session->last_position;
 }
 
 /* All of `values` is one row. On any thread. */

@@ -23,7 +23,7 @@ static void add_tensors(struct comparison *comparison, const struct errors *erro
                   text_value(tensor->b->name), text_value(tensor->b->op),
                   uint_value(tensor->counted), real_value(tensor->error),
                   real_value(exp(tensor->gain)), real_value(tensor->worst->error),
-                  uint_value(tensor->worst->a->position),
+                  count_value(row_position(tensor->worst->a)),
                   bool_value(tensor->worst->a->values && tensor->worst->b->values));
 }
 
@@ -34,7 +34,8 @@ static struct value error_added(const struct shared_tensor *output,
 {
     double squares = 0;
     size_t count = 0;
-    for (size_t i = 0, j = 0; input && i < output->count && j < input->count; j++) {
+    for (size_t i = 0, j = 0;
+         input && !output->pairs->a->no_token && i < output->count && j < input->count; j++) {
         const struct pair *after = &output->pairs[i];
         const struct pair *before = &input->pairs[j];
         if (after->place != before->place)
@@ -84,12 +85,14 @@ static void add_positions(struct comparison *comparison, const struct shared_ten
 {
     static const struct table_column columns[] = {
         {"request"}, {"position", "position"}, {"error", "error", UNIT_BAR}, {"tensor"}, {0}};
-    const char *title = comparison->verdict == VERDICT_IDENTICAL
+    bool has_tokens = !tensor->pairs->a->no_token;
+    const char *title = comparison->verdict == VERDICT_IDENTICAL || !has_tokens
                             ? NULL
                             : format("error by position, in %s", tensor->b->name.bytes);
     struct table *table = result_table(comparison->result, "positions", title, columns);
     table->rows_shown = rows_to_show(comparison, POSITIONS_SHOWN);
-    for (const struct pair *pair = tensor->pairs; pair < tensor->pairs + tensor->count; pair++)
+    for (const struct pair *pair = tensor->pairs;
+         has_tokens && pair < tensor->pairs + tensor->count; pair++)
         table_add(table, uint_value(pair->a->request), uint_value(pair->a->position),
                   real_value(pair->error), text_value(tensor->b->name));
 }
@@ -104,7 +107,9 @@ static void add_map(struct comparison *comparison, const struct errors *errors)
     struct map cells = {0};
     vector_each (tensor, &errors->tensors) {
         for (const struct pair *pair = tensor->pairs;
-             tensor->a->layer >= 0 && pair < tensor->pairs + tensor->count; pair++) {
+             tensor->a->layer >= 0 && !tensor->pairs->a->no_token &&
+             pair < tensor->pairs + tensor->count;
+             pair++) {
             int64_t key[] = {tensor->a->layer, (int64_t)(pair->place / width)};
             const struct value own[] = {int_value(key[0]),
                                         int_value(key[1]),

@@ -1,57 +1,13 @@
-/* Lines two runs' rows up, and measures how far apart they are. */
+/* Measures how far apart two runs' rows are. */
 #include "tool/diff/errors.h"
 
 #include <math.h>
 
+#include "tool/diff/line_up.h"
+
 /* A row that happens to be tiny has a large relative error that means nothing. So each counts as at
  * least this share of its tensor's usual size. */
 static const double LEAST_SIZE = 0.25;
-
-/* A row, and its request's place among the matches. */
-struct listed {
-    const struct row *row;
-    uint32_t match;
-};
-
-typedef VECTOR(struct listed) listing;
-
-static int by_key_and_place(const void *a, const void *b)
-{
-    const struct listed *left = a;
-    const struct listed *right = b;
-    int orders[] = {ORDER(left->row->key, right->row->key), ORDER(left->match, right->match),
-                    ORDER(left->row->position, right->row->position)};
-    return first_order(orders, COUNT_OF(orders));
-}
-
-static int by_key_place_and_time(const void *a, const void *b)
-{
-    int order = by_key_and_place(a, b);
-    return order ? order : ORDER(((const struct listed *)a)->row, ((const struct listed *)b)->row);
-}
-
-static listing list_rows(const struct run *run, const matches *requests, bool is_a)
-{
-    VECTOR(uint32_t) match_of = {0};
-    for (uint32_t i = 0; i < requests->count; i++)
-        *vector_at(&match_of, is_a ? requests->items[i].a : requests->items[i].b) = i + 1;
-    listing rows = {0};
-    vector_each (row, &run->rows->all) {
-        uint32_t match = row->request < match_of.count ? match_of.items[row->request] : 0;
-        if (match && row->key != NO_KEY && row->position < requests->items[match - 1].end)
-            *vector_push(&rows) = (struct listed){row, match - 1};
-    }
-    vector_sort(&rows, by_key_place_and_time);
-
-    /* A position that was computed again, as after a rejected draft, counts as it was last. */
-    size_t kept = 0;
-    for (size_t i = 0; i < rows.count; i++) {
-        if (i + 1 == rows.count || by_key_and_place(&rows.items[i], &rows.items[i + 1]) != 0)
-            rows.items[kept++] = rows.items[i];
-    }
-    rows.count = kept;
-    return rows;
-}
 
 static double difference_at(const struct pair *pair, int i)
 {
@@ -111,7 +67,7 @@ static bool ranks_among(const struct routing *routing, size_t count, int64_t exp
 
 /* From a node on: the rest of its layer at one position, or all that it can reach. */
 struct excuse {
-    uint32_t match;
+    uint64_t match;
     uint32_t position;
     int64_t layer;
     uint32_t order;
@@ -120,10 +76,12 @@ struct excuse {
 
 typedef VECTOR(struct excuse) excuses;
 
-static void compare_routings(const struct run *run, struct listed a, const struct row *b,
+static void compare_routings(const struct run *run, const struct lined_up *rows,
                              struct errors *errors, excuses *found)
 {
-    const struct routing *left = a.row->routing;
+    const struct row *a = rows->a;
+    const struct row *b = rows->b;
+    const struct routing *left = a->routing;
     struct flip *flip = &errors->flip;
     size_t chosen = MIN(MIN(flip->chosen, left->count), b->routing->count);
     bool same_set = true;
@@ -131,26 +89,29 @@ static void compare_routings(const struct run *run, struct listed a, const struc
         same_set &= ranks_among(b->routing, chosen, left->experts[i]);
     if (memcmp(left->experts, b->routing->experts, chosen * sizeof *left->experts) == 0)
         return;
-    *vector_push(found) = (struct excuse){a.match, a.row->position, node_of_row(run, a.row)->layer,
-                                          a.row->order, !same_set};
+    *vector_push(found) = (struct excuse){rows->address.first, a->position,
+                                          node_of_row(run, a)->layer, a->order, !same_set};
     flip->count += !same_set;
-    if (!same_set && (!flip->a || a.row->position < flip->a->position ||
-                      (a.row->position == flip->a->position && a.row->order < flip->a->order))) {
-        flip->a = a.row;
+    if (!same_set && (!flip->a || a->position < flip->a->position ||
+                      (a->position == flip->a->position && a->order < flip->a->order))) {
+        flip->a = a;
         flip->b = b;
     }
 }
 
 /* The same experts in another order give the same sum, but not the same terms. */
-static bool is_excused(const struct run *run, struct listed listed, const excuses *all)
+static bool is_excused(const struct run *run, const struct lined_up *rows, const excuses *all)
 {
-    const struct graph_node *node = node_of_row(run, listed.row);
-    uint32_t position = listed.row->position;
+    const struct graph_node *node = node_of_row(run, rows->a);
+    uint32_t position = rows->a->position;
     vector_each (excuse, all) {
-        bool is_later = node->layer == excuse->layer ? listed.row->order > excuse->order
-                        : node->layer < 0            ? listed.row->order > excuse->order
-                                                     : node->layer > excuse->layer;
-        if (excuse->match != listed.match || !is_later || position < excuse->position)
+        bool is_later = node->layer == excuse->layer || node->layer < 0
+                            ? rows->a->order > excuse->order
+                            : node->layer > excuse->layer;
+        if (is_later && rows->address.kind == IN_TOKEN_PASS)
+            return true; /* it may hold something of any token */
+        if (rows->address.kind != AT_TOKEN || excuse->match != rows->address.first || !is_later ||
+            position < excuse->position)
             continue;
         if (excuse->reaches_on ? position == excuse->position || node->layer != excuse->layer
                                : position == excuse->position && node->layer == excuse->layer &&
@@ -207,17 +168,36 @@ static int by_graph_order(const void *a, const void *b)
 {
     const struct shared_tensor *left = a;
     const struct shared_tensor *right = b;
-    return ORDER(left->pairs->a->order, right->pairs->a->order);
+    int orders[] = {ORDER(left->turn, right->turn),
+                    ORDER(left->pairs->a->order, right->pairs->a->order)};
+    return first_order(orders, COUNT_OF(orders));
 }
 
+static bool is_same_tensor(const struct pair *left, const struct pair *right)
+{
+    return left->a->key == right->a->key && left->a->no_token == right->a->no_token &&
+           left->is_in_token_pass == right->is_in_token_pass;
+}
+
+/* The passes over tokens take one turn together, at the time of their last. So an encoder comes
+ * before the model that it feeds, even after some text. */
 static void group_pairs(const struct run *a, const struct run *b, struct errors *errors)
 {
+    uint64_t last_token_pass = 0;
+    vector_each (pair, &errors->pairs)
+        last_token_pass = MAX(last_token_pass, pair->is_in_token_pass ? pair->a->pass : 0);
     for (size_t start = 0, end = 0; start < errors->pairs.count; start = end) {
         struct pair *first = &errors->pairs.items[start];
-        while (end < errors->pairs.count && errors->pairs.items[end].a->key == first->a->key)
+        while (end < errors->pairs.count && is_same_tensor(&errors->pairs.items[end], first))
             end++;
-        struct shared_tensor tensor = {first->a->key, first, end - start, node_of_row(a, first->a),
-                                       node_of_row(b, first->b)};
+        struct shared_tensor tensor = {
+            first->a->key,
+            first,
+            end - start,
+            node_of_row(a, first->a),
+            node_of_row(b, first->b),
+            .turn = first->is_in_token_pass ? last_token_pass : first->a->pass,
+        };
         measure_tensor(&tensor, first);
         if (tensor.counted > 0)
             *vector_push(&errors->tensors) = tensor;
@@ -228,38 +208,32 @@ static void group_pairs(const struct run *a, const struct run *b, struct errors 
 struct errors *errors_between(const struct run *a, const struct run *b, const matches *requests)
 {
     struct errors *errors = NEW(struct errors);
-    listing left = list_rows(a, requests, true);
-    listing right = list_rows(b, requests, false);
+    lined_up_rows lined = line_up(a, b, requests);
     errors->flip.chosen = experts_per_token(a->trace);
-    errors->are_identical = true;
-
-    /* Each row of A's gets its partner, or none. */
-    const struct row **partners = allocate(left.count, sizeof *partners);
     excuses all = {0};
-    for (size_t i = 0, j = 0; i < left.count && j < right.count;) {
-        int order = by_key_and_place(&left.items[i], &right.items[j]);
-        if (order == 0 && left.items[i].row->routing && right.items[j].row->routing)
-            compare_routings(a, left.items[i], right.items[j].row, errors, &all);
-        else if (order == 0 && !left.items[i].row->routing && !right.items[j].row->routing)
-            partners[i] = right.items[j].row;
-        i += order <= 0;
-        j += order >= 0;
+    vector_each (rows, &lined) {
+        if (rows->b && rows->a->routing && rows->b->routing)
+            compare_routings(a, rows, errors, &all);
     }
+    errors->are_identical = all.count == 0;
 
     struct map places = {0};
-    for (size_t i = 0; i < left.count; i++) {
-        const struct row *row = left.items[i].row;
-        errors->rows_in_reach += row->has_sketch || (partners[i] && can_compare(row, partners[i]));
-        if (!partners[i] || !can_compare(row, partners[i]))
+    vector_each (rows, &lined) {
+        bool is_pair =
+            rows->b && !rows->a->routing && !rows->b->routing && can_compare(rows->a, rows->b);
+        errors->rows_in_reach += rows->a->has_sketch || is_pair;
+        if (!is_pair)
             continue;
-        uint32_t place[] = {left.items[i].match, row->position};
-        *vector_push(&errors->pairs) = (struct pair){
-            row, partners[i], map_number_of(&places, place), is_excused(a, left.items[i], &all)};
-        errors->are_identical &= are_equal(row, partners[i]);
-        errors->exact += row->values && partners[i]->values;
+        uint32_t place = map_number_of(&places, rows->address);
+        errors->positions += place == errors->places && rows->address.kind == AT_TOKEN;
+        errors->places = places.keys.count;
+        *vector_push(&errors->pairs) =
+            (struct pair){rows->a, rows->b, place, is_excused(a, rows, &all),
+                          rows->address.kind != IN_OTHER_PASS};
+        errors->are_identical &= are_equal(rows->a, rows->b);
+        errors->exact += rows->a->values && rows->b->values;
     }
-    errors->places = places.keys.count;
-    errors->are_identical &= all.count == 0;
+    release(lined.items);
     group_pairs(a, b, errors);
     return errors;
 }

@@ -7,10 +7,11 @@
 struct pair {
     const struct row *a;
     const struct row *b;
-    uint32_t place;  /* its request and position, numbered in order */
+    uint32_t place;  /* its request and position, or else its pass, numbered in order */
     bool is_excused; /* it follows a choice of other experts */
-    float error;     /* relative to A; infinite if only one side is finite */
-    float gain;      /* the logarithm of B's size over A's */
+    bool is_in_token_pass;
+    float error; /* relative to A; infinite if only one side is finite */
+    float gain;  /* the logarithm of B's size over A's */
 };
 
 /* One tensor, at all positions. */
@@ -20,6 +21,7 @@ struct shared_tensor {
     size_t count;
     const struct graph_node *a;
     const struct graph_node *b;
+    uint64_t turn;  /* of its graph, among the run's */
     size_t counted; /* the pairs that are not excused; the rest is of those */
     double error;   /* the root of the mean square */
     double gain;    /* the mean */
@@ -37,8 +39,9 @@ struct flip {
 
 struct errors {
     VECTOR(struct pair) pairs;
-    VECTOR(struct shared_tensor) tensors; /* in the order of A's graph */
+    VECTOR(struct shared_tensor) tensors; /* in the order of A's graphs */
     size_t places;
+    size_t positions;       /* the places that are a token's */
     uint64_t rows_in_reach; /* of A's, those before the tokens part */
     uint64_t exact;         /* pairs with dumps on both sides */
     bool are_identical;

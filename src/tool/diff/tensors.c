@@ -77,13 +77,13 @@ static const char *worst_element(const struct pair *pair, struct finding *findin
             !(fabsf(a[i] - b[i]) <= fabsf(a[worst] - b[worst])))
             worst = i;
     }
-    finding_fact(finding, "worst_position", uint_value(pair->a->position));
-    finding_fact(finding, "worst_index", uint_value(worst));
+    uint64_t index = worst + (pair->a->no_token ? (uint64_t)pair->a->position * pair->a->count : 0);
+    finding_fact(finding, "worst_position", count_value(row_position(pair->a)));
+    finding_fact(finding, "worst_index", uint_value(index));
     finding_fact(finding, "a_value", real_value(a[worst]));
     finding_fact(finding, "b_value", real_value(b[worst]));
-    return format(" The worst element is %" PRIu32 " at position %" PRIu32
-                  ": %.7g in A, and %.7g in B.",
-                  worst, pair->a->position, a[worst], b[worst]);
+    return format(" The worst element is %" PRIu64 "%s: %.7g in A, and %.7g in B.", index,
+                  position_words(row_position(pair->a)), a[worst], b[worst]);
 }
 
 static void add_sides(struct finding *finding, const struct graph_node *a,
@@ -109,17 +109,18 @@ static void report_jump(struct comparison *comparison, struct jump jump)
                        : isinf(jump.after) ? format(" Only %s's values are finite.",
                                                     jump.at->a->is_finite ? "A" : "B")
                                            : "";
+    int64_t position = row_position(jump.at->a);
+    const char *onset = position < 0 ? "" : format(", from position %" PRId64 " on", position);
     struct finding *finding =
         add_divergence(comparison,
-                       format("The error jumps from %s to %s at %s, from position %" PRIu32
-                              " on.%s A has %s. B has %s.",
+                       format("The error jumps from %s to %s at %s%s.%s A has %s. B has %s.",
                               error_words(jump.before), error_words(jump.after), node_words(named),
-                              jump.at->a->position, size, side_words(a, b), side_words(b, a)),
+                              onset, size, side_words(a, b), side_words(b, a)),
                        hint_for(named));
     if (!finding)
         return;
     finding_fact(finding, "stage", string_value("tensors"));
-    add_node_evidence(finding, named, jump.at->a->position);
+    add_node_evidence(finding, named, position);
     finding_fact(finding, "weight", label_value(named->weight));
     finding_fact(finding, "error_before", real_value(jump.before));
     finding_fact(finding, "error_after", real_value(jump.after));
@@ -214,7 +215,7 @@ static void find_parting_by_embedding(struct comparison *comparison)
     const struct errors *errors =
         errors_between(comparison->a, comparison->b, &comparison->matches);
     const struct shared_tensor *first = errors->tensors.items;
-    for (size_t i = 0; first && i < first->count; i++) {
+    for (size_t i = 0; first && !first->pairs->a->no_token && i < first->count; i++) {
         const struct pair *pair = &first->pairs[i];
         vector_each (match, &comparison->matches) {
             if (match->a == pair->a->request && pair->error > ANOTHER_TOKEN &&
@@ -243,10 +244,10 @@ void compare_tensors(struct comparison *comparison, const struct run *baseline)
         return;
     }
     comparison->has_evidence = comparison->has_tensors = true;
-    *vector_push(&comparison->compared) =
-        format("%s at %s (%s of A's)", show_plural(errors->tensors.count, "tensor"),
-               show_plural(errors->places, "position"),
-               show_share((double)judged / (double)errors->rows_in_reach));
+    *vector_push(&comparison->compared) = format(
+        "%s%s (%s of A's)", show_plural(errors->tensors.count, "tensor"),
+        errors->positions ? format(" at %s", show_plural(errors->positions, "position")) : "",
+        show_share((double)judged / (double)errors->rows_in_reach));
     if (!errors->are_identical)
         worsen(comparison, VERDICT_NOISE);
 

@@ -90,6 +90,11 @@ const char *node_words(const struct graph_node *node)
                                     node->layer);
 }
 
+const char *position_words(int64_t position)
+{
+    return position < 0 ? "" : format(" at position %" PRId64, position);
+}
+
 void add_node_evidence(struct finding *finding, const struct graph_node *node, int64_t position)
 {
     finding_fact(finding, "tensor", text_value(node->name));
@@ -117,6 +122,8 @@ static const char BAD_WEIGHT_HINT[] =
 /* NULL if the trace ends before any that the first bad value could reach, as a snapshot does. */
 static const struct logits_seen *logits_after(const struct origins *origins)
 {
+    if (origins->first.row.flags & VALUES_NO_TOKEN)
+        return NULL; /* nothing says whose logits it reaches */
     vector_each (seen, &origins->logits) {
         if (seen->request == origins->first.row.request &&
             seen->last_pass >= origins->first.row.pass)
@@ -187,19 +194,20 @@ static void report_origin(const struct origins *origins, struct result *result)
     const struct graph_node *node = &origins->trace->nodes.items[first->node];
     const struct weight_event *weight = trace_weight(origins->trace, node->weight);
     bool is_nan = first->nans > 0;
+    int64_t position = position_of(&first->row);
     bool knows_inputs = saw_all_before(origins) && !follows_overflow(origins);
     struct cause cause = cause_of(origins, weight);
     struct finding *finding = result_finding(
         result, SEVERITY_ERROR, is_nan ? "nan" : "inf",
-        format("The first %s is in %s, at position %" PRIu64 "%s%s: %s of %s. %s%s",
-               is_nan ? "NaN" : "Inf", node_words(node), first->row.position,
+        format("The first %s is in %s%s%s%s%s: %s of %s. %s%s", is_nan ? "NaN" : "Inf",
+               node_words(node), position < 0 ? "" : ",", position_words(position),
                node->backend.size ? ", on " : "", node->backend.bytes,
                show_count(is_nan ? first->nans : first->infs),
                show_plural(first->row.count, "value"), cause.words, aftermath_of(origins)),
         cause.hint);
-    add_node_evidence(finding, node, (int64_t)first->row.position);
+    add_node_evidence(finding, node, position);
     finding_fact(finding, "weight", value_if(is_spoiled(weight), text_value(node->weight)));
-    finding_fact(finding, "request", uint_value(first->row.request));
+    finding_fact(finding, "request", value_if(position >= 0, uint_value(first->row.request)));
     finding_fact(finding, "backend", label_value(node->backend));
     finding_fact(finding, "inputs_finite", value_if(knows_inputs, bool_value(true)));
     const struct logits_seen *logits = logits_after(origins);
@@ -238,12 +246,13 @@ static void report_range(const struct origins *origins, struct result *result)
                             : "";
     struct finding *finding = result_finding(
         result, SEVERITY_WARNING, "f16-range",
-        format("%s reaches %s at position %" PRIu64 ", which is %s f16's limit of 65504.%s",
-               node_words(&nodes[first->node]), show_real(first->magnitude), first->row.position,
+        format("%s reaches %s%s, which is %s f16's limit of 65504.%s",
+               node_words(&nodes[first->node]), show_real(first->magnitude),
+               position_words(position_of(&first->row)),
                first->magnitude > F16_LIMIT ? "past" : "near", later),
         "That does no harm in f32 or bf16, but overflows where a backend or a cache holds it in "
         "f16. `sonde report --view tensors` shows the range by layer.");
-    add_node_evidence(finding, &nodes[first->node], (int64_t)first->row.position);
+    add_node_evidence(finding, &nodes[first->node], position_of(&first->row));
     finding_fact(finding, "magnitude", real_value(largest->magnitude));
 }
 

@@ -29,6 +29,7 @@ static void fill_row(struct row *row, const struct values_event *values)
 {
     row->count = (uint32_t)values->count;
     row->checksum = (uint32_t)values->checksum;
+    row->no_token = values->flags & VALUES_NO_TOKEN;
     row->is_finite = nans_in(values) + infs_in(values) == 0;
     row->l2 = (float)figure_of(values, FIGURE_L2);
     row->unit = (float)figure_of(values, FIGURE_UNIT);

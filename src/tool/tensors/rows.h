@@ -20,6 +20,7 @@ struct row {
     uint32_t count;
     uint64_t pass;
     uint32_t checksum;
+    bool no_token; /* `position` is an index within the tensor, and `request` means nothing */
     bool is_finite;
     bool has_sketch;
     float l2;
@@ -28,6 +29,12 @@ struct row {
     float *values;           /* all `count` of them, if they were dumped */
     struct routing *routing; /* in place of all values, for a router's ranking */
 };
+
+/* UNKNOWN for a row that is no token's. */
+static inline int64_t row_position(const struct row *row)
+{
+    return row->no_token ? UNKNOWN : (int64_t)row->position;
+}
 
 struct rows {
     const struct trace *trace;

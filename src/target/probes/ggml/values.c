@@ -175,7 +175,7 @@ static void record_experts(const struct row_place *place, const sonde_tensor *ra
         bool exists = experts[i] >= 0 && experts[i] < scores->shape[scores->rank - 1];
         values[i] = exists ? ((const float *)scores->data)[experts[i]] : __builtin_nanf("");
     }
-    if (position_is_wanted(place->row.position))
+    if (row_is_wanted(place))
         EMIT(EXPERTS, experts, place->node, place->pass, place->order, place->row.request,
              place->row.position, {experts, count}, {values, count});
 }

@@ -8,7 +8,7 @@ enum {
 
 struct span_of_values {
     uint32_t node; /* with the largest */
-    uint64_t position;
+    int64_t position;
     uint64_t rows;
     uint64_t nans;
     uint64_t infs;
@@ -52,7 +52,7 @@ static void on_values(void *state, const struct track *track, const struct event
     struct tensors *tensors = state;
     const struct query *query = tensors->analysis->query;
     const struct values_event *row = &event->fields->values;
-    if (event->kind != EVENT_VALUES || !range_holds(query->tokens, (int64_t)row->position) ||
+    if (event->kind != EVENT_VALUES || !range_holds(query->tokens, position_of(row)) ||
         !range_holds(query->layers, tensors->analysis->trace->nodes.items[event->subject].layer))
         return;
     double finite = isnan(magnitude_of(row)) ? 0 : (double)row->count;
@@ -60,7 +60,7 @@ static void on_values(void *state, const struct track *track, const struct event
         finite -= (double)row->not_finite.items[i];
     double l2 = figure_of(row, FIGURE_L2);
     merge(vector_at(&tensors->by_node, event->subject),
-          &(struct span_of_values){event->subject, row->position, 1, nans_in(row), infs_in(row),
+          &(struct span_of_values){event->subject, position_of(row), 1, nans_in(row), infs_in(row),
                                    finite, figure_of(row, FIGURE_MIN), figure_of(row, FIGURE_MAX),
                                    finite * figure_of(row, FIGURE_MEAN), l2 * l2});
 }
@@ -82,7 +82,7 @@ static void add_row(struct table *table, const struct graph_node *node,
     double mean = values->sum / values->count;
     table_add(
         table, count_value(node->layer), text_value(node->name), text_value(node->op),
-        value_if(any, uint_value(values->position)), value_if(any, real_value(values->min)),
+        value_if(any, count_value(values->position)), value_if(any, real_value(values->min)),
         value_if(any, real_value(values->max)), value_if(any, real_value(mean)),
         value_if(any, real_value(sqrt(fmax(values->squares / values->count - mean * mean, 0)))),
         value_if(any, real_value(largest_in(values))),
