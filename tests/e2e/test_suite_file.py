@@ -1,9 +1,11 @@
 """Reading a suite file, and choosing from it."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from harness import sonde
 from suites import read, results, suite, workload, write_suite
@@ -61,6 +63,12 @@ def test_other_spellings_read_the_same(data):
         ("budgets: {max_p50: 1ms}", "max_p99"),
         ("command: again", "twice"),
         ("env: [A]", "keys with values"),
+        ("<<: word", "<< takes keys with values"),
+        ("<<: [{cwd: a}, [b]]", "<< takes keys with values"),
+        ("env: {<<: {A: 1}, <<: {B: 2}}", "give it a list"),
+        ("<<: {repaet: 3}", "repeat"),
+        ("<<: {cwd: a, cwd: b}", "twice"),
+        ("'<<': {cwd: a}", "unknown key '<<'"),
         ("setup: a: b", "not allowed"),
         ("setup: \udcff", "UTF-8"),
     ],
@@ -71,6 +79,65 @@ def test_a_fault_is_refused_with_its_line_before_anything_runs(line, words):
     error = sonde("suite", "suite.yaml", "-o", "out", status=2).stderr
     assert re.search(f"(?s)suite.yaml, line 5: .*{words}", error)
     assert [path.name for path in Path().iterdir()] == ["suite.yaml"]
+
+
+MERGED = """\
+defaults: {<<: {command: echo $A$B >>said, repeat: 1}, warmup: 1, env: &shared {A: a, B: b}}
+workloads:
+  - &one {name: one, repeat: 2, tags: [one], timeout: 11}
+  - &two {name: two, repeat: 3, tags: [two], cwd: ., env: {<<: *shared, B: other, "<<": c}}
+  - {repeat: 4, <<: *one, name: own-keys-win}
+  - &both {name: first-of-a-list-wins, <<: [*one, *two]}
+  - {name: merges-nest, <<: [*both, *two]}
+  - {name: null-unsets, <<: *two, repeat: null}
+  - &self {name: cycle, <<: *self}
+"""
+
+
+def test_keys_merge_as_in_pyyaml():
+    for folder, text in {"ours": MERGED, "theirs": json.dumps(yaml.safe_load(MERGED))}.items():
+        Path("suite.yaml").write_text(text)
+        suite(folder=folder)
+    ours, theirs = (read(f"{folder}/manifest.json")["workloads"] for folder in ("ours", "theirs"))
+    assert ours == theirs
+    assert [own["repeat"] for own in ours] == [2, 3, 4, 2, 2, 1, 1]
+    assert set(Path("said").read_text().split()) == {"ab", "aother"}
+
+
+def test_merges_that_double_at_each_level_are_read_once():
+    levels = ", ".join(f"&m{n + 1} {{<<: [*m{n}, *m{n}]}}" for n in range(100))
+    text = f"workloads: [{{name: w, command: 'true', <<: [&m0 {{repeat: 1}}, {levels}]}}]"
+    Path("suite.yaml").write_text(text)
+    suite()
+    assert results()["w"]["process_count"] == 1
+
+
+@pytest.mark.parametrize("space", ["\t", "\xa0", "\u202f"], ids=["tab", "no-break", "narrow"])
+def test_a_space_of_another_kind_is_harmless_or_named_with_its_line(space):
+    plain = (
+        "workloads:\n  - name: w\n    repeat: 1\n    tags: [a, b]\n"
+        "    command: 'true'\n    env:\n      A: 1\n      B: 2\n"
+    )
+    Path("suite.yaml").write_text(plain)
+    suite(folder="plain")
+    for at in (match.start() for match in re.finditer("[ \n]", plain)):
+        Path("suite.yaml").write_text(plain[:at] + space + plain[at:].removeprefix(" "))
+        done = sonde("suite", "suite.yaml", "-o", f"out{at}", status=None)
+        if done.returncode == 0:
+            assert (
+                read(f"out{at}/manifest.json")["workloads"]
+                == read("plain/manifest.json")["workloads"]
+            )
+        else:
+            assert ("a tab" if space == "\t" else "a no-break space") in done.stderr
+            assert f"line {len(plain[: at + 1].splitlines())}" in done.stderr.lower()
+
+
+def test_a_no_break_space_may_stand_inside_a_value_or_in_quotes():
+    text = "workloads: [{name: w, repeat: 1, command: echo a\xa0b$A >said, env: {A: '\xa0'}}]"
+    Path("suite.yaml").write_text(text)
+    suite()
+    assert Path("said").read_text() == "a\xa0b\xa0\n"
 
 
 @pytest.mark.parametrize(
@@ -93,6 +160,7 @@ def test_nor_can_a_name_in_a_forged_manifest():
     ("text", "words"),
     [
         ("", "is empty"),
+        ("```yaml\nworkloads: []\n```", "Markdown"),
         ("workloads: []", "no workloads"),
         ("- name: a", "not a list"),
         ("workloads: [{name: a}]", "no command"),

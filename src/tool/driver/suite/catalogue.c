@@ -2,38 +2,20 @@
 #include "tool/driver/suite/catalogue.h"
 
 #include <math.h>
-#include <yaml.h>
 
 #include "core/quantity.h"
 #include "tool/base/choice.h"
-#include "tool/base/files.h"
 #include "tool/base/numbers.h"
 #include "tool/base/unicode.h"
 #include "tool/base/units.h"
 #include "tool/driver/suite/lanes.h"
+#include "tool/driver/suite/yaml_file.h"
 
 enum {
-    LARGEST_FILE = 256 << 10,
     LONGEST_NAME = 100,
     MOST_WORKLOADS = 1000,
     MOST_ITEMS = 256,
-    MOST_BRACKETS = 8000, /* libyaml's time grows with the square of their depth */
     BENCHMARK_REPEATS = 10
-};
-
-struct file {
-    const char *path;
-    struct text text;
-    yaml_parser_t parser;
-    yaml_document_t document;
-    yaml_document_t second;
-};
-
-/* A node, and the key that it belongs to. */
-struct entry {
-    struct file *file;
-    const char *key;
-    const yaml_node_t *node;
 };
 
 struct key {
@@ -41,67 +23,24 @@ struct key {
     json_t *(*read)(struct entry entry);
 };
 
-static const char *line_of(struct entry entry)
-{
-    return format("%s, line %zu", entry.file->path, entry.node->start_mark.line + 1);
-}
-
-static const char *where(struct entry entry)
-{
-    return format("%s: %s", line_of(entry), entry.key);
-}
-
-static struct entry child(struct entry parent, int index)
-{
-    parent.node = yaml_document_get_node(&parent.file->document, index);
-    return parent;
-}
-
-static void expect(struct entry entry, yaml_node_type_t type, const char *wanted)
-{
-    static const char *const kinds[] = {[YAML_SCALAR_NODE] = "a single value",
-                                        [YAML_SEQUENCE_NODE] = "a list",
-                                        [YAML_MAPPING_NODE] = "keys with values"};
-    if (entry.node->type != type)
-        fail("%s takes %s, not %s", where(entry), wanted, kinds[entry.node->type]);
-}
-
-static const char *scalar(struct entry entry, const char *wanted)
-{
-    expect(entry, YAML_SCALAR_NODE, wanted);
-    const char *text = (const char *)entry.node->data.scalar.value;
-    if (strlen(text) != entry.node->data.scalar.length)
-        fail("%s holds a NUL", where(entry));
-    return text;
-}
-
-static bool is_null(struct entry entry)
-{
-    if (entry.node->type != YAML_SCALAR_NODE ||
-        entry.node->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
-        return false;
-    const char *text = scalar(entry, "");
-    return !text[0] || strcmp(text, "~") == 0 || strcasecmp(text, "null") == 0;
-}
-
 static size_t one_of(struct entry entry, const char *what, const char *const *choices)
 {
-    const char *word = scalar(entry, "a word");
+    const char *word = entry_text(entry, "a word");
     const char *problem = choice_problem(what, word, choices);
     if (problem)
-        fail("%s: %s", line_of(entry), problem);
+        fail("%s: %s", entry_line(entry), problem);
     return choose(what, word, choices);
 }
 
 static json_t *read_list(struct entry entry, json_t *(*read_item)(struct entry), size_t limit)
 {
-    expect(entry, YAML_SEQUENCE_NODE, "a list, such as [a, b]");
+    entry_expect(entry, YAML_SEQUENCE_NODE, "a list, such as [a, b]");
     json_t *list = json_array();
     for (const yaml_node_item_t *item = entry.node->data.sequence.items.start;
          item < entry.node->data.sequence.items.top; item++) {
         if (json_array_size(list) == limit)
-            fail("%s takes %zu items at most", where(entry), limit);
-        json_array_append_new(list, read_item(child(entry, *item)));
+            fail("%s takes %zu items at most", entry_where(entry), limit);
+        json_array_append_new(list, read_item(entry_child(entry, *item)));
     }
     return list;
 }
@@ -109,24 +48,17 @@ static json_t *read_list(struct entry entry, json_t *(*read_item)(struct entry),
 /* Without `keys`, any will do, and the values are text. Those that are null are left out. */
 static json_t *read_mapping(struct entry entry, const struct key *keys)
 {
-    expect(entry, YAML_MAPPING_NODE, "keys with values");
     words names = {0};
     for (const struct key *key = keys; key && key->name; key++)
         words_add(&names, key->name);
-    json_t *seen = json_object();
     json_t *object = json_object();
-    for (const yaml_node_pair_t *pair = entry.node->data.mapping.pairs.start;
-         pair < entry.node->data.mapping.pairs.top; pair++) {
-        struct entry name = child(entry, pair->key);
-        struct entry value = child(entry, pair->value);
-        value.key = scalar(name, "words for keys");
-        const struct key *key = keys ? &keys[one_of(name, "key", names.items)] : NULL;
-        if (json_object_get(seen, value.key))
-            fail("%s: %s is given twice", line_of(name), value.key);
-        member_set(seen, value.key, json_true());
+    entry_pairs pairs = entry_members(entry);
+    vector_each (pair, &pairs) {
+        struct entry value = pair->value;
+        const struct key *key = keys ? &keys[one_of(pair->name, "key", names.items)] : NULL;
         if (!key)
-            member_set(object, value.key, json_string(scalar(value, "text")));
-        else if (!is_null(value))
+            member_set(object, value.key, json_string(entry_text(value, "text")));
+        else if (!entry_is_null(value))
             member_set(object, value.key, key->read(value));
     }
     return object;
@@ -146,23 +78,24 @@ const char *name_problem(const char *name)
 
 static json_t *read_name(struct entry entry)
 {
-    const char *name = scalar(entry, "a word");
+    const char *name = entry_text(entry, "a word");
     if (name_problem(name))
-        fail("%s cannot be '%s': %s", where(entry), printable(text_of(name)), name_problem(name));
+        fail("%s cannot be '%s': %s", entry_where(entry), printable(text_of(name)),
+             name_problem(name));
     return json_string(name);
 }
 
 static json_t *read_text(struct entry entry)
 {
-    const char *text = scalar(entry, "text");
+    const char *text = entry_text(entry, "text");
     if (!text[strspn(text, " \t\r\n")])
-        fail("%s is empty", where(entry));
+        fail("%s is empty", entry_where(entry));
     return json_string(text);
 }
 
 static json_t *read_word(struct entry entry)
 {
-    return json_string(shell_quoted(scalar(entry, "a list of words")));
+    return json_string(shell_quoted(entry_text(entry, "a list of words")));
 }
 
 static json_t *read_command(struct entry entry)
@@ -173,7 +106,7 @@ static json_t *read_command(struct entry entry)
     document_each (word, read_list(entry, read_word, MOST_ITEMS))
         append_format(&line, "%s%s", line.count ? " " : "", json_string_value(word));
     if (line.count == 0)
-        fail("%s is empty", where(entry));
+        fail("%s is empty", entry_where(entry));
     return json_string(line.items);
 }
 
@@ -181,7 +114,7 @@ static json_t *read_flags(struct entry entry)
 {
     json_t *line = read_command(entry);
     if (!words_split(json_string_value(line), &(words){0}))
-        fail("%s has a quote that is not closed", where(entry));
+        fail("%s has a quote that is not closed", entry_where(entry));
     return line;
 }
 
@@ -194,31 +127,31 @@ static json_t *read_surface(struct entry entry)
 static json_t *read_switch(struct entry entry)
 {
     static const char *const settings[] = {"true", "false", "yes", "no", "on", "off"};
-    const char *word = scalar(entry, "true or false");
+    const char *word = entry_text(entry, "true or false");
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
         if (strcasecmp(word, settings[i]) == 0)
             return json_boolean(i % 2 == 0);
     }
-    fail("%s takes true or false, not '%s'", where(entry), word);
+    fail("%s takes true or false, not '%s'", entry_where(entry), word);
 }
 
 static json_t *read_count(struct entry entry)
 {
-    return json_integer((json_int_t)parse_whole(where(entry), scalar(entry, "a number"),
+    return json_integer((json_int_t)parse_whole(entry_where(entry), entry_text(entry, "a number"),
                                                 strcmp(entry.key, "repeat") == 0, MOST_REPEATS));
 }
 
 static json_t *read_seconds(struct entry entry)
 {
-    return json_integer((json_int_t)parse_timeout(where(entry), scalar(entry, "a time")));
+    return json_integer((json_int_t)parse_timeout(entry_where(entry), entry_text(entry, "a time")));
 }
 
 static json_t *read_quantity(struct entry entry, uint64_t (*parse)(const char *),
                              const char *wanted)
 {
-    const char *word = scalar(entry, wanted);
+    const char *word = entry_text(entry, wanted);
     if (parse(word) == 0)
-        fail("%s takes %s, not '%s'", where(entry), wanted, word);
+        fail("%s takes %s, not '%s'", entry_where(entry), wanted, word);
     return json_integer((json_int_t)parse(word));
 }
 
@@ -234,11 +167,11 @@ static json_t *read_size(struct entry entry)
 
 static json_t *read_rate(struct entry entry)
 {
-    const char *word = scalar(entry, "a number");
+    const char *word = entry_text(entry, "a number");
     char *end = NULL;
     double rate = strtod(word, &end);
     if (*end || !(rate > 0) || isinf(rate))
-        fail("%s takes a number above 0, not '%s'", where(entry), word);
+        fail("%s takes a number above 0, not '%s'", entry_where(entry), word);
     return document_number(rate);
 }
 
@@ -269,10 +202,10 @@ static json_t *read_texts(struct entry entry)
 /* Always gives a list of passes. */
 static json_t *read_counters(struct entry entry)
 {
-    expect(entry, YAML_SEQUENCE_NODE, "a list of events, or a list of such lists");
+    entry_expect(entry, YAML_SEQUENCE_NODE, "a list of events, or a list of such lists");
     const yaml_node_item_t *first = entry.node->data.sequence.items.start;
     bool has_passes = first < entry.node->data.sequence.items.top &&
-                      child(entry, *first).node->type == YAML_SEQUENCE_NODE;
+                      entry_child(entry, *first).node->type == YAML_SEQUENCE_NODE;
     return has_passes ? read_list(entry, read_texts, MOST_ITEMS)
                       : json_pack("[o]", read_texts(entry));
 }
@@ -282,7 +215,7 @@ static json_t *read_variables(struct entry entry)
     json_t *variables = read_mapping(entry, NULL);
     document_members (name, value, variables) {
         if (!name[0] || strchr(name, '='))
-            fail("%s: '%s' cannot name a variable", where(entry), name);
+            fail("%s: '%s' cannot name a variable", entry_where(entry), name);
     }
     return variables;
 }
@@ -306,7 +239,7 @@ static json_t *read_workload(struct entry entry)
 {
     entry.key = "a workload";
     json_t *workload = read_mapping(entry, workload_keys);
-    member_set(workload, "line", document_text(line_of(entry)));
+    member_set(workload, "line", document_text(entry_line(entry)));
     return workload;
 }
 
@@ -333,68 +266,10 @@ static json_t *completed(json_t *given, json_t *defaults)
     return workload;
 }
 
-/* The file */
-
-static void close_file(void *context)
-{
-    struct file *file = context;
-    yaml_document_delete(&file->document);
-    yaml_document_delete(&file->second);
-    yaml_parser_delete(&file->parser);
-}
-
-static size_t count_of_byte(struct text text, char byte)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < text.size; i++)
-        count += text.bytes[i] == byte;
-    return count;
-}
-
-static void load(struct file *file, yaml_document_t *document)
-{
-    const yaml_parser_t *parser = &file->parser;
-    if (yaml_parser_load(&file->parser, document))
-        return;
-    size_t line = parser->error == YAML_READER_ERROR
-                      ? count_of_byte(text_prefix(file->text, parser->problem_offset), '\n')
-                      : parser->problem_mark.line;
-    fail("%s, line %zu: %s%s", file->path, line + 1,
-         parser->problem ? parser->problem : "out of memory",
-         parser->context
-             ? format(", %s from line %zu", parser->context, parser->context_mark.line + 1)
-             : "");
-}
-
-static struct entry open_file(const char *path)
-{
-    struct file *file = NEW(struct file);
-    *file = (struct file){path, file_read(path, LARGEST_FILE + 1)};
-    if (file->text.size > LARGEST_FILE)
-        fail("%s is larger than 256 KiB, which is the limit for a suite file", path);
-    if (count_of_byte(file->text, '[') + count_of_byte(file->text, '{') > MOST_BRACKETS)
-        fail("%s has more than %d brackets, which is the limit for a suite file", path,
-             MOST_BRACKETS);
-    if (!yaml_parser_initialize(&file->parser))
-        fail("out of memory");
-    defer(close_file, file);
-    yaml_parser_set_input_string(&file->parser, (const unsigned char *)file->text.bytes,
-                                 file->text.size);
-    load(file, &file->document);
-    load(file, &file->second);
-    struct entry root = {file, "a suite", yaml_document_get_root_node(&file->document)};
-    struct entry second = {file, "", yaml_document_get_root_node(&file->second)};
-    if (!root.node)
-        fail("%s is empty; a suite file has a list named workloads", path);
-    if (second.node && !is_null(second))
-        fail("%s: a second document begins here, and a suite file has one", line_of(second));
-    return root;
-}
-
 json_t *catalogue_read(const char *path)
 {
     json_t *suite = read_mapping(
-        open_file(path),
+        yaml_file_open(path),
         (const struct key[]){{"workloads", read_workloads}, {"defaults", read_defaults}, {0}});
     json_t *workloads = json_array();
     json_t *names = json_object();
