@@ -17,6 +17,8 @@ foreach(source ${units})
 endforeach()
 target_sources(test_monitor PRIVATE ../src/target/recorder/io/ledger.c)
 target_link_libraries(test_monitor PRIVATE sonde)
+target_link_libraries(test_threads PRIVATE sonde-read)
+target_compile_definitions(test_threads PRIVATE GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden")
 target_link_options(test_failures PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 add_subdirectory(fuzz)
 

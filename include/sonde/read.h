@@ -1,7 +1,7 @@
 /* Reads traces. This is a library of its own, libsonde-read. See docs/recording.md.
  *
  * Functions that return int give 0, or -1 with the cause in sonde_read_error(). A trace that is cut
- * or damaged is read as far as it goes, and is no error. */
+ * or damaged is read as far as it goes, and is no error. Any threads may call them at once. */
 #ifndef SONDE_READ_H
 #define SONDE_READ_H
 

@@ -2,6 +2,7 @@
 #include "tool/base/unicode.h"
 
 #include <locale.h>
+#include <pthread.h>
 #include <wchar.h>
 
 bool is_control(int32_t character)
@@ -45,13 +46,19 @@ void append_valid(string_builder *out, struct text text)
     append(out, run);
 }
 
+static locale_t utf8; /* NULL if the system has none */
+
+static void open_locale(void)
+{
+    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+}
+
 static size_t character_width(int32_t character)
 {
-    static locale_t utf8;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (character < 0x300)
         return 1;
-    if (!utf8)
-        utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    pthread_once(&once, open_locale);
     if (!utf8)
         return 1;
     locale_t before = uselocale(utf8);

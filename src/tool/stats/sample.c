@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "tool/stats/student.h"
+
 static int ascending(const void *first, const void *second)
 {
     return ORDER(*(const double *)first, *(const double *)second);
@@ -19,7 +21,7 @@ static double chance_of(size_t heads, size_t count)
 {
     double n = (double)count;
     double k = (double)heads;
-    return exp(lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) - n * M_LN2);
+    return exp(-log_beta(k + 1, n - k + 1) - n * M_LN2) / (n + 1);
 }
 
 static void bracket_median(struct summary *summary, const sample *sorted)

@@ -8,6 +8,13 @@ enum {
     HALVINGS = 100
 };
 
+/* Not lgamma(), which stores a sign in a variable that all threads share. */
+double log_beta(double a, double b)
+{
+    int sign = 0;
+    return lgamma_r(a, &sign) + lgamma_r(b, &sign) - lgamma_r(a + b, &sign);
+}
+
 /* The regularised function, as the continued fraction of DLMF 8.17.22. It converges quickly for an
  * `x` below the distribution's mean. */
 static double beta_below_mean(double x, double a, double b)
@@ -25,7 +32,7 @@ static double beta_below_mean(double x, double a, double b)
         if (fabs(numerators * denominators - 1) < 1e-15)
             break;
     }
-    return exp(lgamma(a + b) - lgamma(a) - lgamma(b) + a * log(x) + b * log1p(-x)) / (a * value);
+    return exp(a * log(x) + b * log1p(-x) - log_beta(a, b)) / (a * value);
 }
 
 double student_tail(double t, double freedom)

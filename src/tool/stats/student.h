@@ -2,6 +2,9 @@
 #ifndef TOOL_STATS_STUDENT_H
 #define TOOL_STATS_STUDENT_H
 
+/* The logarithm of Euler's beta function. */
+double log_beta(double a, double b);
+
 /* The chance of a value above `t`. */
 double student_tail(double t, double freedom);
 
