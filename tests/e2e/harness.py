@@ -15,6 +15,8 @@ from pathlib import Path
 
 import pytest
 
+import machine
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SONDE_BUILD", ROOT / "build"))
 CACHE = Path(os.environ.get("SONDE_CACHE", ROOT / ".cache")).absolute()
@@ -26,12 +28,6 @@ TRACE = Path("trace.sonde")
 # Only against hangs: no test judges speed.
 TIMEOUT = 120
 
-# These depend on the build and on the machine's load, so they are kept apart from other findings.
-BOTTLENECKS = {
-    *("slow-build", "cpu-fallback", "barrier-wait", "oversubscribed", "throttled", "cold-load"),
-    *("paging", "graph-rebuilds", "slow-sampler", "memory-growth", "latency-spike", "gpu-idle"),
-}
-
 
 def need(path):
     if not Path(path).exists():
@@ -41,15 +37,16 @@ def need(path):
 
 def run(*command, status=0, env=None, stdin=b"", timeout=None, **options):
     """Output is decoded strictly, so each test also checks that it is UTF-8."""
-    done = subprocess.run(
-        [word if isinstance(word, bytes) else str(word) for word in command],
-        input=stdin,
-        capture_output=True,
-        timeout=timeout or TIMEOUT,
-        env=os.environ | (env or {}),
-        check=False,
-        **options,
-    )
+    with machine.watching(command):
+        done = subprocess.run(
+            [word if isinstance(word, bytes) else str(word) for word in command],
+            input=stdin,
+            capture_output=True,
+            timeout=timeout or TIMEOUT,
+            env=os.environ | (env or {}),
+            check=False,
+            **options,
+        )
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode(errors="replace")
     assert status is None or done.returncode == status, done.stderr
     return done
@@ -75,13 +72,18 @@ def strict_json(text):
 
 
 class Result:
+    """`findings` lacks only those that are shown to be true of the machine: see machine.py."""
+
     def __init__(self, text):
         whole = strict_json(text)
         assert whole["schema"] == 1
         self.facts, self.tables = whole["facts"], whole["tables"]
-        found = {finding["code"]: finding for finding in whole["findings"]}
-        self.findings = {code: found[code] for code in found if code not in BOTTLENECKS}
-        self.bottlenecks = {code: found[code] for code in found if code in BOTTLENECKS}
+        self.all_findings = {finding["code"]: finding for finding in whole["findings"]}
+        self.findings = {
+            code: finding
+            for code, finding in self.all_findings.items()
+            if not machine.excuse(finding, self.facts)
+        }
 
     def by(self, table, key="name"):
         return {row[key]: row for row in self.tables[table]}
@@ -119,7 +121,10 @@ def is_gone(pid_file):
 def started(*command, **options):
     """In a process group of its own, which is ended afterwards."""
     streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True} | options
-    with subprocess.Popen(list(map(str, command)), start_new_session=True, **streams) as process:
+    with (
+        machine.watching(command),
+        subprocess.Popen(list(map(str, command)), start_new_session=True, **streams) as process,
+    ):
         try:
             yield process
         finally:

@@ -29,7 +29,7 @@ def evict(model):
 
 
 def bottleneck(code):
-    found = report().bottlenecks[code]
+    found = report().all_findings[code]
     assert found["severity"] == "warning"
     assert found["hint"]
     assert 0 <= found["share"] <= 1
@@ -39,12 +39,8 @@ def bottleneck(code):
 @pytest.mark.heavy
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_healthy_run_on_a_native_build_has_none(trained_model, threads):
-    # The machine's own hiccups are real bottlenecks. A false alarm would come every time.
-    for _ in range(3):
-        record(*python_completion(warm(trained_model), 64, threads=threads))
-        if not (found := report().bottlenecks | report().findings):
-            break
-    assert found == {}
+    record(*python_completion(warm(trained_model), 64, threads=threads))
+    assert report().findings == {}
 
 
 @pytest.mark.heavy
@@ -64,7 +60,7 @@ def test_operations_that_leave_the_gpu_are_named(model, ops):
     options = {"flags": ["--ops", ops], "env": lavapipe()}
     for layers in (2, 99):
         record(*command, layers, **options)
-        assert "cpu-fallback" not in report().bottlenecks
+        assert "cpu-fallback" not in report().all_findings
     log = record(*command, 99, "-ot", "ffn_up=CPU", "-v", **options).stderr
     found = bottleneck("cpu-fallback")
     assert (found["op"], found["weight"], found["backend"]) == ("MUL_MAT", "ffn_up", "Vulkan0")
@@ -120,7 +116,7 @@ def test_a_cgroups_quota_throttles(generate, small_cgroup):
     record("sh", "-c", join, "sh", *completion(generate("--layers", 30), 100, threads=1))
     found = bottleneck("throttled")
     assert found["cpu_quota"] == report().facts["cpu_quota"] == 0.25
-    assert "oversubscribed" not in report().bottlenecks
+    assert "oversubscribed" not in report().findings
 
 
 def test_an_evicted_model_loads_cold(generate):
@@ -135,7 +131,7 @@ def test_an_evicted_model_loads_cold(generate):
     assert (
         result.facts["model_cached_share"] == result.tables["model_files"][0]["cached_share"] == 1
     )
-    assert "cold-load" not in result.bottlenecks
+    assert "cold-load" not in result.all_findings
 
 
 @pytest.mark.heavy
@@ -162,7 +158,7 @@ def test_a_graph_that_is_not_reused_is_noticed(model):
     record(*completion(model, 20, threads=1), env={"LLAMA_GRAPH_REUSE_DISABLE": "1"})
     assert bottleneck("graph-rebuilds")["builds"] == 19
     record(*completion(model, 20, threads=1))
-    assert "graph-rebuilds" not in report().bottlenecks
+    assert "graph-rebuilds" not in report().all_findings
 
 
 @pytest.mark.heavy
@@ -182,7 +178,7 @@ def test_a_leak_is_growth_and_the_heap_names_it():
     timeline = result.tables["timeline"]
     assert 0 < sum(row["minor_faults"] for row in timeline) <= result.facts["minor_faults"]
     record(FIXTURES / "layers", "leaks", 0)
-    assert "memory-growth" not in report().bottlenecks
+    assert "memory-growth" not in report().all_findings
 
 
 def test_a_program_that_is_stopped_has_a_spike(generate):

@@ -35,14 +35,17 @@ def record_both(model, tokens=16, prompt=PROMPT):
     into_file = ["sh", "-c", 'exec "$@" >text', "sh"]
     texts = []
     for trace, command in [(TRACE, engine(model, tokens, prompt)), (THEIRS, theirs)]:
-        # Under load, llama.cpp may exit before its logging thread has printed all. It does so
-        # unrecorded too, and then lacks its last empty line.
-        for _ in range(10):
-            record(*into_file, *command, flags=["-o", trace])
-            if trace == TRACE or Path("text").read_bytes().endswith(b"\n\n"):
-                break
+        record(*into_file, *command, flags=["-o", trace])
         texts.append(Path("text").read_bytes().strip())
     return texts
+
+
+def assert_same_text(ours, theirs, prompt=PROMPT):
+    """llama.cpp may exit before its logging thread has printed all, unrecorded too. So the whole of
+    its text is taken from what its detokenizer returned."""
+    pieces = bytes.fromhex("".join(generated(THEIRS, "text_hex")))
+    assert ours == (prompt.encode() + pieces).strip()
+    assert ours.startswith(theirs)
 
 
 def prompt_ids(trace=TRACE):
@@ -82,8 +85,7 @@ def test_tokens_and_top_logits_are_llama_cpps(request, fixture, tolerance, promp
 @pytest.mark.parametrize(("heads", "kv_heads"), [(3, 3), (6, 1)])
 def test_other_shapes_give_llama_cpps_tokens(generate, heads, kv_heads):
     sizes = ["--layers", 2, "--hidden", 60, "--ffn", 100, "--heads", heads, "--kv-heads", kv_heads]
-    ours, theirs = record_both(generate(*sizes))
-    assert ours == theirs
+    assert_same_text(*record_both(generate(*sizes)))
     assert_same_inference(16, 1e-3)
 
 
@@ -349,7 +351,8 @@ def test_a_trained_model_gives_llama_cpps_tokens_and_no_finding(trained_llama, p
     ours, theirs = record_both(trained_llama, 24, prompt)
     assert_same_inference(24, 0.01)
     # llama.cpp leaves special tokens out when it echoes a prompt.
-    assert ours == theirs or "<|" in prompt
+    if "<|" not in prompt:
+        assert_same_text(ours, theirs, prompt)
     for trace in (TRACE, THEIRS):
         result = report("steps", trace=trace)
         assert (result.facts["error_count"], result.facts["warning_count"]) == (0, 0)
