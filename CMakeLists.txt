@@ -86,7 +86,7 @@ add_probe(ggml interpose ggml llama)
 add_probe(io io libc FILES interpose/real_dlsym.c)
 add_probe(heap heap libc FILES interpose/real_dlsym.c)
 add_probe(causal causal libc FILES interpose/real_dlsym.c)
-add_probe(nodes nodes FILES interpose/hook.c interpose/real_dlsym.c)
+add_probe(nodes nodes FILES interpose/forward.c interpose/hook.c interpose/real_dlsym.c)
 target_compile_options(sonde-ggml PRIVATE -fexceptions)
 
 # A GPU runtime loads its probe itself, and must not unload it: handlers and threads point to it.

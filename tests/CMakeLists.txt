@@ -82,7 +82,9 @@ target_link_libraries(bypass PRIVATE ${CMAKE_DL_LIBS})
 add_executable(tensor-paths fixtures/tensor_paths.c unit/tensor_checks.c)
 target_link_libraries(tensor-paths PRIVATE core m)
 
-# The tests compile this one themselves. It is here for the linter.
+# The tests compile these themselves. They are here for the linter.
+add_library(fork OBJECT fixtures/fork/library.c fixtures/fork/program.c)
+target_compile_options(fork PRIVATE -Wno-psabi)
 add_library(installed OBJECT fixtures/installed.c)
 target_link_libraries(installed PRIVATE sonde)
 

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+import forks
 from harness import CACHE, GOLDEN, ROOT, Result, need, report, run
 
 pytestmark = [
@@ -50,7 +51,7 @@ def build(tmp_path_factory):
         *(f"-D{key}={value}" for key, value in settings.items()),
         env=search,
     )
-    targets = ["probes", "units", "spans", "sonde-cli"]
+    targets = ["probes", "units", "spans", "future-engine", "sonde-cli"]
     run("cmake", "--build", folder, "--parallel", os.cpu_count(), "--target", *targets, timeout=900)
     return folder
 
@@ -69,6 +70,23 @@ def test_the_probes_compile_and_the_unit_tests_pass(build):
         status=None,
     )
     assert done.returncode == 0, done.stdout
+
+
+def run_with_probes(build, program):
+    preloads = ":".join(map(str, forks.probes_in(build)))
+    return run(*QEMU, "-E", f"LD_PRELOAD={preloads}", program, env={"SONDE_OUTPUT": "trace.sonde"})
+
+
+@pytest.mark.parametrize("change", forks.CHANGES)
+def test_a_fork_gets_its_arguments_and_results_untouched(build, change):
+    program = forks.compile_fork("aarch64-linux-gnu-gcc", build, change)
+    assert run_with_probes(build, program).stdout == forks.OUTPUT
+    forks.check_trace(change)
+
+
+def test_an_exception_passes_through_a_hook(build):
+    assert run_with_probes(build, build / "tests/future-engine").stdout.endswith("no memory\n")
+    assert report().counts() == {"build graph": (1, 0)}
 
 
 def test_a_trace_recorded_there_reads_the_same_on_both(build):

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import forks
 from harness import BUILD, FIXTURES, TRACE, record, report, run, sonde
 
 HAZARDS = FIXTURES / "hazards"
@@ -70,6 +71,15 @@ def test_a_ggml_with_an_unknown_layout_is_passed_through_with_one_warning():
     assert "layout" in result.findings["unknown-runtime"]["message"]
     # The exception that passed through this span ended it.
     assert result.counts() == {"build graph": (1, 0)}
+
+
+@pytest.mark.parametrize("change", forks.CHANGES)
+def test_a_fork_gets_its_arguments_and_results_untouched(change):
+    program = forks.compile_fork("cc", BUILD, change)
+    preloads = {"LD_PRELOAD": ":".join(map(str, forks.probes_in(BUILD)))}
+    assert run(program).stdout == run(program, env=preloads).stdout == forks.OUTPUT
+    assert record(program).stdout == forks.OUTPUT
+    forks.check_trace(change)
 
 
 @pytest.mark.parametrize("library", ["libsonde.so", "sonde/libsonde-ggml.so"])

@@ -23,7 +23,7 @@ struct pass {
 
 static THREAD_LOCAL struct pass pass;
 
-/* Whether any split has been observed. Until then, a tensor's layout is not known. */
+/* Whether any split has been observed, and these two are set. */
 static atomic_bool in_use;
 static bool records_values;
 static bool times_workers;
@@ -95,7 +95,7 @@ INLINED uint32_t id_of(struct node node)
 INLINED void enter_node(const struct ggml_worker *worker, struct node node)
 {
     /* Older builds send views here too. Their time stays with the node before. */
-    if (!atomic_load_explicit(&in_use, memory_order_relaxed) || tensor_is_view(node.tensor))
+    if (tensor_is_view(node.tensor))
         return;
     uint64_t ticks = 0;
     if (UNLIKELY(records_values))
@@ -113,17 +113,29 @@ INLINED void enter_node(const struct ggml_worker *worker, struct node node)
         node_tell_shape(node, id);
 }
 
-HOOK(bool, ggml_cpu_extra_compute_forward, struct ggml_worker *worker, struct ggml_tensor *tensor)
+/* A second copy of ggml may have other tensors. `known` spares a hook the search at every node. */
+INLINED bool is_observed(void *real, _Atomic(void *) *known)
 {
-    enter_node(worker, (struct node){tensor, NULL});
-    return REAL(ggml_cpu_extra_compute_forward)(worker, tensor);
+    if (LIKELY(real == atomic_load_explicit(known, memory_order_relaxed)))
+        return true;
+    if (!in_use || !library_observes(&ggml_library, real))
+        return false;
+    *known = real;
+    return true;
 }
 
-HOOK(void, ggml_compute_forward_rms_norm_mul_fused, const struct ggml_worker *worker,
+HOOK(ggml_cpu_extra_compute_forward, const struct ggml_worker *worker, struct ggml_tensor *tensor)
+{
+    static _Atomic(void *) known;
+    if (is_observed(call->real, &known))
+        enter_node(worker, (struct node){tensor, NULL});
+}
+
+HOOK(ggml_compute_forward_rms_norm_mul_fused, const struct ggml_worker *worker,
      struct ggml_tensor *norm, struct ggml_tensor *product)
 {
+    static _Atomic(void *) known;
     /* Unlike the other hook, this one is called for empty tensors too. */
-    if (atomic_load_explicit(&in_use, memory_order_relaxed) && tensor_elements(norm) > 0)
+    if (is_observed(call->real, &known) && tensor_elements(norm) > 0)
         enter_node(worker, (struct node){norm, product});
-    REAL(ggml_compute_forward_rms_norm_mul_fused)(worker, norm, product);
 }

@@ -48,6 +48,7 @@ struct ggml_arena {
     size_t size;
     void *memory;
     bool without_data;
+    uint64_t zeros[8]; /* it goes by value, and a fork may have more members */
 };
 
 typedef bool ggml_callback(struct ggml_tensor *tensor, bool ask, void *user_data);

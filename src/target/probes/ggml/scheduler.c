@@ -30,7 +30,7 @@ static struct scheduler *state_of(struct ggml_scheduler *scheduler)
     return registry_get(&schedulers, scheduler, sizeof(struct scheduler));
 }
 
-HOOK(void, ggml_backend_sched_set_eval_callback, struct ggml_scheduler *scheduler,
+HOOK(ggml_backend_sched_set_eval_callback, struct ggml_scheduler *scheduler,
      ggml_callback *callback, void *user_data)
 {
     struct scheduler *state = state_of(scheduler);
@@ -38,17 +38,15 @@ HOOK(void, ggml_backend_sched_set_eval_callback, struct ggml_scheduler *schedule
         state->observer.chained = callback;
         state->observer.chained_data = user_data;
     }
-    REAL(ggml_backend_sched_set_eval_callback)(scheduler, callback, user_data);
 }
 
-HOOK(void, ggml_backend_sched_reset, struct ggml_scheduler *scheduler)
+HOOK(ggml_backend_sched_reset, struct ggml_scheduler *scheduler)
 {
     struct scheduler *state = state_of(scheduler);
     if (state) {
         plan_forget(&state->plan);
         state->reset_at = recorder_now();
     }
-    REAL(ggml_backend_sched_reset)(scheduler);
 }
 
 static bool begin_build(struct scheduler *state)
@@ -61,22 +59,20 @@ static bool begin_build(struct scheduler *state)
     return true;
 }
 
-HOOK(bool, ggml_backend_sched_alloc_graph, struct ggml_scheduler *scheduler,
-     struct ggml_graph *graph)
+HOOK(ggml_backend_sched_alloc_graph, struct ggml_scheduler *scheduler)
 {
     struct scheduler *state = state_of(scheduler);
     SONDE_SCOPED_(__COUNTER__, state && begin_build(state));
-    return REAL(ggml_backend_sched_alloc_graph)(scheduler, graph);
+    forward_call(call);
 }
 
-HOOK(void, ggml_backend_sched_free, struct ggml_scheduler *scheduler)
+HOOK(ggml_backend_sched_free, struct ggml_scheduler *scheduler)
 {
     struct scheduler *state = registry_find(&schedulers, scheduler);
     if (state) {
         plan_free(&state->plan);
         registry_remove(state, sizeof *state);
     }
-    REAL(ggml_backend_sched_free)(scheduler);
 }
 
 /* Whether some of the graph's values would lie where the other hooks cannot read them. */
@@ -155,23 +151,22 @@ static void end_graph(struct open_graph *open)
     this_computation = NULL;
 }
 
-static int compute(int (*real)(struct ggml_scheduler *, struct ggml_graph *),
-                   struct ggml_scheduler *scheduler, struct ggml_graph *graph)
+static void compute(struct hooked_call *call, struct ggml_scheduler *scheduler,
+                    struct ggml_graph *graph)
 {
     __attribute__((cleanup(end_graph))) struct open_graph open;
-    begin_graph(&open, real, scheduler, graph);
-    open.status = real(scheduler, graph);
-    return open.status;
+    begin_graph(&open, call->real, scheduler, graph);
+    if (open.state)
+        open.status = forward_call(call).integer;
 }
 
-HOOK(int, ggml_backend_sched_graph_compute_async, struct ggml_scheduler *scheduler,
+HOOK(ggml_backend_sched_graph_compute_async, struct ggml_scheduler *scheduler,
      struct ggml_graph *graph)
 {
-    return compute(REAL(ggml_backend_sched_graph_compute_async), scheduler, graph);
+    compute(call, scheduler, graph);
 }
 
-HOOK(int, ggml_backend_sched_graph_compute, struct ggml_scheduler *scheduler,
-     struct ggml_graph *graph)
+HOOK(ggml_backend_sched_graph_compute, struct ggml_scheduler *scheduler, struct ggml_graph *graph)
 {
-    return compute(REAL(ggml_backend_sched_graph_compute), scheduler, graph);
+    compute(call, scheduler, graph);
 }

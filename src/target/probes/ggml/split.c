@@ -10,8 +10,6 @@
 #include "target/probes/interpose/registry.h"
 #include "target/recorder/recorder.h"
 
-typedef int compute_function(struct ggml_backend *backend, struct ggml_graph *graph);
-
 /* For a program that computes graphs without a scheduler. Nothing tells us when those change, so
  * they are described every time. */
 struct thread_plan {
@@ -108,14 +106,13 @@ static void end_split(const struct open_split *open)
     in_split = false;
 }
 
-static int compute_node(compute_function *compute, struct ggml_backend *backend,
-                        struct ggml_graph *graph, const struct open_split *open, size_t index)
+static int compute_node(struct hooked_call *call, const struct open_split *open, size_t index)
 {
     const struct planned_node *node = &open->nodes[index];
     node_tell_shape((struct node){node->tensor, NULL}, node->id);
     recorder_emit(EVENT_NODE_BEGIN, node->id, NULL);
     SONDE_SCOPED_(__COUNTER__, true);
-    int status = compute(backend, graph);
+    int status = forward_call(call).integer;
     if (status == GGML_SUCCESS)
         values_record(
             (struct output){node->tensor, node->id, node->traits, open->split->offset + index},
@@ -123,40 +120,41 @@ static int compute_node(compute_function *compute, struct ggml_backend *backend,
     return status;
 }
 
-static int compute_serially(compute_function *compute, struct ggml_backend *backend,
-                            struct ggml_graph *graph, const struct open_split *open)
+static int compute_serially(struct hooked_call *call, const struct open_split *open)
 {
     if (open->split->count == 1)
-        return compute_node(compute, backend, graph, open, 0);
+        return compute_node(call, open, 0);
     _Alignas(64) char memory[4096]; /* a graph of one node takes some 200 bytes */
     struct ggml_context *context = ggml.init((struct ggml_arena){sizeof memory, memory, true});
     if (!context)
-        return compute(backend, graph);
+        return forward_call(call).integer;
     struct ggml_graph *single = ggml.new_graph_custom(context, 1, false);
+    call->integers[1] = single; /* in place of the whole graph */
     int status = GGML_SUCCESS;
     for (size_t i = 0; i < open->split->count && status == GGML_SUCCESS; i++) {
         ggml.graph_clear(single);
         ggml.graph_add_node(single, open->nodes[i].tensor);
-        status = compute_node(compute, backend, single, open, i);
+        status = compute_node(call, open, i);
     }
     ggml.free(context);
     return status;
 }
 
-HOOK(int, ggml_backend_graph_compute_async, struct ggml_backend *backend, struct ggml_graph *graph)
+HOOK(ggml_backend_graph_compute_async, struct ggml_backend *backend, struct ggml_graph *graph)
 {
-    compute_function *real = REAL(ggml_backend_graph_compute_async);
-    __attribute__((cleanup(end_split))) struct open_split open = begin_split(real, backend, graph);
-    bool serial = open.split && open.split->kind == SPLIT_SERIAL;
-    open.status = serial ? compute_serially(real, backend, graph, &open) : real(backend, graph);
-    return open.status;
+    __attribute__((cleanup(end_split))) struct open_split open =
+        begin_split(call->real, backend, graph);
+    if (!open.split)
+        return;
+    bool is_serial = open.split->kind == SPLIT_SERIAL && open.split->count > 0;
+    open.status = is_serial ? compute_serially(call, &open) : forward_call(call).integer;
 }
 
 /* For programs that use the CPU directly, without a backend. */
-HOOK(int, ggml_graph_compute, struct ggml_graph *graph, void *settings)
+HOOK(ggml_graph_compute, struct ggml_graph *graph)
 {
-    __typeof__(&ggml_graph_compute) real = REAL(ggml_graph_compute);
-    __attribute__((cleanup(end_split))) struct open_split open = begin_split(real, NULL, graph);
-    open.status = real(graph, settings);
-    return open.status;
+    __attribute__((cleanup(end_split))) struct open_split open =
+        begin_split(call->real, NULL, graph);
+    if (open.split)
+        open.status = forward_call(call).integer;
 }

@@ -9,17 +9,19 @@ static bool is_wanted(void)
     return this_computation && this_computation->plan && this_computation->plan->has_device;
 }
 
-HOOK(void, ggml_backend_tensor_copy, const struct ggml_tensor *from, struct ggml_tensor *to)
+HOOK(ggml_backend_tensor_copy)
 {
-    __typeof__(&ggml_backend_tensor_copy) real = REAL(ggml_backend_tensor_copy);
-    STAGE_SCOPE(is_wanted(), STAGE_COPY, "copy tensor");
-    real(from, to);
+    if (!is_wanted())
+        return;
+    STAGE_SCOPE(true, STAGE_COPY, "copy tensor");
+    forward_call(call);
 }
 
-HOOK(void, ggml_backend_synchronize, struct ggml_backend *backend)
+HOOK(ggml_backend_synchronize, struct ggml_backend *backend)
 {
-    __typeof__(&ggml_backend_synchronize) real = REAL(ggml_backend_synchronize);
-    STAGE_SCOPE(is_wanted() && split_kind_of(ggml.backend_name(backend)) == SPLIT_OPAQUE,
-                STAGE_SYNC, "wait for backend");
-    real(backend);
+    if (!is_wanted() || !library_observes(&ggml_library, call->real) ||
+        split_kind_of(ggml.backend_name(backend)) != SPLIT_OPAQUE)
+        return;
+    STAGE_SCOPE(true, STAGE_SYNC, "wait for backend");
+    forward_call(call);
 }

@@ -2,7 +2,7 @@
 #include "target/probes/interpose/hook.h"
 #include "target/recorder/recorder.h"
 
-HOOK(void *, whisper_init_from_file_with_params, const char *path, struct opaque_struct settings)
+HOOK(whisper_init_from_file_with_params, const char *path)
 {
     if (SONDE_RECORDING()) {
         const char *slash = path ? strrchr(path, '/') : NULL;
@@ -11,19 +11,18 @@ HOOK(void *, whisper_init_from_file_with_params, const char *path, struct opaque
         sonde_model_free(sonde_model_new(&info));
     }
     STAGE_SCOPE(SONDE_RECORDING(), STAGE_LOAD, "load model");
-    return REAL(whisper_init_from_file_with_params)(path, settings);
+    forward_call(call);
 }
 
-HOOK(int, whisper_full_with_state, void *context, void *state, struct opaque_struct settings,
+HOOK(whisper_full_with_state, void *context, void *state, struct by_value settings,
      const float *samples, int count)
 {
     SONDE_SPAN_WITH("transcribe", sonde_int("samples", count));
-    return REAL(whisper_full_with_state)(context, state, settings, samples, count);
+    forward_call(call);
 }
 
-HOOK(int, whisper_pcm_to_mel_with_state, void *context, void *state, const float *samples,
-     int count, int threads)
+HOOK(whisper_pcm_to_mel_with_state)
 {
     SONDE_SPAN("mel spectrogram");
-    return REAL(whisper_pcm_to_mel_with_state)(context, state, samples, count, threads);
+    forward_call(call);
 }

@@ -154,25 +154,26 @@ uint64_t workers_enter_node(const struct ggml_worker *worker, const struct ggml_
     return member.released;
 }
 
-HOOK(void, ggml_barrier, void *pool)
+HOOK(ggml_barrier)
 {
-    __typeof__(&ggml_barrier) real = REAL(ggml_barrier);
+    /* The frame of ggml's loop over the nodes lies above this call, and is larger than this. */
+    enum {
+        STACK_BYTES = 64
+    };
     if (UNLIKELY(readers_put_off.tensor)) {
-        real(pool);
+        forward_call_with(call, STACK_BYTES);
         readers_read_put_off();
         return;
     }
-    if (!is_member()) {
-        real(pool); /* a tail call, which spares a mispredicted return after the wait */
+    if (!is_member())
         return;
-    }
     uint64_t arrived = clock_ticks(member.clock);
     member.work += arrived - member.released;
     member.has_arrived = true;
     member.row->arrived = arrived;
     member.row->work = member.work;
     member.row->wait = member.wait;
-    real(pool);
+    forward_call_with(call, STACK_BYTES);
     member.released = clock_ticks(member.clock);
     member.wait += member.released - arrived;
 }

@@ -10,14 +10,14 @@ static void *substitute_wrapper(void *handle, const char *name)
 {
     struct hook *hook = hook_named(name);
     void *real = real_dlsym(handle, name);
-    if (!real || real == hook->wrapper)
+    if (!real || real == hook->entry)
         return real;
     /* The wrapper can stand for one copy of a library; a second copy is called directly. */
     void *known = NULL;
     if (!atomic_compare_exchange_strong(&hook->by_handle, &known, real))
-        return known == real ? hook->wrapper : real;
+        return known == real ? hook->entry : real;
     symbol_near(real, name); /* keeps its library loaded */
-    return hook->wrapper;
+    return hook->entry;
 }
 
 dlsym_function *choose_dlsym(void *handle, const char *name);

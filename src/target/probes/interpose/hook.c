@@ -56,7 +56,7 @@ static void *symbol_in(const struct object *object, const char *name)
     void *handle = object->path[0] ? dlopen(object->path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
     void *symbol = handle ? real_dlsym(handle, name) : NULL;
     struct hook *hook = hook_named(name);
-    if (hook && symbol == hook->wrapper)
+    if (hook && symbol == hook->entry)
         symbol = NULL;
     if (handle && !symbol)
         dlclose(handle);

@@ -1,16 +1,21 @@
 /* Stands in for a function of another library, and finds the real one.
  *
- *     HOOK(int, llama_decode, struct llama_context *context, struct llama_batch batch)
+ *     HOOK(llama_get_logits_ith, struct llama_context *context, int32_t index)
  *     {
- *         return REAL(llama_decode)(context, batch);
+ *         before(context, index);
+ *         after(forward_call(call).pointer);
  *     }
+ *
+ * A wrapper names only the first arguments, those that it reads: at most five integers or pointers,
+ * and one float. If it returns without forward_call(), the real function runs next. See forward.h.
+ * It follows a pointer only once library_observes() has vouched for `call->real`.
  */
 #ifndef TARGET_PROBES_INTERPOSE_HOOK_H
 #define TARGET_PROBES_INTERPOSE_HOOK_H
 
 #include <stdatomic.h>
 
-#include "core/common.h"
+#include "target/probes/interpose/forward.h"
 #include "target/probes/interpose/real_dlsym.h"
 
 /* The real function for callers in one range of addresses. A process may hold several private
@@ -24,21 +29,20 @@ struct binding {
 struct hook {
     struct binding bindings[8];
     const char *name;
+    void *entry; /* what is exported under the name */
     void *wrapper;
-    _Atomic(void *) by_handle; /* what dlsym() would have returned in place of the wrapper */
+    _Atomic(void *) by_handle; /* what dlsym() would have returned in place of the entry */
 };
 
-#define HOOK(type, function, ...)                                                               \
-    __attribute__((visibility("default"))) type function(__VA_ARGS__);                          \
-    static __typeof__(function) wrapper_##function __attribute__((alias(#function)));           \
-    static struct hook hook_##function = {.name = #function, .wrapper = wrapper_##function};    \
+#define HOOK(function, ...)                                                                     \
+    FORWARD_EXPORT(function);                                                                   \
+    __attribute__((visibility("hidden"))) void entry_##function(void);                          \
+    static void wrapper_##function(struct hooked_call *call, ##__VA_ARGS__);                    \
+    __attribute__((used)) static struct hook hook_##function = {                                \
+        .name = #function, .entry = entry_##function, .wrapper = wrapper_##function};           \
     __attribute__((section("sonde_hooks"), used)) static struct hook *const listed_##function = \
         &hook_##function;                                                                       \
-    type function(__VA_ARGS__)
-
-/* Only in the wrapper itself, since it goes by the return address. */
-#define REAL(function) \
-    ((__typeof__(&(function)))hook_real(&hook_##function, __builtin_return_address(0)))
+    static void wrapper_##function(struct hooked_call *call, ##__VA_ARGS__)
 
 void *hook_bind(struct hook *hook, const void *caller);
 
@@ -60,11 +64,5 @@ struct hook *hook_named(const char *name);
 
 /* A function in the library that holds `neighbour`, or in one that it needs; else NULL. */
 void *symbol_near(const void *neighbour, const char *name);
-
-/* A struct that is passed by value and changes with every version. Both ABIs put a large struct in
- * the caller's frame, so forwarding more bytes than it has is harmless, and all of it arrives. */
-struct opaque_struct {
-    uint64_t words[64];
-};
 
 #endif

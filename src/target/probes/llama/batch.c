@@ -15,17 +15,6 @@ enum {
     STATUS_THROWN = INT32_MIN
 };
 
-/* Any of the pointers may be NULL. */
-struct llama_batch {
-    int32_t count;
-    int32_t *tokens;
-    float *embeddings;
-    int32_t *positions;
-    int32_t *sequence_counts;
-    int32_t **sequences;
-    int8_t *outputs;
-};
-
 static THREAD_LOCAL bool in_batch;
 
 /* How many entries from `start` on belong to one sequence. */
@@ -146,24 +135,23 @@ static bool copy_batch(struct entries *entries, const struct llama_batch *batch)
     return true;
 }
 
-static int32_t run(int32_t (*real)(struct llama_context *, struct llama_batch),
-                   struct llama_context *context, struct llama_batch batch, bool is_encoding)
+static void run(struct hooked_call *call, struct llama_context *context, struct by_value batch,
+                bool is_encoding)
 {
-    struct context *state = in_batch ? NULL : context_of(real, context);
-    if (state && !copy_batch(&state->batch, &batch))
-        state = NULL;
+    struct context *state = in_batch ? NULL : context_of(call->real, context);
+    if (!state || !copy_batch(&state->batch, by_value_bytes(call, batch)))
+        return;
     __attribute__((cleanup(batch_end))) struct open_batch open =
         batch_begin(state, context, is_encoding);
-    open.status = real(context, batch);
-    return open.status;
+    open.status = forward_call(call).integer;
 }
 
-HOOK(int32_t, llama_decode, struct llama_context *context, struct llama_batch batch)
+HOOK(llama_decode, struct llama_context *context, struct by_value batch)
 {
-    return run(REAL(llama_decode), context, batch, false);
+    run(call, context, batch, false);
 }
 
-HOOK(int32_t, llama_encode, struct llama_context *context, struct llama_batch batch)
+HOOK(llama_encode, struct llama_context *context, struct by_value batch)
 {
-    return run(REAL(llama_encode), context, batch, true);
+    run(call, context, batch, true);
 }

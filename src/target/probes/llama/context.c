@@ -31,42 +31,38 @@ static uint64_t begin_load(const char *path)
     return started;
 }
 
-static struct llama_model *adopt_model(struct llama_model *model, const char *path,
-                                       uint64_t started)
+static void adopt_model(struct llama_model *model, const char *path, uint64_t started)
 {
     OWN_WORK();
-    if (started)
-        recorder_usage_end();
-    struct model *state = started ? registry_get(&models, model, sizeof *state) : NULL;
+    recorder_usage_end();
+    struct model *state = registry_get(&models, model, sizeof *state);
     if (state) {
         state->path = path ? strdup(path) : NULL;
         sonde_model_free(describe_model(model, state->path));
         state->load_ticks = recorder_now() - started;
     }
-    return model;
 }
 
-HOOK(struct llama_model *, llama_model_load_from_file, const char *path,
-     struct opaque_struct settings)
+static void load_model(struct hooked_call *call, const char *path)
 {
-    __typeof__(&llama_model_load_from_file) real = REAL(llama_model_load_from_file);
-    bool observed = library_observes(&llama_library, real);
-    STAGE_SCOPE(observed, STAGE_LOAD, "load model");
-    uint64_t started = observed ? begin_load(path) : 0;
-    return adopt_model(real(path, settings), path, started);
+    STAGE_SCOPE(true, STAGE_LOAD, "load model");
+    uint64_t started = begin_load(path);
+    adopt_model(forward_call(call).pointer, path, started);
 }
 
-HOOK(struct llama_model *, llama_model_load_from_splits, const char **paths, size_t count,
-     struct opaque_struct settings)
+HOOK(llama_model_load_from_file, const char *path)
 {
-    __typeof__(&llama_model_load_from_splits) real = REAL(llama_model_load_from_splits);
-    bool observed = library_observes(&llama_library, real);
-    STAGE_SCOPE(observed, STAGE_LOAD, "load model");
-    uint64_t started = observed ? begin_load(count > 0 ? paths[0] : NULL) : 0;
-    return adopt_model(real(paths, count, settings), count > 0 ? paths[0] : "", started);
+    if (library_observes(&llama_library, call->real))
+        load_model(call, path);
 }
 
-HOOK(void, llama_model_free, struct llama_model *model)
+HOOK(llama_model_load_from_splits, const char **paths, size_t count)
+{
+    if (library_observes(&llama_library, call->real))
+        load_model(call, count > 0 ? paths[0] : NULL);
+}
+
+HOOK(llama_model_free, struct llama_model *model)
 {
     struct model *state = registry_find(&models, model);
     if (state && !state->has_computed)
@@ -75,7 +71,6 @@ HOOK(void, llama_model_free, struct llama_model *model)
         free(state->path);
         registry_remove(state, sizeof *state);
     }
-    REAL(llama_model_free)(model);
 }
 
 struct context *context_find(const struct llama_context *context)
@@ -113,22 +108,20 @@ void context_computes(struct context *context)
     context->has_computed = true;
 }
 
-HOOK(struct llama_context *, llama_init_from_model, struct llama_model *model,
-     struct opaque_struct settings)
+HOOK(llama_init_from_model)
 {
-    __typeof__(&llama_init_from_model) real = REAL(llama_init_from_model);
-    STAGE_SCOPE(library_observes(&llama_library, real), STAGE_LOAD, "create context");
+    if (!library_observes(&llama_library, call->real))
+        return;
+    STAGE_SCOPE(true, STAGE_LOAD, "create context");
     uint64_t started = begin_load(NULL);
-    struct llama_context *context = real(model, settings);
-    struct context *state = context_of(real, context);
+    struct context *state = context_of(call->real, forward_call(call).pointer);
     if (state) {
         recorder_usage_end();
         state->load_ticks = recorder_now() - started;
     }
-    return context;
 }
 
-HOOK(void, llama_free, struct llama_context *context)
+HOOK(llama_free, struct llama_context *context)
 {
     struct context *state = context_find(context);
     if (state) {
@@ -143,5 +136,4 @@ HOOK(void, llama_free, struct llama_context *context)
         free(state->tokens);
         registry_remove(state, sizeof *state);
     }
-    REAL(llama_free)(context);
 }

@@ -15,6 +15,31 @@ struct llama_model;
 struct llama_sampler;
 struct llama_vocabulary;
 
+/* The layouts that the probe relies on. They are verified before any is read. */
+
+/* Any of the pointers may be NULL. */
+struct llama_batch {
+    int32_t count;
+    int32_t *tokens;
+    float *embeddings;
+    int32_t *positions;
+    int32_t *sequence_counts;
+    int32_t **sequences;
+    int8_t *outputs;
+};
+
+struct llama_candidate {
+    int32_t token;
+    float logit;
+    float probability;
+};
+
+struct llama_candidates {
+    struct llama_candidate *items;
+    size_t count;
+    int64_t selected; /* an index, or -1 */
+};
+
 /* Named as in llama.cpp, less the prefix. */
 struct llama_functions {
     int32_t (*model_desc)(const struct llama_model *, char *, size_t);
@@ -34,6 +59,7 @@ struct llama_functions {
     int (*vocab_get_attr)(const struct llama_vocabulary *, int32_t);
     int32_t (*token_to_piece)(const struct llama_vocabulary *, int32_t, char *, int32_t, int32_t,
                               bool);
+    void (*synchronize)(struct llama_context *);
     const char *(*sampler_name)(const struct llama_sampler *);
 
     /* Some builds lack these. */

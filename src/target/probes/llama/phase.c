@@ -24,12 +24,11 @@ bool program_is_llama_bench(void)
     return is_llama_bench;
 }
 
-HOOK(void, llama_memory_clear, void *memory, bool with_data)
+HOOK(llama_memory_clear)
 {
     if (warming && warming->has_computed)
         warming->is_warm = true;
     warming = NULL;
-    REAL(llama_memory_clear)(memory, with_data);
 }
 
 /* llama.cpp's programs warm up with BOS and EOS, and try out the cache with two zeros. */

@@ -38,12 +38,17 @@ static bool takes_results(const struct llama_context *context)
     return true;
 }
 
-#define WAIT_SCOPE(context) STAGE_SCOPE(takes_results(context), STAGE_WAIT, "wait for results")
-
-HOOK(void, llama_synchronize, struct llama_context *context)
+static void wait_for_results(struct hooked_call *call, const struct llama_context *context)
 {
-    WAIT_SCOPE(context);
-    REAL(llama_synchronize)(context);
+    if (!takes_results(context))
+        return;
+    STAGE_SCOPE(true, STAGE_WAIT, "wait for results");
+    forward_call(call);
+}
+
+HOOK(llama_synchronize, struct llama_context *context)
+{
+    wait_for_results(call, context);
 }
 
 /* One row for each sequence and batch: a perplexity run reads them all. */
@@ -66,49 +71,47 @@ static void tell_logits(struct llama_context *context, int32_t index, const floa
     sonde_logits(context_request(state, entry->sequence), &row);
 }
 
-HOOK(float *, llama_get_logits, struct llama_context *context)
+HOOK(llama_get_logits, struct llama_context *context)
 {
     results_prepare(context, -1);
-    float *logits = REAL(llama_get_logits)(context);
-    tell_logits(context, -1, logits, true);
-    return logits;
+    if (context_find(context))
+        tell_logits(context, -1, forward_call(call).pointer, true);
 }
 
-HOOK(float *, llama_get_logits_ith, struct llama_context *context, int32_t index)
+HOOK(llama_get_logits_ith, struct llama_context *context, int32_t index)
 {
     results_prepare(context, index);
-    float *logits = REAL(llama_get_logits_ith)(context, index);
-    tell_logits(context, index, logits, false);
-    return logits;
+    if (context_find(context))
+        tell_logits(context, index, forward_call(call).pointer, false);
 }
 
-HOOK(float *, llama_get_embeddings_ith, struct llama_context *context, int32_t index)
+HOOK(llama_get_embeddings_ith, struct llama_context *context)
 {
-    WAIT_SCOPE(context);
-    return REAL(llama_get_embeddings_ith)(context, index);
+    wait_for_results(call, context);
 }
 
-HOOK(float *, llama_get_embeddings_seq, struct llama_context *context, int32_t sequence)
+HOOK(llama_get_embeddings_seq, struct llama_context *context)
 {
-    WAIT_SCOPE(context);
-    return REAL(llama_get_embeddings_seq)(context, sequence);
+    wait_for_results(call, context);
 }
 
 /* The token that a backend sampled as part of the graph, if it did. */
-HOOK(int32_t, llama_get_sampled_token_ith, struct llama_context *context, int32_t index)
+HOOK(llama_get_sampled_token_ith, struct llama_context *context, int32_t index)
 {
+    if (!context_find(context))
+        return;
     note_read(context, index);
-    WAIT_SCOPE(context);
-    int32_t token = REAL(llama_get_sampled_token_ith)(context, index);
-    if (token != LLAMA_NO_TOKEN && context_find(context))
+    STAGE_SCOPE(takes_results(context), STAGE_WAIT, "wait for results");
+    int32_t token = forward_call(call).integer;
+    if (token != LLAMA_NO_TOKEN)
         sampling_chose(token);
-    return token;
 }
 
 void results_prepare(struct llama_context *context, int32_t index)
 {
     note_read(context, index);
-    const struct context *state = context_find(context);
-    if (state && state->results_pending)
-        llama_synchronize(context);
+    if (!takes_results(context))
+        return;
+    STAGE_SCOPE(true, STAGE_WAIT, "wait for results");
+    llama.synchronize(context);
 }

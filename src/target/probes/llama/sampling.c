@@ -13,18 +13,6 @@
 #include "target/probes/llama/results.h"
 #include "target/recorder/recorder.h"
 
-struct llama_candidate {
-    int32_t token;
-    float logit;
-    float probability;
-};
-
-struct llama_candidates {
-    struct llama_candidate *items;
-    size_t count;
-    int64_t selected; /* an index, or -1 */
-};
-
 enum {
     LIKELIEST = 5
 };
@@ -144,41 +132,37 @@ static const char *name_of(const struct llama_sampler *sampler)
     return name ? name + strspn(name, "?+-") : "sampler";
 }
 
-static struct llama_sampler *made_with(struct llama_sampler *sampler, bool is_temperature,
-                                       double value)
+static void make_sampler(struct hooked_call *call, bool is_temperature, double value)
 {
-    struct setting *setting =
-        SONDE_RECORDING() ? registry_get(&settings, sampler, sizeof *setting) : NULL;
+    if (!library_observes(&llama_library, call->real))
+        return;
+    struct setting *setting = registry_get(&settings, forward_call(call).pointer, sizeof *setting);
     if (setting) {
         setting->is_temperature = is_temperature;
         setting->value = value;
     }
-    return sampler;
 }
 
-HOOK(struct llama_sampler *, llama_sampler_init_top_k, int32_t k)
+HOOK(llama_sampler_init_top_k, int32_t k)
 {
-    return made_with(REAL(llama_sampler_init_top_k)(k), false, MAX(k, 0));
+    make_sampler(call, false, MAX(k, 0));
 }
 
-HOOK(struct llama_sampler *, llama_sampler_init_temp, float temperature)
+HOOK(llama_sampler_init_temp, float temperature)
 {
-    return made_with(REAL(llama_sampler_init_temp)(temperature), true, temperature);
+    make_sampler(call, true, temperature);
 }
 
-HOOK(struct llama_sampler *, llama_sampler_init_temp_ext, float temperature, float range,
-     float exponent)
+HOOK(llama_sampler_init_temp_ext, float temperature)
 {
-    return made_with(REAL(llama_sampler_init_temp_ext)(temperature, range, exponent), true,
-                     temperature);
+    make_sampler(call, true, temperature);
 }
 
-HOOK(void, llama_sampler_free, struct llama_sampler *sampler)
+HOOK(llama_sampler_free, struct llama_sampler *sampler)
 {
     struct setting *setting = registry_find(&settings, sampler);
     if (setting)
         registry_remove(setting, sizeof *setting);
-    REAL(llama_sampler_free)(sampler);
 }
 
 /* By name too, in case a sampler was freed unseen and another took its address. */
@@ -223,20 +207,17 @@ static void follow(struct llama_candidate *chosen)
         chosen->token = token;
 }
 
-HOOK(void, llama_sampler_apply, struct llama_sampler *sampler, struct llama_candidates *candidates)
+HOOK(llama_sampler_apply, struct llama_sampler *sampler, struct llama_candidates *candidates)
 {
-    __typeof__(&llama_sampler_apply) real = REAL(llama_sampler_apply);
-    if (!sampler || !library_observes(&llama_library, real)) {
-        real(sampler, candidates);
+    if (!sampler || !library_observes(&llama_library, call->real))
         return;
-    }
     __attribute__((cleanup(end_sampling))) const bool begun = begin_sampling();
     const char *name = name_of(sampler);
     note_setting(sampler, name);
     STAGE_SCOPE(strcmp(name, "chain") != 0, STAGE_SAMPLER, name);
     bool is_outermost = !in_chain;
     in_chain = true;
-    real(sampler, candidates);
+    forward_call(call);
     in_chain = !is_outermost;
     if (is_outermost && (uint64_t)candidates->selected < candidates->count) {
         note_likeliest(candidates);
@@ -246,30 +227,24 @@ HOOK(void, llama_sampler_apply, struct llama_sampler *sampler, struct llama_cand
     }
 }
 
-HOOK(void, llama_sampler_accept, struct llama_sampler *sampler, int32_t token)
+HOOK(llama_sampler_accept, struct llama_sampler *sampler, int32_t token)
 {
     if (choice.made_at && !in_sampling)
         record_token(token, 0);
-    REAL(llama_sampler_accept)(sampler, token);
 }
 
-static int32_t sample(int32_t (*real)(struct llama_sampler *, struct llama_context *, int32_t),
-                      struct llama_sampler *sampler, struct llama_context *context, int32_t index)
+static int32_t sample(struct hooked_call *call)
 {
     __attribute__((cleanup(end_sampling), unused)) const bool begun = begin_sampling();
-    return real(sampler, context, index);
+    return forward_call(call).integer;
 }
 
-HOOK(int32_t, llama_sampler_sample, struct llama_sampler *sampler, struct llama_context *context,
+HOOK(llama_sampler_sample, struct llama_sampler *sampler, struct llama_context *context,
      int32_t index)
 {
-    __typeof__(&llama_sampler_sample) real = REAL(llama_sampler_sample);
-    const struct context *state = context_of(real, context);
-    if (!state)
-        return real(sampler, context, index);
+    if (!context_of(call->real, context))
+        return;
     sampling_settle();
     results_prepare(context, index); /* that is part of the batch, not of sampling */
-    int32_t token = sample(real, sampler, context, index);
-    record_token(token, 0);
-    return token;
+    record_token(sample(call), 0);
 }

@@ -5,9 +5,8 @@
 #include "target/probes/interpose/hook.h"
 #include "target/recorder/recorder.h"
 
-HOOK(bool, ggml_is_empty, const void *tensor)
+HOOK(ggml_is_empty, const void *tensor)
 {
     if (recorder_cursor.visit)
         recorder_cursor.visit(tensor);
-    return REAL(ggml_is_empty)(tensor);
 }
