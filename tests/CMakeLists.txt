@@ -25,12 +25,13 @@ add_subdirectory(fuzz)
 set(CMAKE_C_VISIBILITY_PRESET default)
 set(CMAKE_ENABLE_EXPORTS ON)
 
-foreach(name spans endings processes hazards toy_engine phases recorders io_calls monitored layers)
+foreach(name spans endings processes hazards toy_engine phases recorders io_calls monitored layers sized)
   add_executable(${name} fixtures/${name}.c)
   target_link_libraries(${name} PRIVATE sonde Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
 target_link_libraries(recorders PRIVATE sonde-read)
+target_link_libraries(sized PRIVATE sonde-read)
 
 # Without built-ins, each call in these is the one that is written.
 add_executable(heap fixtures/heap.cpp)

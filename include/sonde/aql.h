@@ -16,6 +16,7 @@ enum {
     SONDE_AQL_UNKNOWN_SIGNAL = 1 << 7,
     SONDE_AQL_GROUP_SEGMENT = 1 << 8,
     SONDE_AQL_KERNARG_ALIGNMENT = 1 << 9,
+    SONDE_AQL_CONTEXT = 1 << 10, /* the context was refused, and nothing was checked */
     SONDE_AQL_ERRORS = 0xFFFFF,
 
     SONDE_AQL_RESERVED_BITS = 1 << 20,

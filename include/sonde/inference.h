@@ -40,7 +40,8 @@ enum {
 };
 
 /* Zero it, set `size`, and fill in what you know. What is left 0 or NULL is unknown, and is not
- * checked. The other structs that begin with a size work alike, but where 0 is a real value. */
+ * checked. The other structs that begin with a size work alike, but where 0 is a real value. Each
+ * is refused if it is larger than the library knows, and the rest is not 0; see docs/c-api.md. */
 typedef struct sonde_model_info {
     size_t size; /* sizeof(sonde_model_info) */
     const char *name;

@@ -97,7 +97,8 @@ typedef struct sonde_io_interval {
 
 SONDE_DECLARATIONS_BEGIN
 
-/* Takes all the memory that it will ever use. `options` may be NULL. NULL when out of memory. */
+/* Takes all the memory that it will ever use. `options` may be NULL. Returns NULL, with errno
+ * ENOMEM, or EINVAL if the options are refused. */
 SONDE_API sonde_io_monitor *sonde_io_monitor_new(const sonde_io_options *options) SONDE_OR(NULL);
 /* Abandons what is still open, and returns how many that were. */
 SONDE_API size_t sonde_io_monitor_free(sonde_io_monitor *monitor) SONDE_OR(0);

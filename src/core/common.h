@@ -72,12 +72,4 @@ static inline bool starts_with(const char *string, const char *prefix)
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
-/* Copies a struct that begins with its size, from a program that may know more or fewer members. */
-static inline void copy_sized(void *to, size_t size, const void *from)
-{
-    memset(to, 0, size);
-    if (from)
-        memcpy(to, from, MIN(size, *(const size_t *)from));
-}
-
 #endif

@@ -4,6 +4,7 @@
 
 #include <sonde/read.h>
 
+#include "core/sized.h"
 #include "tool/export/events.h"
 #include "tool/page/page.h"
 #include "tool/render/render.h"
@@ -18,7 +19,7 @@ struct call {
     void *user_data;
     bool was_stopped;
 
-    sonde_report_options options;
+    const sonde_report_options *options;
     FILE *out;
 };
 
@@ -70,8 +71,11 @@ static void write_report(void *context)
     const struct call *call = context;
     if (!call->path || !call->out)
         fail("sonde_read_report needs a path and a stream");
-    struct report_options request = parse_report_options(&call->options);
-    const struct renderer *renderer = renderer_for(call->options.format, NULL);
+    sonde_report_options options;
+    if (!copy_sized(&options, sizeof options, call->options))
+        fail(SIZED_REFUSAL ". " SIZED_ADVICE, "sonde_report_options");
+    struct report_options request = parse_report_options(&options);
+    const struct renderer *renderer = renderer_for(options.format, NULL);
     renderer->render(call->out, make_report(call->path, &request, renderer->render == render_html));
     if (fflush(call->out) != 0 || ferror(call->out))
         fail("cannot write the report: %s", strerror(errno));
@@ -79,8 +83,7 @@ static void write_report(void *context)
 
 int sonde_read_report(const char *path, const sonde_report_options *options, FILE *out)
 {
-    struct call call = {path, .out = out};
-    copy_sized(&call.options, sizeof call.options, options);
+    struct call call = {path, .options = options, .out = out};
     return run_call(write_report, &call);
 }
 

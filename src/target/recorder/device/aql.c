@@ -5,6 +5,7 @@
 
 #include <sonde/aql.h>
 
+#include "core/sized.h"
 #include "target/recorder/device/packet.h"
 
 enum {
@@ -145,7 +146,10 @@ uint32_t sonde_aql_validate(const void *packet, const sonde_aql_context *context
     if (packet)
         memcpy(&copy, packet, sizeof copy);
     sonde_aql_context known;
-    copy_sized(&known, sizeof known, context);
+    if (!copy_sized(&known, sizeof known, context)) {
+        object(&verdict, SONDE_AQL_CONTEXT, SIZED_REFUSAL, "sonde_aql_context");
+        return verdict.broken;
+    }
 
     unsigned type = packet_type(&copy);
     if (type == PACKET_INVALID) {

@@ -5,6 +5,7 @@
 
 #include "target/recorder/device/packet.h"
 #include "target/recorder/process.h"
+#include "target/recorder/sized.h"
 
 #define WORD_IN(words, number, otherwise) \
     text_of((size_t)(number) < COUNT_OF(words) ? (words)[number] : (otherwise))
@@ -38,11 +39,11 @@ static struct text keep(char **room, struct text text)
 sonde_runtime *sonde_runtime_new(const sonde_runtime_info *given)
 {
     sonde_runtime_info info;
-    copy_sized(&info, sizeof info, given);
+    bool is_taken = TAKE_SIZED(sonde_runtime_info, &info, given);
     struct text name = text_of(info.name);
     struct text id = text_of(info.profile_id);
     struct text revision = text_of(info.profile_revision);
-    if (name.size == 0 || info.fidelity == 0 || info.fidelity >= FIDELITY_LIMIT) {
+    if (!is_taken || name.size == 0 || info.fidelity == 0 || info.fidelity >= FIDELITY_LIMIT) {
         errno = EINVAL;
         return NULL;
     }

@@ -3,6 +3,7 @@
  * A process does not know how long a tick is. So an event holds how many nanoseconds before it the
  * work began, and nothing drifts however long the recording runs. */
 #include "target/recorder/device/runtime.h"
+#include "target/recorder/sized.h"
 
 THREAD_LOCAL struct node_cursor recorder_cursor;
 
@@ -66,11 +67,15 @@ void recorder_enqueued(sonde_runtime *runtime, const sonde_device_work *work, in
     recorder_emit_at(now.ticks, EVENT_ENQUEUE, name, &event);
 }
 
+static bool take(sonde_device_work *work, const sonde_device_work *given)
+{
+    return TAKE_SIZED(sonde_device_work, work, given);
+}
+
 void sonde_device_enqueued(sonde_runtime *runtime, const sonde_device_work *given)
 {
     sonde_device_work work;
-    copy_sized(&work, sizeof work, given);
-    if (work.correlation)
+    if (take(&work, given) && work.correlation)
         recorder_enqueued(runtime, &work, UNKNOWN);
 }
 
@@ -79,7 +84,8 @@ void sonde_device_executed(sonde_runtime *runtime, const sonde_device_work *give
     if (!runtime || !SONDE_RECORDING())
         return;
     sonde_device_work work;
-    copy_sized(&work, sizeof work, given);
+    if (!take(&work, given))
+        return;
     uint32_t name = name_of(&work);
     struct moment now = present();
     bool is_timed = work.start_ns > 0 && work.end_ns >= work.start_ns;

@@ -1,6 +1,7 @@
 /* The calls of sonde/layer.h. */
 #include "core/format/bound.h"
 #include "target/recorder/engine/engine.h"
+#include "target/recorder/sized.h"
 #include "target/recorder/system/counters.h"
 
 static THREAD_LOCAL struct {
@@ -13,13 +14,17 @@ static THREAD_LOCAL struct {
     struct cache_counts at_start;
 } layer;
 
+static bool take(sonde_layer_info *info, const sonde_layer_info *given)
+{
+    return TAKE_SIZED(sonde_layer_info, info, given);
+}
+
 void sonde_layer_begin(const sonde_layer_info *given)
 {
     if (layer.depth++ > 0)
         return;
     sonde_layer_info info;
-    copy_sized(&info, sizeof info, given);
-    layer.given = given;
+    layer.given = take(&info, given) ? given : NULL;
     for (size_t i = 0; i < COUNT_OF(layer.ns); i++)
         layer.ns[i] = UNKNOWN;
     layer.is_counted = (info.flags & SONDE_LAYER_COUNT_CACHE || recorder_session()->counters) &&
@@ -42,11 +47,11 @@ void sonde_layer_add_time(int kind, uint64_t ns)
 static struct layer_event describe(void)
 {
     sonde_layer_info info;
-    copy_sized(&info, sizeof info, layer.given);
+    bool is_given = take(&info, layer.given) && layer.given;
     struct cache_counts now = {0};
     bool is_counted = layer.is_counted && counters_read(&now);
     return (struct layer_event){
-        .layer = layer.given ? MAX(info.layer, UNKNOWN) : UNKNOWN,
+        .layer = is_given ? MAX(info.layer, UNKNOWN) : UNKNOWN,
         .layer_type = text_of(info.type),
         .input_shape = shape_of(info.input),
         .output_shape = shape_of(info.output),

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "target/recorder/engine/engine.h"
+#include "target/recorder/sized.h"
 
 /* In the dictionary, where a recording that begins later finds it too. */
 static uint32_t describe(const sonde_model_info *info, step_set left_out)
@@ -35,7 +36,10 @@ sonde_model *sonde_model_new(const sonde_model_info *given)
         return NULL;
     }
     sonde_model_info info;
-    copy_sized(&info, sizeof info, given);
+    if (!TAKE_SIZED(sonde_model_info, &info, given)) {
+        errno = EINVAL;
+        return NULL;
+    }
 
     step_set left_out = 0;
     char problem[STEPS_PROBLEM_SIZE];

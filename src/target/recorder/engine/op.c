@@ -1,6 +1,7 @@
 /* The calls of sonde/op.h. */
 #include "core/hash.h"
 #include "target/recorder/engine/engine.h"
+#include "target/recorder/sized.h"
 
 enum {
     DIMENSIONS = 4
@@ -57,12 +58,18 @@ static uint32_t define(const sonde_op_info *info)
     return recorder_define(EVENT_NODE, &node);
 }
 
+static bool take(sonde_op_info *info, const sonde_op_info *given)
+{
+    return TAKE_SIZED(sonde_op_info, info, given);
+}
+
 void sonde_op_values(const sonde_op_info *given)
 {
     if (!sonde_values_wanted())
         return;
     sonde_op_info info;
-    copy_sized(&info, sizeof info, given);
+    if (!take(&info, given))
+        return;
     const char *name = info.name ? info.name : info.weight ? info.weight : "";
     unsigned wish = recorder_wish(name, info.weight, info.layer);
     if (wish && info.output)
@@ -74,7 +81,8 @@ static void begin(enum event_kind kind, const sonde_op_info *given)
     if (!SONDE_RECORDING())
         return;
     sonde_op_info info;
-    copy_sized(&info, sizeof info, given);
+    if (!take(&info, given)) /* its end will come all the same */
+        info = (sonde_op_info){.op = "(refused)", .layer = UNKNOWN};
     uint32_t id = define(&info);
     recorder_emit(kind, id, NULL);
     tell_shape(id, &info);

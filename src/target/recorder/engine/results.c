@@ -2,6 +2,7 @@
 #include "core/tensor/top.h"
 #include "target/recorder/engine/checks.h"
 #include "target/recorder/process.h"
+#include "target/recorder/sized.h"
 
 enum {
     TOP_KEPT = 5
@@ -96,7 +97,8 @@ void sonde_logits(sonde_request *request, const sonde_tensor *logits)
 static void record_sampling(const struct whereabouts *at, const sonde_sampling *given)
 {
     sonde_sampling sampling;
-    copy_sized(&sampling, sizeof sampling, given);
+    if (!TAKE_SIZED(sonde_sampling, &sampling, given))
+        return;
     sonde_tensor row = {sampling.probabilities, SONDE_F32, 1, {(int64_t)sampling.count}};
     struct top top = top_of(&row, sampling.tokens);
     while (top.count > 0 && top.values[top.count - 1] <= 0)
@@ -167,7 +169,8 @@ void sonde_kernel_launched(sonde_request *request, int layer, const sonde_kernel
     if (!step_is_wanted(&at))
         return;
     sonde_kernel_info kernel;
-    copy_sized(&kernel, sizeof kernel, given);
+    if (!TAKE_SIZED(sonde_kernel_info, &kernel, given))
+        return;
     int64_t grid[] = {kernel.grid[0], kernel.grid[1], kernel.grid[2]};
     int64_t block[] = {kernel.block[0], kernel.block[1], kernel.block[2]};
     EMIT(KERNEL_LAUNCH, kernel_launch, recorder_name(kernel.name), context_of(&at),

@@ -4,6 +4,7 @@
 #include "target/recorder/io/device.h"
 #include "target/recorder/io/ledger.h"
 #include "target/recorder/recorder.h"
+#include "target/recorder/sized.h"
 
 _Static_assert((int)SONDE_IO_CACHE_STORE == IO_CACHE_STORE &&
                    (int)SONDE_DEVICE_TERMINAL == IO_DEVICE_TERMINAL &&
@@ -54,7 +55,10 @@ static void free_monitor(sonde_io_monitor *monitor)
 sonde_io_monitor *sonde_io_monitor_new(const sonde_io_options *given)
 {
     sonde_io_options options;
-    copy_sized(&options, sizeof options, given);
+    if (!TAKE_SIZED(sonde_io_options, &options, given)) {
+        errno = EINVAL;
+        return NULL;
+    }
     options.most_open = options.most_open ? MIN(options.most_open, MOST_SLOTS) : DEFAULTS.most_open;
     options.slowest_kept = options.slowest_kept ? options.slowest_kept : DEFAULTS.slowest_kept;
     options.intervals = options.intervals ? options.intervals : DEFAULTS.intervals;

@@ -7,6 +7,7 @@
 #include "core/quantity.h"
 #include "target/recorder/hosts.h"
 #include "target/recorder/self/drainer.h"
+#include "target/recorder/sized.h"
 #include "target/recorder/thread.h"
 
 static bool can_record;
@@ -93,8 +94,7 @@ static int begin(const sonde_options *given, bool eagerly)
 static int start(const void *given)
 {
     sonde_options known;
-    copy_sized(&known, sizeof known, given);
-    return begin(&known, true);
+    return TAKE_SIZED(sonde_options, &known, given) ? begin(&known, true) : EINVAL;
 }
 
 static int flush(const void *unused)
