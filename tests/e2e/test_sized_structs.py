@@ -41,7 +41,7 @@ def test_a_call_without_one_says_so_once_and_keeps_spans_balanced():
     assert len(events("token")) == 3
     assert "refused-struct" in report().findings
     assert {row["op"]: row["count"] for row in report("ops").tables["ops"]} == {"(refused)": 6}
-    ended = [event["name"] for event in events("end")]
+    ended = [event["ends"] for event in events("end")]
     assert [name for name in ended if name != "(refused)"] == ["layer", "after", "round"] * 3
 
 
