@@ -102,3 +102,7 @@ add_subdirectory(fixtures/gpu)
 
 add_executable(shapes ../benchmarks/shapes.c)
 target_link_libraries(shapes PRIVATE sonde Threads::Threads)
+
+# For the linter. The tests compile it themselves, with the headers that were released.
+add_library(released-program OBJECT golden/0.1.0/program.c)
+target_include_directories(released-program PRIVATE golden/0.1.0/include)

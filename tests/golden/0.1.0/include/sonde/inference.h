@@ -1,0 +1,157 @@
+/* Tells Sonde what an inference engine is doing: requests, passes of the model, and their steps.
+ * Sonde checks what it is told, and records what is wrong. See docs/engines.md.
+ *
+ * Any handle may be NULL, and no call fails or stops the inference. A model may be shared between
+ * threads; a request is used by one thread at a time. What begins on a thread ends on it, innermost
+ * first. */
+#ifndef SONDE_INFERENCE_H
+#define SONDE_INFERENCE_H
+
+#include <sonde/span.h>
+#include <sonde/tensor.h>
+
+typedef struct sonde_model sonde_model;
+typedef struct sonde_request sonde_request;
+
+enum {
+    SONDE_NO_LAYER = -1
+};
+
+/* Steps. */
+enum {
+    SONDE_STEP_TOKENIZE = 1,
+    SONDE_STEP_EMBED = 2,
+    SONDE_STEP_TRANSFORMER_BLOCK = 3,
+    SONDE_STEP_LAYER_NORM = 4,
+    SONDE_STEP_ATTENTION = 5,
+    SONDE_STEP_FFN = 6,
+    SONDE_STEP_LM_HEAD = 7,
+    SONDE_STEP_SAMPLE = 8,
+    SONDE_STEP_DECODE = 9,
+    SONDE_STEP_KERNEL_LAUNCH = 10,
+    SONDE_STEP_BRICK_PROFILE = 11 /* worked out from the others; never begun */
+};
+
+/* Flags of a model. */
+enum {
+    SONDE_MODEL_ADDS_BOS = 1 << 0,    /* each prompt begins with `bos_token`, once */
+    SONDE_MODEL_HAS_UNKNOWN = 1 << 1, /* `unknown_token` stands for what the tokenizer lacks */
+    SONDE_MODEL_HOST_TIME = 1 << 2    /* it runs on a device that the steps do not wait for */
+};
+
+/* Zero it, set `size`, and fill in what you know. What is left 0 or NULL is unknown, and is not
+ * checked. The other structs that begin with a size work alike, but where 0 is a real value. */
+typedef struct sonde_model_info {
+    size_t size; /* sizeof(sonde_model_info) */
+    const char *name;
+    int64_t layers;
+    int64_t hidden;
+    int64_t vocabulary; /* the number of logits */
+    int64_t heads;
+    const char *quantization;
+    const char *architecture;
+    const char *runtime; /* your engine's name */
+    const char *path;
+    int64_t parameters;
+    int64_t bytes;
+    uint64_t flags;
+    int32_t bos_token;
+    int32_t unknown_token;
+    const char *steps; /* those to record, such as "attn,mlp"; SONDE_STEPS overrides it */
+} sonde_model_info;
+
+/* Kinds of pass. */
+enum {
+    SONDE_PASS_AUTO = 0, /* decode if the request has just sampled, else prefill */
+    SONDE_PASS_WARMUP = 1,
+    SONDE_PASS_PREFILL = 2,
+    SONDE_PASS_DECODE = 3
+};
+
+/* One request's part of a batch. */
+typedef struct sonde_batch_part {
+    sonde_request *request;
+    const int32_t *tokens; /* may be NULL */
+    size_t count;
+    int64_t position; /* of the first token, or -1 to follow on from the request's last */
+    uint32_t pass;    /* SONDE_PASS_* */
+    uint32_t reserved[3];
+} sonde_batch_part;
+
+/* How a token was chosen. */
+typedef struct sonde_sampling {
+    size_t size;
+    double temperature; /* NaN if unknown */
+    int64_t top_k;      /* 0 for none, -1 if unknown */
+    /* The candidates as the sampler saw them, in any order. The likeliest five are kept. */
+    const float *probabilities;
+    const int32_t *tokens; /* NULL if a probability's index is its token */
+    size_t count;
+} sonde_sampling;
+
+typedef struct sonde_kernel_info {
+    size_t size;
+    const char *name;
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint64_t shared_bytes;
+    const char *strategy; /* why this kernel, in your own words: "split-k" */
+} sonde_kernel_info;
+
+SONDE_DECLARATIONS_BEGIN
+
+/* A span that counts as loading, until sonde_end(). */
+SONDE_API void sonde_load_begin(const char *name) SONDE_OR();
+
+/* Before a file of the model is read: records how much of it is in the page cache. */
+SONDE_API void sonde_load_file(const char *path) SONDE_OR();
+
+/* Returns NULL, with errno ENOMEM, or EINVAL and a line on standard error for bad `steps`. */
+SONDE_API sonde_model *sonde_model_new(const sonde_model_info *info) SONDE_OR(NULL);
+/* After its requests. */
+SONDE_API void sonde_model_free(sonde_model *model) SONDE_OR();
+
+/* One prompt and what is generated from it. */
+SONDE_API sonde_request *sonde_request_new(sonde_model *model) SONDE_OR(NULL);
+SONDE_API void sonde_request_free(sonde_request *request) SONDE_OR();
+
+/* One pass of the model: over one request's next tokens, or over parts of several. End either with
+ * sonde_batch_end(), and a status of 0 if it succeeded. */
+SONDE_API void sonde_batch_begin(sonde_request *request, const int32_t *tokens, size_t count)
+    SONDE_OR();
+SONDE_API void sonde_batch_begin_parts(const sonde_batch_part *parts, size_t count) SONDE_OR();
+SONDE_API void sonde_batch_end(int status) SONDE_OR();
+
+/* A step. Within a batch of several requests, `request` is NULL. A tensor may be NULL; one with
+ * data gets statistics, outside the step's own time. */
+SONDE_API void sonde_step_begin(sonde_request *request, int step, int layer,
+                                const sonde_tensor *input) SONDE_OR();
+SONDE_API void sonde_step_end(sonde_request *request, const sonde_tensor *output) SONDE_OR();
+
+/* Whether a step would be recorded now: to skip work that only serves the recording. */
+SONDE_API bool sonde_step_enabled(const sonde_request *request, int step) SONDE_OR(false);
+
+/* What came of a step. Call each inside its step; by itself it makes one without a duration. */
+SONDE_API void sonde_tokenized(sonde_request *request, const char *text, size_t size,
+                               const int32_t *tokens, size_t count) SONDE_OR();
+/* One row of logits. Ending LM_HEAD with a request and data does this for the last row. */
+SONDE_API void sonde_logits(sonde_request *request, const sonde_tensor *logits) SONDE_OR();
+/* `sampling` may be NULL. */
+SONDE_API void sonde_sampled(sonde_request *request, int32_t token, const sonde_sampling *sampling)
+    SONDE_OR();
+/* The token's own bytes, which may be part of a character. */
+SONDE_API void sonde_decoded(sonde_request *request, int32_t token, const char *text, size_t size)
+    SONDE_OR();
+SONDE_API void sonde_kernel_launched(sonde_request *request, int layer,
+                                     const sonde_kernel_info *kernel) SONDE_OR();
+
+/* Under `sonde record --follow`, the token to take in place of the sampler's choice. Else -1. */
+SONDE_API int32_t sonde_token_to_follow(const sonde_request *request) SONDE_OR(-1);
+
+/* Files an error under the step that this thread is in. End that step as usual. */
+SONDE_API void sonde_execution_failed(sonde_request *request, const char *error, const char *cause)
+    SONDE_OR();
+
+SONDE_DECLARATIONS_END
+
+#endif
