@@ -37,6 +37,7 @@ def totals(trace="trace.json"):
         TEXT[:-1].encode(),
         f"{TEXT[:-1]},\n".encode(),
         f"{TEXT[:-1]},]".encode(),
+        f"{TEXT[:-1]},{{}}]".encode(),
         f'{{"a": [[{{}}], NaN], "traceEvents": {TEXT}, "b": {{"traceEvents": 1}}}}'.encode(),
         TEXT.replace('"pid": 1', '"pid": "main"').replace('"tid": 1', '"tid": ""').encode(),
         TEXT.replace('"ts": 6', '"ts": "6"').replace('"dur": 10', '"dur": 1e1').encode(),
@@ -51,6 +52,7 @@ def totals(trace="trace.json"):
         "unclosed",
         "comma",
         "closed-comma",
+        "empty-last",
         "object",
         "ids",
         "numbers",
@@ -239,3 +241,61 @@ def test_a_real_onnx_runtime_profile():
         times = [own["dur"] for own in slices_in("strict.json") if own["args"].get("op_name") == op]
         row = result.by("ops", "op")[op]
         assert (row["count"], row["total_ns"], row["backend"]) == (7, 1000 * sum(times), "CPU")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("mode", ["ORT_SEQUENTIAL", "ORT_PARALLEL"])
+def test_a_real_onnx_runtime_profile_with_if_loop_and_scan(mode):
+    script = f"""
+        import os, numpy, onnx, onnxruntime
+        model = onnx.parser.parse_model(open("model.txt").read())
+        options = onnxruntime.SessionOptions()
+        options.enable_profiling = True
+        options.execution_mode = onnxruntime.ExecutionMode.{mode}
+        onnxruntime.disable_telemetry_events()
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+        inputs = dict(x=numpy.ones((64, 64), "f"), xs=numpy.ones((3, 64, 64), "f"))
+        for _ in range(20):
+            session.run(None, inputs | dict(c=numpy.array(True), n=numpy.array(4)))
+        os.rename(session.end_profiling(), "trace.json")
+    """
+    Path("model.txt").write_text("""
+        <ir_version: 8, opset_import: ["": 17]>
+        g (float[64,64] x, bool c, int64 n, float[3,64,64] xs) => (float[64,64] z) {
+          a = If(c) <then_branch = t () => (float[64,64] r) { r = MatMul(x, x) },
+                     else_branch = e () => (float[64,64] s) { s = Relu(x) }>
+          b = Loop(n, c, a) <body = l (int64 i, bool go, float[64,64] v)
+                                   => (bool on, float[64,64] w) {
+            on = Identity(go)
+            w = If(go) <then_branch = t2 () => (float[64,64] p) { p = Tanh(v) },
+                        else_branch = e2 () => (float[64,64] q) { q = Neg(v) }> }>
+          z = Scan(b, xs) <num_scan_inputs = 1, body = s (float[64,64] sum, float[64,64] one)
+                                   => (float[64,64] more) { more = Add(sum, one) }>
+        }""")
+    run(need(CACHE / "peers/bin/python"), write(script), env={"ORT_DISABLE_TELEMETRY": "1"})
+    theirs = Counter()
+    for own in slices_in("trace.json"):
+        theirs[own["args"].get("op_name")] += own["dur"] * 1000
+    rows = report("ops", trace="trace.json").tables["ops"]
+    assert {row["op"]: (row["count"], row["total_ns"]) for row in rows} == {
+        op: (20 * count, theirs[op])
+        for op, count in {"MatMul": 1, "Identity": 4, "Tanh": 4, "Add": 3}.items()
+    }
+
+
+@pytest.mark.heavy
+def test_a_real_pytorch_profile_of_a_compiled_and_a_traced_model():
+    script = """
+        import torch
+        model, x = torch.nn.GELU(), torch.ones(4, 64)
+        forms = [torch.compile(model, backend="aot_eager"), torch.jit.trace(model, x)]
+        for _ in range(2):
+            with torch.profiler.profile() as profile:
+                for form in forms:
+                    form(x)
+        profile.export_chrome_trace("trace.json")
+    """
+    run(need(CACHE / "torch/bin/python"), write(script))
+    result = report(trace="trace.json")
+    assert result.by("ops", "op")["aten::gelu"]["count"] == 2
+    assert "unknown-category" not in result.findings

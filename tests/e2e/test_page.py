@@ -4,6 +4,7 @@ import contextlib
 import functools
 import http.server
 import json
+import random
 import re
 import shutil
 import threading
@@ -212,6 +213,12 @@ def perfetto_ui():
             server.shutdown()
 
 
+def load_in_perfetto(page, address, path):
+    page.goto(address + "?testing=1")
+    page.locator("input.trace_file").set_input_files(path)
+    page.wait_for_function("() => window.app?.trace?.engine && !app.isLoadingTrace", timeout=90_000)
+
+
 QUERY = """async (sql) => Number((await app.trace.engine.query(sql)).firstRow({n: 0}).n)"""
 
 
@@ -227,11 +234,7 @@ def test_perfettos_ui_loads_every_slice_and_flow_with_no_error(browser, model, f
     }[source]
     slices, _ = perfetto(trace=trace)
     with perfetto_ui() as address, browser.new_page() as page:
-        page.goto(address + "?testing=1")
-        page.locator("input.trace_file").set_input_files(export(form, trace=trace))
-        page.wait_for_function(
-            "() => window.app?.trace?.engine && !app.isLoadingTrace", timeout=90_000
-        )
+        load_in_perfetto(page, address, export(form, trace=trace))
         errors = (
             "SELECT ifnull(sum(value), 0) n FROM stats WHERE severity IN ('error', 'data_loss')"
         )
@@ -243,3 +246,30 @@ def test_perfettos_ui_loads_every_slice_and_flow_with_no_error(browser, model, f
         assert page.evaluate(QUERY, "SELECT count(*) n FROM flow") == sum(
             own.category == "launch" for own in slices
         )
+
+
+def test_an_import_pairs_shuffled_events_as_perfetto_does(browser):
+    chance, listed = random.Random(1), []
+    for pid in (1, 2):
+        tracks = {
+            "thread": ("BE", {}),
+            "local": ("be", {"id2": {"local": 1}}),
+            "global": ("be", {"id": pid}),
+        }
+        for track, (phases, keys) in tracks.items():
+            times, opened = sorted(chance.sample(range(10_000), 200)), []
+            for left, time in zip(range(200, 0, -1), times, strict=True):
+                ends = bool(opened) and (len(opened) == left or chance.random() < 0.5)
+                if not ends:
+                    opened.append(f"{track} {len(opened) % 3}")
+                name = opened.pop() if ends else opened[-1]
+                listed.append(event(phases[ends], name, time, pid=pid, tid=pid, cat="c") | keys)
+    chance.shuffle(listed)
+    rows = report("spans", trace=write_chrome(listed)).tables["spans"]
+    assert sum(row["count"] for row in rows) == 600
+    with perfetto_ui() as address, browser.new_page() as page:
+        load_in_perfetto(page, address, "trace.json")
+        for row in rows:
+            sql = "SELECT {} n FROM slice WHERE name = '" + row["name"] + "'"
+            theirs = [page.evaluate(QUERY, sql.format(of)) for of in ("sum(dur)", "max(dur)")]
+            assert [row["total_ns"], row["max_ns"]] == theirs

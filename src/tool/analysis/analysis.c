@@ -1,6 +1,10 @@
 /* What all views share. */
 #include "tool/analysis/analysis.h"
 
+static const char IMPORT_HINT[] =
+    "It is an import. Only the categories of PyTorch and ONNX Runtime become operations and "
+    "kernels; `--view spans` has all other events (docs/exports.md).";
+
 void explain_empty(const struct analysis *analysis, const char *what, const char *hint)
 {
     if (analysis->trace->events == 0)
@@ -11,5 +15,6 @@ void explain_empty(const struct analysis *analysis, const char *what, const char
                        "Widen them. Tokens and layers count from 0, and token 0 is the prefill's.");
     else
         result_finding(analysis->result, SEVERITY_NOTE, "no-data",
-                       format("This trace holds no %s.", what), hint);
+                       format("This trace holds no %s.", what),
+                       analysis->trace->file.is_import ? IMPORT_HINT : hint);
 }

@@ -11,7 +11,6 @@ enum {
     MAX_OPEN_SPANS = 1 << 20, /* of all threads, by the room that they have taken */
     MAX_DEFINED_BYTES = 64 << 20,
     MAX_LIVE_TRACKS = 1 << 16,
-    MAX_DEFINITION_ID = 1 << 18,
     MAX_SPLIT_NODES = 1 << 20,
     MAX_BATCH_PARTS = 1 << 16,
     MAX_PHASES = 1 << 10,

@@ -50,7 +50,10 @@ static struct section finish_section(const struct plan *plan, struct making *mak
     bool has_data = false;
     for (size_t row = 0; table && row < table_rows(table); row++)
         has_data |= !plan->column || table_cell(table, row, plan->column).type != VALUE_NULL;
-    return (struct section){plan->view->name, plan->title, has_data ? own : NULL, plan->remedy};
+    const char *remedy = making->analysis.trace->file.is_import
+                             ? "the import gave nothing of this kind"
+                             : plan->remedy;
+    return (struct section){plan->view->name, plan->title, has_data ? own : NULL, remedy};
 }
 
 /* Its replay is slow, and of use here only with experiments. */

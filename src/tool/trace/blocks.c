@@ -111,7 +111,9 @@ static void import_if_foreign(struct block_reader *reader)
     struct text start = text_copy(peek(reader, sizeof(struct file_header)));
     if (!import_takes(start))
         return;
-    struct text trace = import_chrome((struct source){take_bytes, reader}, start, reader->path);
+    reader->state->is_import = true;
+    struct text trace = import_chrome((struct source){take_bytes, reader}, start, reader->path,
+                                      &reader->state->skipped_arguments);
     reader->recovery = (struct recovery){0, trace};
 }
 

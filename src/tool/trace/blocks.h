@@ -4,6 +4,12 @@
 
 #include "core/format/file.h"
 
+/* A process's definitions from this id on are not read. It bounds what a file can make a reader
+ * hold. */
+enum {
+    MAX_DEFINITION_ID = 1 << 18
+};
+
 /* Valid until the next block is read. */
 struct block_view {
     struct block_header header;
@@ -16,6 +22,8 @@ struct file_state {
     uint64_t damaged_bytes;
     bool has_end;
     bool has_ring_merged;
+    bool is_import;
+    uint64_t skipped_arguments; /* by the import */
 };
 
 /* At the end of a growing file, `wait` waits a while. It returns false once no more will come. */

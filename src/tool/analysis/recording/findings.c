@@ -24,6 +24,11 @@ static void report_file(const struct trace *trace, struct result *result)
                    show_duration((double)trace->duration)),
             "It is still being written, or the recorder was killed, the disk filled, or a copy "
             "stopped.");
+    if (trace->file.is_import)
+        result_fact(result, "skipped_arguments", uint_value(trace->file.skipped_arguments));
+    if (trace->file.skipped_arguments > 0)
+        result_headline(result, format("imported without %s of events",
+                                       show_plural(trace->file.skipped_arguments, "argument")));
     if (trace->file.has_ring_merged)
         result_finding(
             result, SEVERITY_NOTE, "recovered",

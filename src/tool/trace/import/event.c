@@ -3,11 +3,12 @@
 
 #include <math.h>
 
+/* One byte more than a trace holds, which shows that it is cut. */
 static void set_text(string_builder *to, struct text text)
 {
     to->count = 0;
     if (text.size > 0)
-        append(to, text_prefix(text, EVENT_MAX_TEXT));
+        append(to, text_prefix(text, EVENT_MAX_TEXT + 1));
 }
 
 static long double number_of(struct scalar scalar)
@@ -41,49 +42,62 @@ static void read_arg(struct scanner *scanner, struct chrome_arg *arg)
 
 static void read_args(struct scanner *scanner, struct chrome_event *event)
 {
-    scanner_members (scanner) {
-        if (event->arg_count < MOST_IMPORTED_ARGS)
-            read_arg(scanner, &event->args[event->arg_count++]);
-        else
-            scanner_value(scanner);
-    }
+    scanner_members (scanner)
+        read_arg(scanner, vector_at(&event->args, event->arg_count++));
 }
 
 static void read_scoped_id(struct scanner *scanner, struct chrome_event *event)
 {
-    scanner_members (scanner)
+    scanner_members (scanner) {
+        event->has_local_id = is_word(&scanner->text, "local");
         set_text(&event->id, scanner_value(scanner).text);
+    }
 }
 
 void chrome_event_read(struct scanner *scanner, struct chrome_event *event)
 {
-    const struct {
+    const struct member {
         const char *key;
-        string_builder *value;
-    } texts[] = {{"ph", &event->phase}, {"name", &event->name}, {"cat", &event->category},
-                 {"pid", &event->pid},  {"tid", &event->tid},   {"id", &event->id}};
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        texts[i].value->count = 0;
-    event->ts = event->dur = NAN;
+        string_builder *text;
+        long double *number;
+    } members[] = {
+        {"ph", &event->phase},
+        {"name", &event->name},
+        {"cat", &event->category},
+        {"pid", &event->pid},
+        {"tid", &event->tid},
+        {"ts", .number = &event->ts},
+        {"dur", .number = &event->dur},
+        {"id", &event->id},
+        {"scope", &event->scope},
+        {"bind_id", &event->bind_id},
+        {"flow_in", .number = &event->flow_in},
+        {"flow_out", .number = &event->flow_out},
+        {0},
+    };
+    for (const struct member *member = members; member->key; member++) {
+        if (member->text)
+            member->text->count = 0;
+        if (member->number)
+            *member->number = NAN;
+    }
+    event->has_local_id = false;
     event->arg_count = 0;
     scanner_members (scanner) {
         const string_builder *key = &scanner->text;
-        string_builder *text = NULL;
-        for (size_t i = 0; !text && i < COUNT_OF(texts); i++)
-            text = is_word(key, texts[i].key) ? texts[i].value : NULL;
-        long double *number = is_word(key, "ts")    ? &event->ts
-                              : is_word(key, "dur") ? &event->dur
-                                                    : NULL;
-        if (is_word(key, "args") && scanner_take(scanner, '{')) {
+        const struct member *member = members;
+        while (member->key && !is_word(key, member->key))
+            member++;
+        if (member->text)
+            set_text(member->text, scanner_value(scanner).text);
+        else if (member->number)
+            *member->number = number_of(scanner_value(scanner));
+        else if (is_word(key, "args") && scanner_take(scanner, '{'))
             read_args(scanner, event);
-        } else if (is_word(key, "id2") && scanner_take(scanner, '{')) {
+        else if (is_word(key, "id2") && scanner_take(scanner, '{'))
             read_scoped_id(scanner, event);
-        } else if (text) {
-            set_text(text, scanner_value(scanner).text);
-        } else {
-            long double value = number_of(scanner_value(scanner));
-            *(number ? number : &value) = value;
-        }
+        else
+            scanner_value(scanner);
         /* ONNX Runtime writes the category first, and escapes nothing. */
         scanner->forgives_strings = is_word(&event->category, "Node") ||
                                     is_word(&event->category, "Session") ||
@@ -96,8 +110,8 @@ const struct chrome_arg *chrome_arg(const struct chrome_event *event, const char
 {
     static const struct chrome_arg missing = {.number = NAN};
     for (size_t i = 0; i < event->arg_count; i++) {
-        if (is_word(&event->args[i].key, key))
-            return &event->args[i];
+        if (is_word(&event->args.items[i].key, key))
+            return &event->args.items[i];
     }
     return &missing;
 }

@@ -5,10 +5,6 @@
 #include "tool/trace/import/items.h"
 #include "tool/trace/import/scanner.h"
 
-enum {
-    MOST_IMPORTED_ARGS = 64
-};
-
 /* What is missing is empty, or NaN. */
 struct chrome_event {
     string_builder phase;
@@ -17,16 +13,21 @@ struct chrome_event {
     string_builder pid;
     string_builder tid;
     string_builder id;
+    string_builder scope;
+    string_builder bind_id;
+    bool has_local_id;
     long double ts;
     long double dur;
-    size_t arg_count;
-    struct chrome_arg {
+    long double flow_in;
+    long double flow_out;
+    size_t arg_count; /* those beyond it are kept for their memory */
+    VECTOR(struct chrome_arg {
         string_builder key;
         string_builder text;
         enum scalar_type type;
         long double number;
         int64_t axes[3]; /* of a list of numbers */
-    } args[MOST_IMPORTED_ARGS];
+    }) args;
 };
 
 /* Reads what follows its brace. */
@@ -45,5 +46,8 @@ static inline bool is_word(const string_builder *text, const char *word)
 
 /* Fills in the type of a slice, and what goes with that, by its category. */
 void classify_slice(struct items *items, const struct chrome_event *event, struct item *item);
+
+/* That of the launch that a flow leads from, or 0. */
+uint64_t flow_correlation(const struct chrome_event *event);
 
 #endif

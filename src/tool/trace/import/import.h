@@ -7,7 +7,8 @@
 /* Whether a file that begins so may be Chrome's JSON, plain or gzipped. */
 bool import_takes(struct text start);
 
-/* `source` begins with `start`. */
-struct text import_chrome(struct source source, struct text start, const char *path);
+/* `source` begins with `start`. What else is left out, the trace says in notices. */
+struct text import_chrome(struct source source, struct text start, const char *path,
+                          uint64_t *skipped_arguments);
 
 #endif

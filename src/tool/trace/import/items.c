@@ -1,17 +1,12 @@
-/* Writes imported items as a trace: each thread's in order, and nested. */
+/* Writes imported items as a trace: each lane as a thread. */
 #include "tool/trace/import/items.h"
 
 #include <stdio.h>
 
 #include "core/format/device.h"
 #include "core/format/file.h"
-#include "core/format/writer.h"
-#include "tool/base/units.h"
-
-/* Slices that overlap without nesting go to a twin of their thread. Past so many, they are cut. */
-enum {
-    MOST_TWINS = 64
-};
+#include "core/format/payload.h"
+#include "tool/trace/blocks.h"
 
 /* Times that seem to be since 1970 are taken to be. */
 static const int64_t YEAR_2001_NS = 1000000000000000000;
@@ -26,8 +21,7 @@ struct conversion {
     struct map definitions;  /* by process */
     VECTOR(uint32_t) ids;    /* of each definition */
     VECTOR(uint32_t) counts; /* of ids, by process; 0 until the process is written */
-    struct map correlations; /* of the work on devices */
-    VECTOR(struct item) open;
+    VECTOR(int64_t) ends;    /* of the open slices */
 };
 
 static int keep_bytes(void *context, const void *bytes, size_t size)
@@ -51,10 +45,27 @@ static struct text text_at(const struct conversion *conversion, uint32_t number)
     return conversion->items->texts.keys.items[number];
 }
 
+/* Returns whether a text was shortened. */
+static bool append_payload(string_builder *to, enum event_kind kind, const void *fields)
+{
+    uint8_t bytes[EVENT_MAX_PAYLOAD];
+    struct encoder encoder = {bytes, sizeof bytes};
+    payload_encode(&encoder, kind, fields);
+    append(to, (struct text){(char *)bytes, MIN(encoder.size, sizeof bytes)});
+    return encoder.cut;
+}
+
+void item_encode(struct items *items, struct item *item, enum event_kind kind, const void *fields)
+{
+    item->payload = items->payloads.count;
+    items->omissions.shortened += append_payload(&items->payloads, kind, fields);
+    item->payload_size = (uint32_t)(items->payloads.count - item->payload);
+}
+
 static struct text encoded(struct conversion *conversion, enum event_kind kind, const void *fields)
 {
     conversion->payload.count = 0;
-    items_encode(&conversion->payload, kind, fields);
+    append_payload(&conversion->payload, kind, fields);
     return built(&conversion->payload);
 }
 
@@ -66,7 +77,11 @@ static uint32_t process_of(const struct conversion *conversion, const struct ite
 static uint32_t define(struct conversion *conversion, uint32_t process, enum event_kind kind,
                        const void *fields)
 {
-    uint32_t id = MIN(conversion->counts.items[process], EVENT_ID_LIMIT - 1);
+    uint32_t id = conversion->counts.items[process];
+    if (id == MAX_DEFINITION_ID) {
+        conversion->items->omissions.unnamed++;
+        return id;
+    }
     conversion->counts.items[process]++;
     writer_define(conversion->writer, process, tag_of(kind, id), encoded(conversion, kind, fields));
     return id;
@@ -113,8 +128,8 @@ static void select_thread(struct conversion *conversion, const struct item *item
 
 static void close_until(struct conversion *conversion, int64_t time)
 {
-    for (; conversion->open.count > 0; conversion->open.count--) {
-        int64_t end = conversion->open.items[conversion->open.count - 1].end;
+    for (; conversion->ends.count > 0; conversion->ends.count--) {
+        int64_t end = conversion->ends.items[conversion->ends.count - 1];
         if (end > time || end == NEVER)
             return;
         add(conversion, end, EVENT_END, text_of(""));
@@ -127,96 +142,56 @@ static void introduce_device(struct conversion *conversion, uint32_t process, ui
     if (map_holds_of(&conversion->definitions, key))
         return;
     map_number_of(&conversion->definitions, key);
-    struct text runtime = text_of(conversion->items->producer);
+    const struct items *items = conversion->items;
+    struct text runtime = text_of(items->producer);
+    int64_t device = map_find(&items->device_ids, (struct text){(char *)&agent, sizeof agent});
     define(
         conversion, process, EVENT_RUNTIME,
         &(struct runtime_event){runtime, .fidelity = text_of(fidelities[FIDELITY_LIMIT - 1].name)});
     define(conversion, process, EVENT_AGENT,
-           &(struct agent_event){runtime, agent, text_of("gpu"),
-                                 text_at(conversion, conversion->items->device_name)});
+           &(struct agent_event){
+               runtime, agent, text_of("gpu"),
+               text_at(conversion, device < 0 ? 0 : items->device_names.items[device])});
 }
 
-/* Returns false for a slice that does not nest. */
-static bool write_item(struct conversion *conversion, struct item item, bool may_defer)
-{
-    close_until(conversion, item.start);
-    struct text payload = {built(&conversion->items->payloads).bytes + item.payload,
-                           item.payload_size};
-    if (item.type == ITEM_DEVICE)
-        introduce_device(conversion, process_of(conversion, &item), item.backend);
-    if (item.type >= ITEM_POINT) {
-        add(conversion, item.start, tag_of(item.kind, id_for(conversion, &item, false)), payload);
-        return true;
-    }
-    struct item outer = conversion->open.count ? conversion->open.items[conversion->open.count - 1]
-                                               : (struct item){.end = NEVER};
-    if (item.end > outer.end && may_defer)
-        return false;
-    item.end = MIN(item.end, outer.end);
-    bool is_node = item.type == ITEM_OP && outer.type != ITEM_OP;
-    uint32_t id = id_for(conversion, &item, is_node);
-    /* Before the call begins, so that the kernel belongs to the span around it. */
-    if (item.type == ITEM_LAUNCH && map_holds_of(&conversion->correlations, item.number)) {
-        struct enqueue_event enqueue = {text_of(conversion->items->producer), item.number, 0, 0,
-                                        UNKNOWN};
-        add(conversion, item.start, tag_of(EVENT_ENQUEUE, id),
-            encoded(conversion, EVENT_ENQUEUE, &enqueue));
-    }
-    add(conversion, item.start, tag_of(is_node ? EVENT_NODE_BEGIN : EVENT_BEGIN, id),
-        is_node ? text_of("") : payload);
-    item.type = outer.type == ITEM_OP ? ITEM_OP : item.type; /* for those inside it */
-    *vector_push(&conversion->open) = item;
-    return true;
-}
-
-static void write_thread(struct conversion *conversion, struct item *items, size_t count)
-{
-    for (int twin = 1; count > 0; twin++) {
-        select_thread(conversion, items);
-        size_t deferred = 0;
-        for (size_t i = 0; i < count; i++) {
-            if (write_item(conversion, items[i], twin < MOST_TWINS))
-                continue;
-            if (conversion->open.items[conversion->open.count - 1].type == ITEM_OP &&
-                items[i].type == ITEM_OP)
-                items[i].type = ITEM_SPAN;
-            items[deferred++] = items[i];
-        }
-        close_until(conversion, NEVER);
-        writer_add(conversion->writer, EVENT_THREAD_END, 0, text_of(""));
-        conversion->open.count = 0;
-        count = deferred;
-    }
-}
-
-/* A longer slice is the outer one, and a point lies inside both. */
-static int by_thread_and_time(const void *first, const void *second)
-{
-    const struct item *a = first;
-    const struct item *b = second;
-    int orders[] = {ORDER(a->thread, b->thread), ORDER(a->start, b->start), ORDER(b->end, a->end),
-                    ORDER(a->serial, b->serial)};
-    return first_order(orders, COUNT_OF(orders));
-}
-
-/* Work and its launch meet only within a process, so a queue joins that of its launches. */
-static void move_queues(struct conversion *conversion)
+static void write_item(struct conversion *conversion, const struct item *item)
 {
     struct items *items = conversion->items;
-    VECTOR(uint32_t) queues = {0};
-    vector_each (item, &items->list) {
-        if (item->type == ITEM_DEVICE && item->number)
-            *vector_at(&queues, map_number_of(&conversion->correlations, item->number)) =
-                item->thread;
+    close_until(conversion, item->start);
+    struct text payload = {built(&items->payloads).bytes + item->payload, item->payload_size};
+    if (item->type == ITEM_DEVICE)
+        introduce_device(conversion, process_of(conversion, item), item->backend);
+    bool is_node = item->type == ITEM_OP;
+    uint32_t id = id_for(conversion, item, is_node);
+    if (item->type >= ITEM_POINT) {
+        add(conversion, item->start, tag_of(item->kind, id), payload);
+        return;
     }
-    vector_each (item, &items->list) {
-        int64_t work = item->type != ITEM_LAUNCH
-                           ? -1
-                           : map_find(&conversion->correlations,
-                                      (struct text){(char *)&item->number, sizeof item->number});
-        if (work >= 0)
-            items->threads.items[*vector_at(&queues, (size_t)work)].process =
-                items->threads.items[item->thread].process;
+    /* Before the call begins, so that the kernel belongs to the span around it. */
+    if (item->type == ITEM_LAUNCH && map_holds_of(&items->executed, item->correlation)) {
+        struct enqueue_event enqueue = {text_of(items->producer), item->correlation, 0, 0, UNKNOWN};
+        add(conversion, item->start, tag_of(EVENT_ENQUEUE, id),
+            encoded(conversion, EVENT_ENQUEUE, &enqueue));
+    }
+    items->omissions.arguments += is_node ? item_arg_count(items, item) : 0;
+    add(conversion, item->start, tag_of(is_node ? EVENT_NODE_BEGIN : EVENT_BEGIN, id),
+        is_node ? text_of("") : payload);
+    *vector_push(&conversion->ends) = item->end;
+}
+
+static void write_lanes(struct conversion *conversion)
+{
+    const struct item *all = conversion->items->list.items;
+    size_t count = conversion->items->list.count;
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        select_thread(conversion, &all[first]);
+        for (; end < count && all[end].thread == all[first].thread &&
+               all[end].lane == all[first].lane;
+             end++)
+            write_item(conversion, &all[end]);
+        close_until(conversion, NEVER);
+        writer_add(conversion->writer, EVENT_THREAD_END, 0, text_of(""));
+        conversion->ends.count = 0;
     }
 }
 
@@ -228,14 +203,6 @@ static void introduce(struct conversion *conversion)
         text_of(SONDE_VERSION), text_of(items->producer ? items->producer : "Chrome trace"),
         .unix_ns = unix_ns >= YEAR_2001_NS ? (uint64_t)unix_ns : 0, .cpus = UNKNOWN};
     writer_note(conversion->writer, 0, 0, EVENT_RECORDING, &recording);
-    if (items->skipped > 0)
-        writer_note(
-            conversion->writer, 0, 0, EVENT_NOTICE,
-            &(struct notice_event){
-                text_of("skipped-events"), false,
-                text_of(format("The import left out %s.", show_plural(items->skipped, "event"))),
-                text_of("They lack a time or a duration, end what never began, or are samples or "
-                        "objects.")});
 }
 
 struct text items_as_trace(struct items *items)
@@ -252,14 +219,9 @@ struct text items_as_trace(struct items *items)
         fail("out of memory");
     defer(free_writer, conversion->writer);
     introduce(conversion);
-    move_queues(conversion);
-    vector_sort(&items->list, by_thread_and_time);
-    for (size_t first = 0, end = 0; first < items->list.count; first = end) {
-        while (end < items->list.count &&
-               items->list.items[end].thread == items->list.items[first].thread)
-            end++;
-        write_thread(conversion, items->list.items + first, end - first);
-    }
+    write_lanes(conversion);
+    omissions_tell(&items->omissions, conversion->writer, items->list.count > 0,
+                   items->producer != NULL);
     if (items->is_cut)
         writer_flush(conversion->writer);
     else
