@@ -107,6 +107,9 @@ def main() -> None:
     parser.add_argument(
         "--experts", type=int, default=0, metavar="N", help=f"a token takes {EXPERTS_USED} (none)"
     )
+    parser.add_argument(
+        "--granite", action="store_true", help="call it a Granite, whose scales can be overridden"
+    )
     given = parser.parse_args()
 
     shape = LlamaShape(given.layers, given.hidden, given.ffn, given.heads, given.kv_heads, CONTEXT)
@@ -119,9 +122,11 @@ def main() -> None:
     if given.experts and given.experts < EXPERTS_USED:
         parser.error(f"--experts must be 0, or at least {EXPERTS_USED}")
 
-    writer = gguf.GGUFWriter(None, "llama")
+    writer = gguf.GGUFWriter(None, "granite" if given.granite else "llama")
     writer.add_name("generated-llama")
     shape.describe(writer)
+    if given.granite:
+        writer.add_logit_scale(1)
     if given.experts:
         writer.add_expert_count(given.experts)
         writer.add_expert_used_count(EXPERTS_USED)

@@ -20,6 +20,9 @@ typedef struct sonde_op_info {
     int64_t bytes;
     int64_t parameters; /* of its weight */
     int64_t weight_bytes;
+    /* For sonde_op_values(): the names of all tensors that it reads, weights aside, and then NULL.
+     * Each stands for the batch's latest tensor of that name. */
+    const char *const *inputs;
 } sonde_op_info;
 
 SONDE_DECLARATIONS_BEGIN
@@ -32,7 +35,8 @@ SONDE_API void sonde_op_next(const sonde_op_info *info) SONDE_OR();
 SONDE_API bool sonde_values_wanted(void) SONDE_OR(false);
 
 /* Under --tensors, records the values of `info->output`, which has a row for each token of the open
- * batch, or for the last ones. The outputs of steps are recorded without this. */
+ * batch, or for the last ones. The outputs of steps are recorded without this. With `inputs`
+ * and no `output`, it tells of an operation whose values you cannot give. */
 SONDE_API void sonde_op_values(const sonde_op_info *info) SONDE_OR();
 
 SONDE_DECLARATIONS_END

@@ -101,6 +101,7 @@ class OpInfo(ctypes.Structure):
         *_all_of(c_char_p, "weight weight_type name backend"),
         *_all_of(POINTER(Tensor), "output input"),
         *_all_of(c_int64, "flops bytes parameters weight_bytes"),
+        ("inputs", POINTER(c_char_p)),
     )
 
 

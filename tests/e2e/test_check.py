@@ -1,8 +1,6 @@
 """The values of one run: record --tensors, sonde check, the tensors view and dumps."""
 
-import json
 import shutil
-import struct
 from pathlib import Path
 
 import gguf
@@ -11,26 +9,19 @@ import pytest
 import xxhash
 
 import specification
-from harness import FIXTURES, TRACE, Result, events, need, record, report, run, sonde
+from checking import DUMP, assert_evidence, check, read_dump
+from comparing import diff, divergence
+from harness import FIXTURES, TRACE, events, need, record, report, run, sonde
 from llama import PROMPT, completion, program
 
 LAYERS, PROMPT_TOKENS, TOKENS = 4, 10, 3
 POSITIONS = list(range(PROMPT_TOKENS + TOKENS - 1))
 ENGINE = FIXTURES / "toy_engine"
 UP = "blk.2.ffn_up.weight"
-DUMP = Path("trace.safetensors")
 
 
 def record_llama(model, *flags, options=(), **settings):
     return record(*completion(model, TOKENS, **settings), "-c", 256, *options, flags=flags)
-
-
-def check(status, *flags, trace=TRACE):
-    return Result(sonde("check", trace, "--format", "json", *flags, status=status).stdout)
-
-
-def assert_evidence(finding, **expected):
-    assert {key: finding[key] for key in expected} == expected
 
 
 def weights_of(model, mode="r"):
@@ -49,22 +40,6 @@ def with_nan(model):
     else:
         weight[5, 7] = np.nan
     return "edited.gguf"
-
-
-def read_dump(path=DUMP):
-    data = path.read_bytes()
-    start = 8 + struct.unpack_from("<Q", data)[0]
-    header = json.loads(data[8:start])
-    del header["__metadata__"]
-    assert start % 8 == 0
-    assert start + max(entry["data_offsets"][1] for entry in header.values()) == len(data)
-    return {
-        name: np.frombuffer(
-            data[start:][slice(*entry["data_offsets"])],
-            {"F32": "<f4", "I32": "<i4"}[entry["dtype"]],
-        ).reshape(entry["shape"])
-        for name, entry in header.items()
-    }
 
 
 def sketch_of(row):
@@ -239,6 +214,23 @@ def test_values_past_f16_warn_and_explain_an_overflow_in_the_cache(model):
     assert "Vcur-1 (MUL_MAT, layer 1) does not fit f16" in origin["message"]
 
 
+def test_a_nans_cause_is_sought_among_its_inputs(model):
+    """The gate's values are past f16's limit, but the product that overflows does not read them."""
+    weights = editable(model)
+    weights["blk.2.ffn_gate.weight"] *= 1e6
+    weights[UP][5] = 3e38
+    for flags in (["--tensors"], ["--tensors", "--layer", 2]):
+        record_llama("edited.gguf", *flags)
+        findings = check(1).findings
+        origin = findings.get("nan") or findings["inf"]
+        assert_evidence(origin, tensor="ffn_up-2", inputs="ffn_norm-2", inputs_finite=True)
+    record_llama("edited.gguf", "--tensors", "--only", "ffn_swiglu-*,ffn_gate-*")
+    findings = check(1).findings
+    origin = findings.get("nan") or findings["inf"]
+    assert origin["inputs_finite"] is None
+    assert "Its input ffn_up-2 (MUL_MAT, layer 2) was not recorded" in origin["message"]
+
+
 def test_filters_choose_by_name_layer_and_position(model):
     record_llama(
         model, "--tensors", "--only", "*.ffn_up.*,l_out*", "--layer", "1-2", "--tokens", "9-10"
@@ -328,6 +320,16 @@ def test_an_engine_gives_the_values_of_an_operation():
     assert run(ENGINE, "divides", 0, "own.sonde").stdout == "wanted\n"
     finding = check(1, trace="own.sonde").findings["inf"]
     assert_evidence(finding, tensor="ratio-2", op="DIV", layer=2, position=1)
+
+
+def test_an_engine_names_the_inputs_of_its_operations():
+    """It gives a sum and a quotient, but no values of the divisor that lies between them."""
+    for name, divisor in {"a": 1, "b": 2, "trace.sonde": 0}.items():
+        record(ENGINE, "names_inputs", divisor, flags=["--tensors", "-o", name])
+    finding = check(1).findings["inf"]
+    assert_evidence(finding, tensor="ratio-0", inputs="sum-0, divisor-0", inputs_finite=None)
+    assert "Its input divisor-0 (SQRT, layer 0) was not recorded" in finding["message"]
+    assert "not compared: divisor-0 (SQRT)." in divergence(diff("a", "b", "diverged"))["message"]
 
 
 @pytest.mark.heavy

@@ -74,6 +74,43 @@ def test_a_wrong_rope_base_is_named_with_both_bases(model):
     assert "freq_base=500000" in found["b_parameters"].split()
 
 
+def test_a_fault_in_what_is_not_compared_is_named_by_its_parameters(generate):
+    """Attention's scores have no sketch."""
+    model = generate("--granite")
+    a = recorded("a", model, "-fa", "off")
+    scale = ["--override-kv", "granite.attention.scale=float:0.5"]
+    found = divergence(diff(a, recorded("b", model, "-fa", "off", *scale), "diverged"))
+    assert (*place(found), found["shows_in"]) == ("kq_soft_max-0", "SOFT_MAX", 0, "kqv-0")
+    assert "scale=0.5" in found["b_parameters"].split()
+    result = diff(recorded("c", model), "b.sonde", "diverged")
+    assert divergence(result)["tensor"] == "kqv_out-0"
+    assert "kq_soft_max-0 (SOFT_MAX), kqv-0 (MUL_MAT)." in divergence(result)["message"]
+
+
+def test_operations_that_a_filter_left_out_are_named_and_their_noise_allowed(model, quantized):
+    flags = ["--tensors", "--only", "l_out-*"]
+    a = recorded("a", model, flags=flags)
+    diff(a, recorded("b", quantized, flags=flags, follow=a), "noise")
+    b = recorded("b", damage.scaled(model, UP, 3), flags=flags)
+    assert place(divergence(diff(a, b, "diverged"))) == UP_PLACE
+    result = diff(a, b, "diverged", flags=["--ignore-weights"])
+    assert divergence(result)["tensor"] == "l_out-2"
+    assert "from attn_norm-2 (RMS_NORM+MUL, layer 2) to ffn_out-2" in divergence(result)["message"]
+    assert {row["layer"] for row in result.tables["not_compared"]} == {2, None}
+    assert "ffn_up-2" in result.by("not_compared", "tensor")
+
+
+def test_rows_without_sketches_that_agree_hide_no_fault(model):
+    a = recorded("a", model, flags=["--watch"])
+    diff(a, recorded("b", model, flags=["--watch"]), "identical")
+    diff(
+        a,
+        recorded("b", damage.scaled(model, UP, 100), flags=["--watch"]),
+        "diverged",
+        flags=["--ignore-weights"],
+    )
+
+
 def test_a_doubled_bos_is_named_at_its_token(model):
     result = diff(recorded("a", model), recorded("b", model, prompt="<s>" + PROMPT), "diverged")
     found = divergence(result)
@@ -171,7 +208,8 @@ def test_a_map_may_leave_a_tensor_out(model, text):
     Path("names.map").write_text(text)
     result = diff(a, b, "diverged", flags=["--ignore-weights", "--map", "names.map"])
     assert "ffn_up" not in result.by("tensors", "key")
-    assert divergence(result)["op"] == "SWIGLU"
+    assert (divergence(result)["op"], divergence(result)["not_compared"]) == ("SWIGLU", 1)
+    assert "was not compared: ffn_up-2 (MUL_MAT)." in divergence(result)["message"]
 
 
 @pytest.mark.parametrize(

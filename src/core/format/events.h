@@ -113,6 +113,11 @@ enum values_flag {
     VALUES_MAY_MASK_ALL = 8 /* with VALUES_MAY_MASK: even a row that holds nothing but -Inf */
 };
 
+enum inputs_flag {
+    INPUTS_ARE_ALL = 1,   /* but for weights and integers, the node read nothing else */
+    INPUTS_ARE_STORED = 2 /* it writes them to a cache, which also holds those of earlier passes */
+};
+
 enum figure {
     FIGURE_MIN,
     FIGURE_MAX,

@@ -35,8 +35,10 @@ unsigned recorder_wish(const char *name, const char *weight, int64_t layer)
     if (session->tensors == TENSORS_OFF || (uint64_t)(layer + 1) < session->first_layer ||
         (uint64_t)(layer + 1) > session->last_layer)
         return 0;
-    /* Attention reads what earlier tokens left in the cache. */
-    bool from_the_start = session->first_layer == 0 && session->first_position == 0;
+    /* Attention reads what earlier tokens left in the cache, and a filter of positions also leaves
+     * out an encoder's rows. */
+    bool from_the_start =
+        session->first_layer == 0 && row_is_wanted(&(struct row_place){.wish = VALUES_NO_TOKEN});
     unsigned flags = !has_names && !is_watch && from_the_start ? VALUES_FOLLOW_ALL : 0;
     if (matches(getenv(DUMP_VARIABLE), name, weight))
         return WISH_SUMMARY | WISH_SKETCH | WISH_DUMP | flags;

@@ -33,6 +33,9 @@ static inline size_t rows_to_show(const struct comparison *comparison, size_t us
 struct finding *add_divergence(struct comparison *comparison, const char *message,
                                const char *hint);
 
+/* "0.19", or "infinite". */
+const char *error_words(double error);
+
 /* Returns why the runs cannot be compared, or NULL. */
 const char *models_differ(const struct comparison *comparison);
 
@@ -40,6 +43,8 @@ void compare_settings(struct comparison *comparison);
 void compare_weights(struct comparison *comparison);
 void compare_prompts(struct comparison *comparison);
 void compare_tensors(struct comparison *comparison, const struct run *baseline);
+void report_jump(struct comparison *comparison, const struct errors *errors,
+                 const struct jump *jump);
 void add_error_tables(struct comparison *comparison, const struct errors *errors,
                       const struct shared_tensor *faulty);
 void compare_outputs(struct comparison *comparison);

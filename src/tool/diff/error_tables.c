@@ -1,6 +1,7 @@
 /* The error by tensor, by layer and by position. */
 #include <math.h>
 
+#include "tool/dialect/tensor_names.h"
 #include "tool/diff/comparison.h"
 
 enum {
@@ -62,16 +63,22 @@ static struct table *add_layers(struct comparison *comparison, const struct erro
         {0},
     };
     struct table *table = result_table(comparison->result, key, title, columns);
-    const struct shared_tensor *all = errors->tensors.items;
-    const struct shared_tensor *input = all->a->layer < 0 ? all : NULL;
-    for (size_t start = 0, end = 0; start < errors->tensors.count; start = end) {
-        const struct shared_tensor *worst = &all[start];
-        for (; end < errors->tensors.count && (all[end].a->layer == all[start].a->layer); end++)
-            worst = all[end].error > worst->error ? &all[end] : worst;
-        const struct shared_tensor *output = &all[end - 1];
-        if (output->a->layer < 0)
-            continue;
-        bool is_stream = strcmp(key_name(comparison->a->keys, output->key), "l_out") == 0;
+    const struct shared_tensor *input = first_with_tokens(errors);
+    /* Neither the masks, which come in the midst of a layer, nor an encoder beside a language
+     * model. */
+    VECTOR(const struct shared_tensor *) all = {0};
+    vector_each (tensor, &errors->tensors) {
+        if (tensor->a->layer >= 0 && (!input || tensor->pairs->is_in_token_pass))
+            *vector_push(&all) = tensor;
+    }
+    input = input && input->a->layer < 0 ? input : NULL;
+    for (size_t end = 0; end < all.count;) {
+        const struct shared_tensor *worst = all.items[end];
+        for (; end < all.count && all.items[end]->a->layer == worst->a->layer; end++)
+            worst = all.items[end]->error > worst->error ? all.items[end] : worst;
+        const struct shared_tensor *output = all.items[end - 1];
+        bool is_stream =
+            strcmp(key_name(comparison->a->keys, output->key), NAME_OF_LAYER_OUTPUT) == 0;
         table_add(table, int_value(output->a->layer), real_value(output->error),
                   is_stream ? error_added(output, input) : NO_VALUE, real_value(worst->error),
                   text_value(worst->b->name));

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "tool/dialect/tensor_names.h"
 #include "tool/diff/line_up.h"
 
 /* A row that happens to be tiny has a large relative error that means nothing. So each counts as at
@@ -115,7 +116,7 @@ static bool is_excused(const struct run *run, const struct lined_up *rows, const
             continue;
         if (excuse->reaches_on ? position == excuse->position || node->layer != excuse->layer
                                : position == excuse->position && node->layer == excuse->layer &&
-                                     !starts_with(node->name.bytes, "l_out"))
+                                     !is_layer_output(node->name.bytes))
             return true;
     }
     return false;
@@ -124,7 +125,7 @@ static bool is_excused(const struct run *run, const struct lined_up *rows, const
 static size_t experts_per_token(const struct trace *trace)
 {
     vector_each (setting, &trace->settings) {
-        if (ends_with(setting->name, ".expert_used_count"))
+        if (counts_experts_used(setting->name))
             return MAX(strtoul(setting->value.bytes, NULL, 10), 1);
     }
     return 1;
@@ -181,7 +182,8 @@ static bool is_same_tensor(const struct pair *left, const struct pair *right)
 
 /* The passes over tokens take one turn together, at the time of their last. So an encoder comes
  * before the model that it feeds, even after some text. */
-static void group_pairs(const struct run *a, const struct run *b, struct errors *errors)
+static void group_pairs(const struct run *a, const struct run *b, const struct map *gaps,
+                        struct errors *errors)
 {
     uint64_t last_token_pass = 0;
     vector_each (pair, &errors->pairs)
@@ -197,6 +199,7 @@ static void group_pairs(const struct run *a, const struct run *b, struct errors 
             node_of_row(a, first->a),
             node_of_row(b, first->b),
             .turn = first->is_in_token_pass ? last_token_pass : first->a->pass,
+            .has_gaps = map_holds_of(gaps, first->a->key),
         };
         measure_tensor(&tensor, first);
         if (tensor.counted > 0)
@@ -218,12 +221,18 @@ struct errors *errors_between(const struct run *a, const struct run *b, const ma
     errors->are_identical = all.count == 0;
 
     struct map places = {0};
+    struct map gaps = {0}; /* keys */
     vector_each (rows, &lined) {
         bool is_pair =
             rows->b && !rows->a->routing && !rows->b->routing && can_compare(rows->a, rows->b);
         errors->rows_in_reach += rows->a->has_sketch || is_pair;
+        if (!is_pair && rows->b && !rows->a->routing) {
+            map_number_of(&gaps, rows->a->key);
+            errors->unmeasured += rows->a->count == rows->b->count;
+        }
         if (!is_pair)
             continue;
+        errors->sketched += rows->a->has_sketch && rows->b->has_sketch;
         uint32_t place = map_number_of(&places, rows->address);
         errors->positions += place == errors->places && rows->address.kind == AT_TOKEN;
         errors->places = places.keys.count;
@@ -234,6 +243,15 @@ struct errors *errors_between(const struct run *a, const struct run *b, const ma
         errors->exact += rows->a->values && rows->b->values;
     }
     release(lined.items);
-    group_pairs(a, b, errors);
+    group_pairs(a, b, &gaps, errors);
     return errors;
+}
+
+const struct shared_tensor *first_with_tokens(const struct errors *errors)
+{
+    vector_each (tensor, &errors->tensors) {
+        if (!tensor->pairs->a->no_token)
+            return tensor;
+    }
+    return NULL;
 }

@@ -22,6 +22,7 @@ struct shared_tensor {
     const struct graph_node *a;
     const struct graph_node *b;
     uint64_t turn;  /* of its graph, among the run's */
+    bool has_gaps;  /* some rows differ, and have no sketch to say by how much */
     size_t counted; /* the pairs that are not excused; the rest is of those */
     double error;   /* the root of the mean square */
     double gain;    /* the mean */
@@ -44,11 +45,16 @@ struct errors {
     size_t positions;       /* the places that are a token's */
     uint64_t rows_in_reach; /* of A's, those before the tokens part */
     uint64_t exact;         /* pairs with dumps on both sides */
+    uint64_t sketched;      /* pairs with sketches on both sides */
+    uint64_t unmeasured;    /* rows that differ, and have none */
     bool are_identical;
     struct flip flip;
 };
 
 struct errors *errors_between(const struct run *a, const struct run *b, const matches *requests);
+
+/* The embedding, as a rule. NULL if no tensor with tokens is compared. */
+const struct shared_tensor *first_with_tokens(const struct errors *errors);
 
 /* Between two sketches, or with `minus` the change from that pair's difference to this one's. */
 double sketch_distance(const struct pair *pair, const struct pair *minus);

@@ -5,6 +5,8 @@
 #include <fnmatch.h>
 #include <math.h>
 
+#include "tool/dialect/tensor_names.h"
+
 /* How many times the largest error before it an error may be, over all positions and at one. */
 static const double GROWTH = 4;
 static const double GROWTH_AT_ONE = 10;
@@ -50,7 +52,8 @@ static const char *model_type(const struct run *run)
 /* A whole step of an engine has no one weight. */
 static const char *type_read_by(const struct run *run, const struct graph_node *node)
 {
-    bool is_step = node->backend.size + node->weight_type.size == 0;
+    bool is_step =
+        node->backend.size + node->weight_type.size == 0 && !is_graph_input(node->op.bytes);
     return is_step ? model_type(run) : node->weight_type.bytes;
 }
 
@@ -72,10 +75,9 @@ static bool is_on_device(const struct graph_node *node)
            strcmp(node->backend.bytes, "BLAS") != 0;
 }
 
-static bool is_attention(const struct graph_node *node)
+static bool attends(const struct graph_node *node)
 {
-    return strstr(node->op.bytes, "ATT") || starts_with(node->name.bytes, "kqv") ||
-           (starts_with(node->op.bytes, "MUL_MAT") && node->weight.size == 0);
+    return is_attention(node->name.bytes, node->op.bytes, node->weight.bytes);
 }
 
 /* A quantized cache shows in the types of attention's inputs. */
@@ -86,7 +88,7 @@ static double cache_noise(const struct run *run)
         for (size_t i = 0; i < run->totals->by_node[phase].count; i++) {
             const char *inputs = built(&run->totals->by_node[phase].items[i].inputs).bytes;
             const char *type = strpbrk(inputs, "qb");
-            if (type && is_attention(&run->trace->nodes.items[i]))
+            if (type && attends(&run->trace->nodes.items[i]))
                 noise =
                     fmax(noise,
                          2 * noise_of_type(format("%.*s", (int)strcspn(type, "["), type))->weights);
@@ -95,15 +97,27 @@ static double cache_noise(const struct run *run)
     return noise;
 }
 
+/* The largest error of the first `tensors` at one set of places. */
+struct same_rows {
+    size_t tensors;
+    double largest;
+};
+
 struct search {
     const struct run *a;
     const struct run *b;
     const struct errors *errors;
     struct yardstick yardstick;
     double cache_noise;
-    double before;
+    struct stretches *stretches[2]; /* A's and B's */
+    struct stretch in_a;            /* before the present tensor */
+    struct stretch in_b;
+    double largest; /* of the errors so far */
+    double before;  /* the same, or more over the present tensor's rows alone */
     double gain_before;
-    double *before_at; /* by place */
+    struct map place_sets;
+    VECTOR(struct same_rows) same_rows; /* by number in `place_sets` */
+    double *before_at;                  /* by place */
     struct jump jump;
 };
 
@@ -117,14 +131,50 @@ static double baseline_of(const struct search *search, uint32_t key)
     return NAN;
 }
 
-/* What this op may add by itself. Attention counts for the first tensor compared after it. */
+/* The root of the sum of the squares, since each rounds by itself. */
+static double noise_of_weights(const struct stretch *stretch, const struct run *other)
+{
+    double squares = 0;
+    vector_each (node, &stretch->nodes) {
+        const struct weight_event *theirs = trace_weight(other->trace, (*node)->weight);
+        if ((*node)->weight.size > 0)
+            squares += pow(noise_between((*node)->weight_type.bytes,
+                                         theirs ? theirs->storage.bytes : model_type(other)),
+                           2);
+    }
+    return sqrt(squares);
+}
+
+static bool any_is(const struct stretch *stretch, bool (*test)(const struct graph_node *))
+{
+    vector_each (node, &stretch->nodes) {
+        if (test(*node))
+            return true;
+    }
+    return false;
+}
+
+/* Whether the tensor's op is of this kind on either side, or one that leads to it uncompared. */
+static bool involves(const struct search *search, const struct shared_tensor *tensor,
+                     bool (*test)(const struct graph_node *))
+{
+    return test(tensor->a) || test(tensor->b) || any_is(&search->in_a, test) ||
+           any_is(&search->in_b, test);
+}
+
+/* What this op may add by itself, with those before it that are not compared. Where the traces do
+ * not say which those are, attention is taken to be among those before its projection. */
 static double own_noise(struct search *search, const struct shared_tensor *tensor, const char *key)
 {
     double noise = PLAIN_OP_NOISE + noise_between(type_read_by(search->a, tensor->a),
                                                   type_read_by(search->b, tensor->b));
-    if (is_on_device(tensor->a) || is_on_device(tensor->b))
+    noise += fmax(noise_of_weights(&search->in_a, search->b),
+                  noise_of_weights(&search->in_b, search->a));
+    if (involves(search, tensor, is_on_device))
         noise += DEVICE_NOISE;
-    if (is_attention(tensor->a) || is_attention(tensor->b) || strcmp(key, "attn_output") == 0)
+    bool is_known = search->in_a.is_known || search->in_b.is_known;
+    if (involves(search, tensor, attends) ||
+        (!is_known && strcmp(key, NAME_OF_ATTENTION_OUTPUT) == 0))
         noise += ATTENTION_NOISE + search->cache_noise;
     return noise;
 }
@@ -141,12 +191,15 @@ static double least_suspect_error(const struct search *search)
     return 2 * search->before + PLAIN_OP_NOISE / 2;
 }
 
+bool parameters_differ(const struct graph_node *a, const struct graph_node *b)
+{
+    return text_equal(a->op, b->op) && a->parameters.size > 0 && b->parameters.size > 0 &&
+           !text_equal(a->parameters, b->parameters);
+}
+
 static bool was_told_otherwise(const struct search *search, const struct shared_tensor *tensor)
 {
-    bool parameters_differ = text_equal(tensor->a->op, tensor->b->op) &&
-                             tensor->a->parameters.size > 0 && tensor->b->parameters.size > 0 &&
-                             !text_equal(tensor->a->parameters, tensor->b->parameters);
-    return parameters_differ && tensor->error > least_suspect_error(search);
+    return parameters_differ(tensor->a, tensor->b) && tensor->error > least_suspect_error(search);
 }
 
 static const struct pair *first_above(const struct shared_tensor *tensor, double allowed)
@@ -171,13 +224,7 @@ static bool exceeds(struct search *search, const struct shared_tensor *tensor,
 
 static bool is_gate(const struct graph_node *node)
 {
-    return strstr(node->op.bytes, "GLU") || text_equal(node->op, text_of("FFN")) ||
-           starts_with(node->name.bytes, "ffn_gate_par");
-}
-
-static bool has_gate(const struct shared_tensor *tensor)
-{
-    return is_gate(tensor->a) || is_gate(tensor->b);
+    return is_gated_activation(node->name.bytes, node->op.bytes);
 }
 
 /* A gate's worst position is left to the test of single positions. */
@@ -185,7 +232,7 @@ static bool jumps_overall(struct search *search, const struct shared_tensor *ten
 {
     double error = tensor->error;
     double count = (double)tensor->counted;
-    if (has_gate(tensor) && count > 1 && isfinite(error))
+    if (involves(search, tensor, is_gate) && count > 1 && isfinite(error))
         error = sqrt(fmax(count * error * error - pow(tensor->worst->error, 2), 0) / (count - 1));
     if (!exceeds(search, tensor, NULL, search->before, error, GROWTH * search->before + noise))
         return false;
@@ -196,7 +243,7 @@ static bool jumps_overall(struct search *search, const struct shared_tensor *ten
 static bool jumps_at_one_position(struct search *search, const struct shared_tensor *tensor,
                                   double noise)
 {
-    double growth = has_gate(tensor) ? GROWTH_AT_ONE_GATE : GROWTH_AT_ONE;
+    double growth = involves(search, tensor, is_gate) ? GROWTH_AT_ONE_GATE : GROWTH_AT_ONE;
     for (const struct pair *pair = tensor->pairs; pair < tensor->pairs + tensor->count; pair++) {
         double before = fmax(search->before, search->before_at[pair->place]);
         if (!pair->is_excused && exceeds(search, tensor, pair, before, pair->error,
@@ -242,15 +289,57 @@ static bool jumps(struct search *search, const struct shared_tensor *tensor, con
            jumps_at_one_position(search, tensor, noise);
 }
 
+/* The root of the mean square over the rows at marked places; 0 if it has none there. */
+static double error_at(const struct shared_tensor *tensor, const bool *is_marked)
+{
+    double squares = 0;
+    size_t count = 0;
+    for (const struct pair *pair = tensor->pairs; pair < tensor->pairs + tensor->count; pair++) {
+        if (!pair->is_excused && is_marked[pair->place]) {
+            squares += (double)pair->error * pair->error;
+            count++;
+        }
+    }
+    return count ? sqrt(squares / (double)count) : 0;
+}
+
+/* A tensor may have few of the rows, as after llama.cpp keeps those that need logits. They may have
+ * been the noisiest all along, which a mean over all rows hides. */
+static double largest_at_same_rows(struct search *search, const struct shared_tensor *tensor)
+{
+    size_t places = search->errors->places;
+    bool *is_marked = allocate(places, sizeof *is_marked);
+    for (const struct pair *pair = tensor->pairs; pair < tensor->pairs + tensor->count; pair++)
+        is_marked[pair->place] |= !pair->is_excused;
+    uint32_t set = map_number(&search->place_sets, (struct text){(const char *)is_marked, places});
+    struct same_rows *same = vector_at(&search->same_rows, set);
+    const struct shared_tensor *all = search->errors->tensors.items;
+    for (; &all[same->tensors] < tensor; same->tensors++)
+        same->largest = fmax(same->largest, error_at(&all[same->tensors], is_marked));
+    release(is_marked);
+    return same->largest;
+}
+
 struct jump find_jump(const struct run *a, const struct run *b, const struct errors *errors,
                       struct yardstick yardstick)
 {
-    struct search search = {a, b, errors, yardstick, fmax(cache_noise(a), cache_noise(b))};
+    struct search search = {a,
+                            b,
+                            errors,
+                            yardstick,
+                            fmax(cache_noise(a), cache_noise(b)),
+                            {stretches_of(a, errors, true), stretches_of(b, errors, false)}};
     search.before_at = allocate(errors->places, sizeof *search.before_at);
     vector_each (tensor, &errors->tensors) {
-        if (jumps(&search, tensor, key_name(a->keys, tensor->key)))
+        search.before = fmax(search.largest, largest_at_same_rows(&search, tensor));
+        search.in_a = stretch_before(search.stretches[0], tensor->worst->a);
+        search.in_b = stretch_before(search.stretches[1], tensor->worst->b);
+        if (jumps(&search, tensor, key_name(a->keys, tensor->key))) {
+            search.jump.in_a = search.in_a;
+            search.jump.in_b = search.in_b;
             break;
-        search.before = fmax(search.before, tensor->error);
+        }
+        search.largest = fmax(search.largest, tensor->error);
         search.gain_before = fmax(search.gain_before, fabs(tensor->gain));
         for (const struct pair *pair = tensor->pairs; pair < tensor->pairs + tensor->count; pair++)
             search.before_at[pair->place] =

@@ -29,11 +29,12 @@ static const char *weights_are_unrelated(const struct comparison *comparison)
         return NULL;
     const struct errors *errors =
         errors_between(comparison->a, comparison->b, &comparison->matches);
-    if (errors->tensors.count > 0 && errors->tensors.items->error < UNRELATED_ERROR)
+    const struct shared_tensor *first = first_with_tokens(errors);
+    if (first && first->error < UNRELATED_ERROR)
         return NULL;
     return format("These are different models: they have one shape, but %zu of %s differ%s.",
                   differing, show_plural(comparison->a->trace->weights.count, "weight"),
-                  errors->tensors.count ? ", and so does the very first tensor, entirely" : "");
+                  first ? ", and so does the very first tensor, entirely" : "");
 }
 
 const char *models_differ(const struct comparison *comparison)

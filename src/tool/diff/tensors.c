@@ -1,5 +1,4 @@
-/* Compares the tensors, and names the operation where the error jumps. */
-#include <fnmatch.h>
+/* Compares the tensors, and the experts that routers chose. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -7,129 +6,9 @@
 #include "tool/diff/comparison.h"
 #include "tool/tensors/origin.h"
 
-/* By op; the first that matches holds. */
-static const char *const hints[][2] = {
-    {"ROPE", "Compare the base, the scaling and the rotated width, and whether pairs are "
-             "neighbours or halves. An error "
-             "that is 0 at position 0 and grows is a wrong frequency."},
-    {"*NORM*", "Compare the epsilon and the weight, and whether 1 is added to the weight or the "
-               "mean subtracted."},
-    {"@(*ATT*|SOFT_MAX|CONT)", "Compare the scale, the mask and any sliding window or soft cap, "
-                               "the grouping of heads, and the "
-                               "cache's type. Between runtimes RoPE shows here too."},
-    {"@(GET_ROWS|EMBED)",
-     "Compare the embedding's weights and any scale on them, and the token ids."},
-    {"@(*GLU*|*ELU*|SILU|MUL)",
-     "Compare the activation function and its approximation, and which half is the gate."},
-    {"@(MUL_MAT*|FFN|LM_HEAD)",
-     "If the weights are the same, suspect this backend's kernel for this type and shape. If not, "
-     "check the conversion for a transposed, permuted or scaled weight."},
-    {"*", "Compare this operation's inputs and parameters, and try it on another backend."},
-};
-
-static const char *hint_for(const struct graph_node *node)
-{
-    size_t i = 0;
-    while (fnmatch(hints[i][0], node->op.bytes, FNM_EXTMATCH) != 0)
-        i++;
-    return hints[i][1];
-}
-
-/* Those of `own` that `other` lacks, if the op is the same. */
-static const char *other_parameters(const struct graph_node *own, const struct graph_node *other)
-{
-    string_builder words = {0};
-    const char *theirs =
-        format(" %s ", text_equal(own->op, other->op) ? other->parameters.bytes : "");
-    for (const char *at = own->parameters.bytes; *at; at += strspn(at, " ")) {
-        int size = (int)strcspn(at, " ");
-        if (!strstr(theirs, format(" %.*s ", size, at)))
-            append_format(&words, ", %.*s", size, at);
-        at += size;
-    }
-    return built(&words).bytes;
-}
-
-static const char *side_words(const struct graph_node *own, const struct graph_node *other)
-{
-    string_builder words = {0};
-    append(&words, own->op);
-    if (own->backend.size > 0)
-        append_format(&words, " on %s", own->backend.bytes);
-    if (own->weight.size > 0)
-        append_format(&words, " with %s (%s)", own->weight.bytes, own->weight_type.bytes);
-    append(&words, text_of(other_parameters(own, other)));
-    return words.items;
-}
-
-static const char *error_words(double error)
+const char *error_words(double error)
 {
     return isinf(error) ? "infinite" : format("%.2g", error);
-}
-
-static const char *worst_element(const struct pair *pair, struct finding *finding)
-{
-    const float *a = pair->a->values;
-    const float *b = pair->b->values;
-    uint32_t worst = 0;
-    for (uint32_t i = 0; i < pair->a->count; i++) {
-        if (a[i] != b[i] && isfinite(a[worst] - b[worst]) &&
-            !(fabsf(a[i] - b[i]) <= fabsf(a[worst] - b[worst])))
-            worst = i;
-    }
-    uint64_t index = worst + (pair->a->no_token ? (uint64_t)pair->a->position * pair->a->count : 0);
-    finding_fact(finding, "worst_position", count_value(row_position(pair->a)));
-    finding_fact(finding, "worst_index", uint_value(index));
-    finding_fact(finding, "a_value", real_value(a[worst]));
-    finding_fact(finding, "b_value", real_value(b[worst]));
-    return format(" The worst element is %" PRIu64 "%s: %.7g in A, and %.7g in B.", index,
-                  position_words(row_position(pair->a)), a[worst], b[worst]);
-}
-
-static void add_sides(struct finding *finding, const struct graph_node *a,
-                      const struct graph_node *b)
-{
-    finding_fact(finding, "a_op", text_value(a->op));
-    finding_fact(finding, "b_op", text_value(b->op));
-    finding_fact(finding, "a_parameters", label_value(a->parameters));
-    finding_fact(finding, "b_parameters", label_value(b->parameters));
-    finding_fact(finding, "a_weight_type", label_value(a->weight_type));
-    finding_fact(finding, "b_weight_type", label_value(b->weight_type));
-    finding_fact(finding, "a_backend", label_value(a->backend));
-    finding_fact(finding, "b_backend", label_value(b->backend));
-}
-
-static void report_jump(struct comparison *comparison, struct jump jump)
-{
-    const struct graph_node *a = node_of_row(comparison->a, jump.at->a);
-    const struct graph_node *b = node_of_row(comparison->b, jump.at->b);
-    const struct graph_node *named =
-        b->backend.size > 0 || a->backend.size == 0 ? b : a; /* the finer of the two */
-    const char *size = jump.gain > 0       ? format(" B's values are %.3g times A's.", jump.gain)
-                       : isinf(jump.after) ? format(" Only %s's values are finite.",
-                                                    jump.at->a->is_finite ? "A" : "B")
-                                           : "";
-    int64_t position = row_position(jump.at->a);
-    const char *onset = position < 0 ? "" : format(", from position %" PRId64 " on", position);
-    struct finding *finding =
-        add_divergence(comparison,
-                       format("The error jumps from %s to %s at %s%s.%s A has %s. B has %s.",
-                              error_words(jump.before), error_words(jump.after), node_words(named),
-                              onset, size, side_words(a, b), side_words(b, a)),
-                       hint_for(named));
-    if (!finding)
-        return;
-    finding_fact(finding, "stage", string_value("tensors"));
-    add_node_evidence(finding, named, position);
-    finding_fact(finding, "weight", label_value(named->weight));
-    finding_fact(finding, "error_before", real_value(jump.before));
-    finding_fact(finding, "error_after", real_value(jump.after));
-    finding_fact(finding, "gain", real_value(exp(jump.tensor->gain)));
-    add_sides(finding, a, b);
-    const struct pair *worst = jump.tensor->worst;
-    finding_fact(finding, "is_exact", bool_value(worst->a->values && worst->b->values));
-    if (worst->a->values && worst->b->values)
-        finding->message = format("%s%s", finding->message, worst_element(worst, finding));
 }
 
 static const char *experts_words(const struct routing *routing, size_t chosen)
@@ -214,8 +93,8 @@ static void find_parting_by_embedding(struct comparison *comparison)
     }
     const struct errors *errors =
         errors_between(comparison->a, comparison->b, &comparison->matches);
-    const struct shared_tensor *first = errors->tensors.items;
-    for (size_t i = 0; first && !first->pairs->a->no_token && i < first->count; i++) {
+    const struct shared_tensor *first = first_with_tokens(errors);
+    for (size_t i = 0; first && i < first->count; i++) {
         const struct pair *pair = &first->pairs[i];
         vector_each (match, &comparison->matches) {
             if (match->a == pair->a->request && pair->error > ANOTHER_TOKEN &&
@@ -239,7 +118,14 @@ void compare_tensors(struct comparison *comparison, const struct run *baseline)
     result_fact(result, "rows_exact", uint_value(errors->exact));
     result_fact(result, "share_compared",
                 ratio_value((double)judged, (double)errors->rows_in_reach));
-    if (errors->tensors.count == 0) {
+    /* Without sketches, as under --watch, the rows that agree say nothing of those that do not. */
+    bool is_blind = errors->sketched == 0 && errors->unmeasured > 0;
+    if (is_blind)
+        worsen(comparison, VERDICT_NOISE);
+    if (errors->tensors.count == 0 ||
+        (is_blind && !find_jump(comparison->a, comparison->b, errors,
+                                (struct yardstick){.ignores_weights = true})
+                          .tensor)) {
         explain_absence(comparison);
         return;
     }
@@ -263,7 +149,7 @@ void compare_tensors(struct comparison *comparison, const struct run *baseline)
     result_fact(result, "share_of_allowed_noise",
                 value_if(!jump.tensor, real_value(jump.closeness)));
     if (jump.tensor)
-        report_jump(comparison, jump);
+        report_jump(comparison, errors, &jump);
     else if (errors->flip.a)
         report_flip(comparison, &errors->flip);
     add_error_tables(comparison, errors, jump.tensor);

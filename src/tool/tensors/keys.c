@@ -1,51 +1,11 @@
 /* Works out keys, and reads the user's map of names. docs/diff.md states the rules. */
 #include "tool/tensors/keys.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Names and ops that stand for the same values. NULL matches any. */
-static const struct alias {
-    const char *name;
-    const char *op;
-    const char *key;
-} aliases[] = {
-    {"result_output", NULL, "logits"},     {"l_out", NULL, "l_out"},
-    {NULL, "FLASH_ATTN_EXT", "attention"}, {"kqv_out", "CONT", "attention"},
-    {"ffn_swiglu", NULL, "activation"},    {"ffn_geglu", NULL, "activation"},
-    {"ffn_gate_par", NULL, "activation"},  {NULL, "EMBED", "token_embd"},
-    {NULL, "ATTENTION", "attn_output"},    {NULL, "FFN", "ffn_down"},
-    {NULL, "LAYER_NORM", "step norm"},
-};
-
-/* "Qcur" for "Qcur-3 (view)", and "node" for "node_56". */
-static const char *base_name(const struct graph_node *node)
-{
-    const char *name = node->name.bytes;
-    size_t size = strcspn(name, " ");
-    size_t stem = size;
-    while (stem > 0 && isdigit((unsigned char)name[stem - 1]))
-        stem--;
-    bool is_numbered =
-        stem < size && stem > 0 && (name[stem - 1] == '-' || starts_with(name, "node_"));
-    return format("%.*s", (int)(is_numbered ? stem - 1 : size), name);
-}
-
-static const char *name_of(const struct graph_node *node)
-{
-    const char *base = base_name(node);
-    for (const struct alias *alias = aliases; alias < aliases + COUNT_OF(aliases); alias++) {
-        if ((!alias->name || strcmp(alias->name, base) == 0) &&
-            (!alias->op || strcmp(alias->op, node->op.bytes) == 0))
-            return node->layer < 0 && strcmp(alias->key, "step norm") == 0 ? "output_norm"
-                                                                           : alias->key;
-    }
-    if (node->role.size > 0 && !text_equal(node->op, text_of("ROPE")))
-        return node->role.bytes;
-    return format("%s %s", base, node->op.bytes);
-}
+#include "tool/dialect/tensor_names.h"
 
 static struct text in_layer(int64_t layer, const char *name)
 {
@@ -65,10 +25,7 @@ static const char *settle_bias(const struct map *present, int64_t layer, const c
 static uint32_t key_for(struct keys *keys, int64_t layer, const char *name, uint32_t occurrence,
                         uint32_t most)
 {
-    if (strcmp(name, "step norm") == 0 && most <= 2)
-        name = occurrence == 0 ? "attn_norm" : "ffn_norm";
-    else if (occurrence > 0 && strcmp(name, "attn_output") != 0 && strcmp(name, "ffn_down") != 0)
-        name = format("%s %" PRIu32, name, occurrence + 1);
+    name = name_of_occurrence(name, occurrence, most);
     if (map_holds(&keys->renamed, text_of(name))) {
         struct renaming *to = &keys->renamings.items[map_number(&keys->renamed, text_of(name))];
         to->is_used = true;
@@ -96,11 +53,8 @@ static int by_pass_and_key(const void *a, const void *b)
 /* A backend may reorder the graph, but a nameless node keeps the number that it was built with. */
 static void sort_as_built(struct rows *rows)
 {
-    vector_each (row, &rows->all) {
-        const char *name = rows->trace->nodes.items[row->node].name.bytes;
-        row->key =
-            starts_with(name, "node_") ? (uint32_t)strtoul(name + strlen("node_"), NULL, 10) : 0;
-    }
+    vector_each (row, &rows->all)
+        row->key = number_as_built(rows->trace->nodes.items[row->node].name.bytes);
     vector_sort(&rows->all, by_pass_and_key);
 }
 
@@ -120,26 +74,35 @@ static void count_occurrences(struct rows *rows, const uint32_t *name_by_node,
     }
 }
 
-/* Around a quantized cache llama.cpp rotates Q, K and V. Attention's result is then the product
- * that rotates it back. */
+/* The node that made a row's last input. Where the trace does not say, the one just before it. */
+static uint32_t node_read_by(const struct rows *rows, const struct row *row)
+{
+    const struct pass_graph *graph = graph_of_pass(rows->inputs, row->process, row->pass);
+    const struct placed_node *own = node_at(graph, row->order);
+    if (!own)
+        return row > rows->all.items ? row[-1].node : 0;
+    const struct placed_node *input =
+        own->input_count > 0 ? node_at(graph, own->inputs[own->input_count - 1]) : NULL;
+    return input ? input->node : 0;
+}
+
+/* Where attention works on rotated values, its result is the product that rotates it back. */
 static void name_rotations(struct rows *rows, const char **names)
 {
-    static const char product[] = "node MUL_MAT";
-    const struct graph_node *nodes = rows->trace->nodes.items;
     bool any = false;
     rows_sort_by_time(rows);
-    for (size_t i = 1; i < rows->all.count; i++) {
-        uint32_t before = rows->all.items[i - 1].node;
-        uint32_t node = rows->all.items[i].node;
-        if (text_equal(nodes[before].op, text_of("FLASH_ATTN_EXT")) &&
-            strcmp(names[node], product) == 0) {
-            names[before] = "rotated attention";
-            names[node] = "attention";
+    vector_each (row, &rows->all) {
+        if (strcmp(names[row->node], NAME_OF_BARE_PRODUCT) != 0)
+            continue;
+        uint32_t input = node_read_by(rows, row);
+        if (is_fused_attention(rows->trace->nodes.items[input].op.bytes)) {
+            names[input] = "rotated attention";
+            names[row->node] = NAME_OF_ATTENTION;
             any = true;
         }
     }
     for (size_t i = 0; any && i < rows->trace->nodes.count; i++)
-        names[i] = strcmp(names[i], product) == 0 ? "rotation" : names[i];
+        names[i] = strcmp(names[i], NAME_OF_BARE_PRODUCT) == 0 ? "rotation" : names[i];
 }
 
 void keys_assign(struct keys *keys, struct rows *rows)
@@ -150,7 +113,8 @@ void keys_assign(struct keys *keys, struct rows *rows)
     uint32_t *numbers = allocate(count, sizeof *numbers);
     struct map present = {0}; /* names in layers */
     for (size_t i = 0; i < count; i++)
-        names[i] = name_of(&nodes[i]);
+        names[i] = common_name(nodes[i].name.bytes, nodes[i].op.bytes, nodes[i].role.bytes,
+                               nodes[i].layer);
     name_rotations(rows, names);
     for (size_t i = 0; i < count; i++)
         numbers[i] = map_number(&present, in_layer(nodes[i].layer, names[i]));

@@ -5,6 +5,8 @@
 
 #include "tool/base/map.h"
 #include "tool/base/units.h"
+#include "tool/dialect/tensor_names.h"
+#include "tool/tensors/input_checks.h"
 
 /* Healthy models have a few huge activations: SmolLM2-135M's reach 47% of the limit. */
 static const double NEAR_F16_LIMIT = 0.75;
@@ -16,6 +18,7 @@ struct sighting {
     uint64_t nans;
     uint64_t infs;
     double magnitude;
+    uint64_t process; /* its number */
 };
 
 struct logits_seen {
@@ -26,6 +29,7 @@ struct logits_seen {
 
 struct origins {
     const struct trace *trace;
+    struct input_checks *checks;
     uint64_t rows;
     uint64_t bad_rows;
     struct sighting first;
@@ -50,8 +54,13 @@ static void on_values(void *state, const struct track *track, const struct event
     if (event->kind != EVENT_VALUES)
         return;
     const struct values_event *row = &event->fields->values;
-    struct sighting here = {true,         event->subject, *row,
-                            nans_in(row), infs_in(row),   magnitude_of(row)};
+    struct sighting here = {true,
+                            event->subject,
+                            *row,
+                            nans_in(row),
+                            infs_in(row),
+                            magnitude_of(row),
+                            track->process->number};
     bool is_bad = here.nans + here.infs > 0;
     origins->rows++;
     origins->bad_rows += is_bad;
@@ -67,7 +76,7 @@ static void on_values(void *state, const struct track *track, const struct event
             origins->first_past_limit = here;
         origins->largest = here.magnitude > origins->largest.magnitude ? here : origins->largest;
     }
-    if (text_equal(origins->trace->nodes.items[event->subject].name, text_of("result_output"))) {
+    if (is_logits(origins->trace->nodes.items[event->subject].name.bytes)) {
         struct logits_seen *seen =
             vector_at(&origins->logits, map_number_of(&origins->requests, row->request));
         *seen = (struct logits_seen){row->request, MAX(seen->last_pass, row->pass),
@@ -79,6 +88,7 @@ struct origins *origins_begin(struct trace *trace)
 {
     struct origins *origins = NEW(struct origins);
     origins->trace = trace;
+    origins->checks = input_checks_begin(trace);
     trace_observe(trace, (struct observer){origins, .on_values = on_values});
     return origins;
 }
@@ -150,35 +160,67 @@ struct cause {
     const char *hint;
 };
 
-static bool saw_all_before(const struct origins *origins)
+/* Where the trace does not say what the node read, it may have read any tensor before it. */
+static struct input_check inputs_of_first(const struct origins *origins)
 {
     const struct trace *trace = origins->trace;
-    return origins->first.row.flags & VALUES_FOLLOW_ALL &&
-           trace->overwritten + trace->dropped + trace->pauses == 0;
+    const struct sighting *first = &origins->first;
+    const struct sighting *large = &origins->first_past_limit;
+    if (trace->overwritten + trace->dropped + trace->pauses > 0)
+        return (struct input_check){.reads_unseen = true};
+    struct input_check check = check_inputs(origins->checks, first->process, &first->row);
+    if (check.is_known)
+        return check;
+    check.reads_unseen = !(first->row.flags & VALUES_FOLLOW_ALL);
+    if (large->is_set && is_earlier(&large->row, first))
+        check.past_f16 = &trace->nodes.items[large->node];
+    return check;
 }
 
-/* Conversions, as into the cache, are not recorded: an input may have overflowed in one. */
-static bool follows_overflow(const struct origins *origins)
+static const char *names_of(const struct input_check *check)
 {
-    return origins->first_past_limit.is_set &&
-           is_earlier(&origins->first_past_limit.row, &origins->first);
+    string_builder names = {0};
+    vector_each (input, &check->inputs)
+        append_format(&names, "%s%s", names.count ? ", " : "", (*input)->name.bytes);
+    return built(&names).bytes;
 }
 
-static struct cause cause_of(const struct origins *origins, const struct weight_event *weight)
+static struct cause cause_of(const struct origins *origins, const struct weight_event *weight,
+                             const struct input_check *inputs)
 {
+    static const char RECORD_MORE[] =
+        "To find the very operation, record this input with --tensors and no filter. An engine of "
+        "your own shows the operations inside a step with sonde_op_values().";
+    const struct graph_node *node = &origins->trace->nodes.items[origins->first.node];
     if (is_spoiled(weight))
         return (struct cause){format("Its weight %s.", spoilage_of(weight)), BAD_WEIGHT_HINT};
-    if (!saw_all_before(origins))
+    if (is_graph_input(node->op.bytes))
+        return (struct cause){
+            "The program gave it to the graph like that.",
+            "Check the image, sound or embedding, and the code that prepares it."};
+    if (inputs->unrecorded)
+        return (struct cause){
+            format("Its input %s was not recorded in full, so it may have begun there.",
+                   node_words(inputs->unrecorded)),
+            RECORD_MORE};
+    if (inputs->reads_unseen && !inputs->is_known)
         return (struct cause){
             "Not every node before it was recorded, so it may have begun in one of those.",
-            "To find the very operation, record this input with --tensors and no filter. An engine "
-            "of your own shows the operations inside a step with sonde_op_values()."};
-    if (follows_overflow(origins))
+            RECORD_MORE};
+    if (inputs->past_f16)
         return (struct cause){
             format("The tensors before it were finite, but %s does not fit f16.",
-                   node_words(&origins->trace->nodes.items[origins->first_past_limit.node])),
+                   node_words(inputs->past_f16)),
             "Such a value becomes Inf in an f16 cache, or on its way into a product with f16 "
             "weights. Try an f32 or bf16 cache and weights."};
+    if (inputs->reads_unseen)
+        return (struct cause){"It also reads values that no recorded node of its pass made.",
+                              "Check those first: a state, or a cache that another graph fills."};
+    if (node->weight.size > 0 && !weight)
+        return (struct cause){
+            format("Its inputs were finite, but its weight %s was not checked.",
+                   node->weight.bytes),
+            "Look for NaN and Inf in that weight. If it has none, the operation itself made it."};
     return (struct cause){
         "Its inputs were finite.",
         origins->first.nans > 0
@@ -195,8 +237,10 @@ static void report_origin(const struct origins *origins, struct result *result)
     const struct weight_event *weight = trace_weight(origins->trace, node->weight);
     bool is_nan = first->nans > 0;
     int64_t position = position_of(&first->row);
-    bool knows_inputs = saw_all_before(origins) && !follows_overflow(origins);
-    struct cause cause = cause_of(origins, weight);
+    struct input_check inputs = inputs_of_first(origins);
+    bool knows_inputs = !inputs.reads_unseen && !inputs.unrecorded && !inputs.past_f16 &&
+                        !is_graph_input(node->op.bytes);
+    struct cause cause = cause_of(origins, weight, &inputs);
     struct finding *finding = result_finding(
         result, SEVERITY_ERROR, is_nan ? "nan" : "inf",
         format("The first %s is in %s%s%s%s%s: %s of %s. %s%s", is_nan ? "NaN" : "Inf",
@@ -210,6 +254,7 @@ static void report_origin(const struct origins *origins, struct result *result)
     finding_fact(finding, "request", value_if(position >= 0, uint_value(first->row.request)));
     finding_fact(finding, "backend", label_value(node->backend));
     finding_fact(finding, "inputs_finite", value_if(knows_inputs, bool_value(true)));
+    finding_fact(finding, "inputs", value_if(inputs.is_known, string_value(names_of(&inputs))));
     const struct logits_seen *logits = logits_after(origins);
     finding_fact(finding, "vanishes", value_if(logits, bool_value(logits && !logits->are_bad)));
     finding_fact(finding, "rows", uint_value(origins->bad_rows));

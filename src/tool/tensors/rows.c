@@ -86,6 +86,8 @@ static void on_values(void *state, const struct track *track, const struct event
         row = add_row(rows, event);
         *latest = row ? rows->all.count : 0;
     }
+    if (row)
+        row->process = (uint32_t)track->process->number;
     uint64_t own[] = {track->process->number, event->fields->values.request};
     if (row && !rows->only_dumped)
         row->request = map_number_of(&rows->own_keys, own);
@@ -98,7 +100,7 @@ static void on_values(void *state, const struct track *track, const struct event
 struct rows *rows_begin(struct trace *trace, bool only_dumped)
 {
     struct rows *rows = NEW(struct rows);
-    *rows = (struct rows){trace, only_dumped};
+    *rows = (struct rows){trace, only_dumped, .inputs = inputs_begin(trace)};
     trace_observe(trace, (struct observer){rows, .on_values = on_values});
     return rows;
 }

@@ -3,7 +3,7 @@
 #define TOOL_TENSORS_ROWS_H
 
 #include "core/tensor/sketch.h"
-#include "tool/model/trace.h"
+#include "tool/tensors/inputs.h"
 
 struct routing {
     size_t count;
@@ -19,6 +19,7 @@ struct row {
     uint32_t order;
     uint32_t count;
     uint64_t pass;
+    uint32_t process; /* its number */
     uint32_t checksum;
     bool no_token; /* `position` is an index within the tensor, and `request` means nothing */
     bool is_finite;
@@ -40,6 +41,7 @@ struct rows {
     const struct trace *trace;
     bool only_dumped;
     VECTOR(struct row) all;
+    struct inputs *inputs;
     uint64_t left_out;   /* past the limit on memory */
     struct map own_keys; /* unless only_dumped: what the rows' `request` stands for when read */
     uint64_t dumped_bytes;

@@ -37,7 +37,7 @@ bool callback_observe(struct ggml_tensor *tensor, bool ask, void *user_data)
     bool was_computed = observer->node_is_open;
     callback_finish(observer);
     if (!ask && was_computed && observer->scheduler)
-        values_record(observer->output, this_rows, ALONE);
+        values_record_alone(observer->output, this_rows);
     if (!ask)
         return !observer->chained_wants_node ||
                observer->chained(tensor, false, observer->chained_data);
@@ -49,8 +49,7 @@ bool callback_observe(struct ggml_tensor *tensor, bool ask, void *user_data)
     struct node node = {tensor, NULL};
     uint32_t id = node_define(node, backend_of(observer, tensor), &observer->layer);
     observer->output = (struct output){
-        tensor, id, this_rows && observer->scheduler ? traits_of(tensor, observer->layer) : 0,
-        observer->output.order + 1};
+        tensor, id, this_rows && observer->scheduler ? traits_of(tensor, observer->layer) : 0};
     node_tell_shape(node, id);
     recorder_emit(EVENT_NODE_BEGIN, id, NULL);
     observer->node_is_open = true;

@@ -49,7 +49,7 @@ void cpu_begin(struct split *split, struct planned_node *nodes)
     if (split->count > 0 && !records_values)
         pass.group = workers_begin(nodes->tensor, split->count);
     else if (split->count > 0)
-        pass.readers = readers_begin(nodes, split->count, split->offset);
+        pass.readers = readers_begin(nodes, split->count);
 }
 
 bool cpu_end(void)

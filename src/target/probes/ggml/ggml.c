@@ -1,7 +1,9 @@
 /* Imports ggml's functions, and makes sure that its tensors look as expected. */
 #include "target/probes/ggml/ggml.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/auxv.h>
 
 #include "target/recorder/recorder.h"
@@ -78,6 +80,27 @@ bool tensor_is_computed(const struct ggml_tensor *tensor)
 {
     bool selected = !ggml.build_forward_select || tensor->flags & FLAG_COMPUTE;
     return selected && !tensor_is_view(tensor) && tensor_elements(tensor) > 0;
+}
+
+size_t tensor_extent(const struct ggml_tensor *tensor)
+{
+    size_t size = ggml.type_size(tensor->type);
+    for (int axis = 0; axis < GGML_DIMENSIONS; axis++)
+        size += (size_t)(tensor->shape[axis] - 1) * tensor->strides[axis];
+    return size;
+}
+
+const void *tensor_data(const struct ggml_tensor *tensor, void **copy)
+{
+    struct ggml_buffer *buffer = tensor->viewed ? tensor->viewed->buffer : tensor->buffer;
+    if (!buffer || ggml.backend_buffer_is_host(buffer))
+        return tensor->data;
+    int saved_errno = errno;
+    *copy = malloc(tensor_extent(tensor));
+    if (*copy)
+        ggml.backend_tensor_get(tensor, *copy, 0, tensor_extent(tensor));
+    errno = saved_errno;
+    return *copy;
 }
 
 static void list_features(struct ggml_backend *backend, char *out, size_t capacity)

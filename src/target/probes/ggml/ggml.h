@@ -11,7 +11,8 @@ enum {
 };
 enum {
     GGML_SUCCESS = 0,
-    GGML_USAGE_WEIGHTS = 1
+    GGML_USAGE_WEIGHTS = 1,
+    GGML_FLAG_INPUT = 1
 };
 
 struct ggml_backend;
@@ -108,6 +109,25 @@ static inline int64_t tensor_elements(const struct ggml_tensor *tensor)
 {
     return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
 }
+
+/* Whether the program fills it in before each run of the graph. */
+static inline bool tensor_is_input(const struct ggml_tensor *tensor)
+{
+    return tensor->op == 0 && tensor->flags & GGML_FLAG_INPUT;
+}
+
+/* Whether it is a weight, or a view of one. */
+static inline bool tensor_is_weight(const struct ggml_tensor *tensor)
+{
+    struct ggml_buffer *buffer = tensor->viewed ? tensor->viewed->buffer : tensor->buffer;
+    return buffer && ggml.backend_buffer_get_usage(buffer) == GGML_USAGE_WEIGHTS;
+}
+
+/* In bytes, from its first value to the end of its last. Not for quantized types. */
+size_t tensor_extent(const struct ggml_tensor *tensor);
+
+/* Returns its data where this thread can read it, or NULL. `*copy` is for free(). */
+const void *tensor_data(const struct ggml_tensor *tensor, void **copy);
 
 /* Records ggml's version, and the features that this backend was built with. */
 void ggml_describe_build(struct ggml_backend *backend);

@@ -20,11 +20,8 @@ const struct ggml_tensor *weight_of(const struct ggml_tensor *node)
 {
     for (int i = 0; i < GGML_SOURCES; i++) {
         const struct ggml_tensor *source = node->sources[i];
-        if (source && source->viewed)
-            source = source->viewed;
-        if (source && source->buffer &&
-            ggml.backend_buffer_get_usage(source->buffer) == GGML_USAGE_WEIGHTS)
-            return source;
+        if (source && tensor_is_weight(source))
+            return source->viewed ? source->viewed : source;
     }
     return NULL;
 }

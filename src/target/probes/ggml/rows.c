@@ -1,110 +1,197 @@
 /* Matches a graph's tokens with those of the open batch. */
 #include "target/probes/ggml/rows.h"
 
-#include "target/probes/ggml/node.h"
+#include <stdlib.h>
+
 #include "target/probes/interpose/registry.h"
 
-/* The embedding and the first RoPE come within so many nodes. */
 enum {
-    NODES_SEARCHED = 64
+    MAX_SEQUENCES = 256 /* llama.cpp's own limit */
 };
 
 struct thread_rows {
     struct registered head;
     struct graph_rows rows;
+    struct graph unscheduled;
+    struct token_row *tokens; /* of all sets, one after another */
     size_t token_capacity;
-    size_t output_capacity;
+    size_t *chosen; /* for each of the graph's tokens, its place in the batch */
+    size_t chosen_capacity;
     bool *is_taken; /* by an earlier graph of the batch */
     size_t taken_capacity;
-    uint32_t graphs;
+};
+
+struct open_batch {
+    const int32_t *sequences;
+    size_t stride;
+    bool is_new;
+    bool is_lost; /* one of its graphs fitted nowhere, so nothing says what is left */
+};
+
+/* One graph's part of the batch, while it is being sought. */
+struct search {
+    struct thread_rows *own;
+    const struct token_row *batch;
+    size_t batch_count;
+    const int32_t *ids; /* or NULL */
+    size_t count;
 };
 
 THREAD_LOCAL const struct graph_rows *this_rows;
-static THREAD_LOCAL const bool *outputs;
-static THREAD_LOCAL size_t outputs_stride;
-static THREAD_LOCAL bool is_new_batch;
+static THREAD_LOCAL struct open_batch open_batch;
 static struct registry by_thread;
 
-void rows_begin_batch(const bool *is_output, size_t stride)
+void rows_begin_batch(const int32_t *sequences, size_t stride)
 {
-    outputs = is_output;
-    outputs_stride = stride;
-    is_new_batch = true;
+    open_batch = (struct open_batch){sequences, stride, true};
 }
 
-/* Returns how many tokens the graph has, or 0. `*ids` are NULL if they cannot be read. */
-static size_t find_tokens(struct ggml_graph *graph, const int32_t **ids)
+static int32_t sequence_at(size_t index)
 {
-    *ids = NULL;
-    for (int i = 0; i < MIN(ggml.graph_n_nodes(graph), NODES_SEARCHED); i++) {
-        const struct ggml_tensor *node = ggml.graph_node(graph, i);
-        const struct ggml_tensor *indexes = node->sources[1];
-        if (!indexes || !tensor_is_computed(node))
+    return open_batch.sequences[index * (open_batch.stride / sizeof(int32_t))];
+}
+
+/* Gives the graph's rows from `first` to `end` the next tokens, of one sequence or of any. */
+static bool take_tokens(const struct search *search, const int32_t *sequence, size_t first,
+                        size_t end)
+{
+    size_t row = first;
+    for (size_t at = 0; at < search->batch_count && row < end; at++) {
+        if (search->own->is_taken[at] || (sequence && sequence_at(at) != *sequence))
             continue;
-        bool is_embedding = weight_of(node) && strcmp(ggml.op_desc(node), "GET_ROWS") == 0;
-        if (is_embedding && indexes->buffer && ggml.backend_buffer_is_host(indexes->buffer))
-            *ids = indexes->data;
-        if (is_embedding || strcmp(ggml.op_desc(node), "ROPE") == 0)
-            return (size_t)(is_embedding ? indexes->shape[0] : node->shape[2]);
+        int32_t token = search->batch[at].token;
+        if (search->ids && token >= 0 && token != search->ids[row])
+            return false;
+        search->own->chosen[row++] = at;
     }
-    return 0;
+    return row == end;
 }
 
-/* The next that is free and fits, from `from` on and then round again. */
-static size_t find_row(const struct thread_rows *own, const struct token_row *batch, size_t count,
-                       size_t from, const int32_t *id)
+/* As many tokens of each of the first sequences. Caches that lie apart need consecutive ones. */
+static bool take_sequences(const struct search *search, size_t wanted, bool are_consecutive)
 {
-    for (size_t tried = 0; tried < count; tried++) {
-        size_t at = (from + tried) % count;
-        if (!own->is_taken[at] && (!id || batch[at].token < 0 || batch[at].token == *id))
-            return at;
+    int32_t found[MAX_SEQUENCES];
+    size_t count = 0;
+    if (wanted > MAX_SEQUENCES || search->count % wanted != 0)
+        return false;
+    size_t each = search->count / wanted;
+    for (size_t at = 0; at < search->batch_count && count < wanted; at++) {
+        int32_t sequence = sequence_at(at);
+        bool is_next = !search->own->is_taken[at] &&
+                       (!are_consecutive || count == 0 || sequence - 1 == found[count - 1]);
+        for (size_t i = 0; is_next && i < count; i++)
+            is_next = found[i] != sequence;
+        if (!is_next)
+            continue;
+        if (!take_tokens(search, &sequence, count * each, (count + 1) * each))
+            return false;
+        found[count++] = sequence;
     }
-    return count;
+    return count == wanted;
 }
 
-static bool match_rows(struct thread_rows *own, struct ggml_graph *graph)
+static bool choose_tokens(const struct search *search, size_t sequences)
+{
+    if (sequences > 1)
+        return take_sequences(search, sequences, true) || take_sequences(search, sequences, false);
+    if (take_tokens(search, NULL, 0, search->count))
+        return true;
+    for (size_t wanted = 1; wanted <= MIN(search->count, (size_t)MAX_SEQUENCES); wanted++) {
+        if (take_sequences(search, wanted, false))
+            return true;
+    }
+    return false;
+}
+
+static bool match_tokens(struct thread_rows *own, const struct graph *graph)
+{
+    struct search search = {own, .count = graph->sets[0].count};
+    search.batch = recorder_batch_rows(&search.batch_count);
+    if (search.batch_count == 0 || !RESERVE(own->chosen, own->chosen_capacity, search.count) ||
+        !RESERVE(own->is_taken, own->taken_capacity, search.batch_count))
+        return false;
+    if (open_batch.is_new)
+        memset(own->is_taken, 0, search.batch_count);
+    open_batch.is_new = false;
+
+    void *copy = NULL;
+    search.ids = graph->token_ids ? tensor_data(graph->token_ids, &copy) : NULL;
+    bool is_found = choose_tokens(&search, graph->sequences);
+    free(copy);
+    for (size_t i = 0; is_found && i < search.count; i++) {
+        own->is_taken[own->chosen[i]] = true;
+        own->tokens[i] = search.batch[own->chosen[i]];
+    }
+    return is_found;
+}
+
+/* The graph will write over its inputs, so their indexes are read before it runs. */
+static bool pick_tokens(const struct graph_rows *rows, const struct token_set *set,
+                        struct token_row *picked)
+{
+    const struct token_row *parent = rows->tokens[set->parent];
+    void *copy = NULL;
+    const int32_t *indexes = parent ? tensor_data(set->indexes, &copy) : NULL;
+    size_t count = 0;
+    for (; indexes && count < set->count; count++) {
+        if ((size_t)indexes[count] >= rows->graph->sets[set->parent].count)
+            break;
+        picked[count] = parent[indexes[count]];
+    }
+    free(copy);
+    return count == set->count;
+}
+
+static void find_tokens(struct thread_rows *own)
+{
+    const struct graph *graph = own->rows.graph;
+    size_t total = 0;
+    for (int set = 0; set < graph->set_count; set++)
+        total += graph->sets[set].count;
+    open_batch.is_lost = open_batch.is_lost || !RESERVE(own->tokens, own->token_capacity, total) ||
+                         !match_tokens(own, graph);
+    if (open_batch.is_lost)
+        return;
+    own->rows.tokens[0] = own->tokens;
+    struct token_row *next = own->tokens;
+    for (int set = 1; set < graph->set_count; set++) {
+        next += graph->sets[set - 1].count;
+        own->rows.tokens[set] = pick_tokens(&own->rows, &graph->sets[set], next) ? next : NULL;
+    }
+}
+
+static bool is_any_row_wanted(const struct graph_rows *rows)
+{
+    bool is_wanted = row_is_wanted(&(struct row_place){.wish = VALUES_NO_TOKEN});
+    for (size_t i = 0; !is_wanted && rows->tokens[0] && i < rows->graph->sets[0].count; i++)
+        is_wanted = row_is_wanted(&(struct row_place){.row = rows->tokens[0][i]});
+    return is_wanted;
+}
+
+/* A warm-up has no rows. */
+static bool has_rows(void)
 {
     size_t count = 0;
-    const struct token_row *batch = recorder_batch_rows(&count);
-    const int32_t *ids = NULL;
-    struct graph_rows *rows = &own->rows;
-    rows->count = count > 0 ? find_tokens(graph, &ids) : 0;
-    if (rows->count == 0 || !RESERVE(rows->tokens, own->token_capacity, rows->count) ||
-        !RESERVE(rows->outputs, own->output_capacity, rows->count) ||
-        !RESERVE(own->is_taken, own->taken_capacity, count))
-        return false;
-    if (is_new_batch)
-        memset(own->is_taken, 0, count);
-    is_new_batch = false;
+    recorder_batch_rows(&count);
+    return !open_batch.sequences || count > 0;
+}
 
-    rows->output_count = 0;
-    for (size_t i = 0, at = 0; i < rows->count; i++, at++) {
-        at = find_row(own, batch, count, at, ids ? &ids[i] : NULL);
-        if (at == count)
-            return false;
-        own->is_taken[at] = true;
-        rows->tokens[i] = batch[at];
-        if (outputs[at * outputs_stride])
-            rows->outputs[rows->output_count++] = batch[at];
+void rows_begin_graph(struct graph *graph, struct ggml_graph *source)
+{
+    this_rows = NULL;
+    struct thread_rows *own = sonde_values_wanted() && has_rows()
+                                  ? registry_get(&by_thread, &this_rows, sizeof *own)
+                                  : NULL;
+    if (own && !graph) {
+        graph = &own->unscheduled;
+        graph_forget(graph);
     }
-    return true;
-}
-
-static bool number_graph(struct thread_rows *own)
-{
-    if (!RESERVE(own->rows.tokens, own->token_capacity, 1))
-        return false;
-    own->rows.tokens[0] = (struct token_row){0, own->graphs++, -1};
-    own->rows.count = 1;
-    own->rows.output_count = 0;
-    return true;
-}
-
-void rows_begin_graph(struct ggml_graph *graph)
-{
-    struct thread_rows *own =
-        sonde_values_wanted() ? registry_get(&by_thread, &this_rows, sizeof *own) : NULL;
-    this_rows = own && (outputs ? match_rows(own, graph) : number_graph(own)) ? &own->rows : NULL;
-    if (this_rows)
-        own->rows.pass = recorder_next_pass();
+    if (!own || !graph_describe(graph, source))
+        return;
+    own->rows = (struct graph_rows){graph, recorder_next_pass(), open_batch.sequences != NULL};
+    if (open_batch.sequences && graph->set_count > 0)
+        find_tokens(own);
+    own->rows.tells_inputs =
+        recorder_session()->tensors != TENSORS_WATCH && is_any_row_wanted(&own->rows);
+    this_rows = &own->rows;
 }

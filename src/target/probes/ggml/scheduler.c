@@ -10,6 +10,7 @@
 struct scheduler {
     struct registered head;
     struct plan plan;
+    struct graph graph;
     struct observer observer;
     uint64_t reset_at; /* llama.cpp builds its graph between the reset and the allocation */
 };
@@ -40,9 +41,18 @@ HOOK(ggml_backend_sched_set_eval_callback, struct ggml_scheduler *scheduler,
     }
 }
 
+/* Also while nothing records, since the description holds pointers into the graph. */
+static void forget_graph(struct scheduler *state, struct ggml_scheduler *scheduler)
+{
+    state = state ? state : registry_find(&schedulers, scheduler);
+    if (state)
+        graph_forget(&state->graph);
+}
+
 HOOK(ggml_backend_sched_reset, struct ggml_scheduler *scheduler)
 {
     struct scheduler *state = state_of(scheduler);
+    forget_graph(state, scheduler);
     if (state) {
         plan_forget(&state->plan);
         state->reset_at = recorder_now();
@@ -59,10 +69,13 @@ static bool begin_build(struct scheduler *state)
     return true;
 }
 
-HOOK(ggml_backend_sched_alloc_graph, struct ggml_scheduler *scheduler)
+HOOK(ggml_backend_sched_alloc_graph, struct ggml_scheduler *scheduler, struct ggml_graph *graph)
 {
     struct scheduler *state = state_of(scheduler);
     SONDE_SCOPED_(__COUNTER__, state && begin_build(state));
+    forget_graph(state, scheduler);
+    if (state && sonde_values_wanted() && library_observes(&ggml_library, call->real))
+        graph_describe(&state->graph, graph);
     forward_call(call);
 }
 
@@ -71,6 +84,7 @@ HOOK(ggml_backend_sched_free, struct ggml_scheduler *scheduler)
     struct scheduler *state = registry_find(&schedulers, scheduler);
     if (state) {
         plan_free(&state->plan);
+        graph_free(&state->graph);
         registry_remove(state, sizeof *state);
     }
 }
@@ -106,7 +120,7 @@ static void begin_graph(struct open_graph *open, const void *real, struct ggml_s
     bool requested = recorder_session()->ops == OPS_CALLBACK;
     if (requested)
         callback_explain(false, "as --ops asks");
-    rows_begin_graph(graph);
+    values_begin_graph(&open->state->graph, graph);
     if (!requested && this_rows && has_opaque_nodes(scheduler, graph)) {
         callback_explain(false, "to read the values of a device's tensors");
         requested = true;
@@ -114,7 +128,6 @@ static void begin_graph(struct open_graph *open, const void *real, struct ggml_s
     if (requested || hooks_are_blind) {
         /* Set for this computation only, since llama.cpp sets its own at every rebuild. */
         observer->layer = UNKNOWN;
-        observer->output.order = 0;
         ggml.backend_sched_set_eval_callback(scheduler, callback_observe, observer);
     } else {
         open->computation.plan = &open->state->plan;

@@ -69,7 +69,7 @@ static struct open_split begin_split(const void *real, struct ggml_backend *back
     if (this_computation)
         this_computation->splits_seen++;
     else
-        rows_begin_graph(graph);
+        values_begin_graph(NULL, graph);
     EMIT(SPLIT, split, open.split->name_id, open.split->count, open.split->copied,
          open.split->count > 0 ? open.nodes->layer : UNKNOWN);
     if (open.split->kind == SPLIT_CPU)
@@ -114,9 +114,7 @@ static int compute_node(struct hooked_call *call, const struct open_split *open,
     SONDE_SCOPED_(__COUNTER__, true);
     int status = forward_call(call).integer;
     if (status == GGML_SUCCESS)
-        values_record(
-            (struct output){node->tensor, node->id, node->traits, open->split->offset + index},
-            this_rows, ALONE);
+        values_record_alone((struct output){node->tensor, node->id, node->traits}, this_rows);
     return status;
 }
 

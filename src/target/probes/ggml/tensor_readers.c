@@ -17,7 +17,6 @@ struct tensor_readers {
     _Atomic uint64_t generation; /* changes when the split ends, which dismisses the workers */
     struct planned_node *nodes;
     size_t count;
-    size_t order;
     const struct graph_rows *rows;
     int workers;
     _Alignas(64) _Atomic uint64_t reads; /* that others wait for. Released by each reader. */
@@ -37,7 +36,7 @@ static struct tensor_readers all_readers[MAX_READER_GROUPS];
 static THREAD_LOCAL struct hand hand;
 THREAD_LOCAL struct output readers_put_off;
 
-struct tensor_readers *readers_begin(struct planned_node *nodes, size_t count, size_t order)
+struct tensor_readers *readers_begin(struct planned_node *nodes, size_t count)
 {
     for (struct tensor_readers *readers = all_readers;
          this_rows && readers < all_readers + MAX_READER_GROUPS; readers++) {
@@ -45,7 +44,6 @@ struct tensor_readers *readers_begin(struct planned_node *nodes, size_t count, s
             continue;
         readers->nodes = nodes;
         readers->count = count;
-        readers->order = order;
         readers->rows = this_rows;
         readers->reads = 0;
         readers->first = nodes->tensor;
@@ -59,7 +57,7 @@ static struct output last_output(void)
 {
     const struct planned_node *node = &hand.readers->nodes[hand.next - 1];
     return (struct output){node->tensor, hand.was_fused ? node[-1].fused_id : node->id,
-                           node->traits, hand.readers->order + hand.next - 1};
+                           node->traits, hand.was_fused ? node[-1].tensor : NULL};
 }
 
 static void wait_for_reads(const struct tensor_readers *readers)
@@ -90,6 +88,8 @@ static void read_last_output(const struct ggml_worker *worker, const struct ggml
 {
     struct tensor_readers *readers = hand.readers;
     struct output output = last_output();
+    if (worker->index == 0)
+        values_tell_inputs(output, readers->rows);
     size_t workers = (size_t)worker->count;
     size_t reader_count = MIN(values_rows(output, readers->rows), workers);
     bool must_wait = reader_count > 0 && workers > 1 && values_are_overwritten(output, next);
@@ -148,7 +148,7 @@ void readers_enter_node(const struct ggml_worker *worker, struct node node)
 void readers_end(struct tensor_readers *readers, bool is_complete)
 {
     if (is_complete && hand.readers == readers) {
-        values_record(last_output(), readers->rows, ALONE);
+        values_record_alone(last_output(), readers->rows);
         EMIT(WORK, work, 0, .workers = (uint64_t)readers->workers);
     }
     readers->generation++;

@@ -15,8 +15,8 @@
 
 struct tensor_readers;
 
-/* `order` is the first node's. NULL if this graph's values are not recorded. */
-struct tensor_readers *readers_begin(struct planned_node *nodes, size_t count, size_t order);
+/* NULL if this graph's values are not recorded. */
+struct tensor_readers *readers_begin(struct planned_node *nodes, size_t count);
 
 /* For every worker, at every node. */
 void readers_enter_node(const struct ggml_worker *worker, struct node node);

@@ -1,44 +1,21 @@
 /* Decides which nodes have values worth reading, and cuts them into rows. */
 #include "target/probes/ggml/values.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 #include "target/probes/ggml/node.h"
 
 /* Beside those of a wish. */
 enum {
-    TRAIT_HEADS_OUTSIDE = 1 << 16, /* tokens are its second dimension, and heads its third */
-    TRAIT_RANKS_EXPERTS = 1 << 17,
+    TRAIT_RANKS_EXPERTS = 1 << 16,
     TRAIT_TYPE_SHIFT = 20
 };
 
 enum {
-    EXPERTS_KEPT = 24
+    EXPERTS_KEPT = 24,
+    /* Of a tensor without tokens: enough to share among workers, and to show a fault in a part. */
+    MOST_ROWS = 32
 };
-
-static bool is_op(const struct ggml_tensor *node, const char *op)
-{
-    return strcmp(ggml.op_desc(node), op) == 0;
-}
-
-static bool name_has(const struct ggml_tensor *tensor, const char *part)
-{
-    return tensor &&
-           memmem(tensor->name, strnlen(tensor->name, sizeof tensor->name), part, strlen(part));
-}
-
-/* Attention takes a mask in, and gives finite values. */
-static bool may_mask(const struct ggml_tensor *node)
-{
-    if (is_op(node, "SOFT_MAX") || is_op(node, "FLASH_ATTN_EXT"))
-        return false;
-    bool has_mask = name_has(node, "mask") || name_has(node, "result_output") ||
-                    is_op(node, "DIAG_MASK_INF") || is_op(node, "FILL");
-    for (int i = 0; i < GGML_SOURCES; i++)
-        has_mask |= name_has(node->sources[i], "mask") || name_has(node->sources[i], "logit_bias");
-    return has_mask;
-}
 
 /* SONDE_F32 and so on, or -1. */
 static int type_of(const struct ggml_tensor *tensor)
@@ -54,9 +31,6 @@ static int type_of(const struct ggml_tensor *tensor)
 
 unsigned traits_of(const struct ggml_tensor *node, int64_t layer)
 {
-    /* These write to the cache, or convert a mask. Their sources are recorded. */
-    if (is_op(node, "SET_ROWS") || is_op(node, "CPY"))
-        return 0;
     char name[sizeof node->name + 1] = "";
     char weight_name[sizeof name] = "";
     const struct ggml_tensor *weight = weight_of(node);
@@ -64,67 +38,70 @@ unsigned traits_of(const struct ggml_tensor *node, int64_t layer)
     if (weight)
         memcpy(weight_name, weight->name, sizeof weight->name);
     unsigned wish = recorder_wish(name, weight_name, layer);
-    if (wish && name_has(node, "ffn_moe") && (is_op(node, "ARGSORT") || is_op(node, "TOP_K")))
+    const char *op = ggml.op_desc(node);
+    if (wish && strstr(name, "ffn_moe") && (strcmp(op, "ARGSORT") == 0 || strcmp(op, "TOP_K") == 0))
         return type_of(node->sources[0]) == SONDE_F32 ? wish | TRAIT_RANKS_EXPERTS : 0;
-    if (!wish || type_of(node) < 0)
-        return 0;
-
-    /* The scores of attention are as wide as the cache is full, so they compare with nothing. */
-    bool is_softmax = is_op(node, "SOFT_MAX") && node->sources[1];
-    bool is_product = is_op(node, "MUL_MAT") && !weight;
-    if (is_softmax || (is_product && !name_has(node->sources[0], "cache_v")))
-        wish &= ~(unsigned)(WISH_SKETCH | WISH_DUMP);
-    return wish | (may_mask(node) ? VALUES_MAY_MASK : 0) |
-           (is_softmax || is_product ? TRAIT_HEADS_OUTSIDE : 0) |
-           (unsigned)type_of(node) << TRAIT_TYPE_SHIFT;
+    return wish && type_of(node) >= 0 ? wish | (unsigned)type_of(node) << TRAIT_TYPE_SHIFT : 0;
 }
 
-/* A tensor's rows. With several caches, the last dimension continues that of the tokens. */
+/* A tensor's rows. */
 struct cut {
-    int axis; /* 0 if the whole is one row */
+    const struct graph_node *node;
     size_t count;
-    const struct token_row *tokens;
-    bool is_guess;
+    struct row_layout layout;
+    const struct token_row *tokens; /* NULL if they are no token's */
 };
 
-static int axis_with(const struct ggml_tensor *tensor, size_t count, bool heads_outside)
+/* Along the outermost axis, so that the rows follow each other as the values do. */
+static struct cut cut_evenly(const struct graph_node *node)
 {
-    for (int axis = heads_outside ? 1 : 2; count > 1 && axis >= 1; axis--) {
-        if (tensor->shape[axis] * tensor->shape[3] == (int64_t)count)
-            return axis;
-    }
-    return 0;
+    int axis = GGML_DIMENSIONS - 1;
+    while (axis > 0 && node->tensor->shape[axis] == 1)
+        axis--;
+    int64_t length = node->tensor->shape[axis];
+    int64_t count = axis > 0 ? MOST_ROWS : 1;
+    while (length % count != 0)
+        count--;
+    return (struct cut){node, (size_t)count, {1, {{axis, length / count, count}}}};
 }
 
+/* A write to the cache has the whole cache for its output. What it writes has been recorded. */
 static struct cut cut_of(struct output output, const struct graph_rows *rows)
 {
-    bool heads_outside = output.traits & TRAIT_HEADS_OUTSIDE;
-    int axis = axis_with(output.tensor, rows->count, heads_outside);
-    if (axis || rows->count == 1)
-        return (struct cut){axis, rows->count, rows->tokens};
-    axis = axis_with(output.tensor, rows->output_count, heads_outside);
-    if (axis || rows->output_count == 1)
-        return (struct cut){axis, rows->output_count, rows->outputs};
-    return (struct cut){0, 1, &rows->tokens[rows->count - 1], true};
+    const struct graph_node *node =
+        output.traits && rows ? graph_find(rows->graph, output.tensor) : NULL;
+    if (!node || node->writes_cache)
+        return (struct cut){0};
+    if (node->token_set != UNKNOWN && rows->tokens[node->token_set])
+        return (struct cut){node, rows->graph->sets[node->token_set].count, node->layout,
+                            rows->tokens[node->token_set]};
+    return output.traits & TRAIT_RANKS_EXPERTS ? (struct cut){0} : cut_evenly(node);
 }
 
 size_t values_rows(struct output output, const struct graph_rows *rows)
 {
-    return output.traits && rows ? cut_of(output, rows).count : 0;
+    return cut_of(output, rows).count;
 }
 
-static size_t extent_of(const struct ggml_tensor *tensor)
+/* A sketch is left out where two healthy runs may differ at will. Attention's scores and a cache
+ * are laid out as its cells happen to be, and a sampler sorts, cuts off and draws. */
+static unsigned wish_for(struct output output, const struct cut *cut, const struct graph_rows *rows)
 {
-    size_t size = ggml.type_size(tensor->type);
-    for (int axis = 0; axis < GGML_DIMENSIONS; axis++)
-        size += (size_t)(tensor->shape[axis] - 1) * tensor->strides[axis];
-    return size;
+    const struct graph_node *node = cut->node;
+    unsigned wish = (output.traits & (TRAIT_RANKS_EXPERTS - 1)) | node->flags;
+    bool is_bookkeeping =
+        rows->is_in_batch && !cut->tokens && (node->holds_cache || node->is_input);
+    if (node->holds_scores)
+        wish &= ~(unsigned)(WISH_SKETCH | WISH_DUMP);
+    if (is_bookkeeping || node->flags & VALUES_MAY_MASK_ALL)
+        wish &= ~(unsigned)WISH_SKETCH;
+    return cut->tokens ? wish : wish | VALUES_NO_TOKEN;
 }
 
 static bool overlap(const struct ggml_tensor *a, const struct ggml_tensor *b)
 {
-    return (uintptr_t)a->data - (uintptr_t)b->data < extent_of(b) ||
-           (uintptr_t)b->data - (uintptr_t)a->data < extent_of(a);
+    return (uintptr_t)a->data - (uintptr_t)b->data < tensor_extent(b) ||
+           (uintptr_t)b->data - (uintptr_t)a->data < tensor_extent(a);
 }
 
 bool values_are_overwritten(struct output output, const struct ggml_tensor *next)
@@ -133,32 +110,21 @@ bool values_are_overwritten(struct output output, const struct ggml_tensor *next
            (output.traits & TRAIT_RANKS_EXPERTS && overlap(output.tensor->sources[0], next));
 }
 
-/* Returns its data where this thread can read it, or NULL. `*copy` is for free(). */
-static const char *data_of(const struct ggml_tensor *tensor, void **copy)
+static sonde_tensor row_of(const struct ggml_tensor *tensor, const char *data,
+                           const struct row_layout *layout, size_t index)
 {
-    struct ggml_buffer *buffer = tensor->viewed ? tensor->viewed->buffer : tensor->buffer;
-    if (!buffer || ggml.backend_buffer_is_host(buffer))
-        return tensor->data;
-    int saved_errno = errno;
-    *copy = malloc(extent_of(tensor));
-    if (*copy)
-        ggml.backend_tensor_get(tensor, *copy, 0, extent_of(tensor));
-    errno = saved_errno;
-    return *copy;
-}
-
-static sonde_tensor row_of(const struct ggml_tensor *tensor, const char *data, int axis,
-                           size_t index)
-{
+    int64_t shape[GGML_DIMENSIONS];
+    memcpy(shape, tensor->shape, sizeof shape);
+    for (const struct axis_cut *cut = layout->cuts; cut < layout->cuts + layout->cut_count; cut++) {
+        data += index % (size_t)cut->count * (size_t)cut->step * tensor->strides[cut->axis];
+        index /= (size_t)cut->count;
+        shape[cut->axis] = cut->step;
+    }
     sonde_tensor row = {data};
-    for (int at = GGML_DIMENSIONS; at-- > 0;) {
-        size_t length = (size_t)tensor->shape[axis];
-        if (axis && (at == axis || at == GGML_DIMENSIONS - 1)) {
-            row.data = (const char *)row.data +
-                       (at == axis ? index % length : index / length) * tensor->strides[at];
-        } else {
-            row.shape[row.rank] = tensor->shape[at];
-            row.strides[row.rank++] = (int64_t)tensor->strides[at];
+    for (int axis = GGML_DIMENSIONS; axis-- > 0;) {
+        if (shape[axis] > 1 || axis == 0) {
+            row.shape[row.rank] = shape[axis];
+            row.strides[row.rank++] = (int64_t)tensor->strides[axis];
         }
     }
     return row;
@@ -182,24 +148,23 @@ static void record_experts(const struct row_place *place, const sonde_tensor *ra
 
 void values_record(struct output output, const struct graph_rows *rows, struct share share)
 {
-    struct cut cut = output.traits && rows ? cut_of(output, rows) : (struct cut){0};
+    struct cut cut = cut_of(output, rows);
     if (share.index >= cut.count)
         return;
     void *copies[2] = {NULL, NULL};
     const struct ggml_tensor *scores =
         output.traits & TRAIT_RANKS_EXPERTS ? output.tensor->sources[0] : NULL;
-    const char *data = data_of(output.tensor, &copies[0]);
-    const char *score_data = scores ? data_of(scores, &copies[1]) : data;
-    unsigned wish = output.traits & (TRAIT_HEADS_OUTSIDE - 1);
-    struct row_place place = {output.id, cut.is_guess ? wish & ~(unsigned)WISH_SKETCH : wish,
-                              rows->pass, output.order};
+    const char *data = tensor_data(output.tensor, &copies[0]);
+    const char *score_data = scores ? tensor_data(scores, &copies[1]) : data;
+    struct row_place place = {output.id, wish_for(output, &cut, rows), rows->pass,
+                              (uint64_t)(cut.node - rows->graph->nodes)};
 
     for (size_t i = share.index; data && score_data && i < cut.count; i += share.count) {
-        sonde_tensor row = row_of(output.tensor, data, cut.axis, i);
+        sonde_tensor row = row_of(output.tensor, data, &cut.layout, i);
         row.type = output.traits >> TRAIT_TYPE_SHIFT;
-        place.row = cut.tokens[i];
+        place.row = cut.tokens ? cut.tokens[i] : (struct token_row){.position = (uint32_t)i};
         if (scores) {
-            sonde_tensor score_row = row_of(scores, score_data, cut.axis, i);
+            sonde_tensor score_row = row_of(scores, score_data, &cut.layout, i);
             record_experts(&place, &row, &score_row);
         } else {
             recorder_values(&place, &row);
@@ -208,5 +173,50 @@ void values_record(struct output output, const struct graph_rows *rows, struct s
     if (copies[0] || copies[1]) {
         free(copies[0]);
         free(copies[1]);
+    }
+}
+
+void values_tell_inputs(struct output output, const struct graph_rows *rows)
+{
+    const struct graph_node *node =
+        rows && rows->tells_inputs ? graph_find(rows->graph, output.tensor) : NULL;
+    if (!node)
+        return;
+    const struct graph_node *parts[] = {output.fused ? graph_find(rows->graph, output.fused) : NULL,
+                                        node};
+    int64_t inputs[COUNT_OF(parts) * GGML_SOURCES];
+    size_t count = 0;
+    bool reads_unseen = false;
+    for (size_t part = 0; part < COUNT_OF(parts); part++) {
+        for (int i = 0; parts[part] && i < GGML_SOURCES; i++) {
+            const struct graph_node *input = input_of(rows->graph, parts[part], i);
+            if (input && input != parts[0])
+                inputs[count++] = node - input;
+            reads_unseen |= parts[part]->reads_unseen;
+        }
+    }
+    EMIT(INPUTS, inputs, output.id, rows->pass, (uint64_t)(node - rows->graph->nodes),
+         {inputs, count},
+         (reads_unseen ? 0 : INPUTS_ARE_ALL) | (node->writes_cache ? INPUTS_ARE_STORED : 0));
+}
+
+static void define_input(struct graph_node *input)
+{
+    const char *name = input->tensor->name;
+    struct node_event event = {
+        {name, strnlen(name, sizeof input->tensor->name)}, text_of("INPUT"), UNKNOWN};
+    input->input_id = recorder_define(EVENT_NODE, &event);
+    input->input_traits = traits_of(input->tensor, UNKNOWN);
+}
+
+void values_begin_graph(struct graph *graph, struct ggml_graph *source)
+{
+    rows_begin_graph(graph, source);
+    for (size_t i = 0; this_rows && i < this_rows->graph->input_count; i++) {
+        struct graph_node *input = &this_rows->graph->nodes[i];
+        if (!input->input_id)
+            define_input(input);
+        values_record_alone((struct output){input->tensor, input->input_id, input->input_traits},
+                            this_rows);
     }
 }

@@ -1,4 +1,4 @@
-/* Records the values of one node's output, token by token. */
+/* Records the values of one node's output row by row, and what the node read. */
 #ifndef TARGET_PROBES_GGML_VALUES_H
 #define TARGET_PROBES_GGML_VALUES_H
 
@@ -8,7 +8,7 @@ struct output {
     const struct ggml_tensor *tensor;
     uint32_t id;
     unsigned traits;
-    size_t order; /* in its graph */
+    const struct ggml_tensor *fused; /* the node before, if the two were computed as one */
 };
 
 /* Row r is for the worker with `index` r % `count`. */
@@ -19,7 +19,7 @@ struct share {
 
 #define ALONE ((struct share){0, 1})
 
-/* What is wanted of a node, and how it is to be read; 0 for nothing. It goes by names and ops. */
+/* What the user wants of a node, and how it is to be read; 0 for nothing. */
 unsigned traits_of(const struct ggml_tensor *node, int64_t layer);
 
 /* How many rows there are to share out. */
@@ -38,5 +38,18 @@ static inline void values_prefetch(const struct ggml_tensor *tensor)
 
 /* Does nothing without traits or rows. A device's tensor is copied to the host first. */
 void values_record(struct output output, const struct graph_rows *rows, struct share share);
+
+/* Records which nodes this one read. Once for each node, by the thread that runs the graph. */
+void values_tell_inputs(struct output output, const struct graph_rows *rows);
+
+/* Both of these, where one thread does all. */
+static inline void values_record_alone(struct output output, const struct graph_rows *rows)
+{
+    values_tell_inputs(output, rows);
+    values_record(output, rows, ALONE);
+}
+
+/* Before a graph runs: finds its rows as rows_begin_graph() does, and records what it is given. */
+void values_begin_graph(struct graph *graph, struct ggml_graph *source);
 
 #endif

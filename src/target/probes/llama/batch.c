@@ -82,7 +82,7 @@ struct open_batch batch_begin(struct context *state, const struct llama_context 
 
     paging_before_batch();
     sonde_batch_begin_parts(state->parts, count);
-    rows_begin_batch(&state->batch.items->is_output, sizeof *state->batch.items);
+    rows_begin_batch(&state->batch.items->sequence, sizeof *state->batch.items);
     in_batch = true;
     return (struct open_batch){state, STATUS_THROWN};
 }

@@ -105,7 +105,14 @@ sonde_tensor last_row_of(const sonde_tensor *tensor);
 void values_begin_batch(void);
 void values_add_part(const sonde_batch_part *part, int64_t position);
 void values_end_batch(void);
-void values_of_tensor(uint32_t node, unsigned wish, const sonde_tensor *tensor);
+/* Without a wish or a tensor, only its name and its inputs are noted. `inputs` may be NULL. */
+void values_of_tensor(uint32_t node, unsigned wish, const sonde_tensor *tensor, const char *name,
+                      const char *const *inputs);
 void values_of_step(const struct whereabouts *at, const sonde_tensor *output);
+
+/* inputs.c */
+
+/* For each of an engine's tensors, once it has its pass and order. */
+void inputs_of_tensor(const struct row_place *place, const char *name, const char *const *inputs);
 
 #endif

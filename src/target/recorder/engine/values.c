@@ -116,18 +116,22 @@ sonde_tensor last_row_of(const sonde_tensor *tensor)
 }
 
 /* With padding in a batch of several requests, nothing says which row is whose. */
-void values_of_tensor(uint32_t node, unsigned wish, const sonde_tensor *tensor)
+void values_of_tensor(uint32_t node, unsigned wish, const sonde_tensor *tensor, const char *name,
+                      const char *const *inputs)
 {
     struct batch_rows *batch = open_batch();
     struct layout layout;
-    if (!batch || !batch->is_whole || tensor->rank == 0 || !layout_of(tensor, &layout))
-        return;
-    size_t rows = rows_in(tensor);
-    if (rows > batch->count || (rows < batch->count && batch->parts > 1))
+    if (!batch || !batch->is_whole)
         return;
     /* Between two of an engine's tensors there may be any number of others. */
     struct row_place place = {node, wish & ~(unsigned)VALUES_FOLLOW_ALL, batch->pass,
                               batch->order++};
+    inputs_of_tensor(&place, name, inputs);
+    if (!wish || !tensor || tensor->rank == 0 || !layout_of(tensor, &layout))
+        return;
+    size_t rows = rows_in(tensor);
+    if (rows > batch->count || (rows < batch->count && batch->parts > 1))
+        return;
     for (size_t i = 0; i < rows; i++) {
         sonde_tensor row = row_at(tensor, i);
         place.row = batch->rows[batch->count - rows + i];
@@ -150,7 +154,8 @@ void values_of_step(const struct whereabouts *at, const sonde_tensor *output)
     struct node_event node = {text_of(name), text_of(step_name(at->step)), at->layer};
     if (wish)
         values_of_tensor(recorder_define(EVENT_NODE, &node),
-                         wish | (at->step == STEP_LM_HEAD ? VALUES_MAY_MASK : 0), output);
+                         wish | (at->step == STEP_LM_HEAD ? VALUES_MAY_MASK : 0), output, name,
+                         NULL);
 }
 
 int32_t sonde_token_to_follow(const sonde_request *request)
