@@ -2,8 +2,8 @@
 #include "tool/tensors/input_checks.h"
 
 #include "tool/dialect/tensor_names.h"
+#include "tool/tensors/figures.h"
 #include "tool/tensors/inputs.h"
-#include "tool/tensors/origin.h"
 
 struct node_facts {
     bool has_rows;
