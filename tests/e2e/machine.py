@@ -14,6 +14,9 @@ from pathlib import Path
 JIFFY_NS = 10**9 // os.sysconf("SC_CLK_TCK")
 BLOCK_SIZE = 512
 
+# What a busy machine does to a token. It never makes an operation the cause.
+WAITS = ("waiting for a CPU", "waiting for another worker", "time off the CPU")
+
 
 @dataclass
 class Counters:
@@ -100,7 +103,9 @@ def excuse(finding, facts):
         case "throttled":
             return rise.throttled_ns > 0
         case "latency-spike":
-            return was_busy
+            others = (finding["other_spikes"] or "").split("; ")
+            causes = [finding["cause"] or "", *filter(None, others)]
+            return was_busy and all(any(wait in cause for wait in WAITS) for cause in causes)
         case "cold-load" | "paging":
             return 0 < (finding["disk_read_bytes"] or 0) <= rise.disk_bytes
     return False

@@ -1,5 +1,6 @@
 /* Each bottleneck on a constructed trace, on both sides of its threshold. */
 #include "support.h"
+#include "tool/analysis/requests/token_waits.h"
 
 static const uint64_t MS = 1000000;
 
@@ -14,33 +15,59 @@ struct ailments {
     uint64_t wait;   /* of each token, for each worker */
     uint64_t build;  /* in each token */
     uint64_t sample; /* after each */
+    uint64_t hiccup; /* in the sampling of token 3 */
     uint64_t stall;  /* before token 30 */
     int64_t cpus;
-    int64_t queued; /* for each token */
+    int64_t queued; /* for each token, over both workers */
     int64_t throttled;
     int64_t growth; /* MB, for each of the first `growing` tokens */
     int64_t growing;
     int64_t uncached; /* percent */
     uint64_t fetched; /* percent, of a file whose cached part is not known */
-    uint64_t paged;   /* MB, in token 7 */
+    uint64_t mapped;  /* kB of a weight, in token 7 */
+    uint64_t read;    /* kB from the disk, meanwhile */
+    int64_t disk;     /* the wait for that */
+    int64_t held;     /* in token 20's first node, for this reason: */
+    unsigned reason;  /* a kind of wait, or WAIT_LIMIT if it computed */
     bool starts_on_cpu;
     bool returns_to_cpu;
+    bool is_released_format; /* without `off_cpu` events */
 };
 
-static void add_split(struct draft *draft, uint64_t now, const char *backend, uint64_t ms,
-                      uint64_t wait)
+static void add_off_cpu(struct draft *draft, uint64_t now, const struct ailments *ill, int64_t ms,
+                        int64_t running_ms, unsigned reason)
 {
+    int64_t wall = (ms + running_ms) * MB;
+    if (!ill->is_released_format)
+        ADD(draft, now, OFF_CPU, off_cpu, 0, (uint64_t)wall,
+            reason == OFF_CPU_RECORDER ? (uint64_t)ms * MS : 0, wall, running_ms * MB,
+            2 * running_ms * MB, reason != OFF_CPU_QUEUED, reason == OFF_CPU_DISK);
+}
+
+/* Returns its end. It has one node of 10 ms, and `held` more. */
+static uint64_t add_split(struct draft *draft, uint64_t now, const char *backend,
+                          const struct ailments *ill, int64_t held)
+{
+    uint64_t end = now + (10 + (uint64_t)held) * MS;
     ADD(draft, now, SPLIT, split, draft_name(draft, backend), 1, 500, 0);
     if (strcmp(backend, "CPU") == 0) {
         struct node_event node = {text_of("node"), text_of("MUL_MAT"), 0,
                                   .backend = text_of("CPU")};
         draft_add(draft, now, EVENT_NODE_BEGIN, draft_define(draft, EVENT_NODE, &node), NULL);
-        draft_add(draft, now + ms * MS, EVENT_END, 0, NULL);
+        if (held && ill->reason == OFF_CPU_STOPPED) {
+            writer_note(draft->writer, draft->origin.process, now + (uint64_t)held * MS / 2,
+                        EVENT_STOPPED, &(struct stopped_event){0});
+            writer_select(draft->writer, &draft->origin, now);
+        }
+        if (held && ill->reason < OFF_CPU_LIMIT)
+            add_off_cpu(draft, end, ill, held, 10, ill->reason);
+        draft_add(draft, end, EVENT_END, 0, NULL);
+        int64_t wait = (int64_t)ill->wait / 2 + (ill->reason < WAIT_LIMIT ? held : 0);
         for (uint64_t worker = 0; worker < 2; worker++)
-            ADD(draft, now + ms * MS, WORK, work, 0, worker, 2, 0, MS,
-                {&(int64_t){(int64_t)wait}, 1});
+            ADD(draft, end, WORK, work, 0, worker, 2, 0, MS, {&wait, 1});
     }
-    draft_add(draft, now + ms * MS, EVENT_END, 0, NULL);
+    draft_add(draft, end, EVENT_END, 0, NULL);
+    return end;
 }
 
 static uint64_t add_token(struct draft *draft, uint64_t now, int64_t token,
@@ -48,9 +75,9 @@ static uint64_t add_token(struct draft *draft, uint64_t now, int64_t token,
 {
     uint32_t name = draft_name(draft, "name");
     ADD(draft, now, SYSTEM, system, 0, 900L * MB,
-        (100 + MIN(token, ill->growing) * ill->growth) * MB, 0, 0, 0, token * 40 * MB,
-        token * ill->queued * MB, ill->cpus ? ill->cpus : 2, ill->throttled ? 1500 : UNKNOWN,
-        ill->throttled ? token * ill->throttled * MB : UNKNOWN);
+        (100 + MIN(token, ill->growing) * ill->growth) * MB, 0, 0, 0,
+        token * (40 - ill->queued) * MB, token * ill->queued * MB, ill->cpus ? ill->cpus : 2,
+        ill->throttled ? 1500 : UNKNOWN, ill->throttled ? token * ill->throttled * MB : UNKNOWN);
     now += token == 30 ? ill->stall * MS : 0;
     ADD(draft, now, BATCH, batch, name, 1, PHASE_DECODE, 1);
     ADD(draft, now, SEQUENCE, sequence, 0, 0, PHASE_DECODE, token, 1);
@@ -59,18 +86,21 @@ static uint64_t add_token(struct draft *draft, uint64_t now, int64_t token,
         draft_add(draft, now += ill->build * MS, EVENT_END, 0, NULL);
     }
     bool has_gpu = ill->starts_on_cpu || ill->returns_to_cpu;
-    add_split(draft, now, ill->returns_to_cpu ? "CUDA0" : "CPU", 10, ill->wait / 2);
-    add_split(draft, now + 10 * MS, has_gpu && !ill->returns_to_cpu ? "CUDA0" : "CPU", 10,
-              ill->wait / 2);
-    bool pages = ill->paged && token == 7;
-    now += (pages ? 70 : 20) * MS;
-    ADD(draft, now, USAGE, usage, 0, .major_faults = pages ? 9 : 0,
-        .disk_read = pages ? ill->paged * MB : 0);
+    now = add_split(draft, now, ill->returns_to_cpu ? "CUDA0" : "CPU", ill,
+                    token == 20 ? ill->held : 0);
+    now = add_split(draft, now, has_gpu && !ill->returns_to_cpu ? "CUDA0" : "CPU", ill, 0);
+    if (ill->queued)
+        add_off_cpu(draft, now, ill, ill->queued / 2, 20 - ill->queued / 2, OFF_CPU_QUEUED);
+    bool pages = ill->read && token == 7;
+    if (pages)
+        add_off_cpu(draft, now += (uint64_t)ill->disk * MS, ill, ill->disk, 0, OFF_CPU_DISK);
+    ADD(draft, now, USAGE, usage, 0, .major_faults = pages,
+        .disk_read = pages ? ill->read * 1000 : 0);
     ADD(draft, now, BATCH_END, batch_end, 0, 0);
     if (pages)
-        ADD(draft, now, PAGED_IN, paged_in, draft_name(draft, "output.weight"), ill->paged * MB);
+        ADD(draft, now, PAGED_IN, paged_in, draft_name(draft, "output.weight"), ill->mapped * 1000);
     ADD(draft, now, STEP, step, name, 1, 0, STEP_SAMPLE, UNKNOWN);
-    ADD(draft, now += ill->sample * MS, TOKEN, token, 0, 1);
+    ADD(draft, now += (ill->sample + (token == 3 ? ill->hiccup : 0)) * MS, TOKEN, token, 0, 1);
     draft_add(draft, now, EVENT_STEP_END, 0, NULL);
     return now;
 }
@@ -85,12 +115,30 @@ static struct result *report_on(struct ailments ill)
     ADD(draft, 0, STAGE, stage, draft_name(draft, "load"), STAGE_LOAD);
     ADD(draft, 0, MODEL_FILE, model_file, draft_name(draft, "model.gguf"), 1000,
         ill.fetched ? UNKNOWN : 100, 100 - ill.uncached);
-    ADD(draft, 0, USAGE, usage, 0, .disk_read = 10 * ill.fetched);
     uint64_t now = 200 * MS;
+    add_off_cpu(draft, now, &ill, 150, 50, OFF_CPU_BLOCKED);
+    ADD(draft, now, USAGE, usage, 0, .disk_read = 10 * ill.fetched);
     draft_add(draft, now, EVENT_END, 0, NULL);
     for (int64_t token = 0; token < TOKENS; token++)
         now = add_token(draft, now, token, &ill);
     return report_of(draft_finish(draft), &summary_view);
+}
+
+static const char *codes_of(const struct result *result)
+{
+    string_builder codes = {0};
+    vector_each (finding, &result->findings)
+        append_format(&codes, "%s%s", codes.count ? " " : "", finding->code);
+    return built(&codes).bytes;
+}
+
+static struct value evidence_of(const struct finding *finding, const char *key)
+{
+    vector_each (fact, &finding->evidence) {
+        if (strcmp(fact->key, key) == 0)
+            return fact->value;
+    }
+    fail("%s has no %s", finding->code, key);
 }
 
 static void test_what_is_nearly_wrong_raises_nothing(void)
@@ -100,21 +148,23 @@ static void test_what_is_nearly_wrong_raises_nothing(void)
         {.features = ""},
         {.wait = 6},
         {.sample = 2},
+        {.hiccup = 95},
         {.stall = 90},
-        {.queued = 10},
+        {.queued = 8},
         {.throttled = 1},
         {.growth = 100, .growing = 3},
         {.uncached = 40},
         {.fetched = 40},
         {.starts_on_cpu = true},
+        {.mapped = 30000, .read = 94, .disk = 50},
+        {.mapped = 30000, .read = 8000, .disk = 10},
+        {.mapped = 30000, .read = 94, .disk = 50, .is_released_format = true},
     };
-    for (size_t i = 0; i < COUNT_OF(healthy); i++) {
-        struct result *result = report_on(healthy[i]);
-        assert_string_equal(result->findings.count ? result->findings.items->code : "", "");
-    }
+    for (size_t i = 0; i < COUNT_OF(healthy); i++)
+        assert_string_equal(codes_of(report_on(healthy[i])), "");
 }
 
-static void test_each_bottleneck_comes_alone_with_its_share(void)
+static void test_each_bottleneck_comes_alone_with_its_measured_share(void)
 {
     const struct {
         const char *code;
@@ -124,27 +174,80 @@ static void test_each_bottleneck_comes_alone_with_its_share(void)
         {"slow-build", {.features = "NEON DOTPROD2"}, 1},
         {"cpu-fallback", {.returns_to_cpu = true}, 0.5},
         {"barrier-wait", {.wait = 12}, 0.6},
-        {"oversubscribed", {.cpus = 1, .wait = 12}, 0.6},
-        {"oversubscribed", {.queued = 40}, 0.5},
-        {"throttled", {.throttled = 20, .queued = 40, .wait = 12}, 39 * 10 / 800.0},
-        {"cold-load", {.uncached = 90}, 200 / 1000.0},
-        {"cold-load", {.fetched = 90}, 200 / 1000.0},
-        {"paging", {.paged = 30}, 50 / 850.0},
+        {"oversubscribed", {.cpus = 1, .queued = 20, .wait = 12}, 0.6},
+        {"oversubscribed", {.queued = 20}, 0.5},
+        {"oversubscribed", {.queued = 20, .is_released_format = true}, UNKNOWN},
+        {"throttled", {.throttled = 20, .queued = 20, .wait = 10}, 0.5},
+        {"cold-load", {.uncached = 90}, 150 / 1000.0},
+        {"cold-load", {.fetched = 90}, 150 / 1000.0},
+        {"cold-load", {.uncached = 90, .is_released_format = true}, UNKNOWN},
+        {"paging", {.mapped = 30000, .read = 30000, .disk = 50}, 50 / 850.0},
+        {"paging", {.read = 90000, .disk = 50, .is_released_format = true}, UNKNOWN},
         {"graph-rebuilds", {.build = 5}, 0.2},
         {"slow-sampler", {.sample = 5}, 0.2},
-        {"memory-growth", {.growth = 2, .growing = TOKENS}, 39 / 40.0},
+        {"memory-growth", {.growth = 2, .growing = TOKENS}, UNKNOWN},
         {"latency-spike", {.stall = 220}, 220 / 1000.0},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct result *result = report_on(cases[i].ill);
-        assert_string_equal(result->findings.count ? result->findings.items->code : "",
-                            cases[i].code);
-        assert_int_equal(result->findings.count, 1);
-        const struct fact *share = &result->findings.items->evidence.items[1];
-        assert_string_equal(share->key, "share");
-        assert_float_equal(share->value.real, cases[i].share, 1e-6);
+        assert_string_equal(codes_of(result), cases[i].code);
+        struct value share = evidence_of(result->findings.items, "share");
+        double found = share.type == VALUE_NULL ? UNKNOWN : share.real;
+        assert_float_equal(found, cases[i].share, 1e-6);
+    }
+}
+
+static void test_no_finding_hides_another_cause(void)
+{
+    const struct {
+        const char *codes;
+        struct ailments ill;
+    } cases[] = {
+        {"paging latency-spike", {.mapped = 30000, .read = 30000, .disk = 50, .stall = 220}},
+        {"paging barrier-wait", {.mapped = 30000, .read = 30000, .disk = 50, .wait = 12}},
+        {"throttled oversubscribed", {.throttled = 4, .queued = 24}},
+        {"throttled barrier-wait", {.throttled = 4, .queued = 4, .wait = 16}},
+        {"oversubscribed latency-spike", {.queued = 20, .stall = 220}},
+        {"slow-build slow-sampler latency-spike",
+         {.features = "NEON", .sample = 5, .held = 60000, .reason = OFF_CPU_STOPPED}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_string_equal(codes_of(report_on(cases[i].ill)), cases[i].codes);
+    struct result *result =
+        report_on((struct ailments){.stall = 220, .held = 10000, .reason = OFF_CPU_STOPPED});
+    assert_text(evidence_of(result->findings.items, "other_spikes").text,
+                "token 30 (240 ms) by the program, between its calls");
+}
+
+static void test_a_long_time_off_the_cpu_is_no_operations(void)
+{
+    const struct {
+        unsigned reason;
+        const char *cause;
+        const char *fact;
+    } cases[] = {
+        {OFF_CPU_STOPPED, "the process being stopped", "stopped_ns"},
+        {OFF_CPU_RECORDER, "waiting for Sonde", "recorder_wait_ns"},
+        {OFF_CPU_QUEUED, "waiting for a CPU", "off_cpu_ns"},
+        {OFF_CPU_BLOCKED, "time off the CPU (stopped, frozen or blocked)", "off_cpu_ns"},
+        {WAIT_AT_BARRIER, "waiting for another worker"},
+        {WAIT_LIMIT, "MUL_MAT in layer 0"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct result *result =
+            report_on((struct ailments){.held = 10000, .reason = cases[i].reason});
+        const struct finding *spike = &result->findings.items[result->findings.count - 1];
+        assert_text(evidence_of(spike, "cause").text, cases[i].cause);
+        if (!cases[i].fact)
+            continue;
+        assert_string_equal(codes_of(result), "latency-spike");
+        assert_int_equal(result_get(result, cases[i].fact).u, 10000 * MS);
+        assert_int_equal(cell_of(result, "ops", NULL, "total_ns").u, TOKENS * 20 * MS);
+        assert_float_equal(result_get(result, "op_coverage").real, 1, 1e-9);
     }
 }
 
 RUN_TESTS(TEST(test_what_is_nearly_wrong_raises_nothing),
-          TEST(test_each_bottleneck_comes_alone_with_its_share))
+          TEST(test_each_bottleneck_comes_alone_with_its_measured_share),
+          TEST(test_no_finding_hides_another_cause),
+          TEST(test_a_long_time_off_the_cpu_is_no_operations))

@@ -2,6 +2,7 @@
 #ifndef CORE_RING_CLOCK_H
 #define CORE_RING_CLOCK_H
 
+#include <sys/resource.h>
 #include <time.h>
 
 #include "core/common.h"
@@ -16,6 +17,12 @@ static inline uint64_t clock_ns(clockid_t clock)
     struct timespec now;
     clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static inline uint64_t rusage_cpu_ns(const struct rusage *usage)
+{
+    return (uint64_t)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * 1000000000 +
+           (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * 1000;
 }
 
 /* The CPU's own counter. Not serialising: a fence would double its cost to gain a few cycles. */

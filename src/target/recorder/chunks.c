@@ -35,7 +35,7 @@ static struct ring_chunk *claim_oldest(struct ring *ring)
     return NULL;
 }
 
-static struct ring_chunk *wait_for_free(struct ring *ring)
+struct ring_chunk *chunk_wait_for_free(struct ring *ring)
 {
     struct own_work own_work = own_work_begin();
     struct ring_chunk *chunk = NULL;
@@ -53,9 +53,7 @@ static struct ring_chunk *wait_for_free(struct ring *ring)
 struct ring_chunk *chunk_take(struct ring *ring)
 {
     struct ring_chunk *chunk = take_free(ring);
-    if (!chunk && recorder_session()->overwrite)
-        return claim_oldest(ring);
-    return !chunk && recorder_session()->lossless ? wait_for_free(ring) : chunk;
+    return !chunk && recorder_session()->overwrite ? claim_oldest(ring) : chunk;
 }
 
 void chunk_publish(struct ring *ring, struct ring_chunk *chunk)

@@ -4,9 +4,11 @@
 
 #include "core/ring/ring.h"
 
-/* A free chunk. Failing that, the oldest in a flight recorder, or one that is worth waiting for in
- * a lossless recording. Else NULL. */
+/* A free chunk. Failing that, the oldest in a flight recorder. Else NULL. */
 struct ring_chunk *chunk_take(struct ring *ring);
+
+/* NULL if the drain is gone, or can free none. */
+struct ring_chunk *chunk_wait_for_free(struct ring *ring);
 
 /* Once its header is filled in. */
 void chunk_publish(struct ring *ring, struct ring_chunk *chunk);

@@ -39,6 +39,7 @@ static void join_ring(struct thread *thread, struct ring *ring)
     struct thread joined = {
         .ring = ring,
         .busy = true,
+        .cpu = NO_CPU_CHECK,
         .has_ended = thread->has_ended,
         .has_own_name = thread->has_own_name,
         .number = atomic_fetch_add(&last_thread_number, 1) + 1,
@@ -163,12 +164,25 @@ __attribute__((noinline)) static bool change_overwritten_chunk(struct thread *th
     return true;
 }
 
+/* The event at hand has its time already, so the wait is told before the first that follows it. */
+static struct ring_chunk *wait_for_recorder(struct thread *thread)
+{
+    enum clock_source clock = (enum clock_source)recorder_session()->clock;
+    uint64_t began = clock_ticks(clock);
+    struct ring_chunk *chunk = chunk_wait_for_free(thread->ring);
+    thread->cpu.due = MAX(clock_ticks(clock), began);
+    thread->cpu.waited += thread->cpu.due - began;
+    return chunk;
+}
+
 static bool change_chunk(struct thread *thread)
 {
     if (recorder_session()->overwrite)
         return change_overwritten_chunk(thread);
     leave_chunk(thread);
     struct ring_chunk *chunk = chunk_take(thread->ring);
+    if (!chunk && recorder_session()->lossless)
+        chunk = wait_for_recorder(thread);
     if (chunk) {
         enter_chunk(thread, chunk);
         chunk_publish(thread->ring, chunk);
@@ -214,16 +228,35 @@ static bool begin_chunk(struct thread *thread, uint64_t ticks)
     return true;
 }
 
+static inline bool write_in_any_chunk(struct thread *thread, uint32_t tag, const void *fields,
+                                      uint64_t ticks)
+{
+    return (!thread->wants_new_chunk && write_record(thread, tag, fields, ticks)) ||
+           (begin_chunk(thread, ticks) && write_record(thread, tag, fields, ticks));
+}
+
+/* The program did not raise this event, so it is no drop if it finds no room. */
+__attribute__((noinline)) static void check_cpu(struct thread *thread, enum event_kind kind,
+                                                uint64_t ticks, uint64_t gap)
+{
+    struct off_cpu_event event;
+    if (cpu_check_run(&thread->cpu, kind, ticks, gap, &event) && !thread->in_gap)
+        write_in_any_chunk(thread, EVENT_OFF_CPU, &event, ticks);
+}
+
 static bool write_event(struct thread *thread, uint32_t tag, const void *fields, uint64_t ticks)
 {
     const struct session *session = recorder_session();
     if (ticks == 0)
         ticks = clock_ticks((enum clock_source)session->clock);
+    uint64_t before = thread->ticks;
     thread_close_sums(thread);
     ticks = MAX(ticks, thread->ticks); /* a clock that steps back stands still instead */
-    bool is_written = (!thread->wants_new_chunk && write_record(thread, tag, fields, ticks)) ||
-                      (begin_chunk(thread, ticks) && write_record(thread, tag, fields, ticks));
-    if (is_written && session->clock == CLOCK_SOURCE_COUNTER && !session->experiment_ns)
+    if (UNLIKELY(ticks >= thread->cpu.due || cpu_check_begins_at(&thread->cpu, tag_kind(tag))))
+        check_cpu(thread, tag_kind(tag), ticks, before ? ticks - before : 0);
+    bool is_written = write_in_any_chunk(thread, tag, fields, ticks);
+    if (is_written && session->clock == CLOCK_SOURCE_COUNTER && !session->experiment_ns &&
+        thread->cpu.waited == 0)
         thread->hot_limit = RING_CHUNK_WORDS;
     return is_written;
 }

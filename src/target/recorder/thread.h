@@ -5,6 +5,7 @@
 #include "core/ring/clock.h"
 #include "core/ring/ring.h"
 #include "target/recorder/own_work.h"
+#include "target/recorder/system/cpu_check.h"
 
 struct thread {
     struct ring *ring;        /* that the rest is about */
@@ -13,6 +14,7 @@ struct thread {
     uint32_t used;            /* words of the chunk */
     uint32_t hot_limit;       /* 0 sends every event down the slow path */
     bool busy;                /* inside the recorder: a signal handler must keep out */
+    struct cpu_check cpu;
 
     uint32_t sums;  /* in the chunk's header; while there are any, `hot_limit` is 0 */
     bool has_ended; /* its destructor has run, and may not run again */
@@ -61,7 +63,7 @@ static inline void thread_emit_word(uint32_t tag, uint64_t ticks)
         if (LIKELY(used < thread->hot_limit && ring_is_running(thread->ring))) {
             uint64_t now = ticks ? ticks : clock_counter();
             uint64_t delta = now - thread->ticks;
-            if (LIKELY(delta <= UINT32_MAX)) {
+            if (LIKELY(delta <= thread->cpu.interval)) {
                 struct ring_chunk *chunk = thread->chunk;
                 chunk->words[used] = delta << 32 | tag;
                 thread->ticks = now;
@@ -91,6 +93,12 @@ void thread_add_sum(struct thread *thread, const struct ring_sum *sum);
 
 /* Turns the sums into records. */
 void thread_close_sums(struct thread *thread);
+
+/* Has the next event say how long the thread has been off the CPU. */
+static inline void thread_check_cpu_soon(void)
+{
+    this_thread.cpu.due = this_thread.cpu.waited ? this_thread.cpu.due : 0;
+}
 
 bool thread_watch_exits(void);
 void thread_start_child(void);

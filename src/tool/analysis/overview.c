@@ -24,12 +24,14 @@ static void on_stage(void *state, const struct track *track, const struct span *
     if (span->kind == SPAN_SPLIT)
         *vector_at(&overview->is_backend, span->subject) = true;
     if (span->stage != STAGE_NONE)
-        totals->stage_ns[span->stage] += span->duration;
-    if (span->stage == STAGE_WAIT)
+        totals->stage_ns[span->stage] += span_running(span);
+    if (span->stage == STAGE_WAIT) {
         totals->batch_ns += span->duration;
+        totals->off_cpu_ns += span->off_cpu;
+    }
     if (span->stage == STAGE_GRAPH ||
         (span->kind == SPAN_SPLIT && !track_is_in_stage(track, STAGE_GRAPH)))
-        totals->graph_ns += span->duration;
+        totals->graph_ns += span_running(span);
     overview->builds += span->stage == STAGE_BUILD;
 }
 
@@ -60,6 +62,7 @@ static void on_batch(void *state, const struct track *track, const struct span *
         return;
     struct phase_totals *totals = &overview->phases[span->place.phase];
     totals->batches++;
+    totals->off_cpu_ns += span->off_cpu;
     totals->batch_ns += span->duration;
     vector_each (part, &track->parts) {
         totals->tokens += part->count;
@@ -196,8 +199,10 @@ static void add_speed_facts(struct overview *overview, struct result *result)
                 has_batches ? coverage(prefill->node_ns + decode->node_ns,
                                        phase_ns(prefill) + phase_ns(decode))
                             : coverage(other->node_ns, other->graph_ns));
-    result_fact(result, "prefill_op_coverage", coverage(prefill->node_ns, prefill->batch_ns));
-    result_fact(result, "decode_op_coverage", coverage(decode->node_ns, decode->batch_ns));
+    result_fact(result, "prefill_op_coverage",
+                coverage(prefill->node_ns, prefill->batch_ns - prefill->off_cpu_ns));
+    result_fact(result, "decode_op_coverage",
+                coverage(decode->node_ns, decode->batch_ns - decode->off_cpu_ns));
 }
 
 static const char *text_fact(const struct result *result, const char *key)

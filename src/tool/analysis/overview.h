@@ -8,8 +8,9 @@
 
 struct phase_totals {
     uint64_t batches;
-    uint64_t tokens;   /* that went through those batches */
-    uint64_t batch_ns; /* with the wait for their results */
+    uint64_t tokens;     /* that went through those batches */
+    uint64_t batch_ns;   /* with the wait for their results */
+    uint64_t off_cpu_ns; /* of that, which is no operation's */
     uint64_t graph_ns;
     uint64_t node_ns;
     uint64_t stage_ns[STAGE_LIMIT];
@@ -37,7 +38,8 @@ void overview_finish(struct overview *overview, struct result *result);
 /* The time that a phase's operations are a share of. */
 static inline uint64_t phase_ns(const struct phase_totals *totals)
 {
-    return MAX(totals->batch_ns ? totals->batch_ns : totals->graph_ns, totals->node_ns);
+    return MAX(totals->batch_ns ? totals->batch_ns - totals->off_cpu_ns : totals->graph_ns,
+               totals->node_ns);
 }
 
 #endif

@@ -95,6 +95,7 @@ struct child *child_prepare(void)
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         sigaddset(&taken, passed_on[i]);
     sigaddset(&taken, SIGCHLD);
+    sigaddset(&taken, SIGCONT);
     child->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
     if (child->signals < 0)
         fail("cannot watch for signals: %s", strerror(errno));
@@ -140,7 +141,9 @@ bool child_attend(struct child *child)
         if (number == SIGCHLD)
             continue;
         bool has_it = group_got(child, number) && getpgid(child->pid) == getpgrp();
-        if (!has_it && child->keeps_user_signals && (number == SIGUSR1 || number == SIGUSR2))
+        if (number == SIGCONT)
+            child->group_was_continued |= has_it;
+        else if (!has_it && child->keeps_user_signals && (number == SIGUSR1 || number == SIGUSR2))
             child->user_signals[number == SIGUSR2]++;
         else if (!has_it && signal.ssi_pid != (uint32_t)child->pid)
             kill(child->pid, number);

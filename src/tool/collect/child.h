@@ -12,6 +12,7 @@ struct child {
     int signals;     /* readable when child_attend() has work */
     int status;      /* as waitpid() gives it */
     struct totals_event totals;
+    bool group_was_continued; /* for the caller to clear */
 
     bool
         keeps_user_signals; /* SIGUSR1 and SIGUSR2 are the recorder's, unless the group gets them */

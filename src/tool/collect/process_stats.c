@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "core/ring/clock.h"
 #include "core/small_file.h"
 
 enum {
@@ -107,7 +108,7 @@ static void sample_groups(const char *process, struct system_event *sample)
     }
 }
 
-bool process_stats_sample(pid_t pid, struct system_event *sample)
+bool process_stats_sample(pid_t pid, struct system_event *sample, bool *is_stopped)
 {
     char process[32];
     char text[TEXT_SIZE];
@@ -118,6 +119,7 @@ bool process_stats_sample(pid_t pid, struct system_event *sample)
     const char *name_end = resident > 0 ? strrchr(read_at(text, process, "stat"), ')') : NULL;
     if (!name_end)
         return false;
+    *is_stopped = starts_with(name_end, ") T") || starts_with(name_end, ") t");
     *sample = (struct system_event){
         .resident = resident * page,
         .anonymous = MAX(resident - shared, 0) * page,
@@ -142,11 +144,6 @@ static int64_t rise_of(const char *key, const char *before, const char *after)
     return first >= 0 && last >= first ? last - first : UNKNOWN;
 }
 
-static int64_t ns_of(struct timeval time)
-{
-    return time.tv_sec * 1000000000 + time.tv_usec * 1000;
-}
-
 /* Only root may read /proc/PID/io of a process that has ended. But the kernel adds it to the
  * parent's own as that collects it. */
 bool process_stats_reap(pid_t pid, int *status, struct totals_event *totals)
@@ -165,7 +162,7 @@ bool process_stats_reap(pid_t pid, int *status, struct totals_event *totals)
         .major_faults = usage.ru_majflt,
         .switches = usage.ru_nvcsw + usage.ru_nivcsw,
         .preemptions = usage.ru_nivcsw,
-        .cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime),
+        .cpu_ns = (int64_t)rusage_cpu_ns(&usage),
         .read = read >= (int64_t)own ? read - (int64_t)own : UNKNOWN,
         .written = rise_of("wchar:", before, after),
         .disk_read = rise_of("read_bytes:", before, after),

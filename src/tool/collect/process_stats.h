@@ -8,7 +8,7 @@
 #include "core/format/events.h"
 
 /* False if the process is gone. */
-bool process_stats_sample(pid_t pid, struct system_event *sample);
+bool process_stats_sample(pid_t pid, struct system_event *sample, bool *is_stopped);
 
 /* Collects a child if it has ended, and returns whether it has. */
 bool process_stats_reap(pid_t pid, int *status, struct totals_event *totals);

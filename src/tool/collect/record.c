@@ -91,6 +91,9 @@ static void serve_until_exit(struct service *service)
     struct pollfd watched[] = {{service->child->signals, POLLIN, 0},
                                {rings_descriptor(service->rings), POLLIN, 0}};
     do {
+        if (service->child->group_was_continued)
+            rings_note_group_stop(service->rings);
+        service->child->group_was_continued = false;
         int timeout = rings_serve(service->rings);
         serve_requests(service);
         poll(watched, COUNT_OF(watched), timeout);

@@ -57,6 +57,7 @@ struct rings {
     const struct clock *clock;
     struct source *sources;
     struct rings_outcome outcome;
+    uint64_t served; /* ticks, when the last round began */
     uint64_t checked_ms;
     uint64_t flushed_ms;
     uint64_t began_ms;
@@ -264,18 +265,36 @@ static void sample_system(struct rings *rings, uint64_t now)
         for (struct source *source = rings->sources; source && sampled < MOST_SAMPLED;
              source = source->next) {
             struct system_event sample;
+            bool is_stopped = false;
             if ((source->ring->is_marked != 0) != is_marked || !source->ring->running ||
-                was_replaced(rings, source) || !process_stats_sample(source->pid, &sample))
+                was_replaced(rings, source) ||
+                !process_stats_sample(source->pid, &sample, &is_stopped))
                 continue;
-            writer_note(rings->writer, source->number, clock_elapsed(rings->clock), EVENT_SYSTEM,
-                        &sample);
+            uint64_t ticks = clock_elapsed(rings->clock);
+            if (is_stopped)
+                writer_note(rings->writer, source->number, ticks, EVENT_STOPPED,
+                            &(struct stopped_event){0});
+            else
+                writer_note(rings->writer, source->number, ticks, EVENT_SYSTEM, &sample);
             sampled++;
         }
     }
 }
 
+void rings_note_group_stop(struct rings *rings)
+{
+    uint64_t ticks = clock_elapsed(rings->clock);
+    for (struct source *source = rings->sources; source && !rings->overwrite;
+         source = source->next) {
+        if (getpgid(source->pid) == getpgrp())
+            writer_note(rings->writer, source->number, ticks, EVENT_STOPPED,
+                        &(struct stopped_event){ticks - MIN(rings->served, ticks)});
+    }
+}
+
 int rings_serve(struct rings *rings)
 {
+    rings->served = clock_elapsed(rings->clock);
     /* Bounded, so that a stream of new processes cannot keep the others waiting. */
     for (int i = 0; i < 64 && receive(rings); i++)
         ;

@@ -30,6 +30,10 @@ int rings_descriptor(const struct rings *rings);
 /* Takes new rings and drains all. Returns how many milliseconds may pass until the next call. */
 int rings_serve(struct rings *rings);
 
+/* The recorder's process group has been continued, as after Ctrl-Z. It was stopped with the
+ * program, and so has no sample of that. */
+void rings_note_group_stop(struct rings *rings);
+
 /* Pauses or resumes all processes, and those to come. Returns whether they are paused now. */
 bool rings_toggle_pause(struct rings *rings);
 

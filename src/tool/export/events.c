@@ -95,7 +95,7 @@ static void on_event(void *state, const struct track *track, const struct event 
         const struct span *ended = &stream->ended;
         public_event_add_text(&stream->out, "ends",
                               name_of(stream->trace, ended->kind == SPAN_NODE, ended->subject));
-        add_number(stream, "duration_ns", ended->duration);
+        add_number(stream, "duration_ns", span_elapsed(ended));
     }
     stream->has_ended = false;
     public_event_add_fields(&stream->out, event->kind, event->fields, event->tick_length);

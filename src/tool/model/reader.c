@@ -225,6 +225,11 @@ static bool follow_stream(struct reader *reader, struct track *track, const stru
     case EVENT_STILL_OPEN:
         reopen_span(reader, track, event);
         return true;
+    case EVENT_SYSTEM:
+    case EVENT_STOPPED:
+    case EVENT_OFF_CPU:
+        off_cpu_follow(reader->trace, track, event);
+        return true;
     case EVENT_NOTICE:
         keep_notice(reader->trace, &fields->notice);
         return true;

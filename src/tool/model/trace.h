@@ -9,6 +9,7 @@
 #include "core/format/events.h"
 #include "core/format/steps.h"
 #include "tool/base/map.h"
+#include "tool/model/off_cpu.h"
 #include "tool/trace/blocks.h"
 
 /* Names and nodes are numbered across all processes. Number 0 stands for an unknown one. */
@@ -70,6 +71,8 @@ struct span {
     uint64_t duration;    /* if unfinished, until the thread's last event */
     uint64_t children;    /* of the duration */
     uint64_t inner_steps; /* of the duration too */
+    /* Time in it that is no operation's. A node's duration is without it, and any other's with. */
+    uint64_t off_cpu;
 };
 
 /* One sequence's part of a batch. */
@@ -110,6 +113,7 @@ struct process {
     uint64_t number;
     uint64_t pid;
     uint64_t highest_thread;
+    struct stop stop;
     uint64_t dropped;
     uint64_t cut;
     uint64_t overwritten;
@@ -162,6 +166,7 @@ struct track {
     VECTOR(struct shape) shapes; /* by node */
     VECTOR(struct timed_node) split_nodes;
     bool split_is_whole;
+    struct off_cpu off_cpu;          /* by its last such event */
     VECTOR(struct batch_part) parts; /* of the open batch */
     struct place last_batch;
     uint64_t context;                    /* its number in the process */
@@ -309,6 +314,28 @@ static inline bool backend_is_device(struct text backend)
 {
     return backend.size > 0 && strncasecmp(backend.bytes, "CPU", strlen("CPU")) != 0 &&
            strcasecmp(backend.bytes, "BLAS") != 0;
+}
+
+/* From its start to its end. */
+static inline uint64_t span_elapsed(const struct span *span)
+{
+    return span->duration + (span->kind == SPAN_NODE ? span->off_cpu : 0);
+}
+
+/* Without the time that is no operation's. */
+static inline uint64_t span_running(const struct span *span)
+{
+    return span_elapsed(span) - span->off_cpu;
+}
+
+/* How long the worker of a `work` event waited, in all of its nodes. */
+static inline double work_wait_ns(const struct event *event)
+{
+    const struct work_event *work = &event->fields->work;
+    double units = 0;
+    for (size_t i = 0; i < work->wait.count; i++)
+        units += (double)work->wait.items[i];
+    return units * (double)work->unit * (double)event->tick_length / 0x1p32;
 }
 
 /* Of the innermost open span. */

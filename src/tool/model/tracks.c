@@ -62,6 +62,8 @@ static void stand_in_for_nodes(struct reader *reader, const struct track *track,
     node.is_stand_in = true;
     node.subject = node_of_step(reader, step->step, step->layer);
     node.duration -= MIN(step->inner_steps, node.duration);
+    node.off_cpu = MIN(step->off_cpu, node.duration);
+    node.duration -= node.off_cpu;
     tell_span(&reader->of_nodes, track, &node);
 }
 
@@ -73,7 +75,7 @@ const struct span *span_close(struct reader *reader, struct track *track, bool f
     }
     if (UNLIKELY(track->open.count == 0))
         return NULL; /* it began before a fork, or in a part that is missing */
-    const struct span *span = span_pop(track, finished);
+    struct span *span = span_pop(track, finished);
     if (UNLIKELY(span->kind == SPAN_LOST))
         return NULL;
     reader->trace->unfinished += !finished;
@@ -87,6 +89,7 @@ const struct span *span_close(struct reader *reader, struct track *track, bool f
     if (reader->wants_work && track->split_nodes.count < MAX_SPLIT_NODES)
         *vector_push(&track->split_nodes) =
             (struct timed_node){span->subject, span->start, span->duration};
+    span->duration -= span->off_cpu;
     tell_span(&reader->of_nodes, track, span);
     return span;
 }

@@ -72,9 +72,9 @@ static void on_span(void *state, const struct track *track, const struct span *s
     struct timeline *timeline = state;
     if (span->is_stand_in)
         return;
-    bool is_wanted = window_touches(timeline->window, span->place, span->start, span->duration);
+    bool is_wanted = window_touches(timeline->window, span->place, span->start, span_elapsed(span));
     struct slice slice = slice_of(timeline, span);
-    slice.duration = span->duration;
+    slice.duration = span_elapsed(span);
     slice.is_unfinished = !span->finished;
     if (span->is_range) {
         if (is_wanted)

@@ -2,6 +2,7 @@
 #include <sys/resource.h>
 
 #include "target/recorder/recorder.h"
+#include "target/recorder/thread.h"
 
 /* A batch that follows another this closely counts from that one's end, which saves a system call
  * a token. */
@@ -17,11 +18,6 @@ static THREAD_LOCAL struct {
     bool had_faults;
 } last;
 
-static uint64_t ns_of(struct timeval time)
-{
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_usec * 1000;
-}
-
 static struct usage_event totals_now(void)
 {
     struct rusage usage = {0};
@@ -31,7 +27,7 @@ static struct usage_event totals_now(void)
         .major_faults = (uint64_t)usage.ru_majflt,
         .switches = (uint64_t)(usage.ru_nvcsw + usage.ru_nivcsw),
         .preemptions = (uint64_t)usage.ru_nivcsw,
-        .cpu_ns = ns_of(usage.ru_utime) + ns_of(usage.ru_stime),
+        .cpu_ns = rusage_cpu_ns(&usage),
         .disk_read = (uint64_t)usage.ru_inblock * BLOCK_SIZE,
     };
 }
@@ -54,6 +50,8 @@ void recorder_usage_end(void)
     struct usage_event before = last.totals;
     struct usage_event after = last.totals = totals_now();
     last.had_faults = after.major_faults > before.major_faults;
+    if (last.had_faults)
+        thread_check_cpu_soon();
     EMIT(USAGE, usage, 0, rise(before.minor_faults, after.minor_faults),
          rise(before.major_faults, after.major_faults), rise(before.switches, after.switches),
          rise(before.preemptions, after.preemptions), rise(before.cpu_ns, after.cpu_ns),

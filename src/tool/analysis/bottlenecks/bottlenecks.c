@@ -1,9 +1,10 @@
 /* Runs the detectors. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 
+#include "tool/analysis/system/system.h"
 #include "tool/base/units.h"
 
-/* Causes come before their symptoms, which then keep quiet. */
+/* Causes come before their symptoms, which discount the time that those explain. */
 static const struct detector *const detectors[] = {
     &build_detector, &fallback_detector, &memory_detector, &cores_detector,
     &idle_detector,  &overhead_detector, &spike_detector};
@@ -28,13 +29,25 @@ void bottlenecks_finish(const struct analysis *analysis, void **states)
 
 double inference_ns(const struct analysis *analysis)
 {
-    double ns = 0;
+    /* These two are the costs of findings, and so a part of the whole. */
+    struct off_cpu off = system_inference_off_cpu(analysis->system);
+    double ns = (double)off.left_out[OFF_CPU_QUEUED] + (double)off.left_out[OFF_CPU_DISK];
     for (enum phase phase = PHASE_PREFILL; phase <= PHASE_DECODE; phase++) {
         const struct phase_totals *totals = &analysis->overview->phases[phase];
-        ns += (double)totals->batch_ns + (double)totals->stage_ns[STAGE_SAMPLE];
+        ns += (double)(totals->batch_ns - totals->off_cpu_ns) +
+              (double)totals->stage_ns[STAGE_SAMPLE];
     }
     /* whisper.cpp has graphs, but no batches. */
     return ns > 0 ? ns : (double)phase_ns(&analysis->overview->phases[PHASE_OTHER]);
+}
+
+double bottleneck_ns(const struct analysis *analysis, const char *code)
+{
+    vector_each (finding, &analysis->result->findings) {
+        if (strcmp(finding->code, code) == 0)
+            return (double)finding->evidence.items->value.u;
+    }
+    return 0;
 }
 
 struct finding *bottleneck(const struct analysis *analysis, const char *code, double ns,

@@ -18,12 +18,19 @@ extern const struct detector build_detector, fallback_detector, memory_detector,
 void **bottlenecks_begin(const struct analysis *analysis);
 void bottlenecks_finish(const struct analysis *analysis, void **states);
 
-/* The time in prefill and decode, with sampling: what a bottleneck's share is of. */
+/* The time in prefill and decode, with sampling: what a bottleneck's share is of. It leaves out the
+ * time in which the program was stopped, frozen or waiting for Sonde. */
 double inference_ns(const struct analysis *analysis);
 
-/* Adds a warning whose evidence begins with the time that it concerns, and its share of `of_ns`. */
+#define UNMEASURED (-1.0)
+
+/* Adds a warning whose evidence begins with the time that was measured for it, or UNMEASURED, and
+ * its share of `of_ns`. */
 struct finding *bottleneck(const struct analysis *analysis, const char *code, double ns,
                            double of_ns, const char *message, const char *hint);
+
+/* The time of an earlier detector's finding, or 0. */
+double bottleneck_ns(const struct analysis *analysis, const char *code);
 
 /* "1.20 s, 35.0% of inference" */
 const char *show_part(const struct analysis *analysis, double ns);

@@ -28,13 +28,12 @@ static void on_work(void *state, const struct track *track, const struct event *
     if (track->open.count == 0 || track_place(track).phase == PHASE_WARMUP ||
         work->worker >= work->workers || work->workers > MOST_WORKERS)
         return;
-    double units = 0;
-    for (size_t i = 0; i < work->wait.count; i++)
-        units += (double)work->wait.items[i];
-    double ns = units * (double)work->unit * (double)event->tick_length / 0x1p32;
+    barriers->workers = MAX(barriers->workers, work->workers);
+    if (!track->split_is_whole)
+        return;
+    double ns = work_wait_ns(event);
     *vector_at(&barriers->wait_ns, work->worker) += ns;
     barriers->mean_wait_ns += ns / (double)work->workers;
-    barriers->workers = MAX(barriers->workers, work->workers);
     if (work->worker == 0 && work->first == 0)
         barriers->split_ns += (double)(track->now - track->open.items[track->open.count - 1].start);
 }
@@ -74,47 +73,75 @@ static struct window window_of(const struct analysis *analysis)
     return window;
 }
 
-static bool find_throttling(const struct analysis *analysis, struct window window, uint64_t workers)
+/* How long the thread that ran the batches was kept from its work, or UNMEASURED. It may sleep for
+ * other reasons too, so no more counts than `kernel_ns`, the sum over all threads, if that is
+ * known. */
+static double measured_wait(const struct analysis *analysis, const struct barriers *barriers,
+                            double kernel_ns)
+{
+    if (!analysis->system->knows_off_cpu && barriers->mean_wait_ns <= 0)
+        return UNMEASURED;
+    struct off_cpu off = system_inference_off_cpu(analysis->system);
+    double ns = (double)off.ns[OFF_CPU_QUEUED] + (double)off.ns[OFF_CPU_ASLEEP] +
+                (double)off.ns[OFF_CPU_BLOCKED] - (double)off.left_out[OFF_CPU_BLOCKED];
+    ns = MAX(ns, barriers->mean_wait_ns);
+    return kernel_ns < 0 ? ns : MIN(ns, kernel_ns);
+}
+
+/* Barrier waits alone are only a part of the wait, and so rule nothing out. */
+static bool is_too_short(const struct analysis *analysis, double ns, double least_ns)
+{
+    return analysis->system->knows_off_cpu && ns < least_ns;
+}
+
+static void find_throttling(const struct analysis *analysis, struct window window,
+                            const struct barriers *barriers)
 {
     /* The kernel adds up the time of each CPU on which the group was held back. */
+    uint64_t workers = barriers->workers;
     int64_t cpus = MAX(workers ? MIN((int64_t)workers, window.cpus) : window.cpus, 1);
-    double ns = MIN((double)window.throttled_ns / (double)cpus, inference_ns(analysis));
-    if (window.quota <= 0 || ns < LEAST_NS / 4 ||
-        ns < LEAST_THROTTLED_SHARE * inference_ns(analysis))
-        return false;
+    double least_ns = MAX(LEAST_NS / 4, LEAST_THROTTLED_SHARE * inference_ns(analysis));
+    double ns = measured_wait(analysis, barriers, (double)window.throttled_ns);
+    if (window.quota <= 0 || (double)window.throttled_ns / (double)cpus < least_ns ||
+        is_too_short(analysis, ns, least_ns))
+        return;
     double quota = (double)window.quota / 1000;
     struct finding *finding = bottleneck(
         analysis, "throttled", ns, inference_ns(analysis),
-        format("The program's cgroup allows %s CPUs, and held it back for about %s.",
-               show_real(quota), show_part(analysis, ns)),
+        format("The program's cgroup allows %s CPUs, and held it back%s.", show_real(quota),
+               ns >= 0 ? format(" for %s", show_part(analysis, ns)) : ""),
         "Raise the quota (docker --cpus, a pod's CPU limit, CPUQuota), or run no more threads than "
         "it allows: those that wait at a barrier use it up.");
     finding_fact(finding, "cpu_quota", real_value(quota));
     finding_fact(finding, "throttled_ns", int_value(window.throttled_ns));
     finding_fact(finding, "threads", value_if(workers > 0, uint_value(workers)));
-    return true;
 }
 
-static bool find_crowding(const struct analysis *analysis, struct window window,
-                          const struct barriers *barriers, bool is_throttled)
+static void find_crowding(const struct analysis *analysis, struct window window,
+                          const struct barriers *barriers)
 {
-    double runnable_ns = (double)window.cpu_ns + (double)window.queued_ns;
-    double queued =
-        window.queued_ns >= 0 && window.cpu_ns > 0 ? (double)window.queued_ns / runnable_ns : -1;
-    bool are_too_many = window.cpus > 0 && barriers->workers > (uint64_t)window.cpus;
     /* The kernel counts a throttled thread as queued too. */
+    double queued_ns = window.queued_ns < 0
+                           ? UNMEASURED
+                           : (double)MAX(window.queued_ns - MAX(window.throttled_ns, 0), 0);
+    double queued = queued_ns >= 0 && window.cpu_ns > 0
+                        ? queued_ns / ((double)window.cpu_ns + queued_ns)
+                        : UNMEASURED;
+    double ns = measured_wait(analysis, barriers, queued_ns);
+    bool are_too_many = window.cpus > 0 && barriers->workers > (uint64_t)window.cpus;
     if (!are_too_many &&
-        (is_throttled || queued < LEAST_QUEUED_SHARE || queued * inference_ns(analysis) < LEAST_NS))
-        return false;
-    double ns = MAX(queued * inference_ns(analysis), barriers->mean_wait_ns);
+        (queued < LEAST_QUEUED_SHARE || queued * inference_ns(analysis) < LEAST_NS ||
+         is_too_short(analysis, ns, LEAST_NS)))
+        return;
     const char *cause = are_too_many
                             ? format("%s share %s.", show_plural(barriers->workers, "thread"),
                                      show_plural((uint64_t)window.cpus, "CPU"))
                             : "More threads want to run than there are CPUs.";
     struct finding *finding = bottleneck(
         analysis, "oversubscribed", ns, inference_ns(analysis),
-        format("%s Each waited for a CPU or for another thread for about %s.", cause,
-               show_part(analysis, ns)),
+        ns < 0 ? cause
+               : format("%s The wait for a CPU or for another thread took %s.", cause,
+                        show_part(analysis, ns)),
         are_too_many
             ? format("Use -t %lld, or the number of physical cores if that is less.",
                      (long long)window.cpus)
@@ -124,13 +151,27 @@ static bool find_crowding(const struct analysis *analysis, struct window window,
                  value_if(barriers->workers > 0, uint_value(barriers->workers)));
     finding_fact(finding, "cpus", count_value(window.cpus));
     finding_fact(finding, "queued_share", value_if(queued >= 0, real_value(queued)));
-    return true;
 }
 
-static void find_barrier_wait(const struct analysis *analysis, const struct barriers *barriers)
+/* While one worker has no CPU or waits for the disk, all the others wait for it. */
+static double explained_wait(const struct analysis *analysis, struct window window,
+                             const struct barriers *barriers)
+{
+    if (window.queued_ns < 0 && result_finds(analysis->result, "oversubscribed"))
+        return barriers->mean_wait_ns;
+    double disk_ns = (double)system_inference_off_cpu(analysis->system).ns[OFF_CPU_DISK];
+    return (double)MAX(MAX(window.queued_ns, window.throttled_ns), 0) +
+           disk_ns * (double)barriers->workers;
+}
+
+static void find_barrier_wait(const struct analysis *analysis, struct window window,
+                              const struct barriers *barriers)
 {
     double ns = barriers->mean_wait_ns;
-    if (ns < LEAST_NS || ns < LEAST_WAIT_SHARE * inference_ns(analysis) || barriers->split_ns <= 0)
+    double explained_ns = explained_wait(analysis, window, barriers);
+    if (ns - explained_ns <
+            MAX(LEAST_NS, LEAST_WAIT_SHARE * (inference_ns(analysis) - explained_ns)) ||
+        barriers->split_ns <= 0)
         return;
     const double *least = barriers->wait_ns.items;
     const double *most = least;
@@ -147,7 +188,7 @@ static void find_barrier_wait(const struct analysis *analysis, const struct barr
             show_plural(barriers->workers, "worker"), show_part(analysis, ns), busiest,
             show_share(*least / barriers->split_ns), most - barriers->wait_ns.items,
             show_share(*most / barriers->split_ns)),
-        "The operations are too small to share, or one core is slower. Use fewer threads, and keep "
+        "The operations may be too small to share, or one core slower. Use fewer threads, and keep "
         "them on cores of one kind. `--view threads` says where they wait.");
     finding_fact(finding, "threads", uint_value(barriers->workers));
     finding_fact(finding, "busiest_worker", int_value(busiest));
@@ -157,10 +198,9 @@ static void finish(const struct analysis *analysis, void *state)
 {
     const struct barriers *barriers = state;
     struct window window = window_of(analysis);
-    bool is_throttled = find_throttling(analysis, window, barriers->workers);
-    if (!find_crowding(analysis, window, barriers, is_throttled) && !is_throttled &&
-        !result_finds(analysis->result, "paging"))
-        find_barrier_wait(analysis, barriers);
+    find_throttling(analysis, window, barriers);
+    find_crowding(analysis, window, barriers);
+    find_barrier_wait(analysis, window, barriers);
 }
 
 const struct detector cores_detector = {begin, finish};

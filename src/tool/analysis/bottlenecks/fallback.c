@@ -83,7 +83,7 @@ static void on_stage(void *state, const struct track *track, const struct span *
 {
     struct fallback *fallback = state;
     if (span->stage == STAGE_COPY)
-        fallback->phases[span->place.phase].copy_ns += span->duration;
+        fallback->phases[span->place.phase].copy_ns += span_running(span);
     if (span->stage == STAGE_GRAPH || span->kind == SPAN_BATCH)
         *vector_at(&fallback->threads, track->serial) = (struct progress){0};
 }
@@ -132,17 +132,16 @@ static void report(const struct analysis *analysis, const struct fallback *fallb
     double ns = (double)phase->node_ns + (double)phase->copy_ns;
     uint64_t splits = phase->splits / phase->graphs;
     int64_t copied = phase->splits ? phase->copied / (int64_t)phase->graphs : UNKNOWN;
-    struct finding *finding =
-        bottleneck(analysis, "cpu-fallback", ns, inference_ns(analysis),
-                   format("%s left %s for the CPU, and took %s.%s", names.items,
-                          fallback->device.bytes, show_part(analysis, ns),
-                          phase->splits ? format(" A graph has %s, and copies %s between them.",
-                                                 show_plural(splits, "split"),
-                                                 show_scaled((double)copied, "B"))
-                                        : ""),
-                   "Unless you chose that (-ot, --cpu-moe, -nkvo), the backend lacks these "
-                   "operations for these "
-                   "types. Try another cache type or quantisation, -fa off, or a newer build.");
+    struct finding *finding = bottleneck(
+        analysis, "cpu-fallback", ns, inference_ns(analysis),
+        format("%s left %s for the CPU, and with the copies took %s.%s", names.items,
+               fallback->device.bytes, show_part(analysis, ns),
+               phase->splits
+                   ? format(" A graph has %s, and copies %s between them.",
+                            show_plural(splits, "split"), show_scaled((double)copied, "B"))
+                   : ""),
+        "Unless you chose that (-ot, --cpu-moe, -nkvo), the backend may lack these operations for "
+        "these types. Try another cache type or quantisation, -fa off, or a newer build.");
     finding_fact(finding, "op", text_value(culprits.items->example->op));
     finding_fact(finding, "weight", label_value(culprits.items->example->role));
     finding_fact(finding, "backend", text_value(fallback->device));

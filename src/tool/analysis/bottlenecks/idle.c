@@ -1,6 +1,7 @@
 /* gpu-idle: the device has work to do, but spends most of its time waiting for the host. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/devices/devices.h"
+#include "tool/analysis/system/system.h"
 #include "tool/base/units.h"
 
 static const double LEAST_IDLE_SHARE = 0.5;
@@ -12,18 +13,26 @@ enum {
     LEAST_NS = 20000000
 };
 
+/* The time in which the host could not have given the device work, for a reason that is told. */
+static double explained_ns(const struct analysis *analysis, enum activity activity)
+{
+    const struct off_cpu *off = &analysis->system->phases[activity].off_cpu;
+    return (double)off_cpu_sum(off->left_out) + bottleneck_ns(analysis, "cpu-fallback");
+}
+
 static void report(const struct analysis *analysis, uint64_t busy_ns, uint64_t all_ns,
-                   const char *when)
+                   enum activity activity, const char *when)
 {
     struct busy *busy = analysis->devices->busy;
-    double idle_ns = (double)(all_ns - busy_ns);
-    if (all_ns < LEAST_NS || idle_ns < LEAST_IDLE_SHARE * (double)all_ns)
+    double idle_ns = (double)(all_ns - busy_ns) - explained_ns(analysis, activity);
+    double whole_ns = (double)busy_ns + idle_ns;
+    if (whole_ns < LEAST_NS || idle_ns < LEAST_IDLE_SHARE * whole_ns)
         return;
     bottleneck(
-        analysis, "gpu-idle", idle_ns, (double)all_ns,
+        analysis, "gpu-idle", idle_ns, whole_ns,
         format("The device was idle for %s of the %s %s. A typical kernel runs for %s, after "
                "a gap of %s.",
-               show_share(idle_ns / (double)all_ns), show_duration((double)all_ns), when,
+               show_share(idle_ns / whole_ns), show_duration(whole_ns), when,
                show_duration((double)distribution_percentile(&busy->kernels, 50)),
                show_duration((double)distribution_percentile(&busy->gaps, 50))),
         "The host sets the pace, so faster kernels will not help. Launch fewer and larger "
@@ -33,10 +42,10 @@ static void report(const struct analysis *analysis, uint64_t busy_ns, uint64_t a
 static void finish(const struct analysis *analysis, void *state)
 {
     struct busy *busy = analysis->devices->busy;
+    /* The eval callback, which is Sonde's, has the host wait after each node. */
     if (busy->kernels.count < LEAST_KERNELS || busy->untimed_kernels > 0 || busy->gaps.count == 0 ||
         analysis->trace->dropped > 0 || analysis->trace->unexecuted > 0 ||
         analysis->devices->fidelity < SONDE_FIDELITY_FUNCTIONAL ||
-        result_finds(analysis->result, "cpu-fallback") ||
         result_finds(analysis->result, "eval-callback"))
         return;
     uint64_t tokens = 0;
@@ -50,11 +59,11 @@ static void finish(const struct analysis *analysis, void *state)
         all_ns += coverage_ns(&token->time);
     }
     if (tokens >= LEAST_TOKENS)
-        report(analysis, MIN(busy_ns, all_ns), all_ns, "in decode");
+        report(analysis, MIN(busy_ns, all_ns), all_ns, ACTIVITY_DECODE, "in decode");
     /* Without tokens, a few long pauses may be loading: the usual gap must be long too. */
     else if (busy->by_token.count == 0 &&
              distribution_percentile(&busy->gaps, 50) > busy->kernels.sum / busy->kernels.count)
-        report(analysis, busy->all.busy_ns, coverage_ns(&busy->all),
+        report(analysis, busy->all.busy_ns, coverage_ns(&busy->all), ACTIVITY_OTHER,
                "from its first work to its last");
 }
 

@@ -16,7 +16,7 @@ static const double LEAST_SAMPLE_NS = 0.5e6;
 
 struct overhead {
     uint64_t builds; /* in decode */
-    uint64_t samples;
+    struct distribution samples;
     VECTOR(uint64_t) sampler_ns; /* by name */
 };
 
@@ -26,10 +26,11 @@ static void on_stage(void *state, const struct track *track, const struct span *
     if (span->stage == STAGE_NONE || !span->finished || span->place.phase < PHASE_PREFILL)
         return;
     overhead->builds += span->stage == STAGE_BUILD && span->place.phase == PHASE_DECODE;
-    overhead->samples += span->stage == STAGE_SAMPLE;
+    if (span->stage == STAGE_SAMPLE)
+        distribution_add(&overhead->samples, span_running(span));
     if (span->stage == STAGE_SAMPLER)
         *vector_at(&overhead->sampler_ns, span->subject) +=
-            span->duration - MIN(span->children, span->duration);
+            span_running(span) - MIN(span->children, span_running(span));
 }
 
 static void *begin(const struct analysis *analysis)
@@ -59,11 +60,15 @@ static void find_rebuilds(const struct analysis *analysis, const struct overhead
     finding_fact(finding, "batches", uint_value(decode->batches));
 }
 
-static void find_slow_sampler(const struct analysis *analysis, const struct overhead *overhead)
+static void find_slow_sampler(const struct analysis *analysis, struct overhead *overhead)
 {
-    double ns = value_number(result_get(analysis->result, "sample_ns"));
-    if (overhead->samples < LEAST_TOKENS || ns < LEAST_SAMPLE_SHARE * inference_ns(analysis) ||
-        ns < LEAST_SAMPLE_NS * (double)overhead->samples)
+    if (overhead->samples.count < LEAST_TOKENS)
+        return;
+    /* The median decides, since one hiccup can outweigh all the other tokens. */
+    double ns = (double)overhead->samples.sum;
+    double median = (double)distribution_percentile(&overhead->samples, 50);
+    if (median < LEAST_SAMPLE_NS ||
+        median * (double)overhead->samples.count < LEAST_SAMPLE_SHARE * inference_ns(analysis))
         return;
     const uint64_t *slowest = overhead->sampler_ns.items;
     vector_each (sampler, &overhead->sampler_ns)
@@ -75,15 +80,15 @@ static void find_slow_sampler(const struct analysis *analysis, const struct over
     struct finding *finding =
         bottleneck(analysis, "slow-sampler", ns, inference_ns(analysis),
                    format("Sampling took %s: %s a token.%s", show_part(analysis, ns),
-                          show_duration(ns / (double)overhead->samples),
+                          show_duration(ns / (double)overhead->samples.count),
                           slowest ? format(" The slowest sampler is %s, with %s of that.", name,
                                            show_share(MIN((double)*slowest / ns, 1)))
                                   : ""),
-                   "A sampler that sees the whole vocabulary is slow. Put a top-k first, such as "
-                   "--top-k 40, and "
-                   "drop the samplers that you do not need.");
+                   "Put a top-k first, such as --top-k 40, so that no other sampler sees the whole "
+                   "vocabulary, and drop those that you do not need.");
     finding_fact(finding, "sampler", string_value(name));
-    finding_fact(finding, "per_token_ns", uint_value((uint64_t)(ns / (double)overhead->samples)));
+    finding_fact(finding, "per_token_ns",
+                 uint_value((uint64_t)(ns / (double)overhead->samples.count)));
 }
 
 static void finish(const struct analysis *analysis, void *state)

@@ -1,5 +1,5 @@
-/* Splits each token's latency into parts, and compares the slowest tokens' parts with the mean of
- * the others'. */
+/* Splits each token's latency into parts, and compares the slowest tokens' parts and waits with
+ * the mean of the others'. */
 #include "tool/analysis/requests/slow_tokens.h"
 
 #include "tool/analysis/operations/node_totals.h"
@@ -36,15 +36,18 @@ struct step_parts {
 struct slow_token {
     struct token token;
     parts ns;
+    struct waits waits;
 };
 
 struct slow_tokens {
     const struct analysis *analysis;
     VECTOR(struct step_parts) by_context;
-    parts token; /* of the one at hand */
-    parts sum;
+    struct token_waits *waits;
+    struct slow_token token; /* the one at hand */
+    struct slow_token sum;
     uint64_t count;
     VECTOR(struct slow_token) slowest;
+    struct slow_token slowest_by_wait[WAIT_LIMIT + 1]; /* the last did not mostly wait */
 };
 
 static parts *parts_at(struct slow_tokens *slow, struct place place)
@@ -75,7 +78,7 @@ static void on_stage(void *state, const struct track *track, const struct span *
         return;
     if (span->place.phase == PHASE_PREFILL && part != PART_SAMPLE)
         part = PART_PROMPT;
-    *vector_at(parts_at(state, span->place), part) += span->duration;
+    *vector_at(parts_at(state, span->place), part) += span_running(span);
 }
 
 static void copy_parts(parts *to, const parts *from)
@@ -86,8 +89,8 @@ static void copy_parts(parts *to, const parts *from)
         to->items[i] = from->items[i];
 }
 
-/* Makes the parts add up to the latency. */
-static void balance(parts *ns, uint64_t latency)
+/* Makes the parts add up to the time in which the token's thread ran. */
+static void balance(parts *ns, uint64_t whole)
 {
     uint64_t inside = ns->items[PART_BUILD];
     for (size_t i = PART_NODES; i < ns->count; i++)
@@ -96,7 +99,7 @@ static void balance(parts *ns, uint64_t latency)
     uint64_t known = 0;
     vector_each (part, ns)
         known += *part;
-    ns->items[PART_OUTSIDE] = latency - MIN(known, latency);
+    ns->items[PART_OUTSIDE] = whole - MIN(known, whole);
 }
 
 static struct slow_token *place_among_slowest(struct slow_tokens *slow, int64_t latency)
@@ -106,10 +109,16 @@ static struct slow_token *place_among_slowest(struct slow_tokens *slow, int64_t 
     struct slow_token *fastest = slow->slowest.items;
     vector_each (kept, &slow->slowest)
         fastest = kept->token.latency < fastest->token.latency ? kept : fastest;
-    if (latency <= fastest->token.latency)
-        return NULL;
-    release((void *)fastest->token.text.bytes);
-    return fastest;
+    return latency > fastest->token.latency ? fastest : NULL;
+}
+
+static void keep(struct slow_token *kept, const struct slow_token *token)
+{
+    release((void *)kept->token.text.bytes);
+    kept->token = token->token;
+    kept->token.text = text_copy(token->token.text);
+    kept->waits = token->waits;
+    copy_parts(&kept->ns, &token->ns);
 }
 
 static void on_token(void *state, const struct token *token)
@@ -117,23 +126,32 @@ static void on_token(void *state, const struct token *token)
     struct slow_tokens *slow = state;
     if (token->is_first || token->latency < 0 || !query_covers(slow->analysis->query, token->place))
         return;
-    copy_parts(&slow->token, parts_at(slow, token->place));
-    balance(&slow->token, (uint64_t)token->latency);
-    for (size_t i = 0; i < slow->token.count; i++)
-        *vector_at(&slow->sum, i) += slow->token.items[i];
+    struct slow_token *now = &slow->token;
+    uint64_t latency = (uint64_t)token->latency;
+    now->token = *token;
+    now->waits = token_waits_of(slow->waits, token);
+    copy_parts(&now->ns, parts_at(slow, token->place));
+    balance(&now->ns, latency - MIN(now->waits.left_out, latency));
+    for (size_t i = 0; i < now->ns.count; i++)
+        *vector_at(&slow->sum.ns, i) += now->ns.items[i];
+    unsigned main_wait = WAIT_LIMIT;
+    for (unsigned kind = 0; kind < WAIT_LIMIT; kind++) {
+        slow->sum.waits.ns[kind] += now->waits.ns[kind];
+        main_wait = now->waits.ns[kind] > latency / 2 ? kind : main_wait;
+    }
     slow->count++;
     struct slow_token *kept = place_among_slowest(slow, token->latency);
-    if (kept) {
-        kept->token = *token;
-        kept->token.text = text_copy(token->text);
-        copy_parts(&kept->ns, &slow->token);
-    }
+    if (kept)
+        keep(kept, now);
+    if (token->latency > slow->slowest_by_wait[main_wait].token.latency)
+        keep(&slow->slowest_by_wait[main_wait], now);
 }
 
 struct slow_tokens *slow_tokens_begin(const struct analysis *analysis)
 {
     struct slow_tokens *slow = NEW(struct slow_tokens);
     slow->analysis = analysis;
+    slow->waits = token_waits_begin(analysis->trace);
     trace_observe(analysis->trace, (struct observer){slow, .on_node = on_node, .on_stage = on_stage,
                                                      .on_token = on_token});
     return slow;
@@ -156,14 +174,18 @@ static const char *describe(const struct trace *trace, const struct cause *cause
                         : op_label(node);
 }
 
+static double over_mean(const struct slow_tokens *slow, uint64_t own, uint64_t sum)
+{
+    return (double)own - (double)(sum - own) / (double)(slow->count - 1);
+}
+
 static struct cause largest_cause(const struct slow_tokens *slow, const parts *ns)
 {
     struct map keys = {0};
     VECTOR(struct cause) causes = {0};
-    for (size_t part = 0; part < slow->sum.count; part++) {
+    for (size_t part = 0; part < slow->sum.ns.count; part++) {
         uint64_t own = part < ns->count ? ns->items[part] : 0;
-        double excess =
-            (double)own - (double)(slow->sum.items[part] - own) / (double)(slow->count - 1);
+        double excess = over_mean(slow, own, slow->sum.ns.items[part]);
         size_t kind =
             part < PART_NODES
                 ? part
@@ -183,16 +205,70 @@ static struct cause largest_cause(const struct slow_tokens *slow, const parts *n
     return largest;
 }
 
-struct slowest_token slow_tokens_slowest(const struct slow_tokens *slow)
+/* A process may sleep through such a part by design. */
+static bool waits_for_device(const struct trace *trace, size_t part)
 {
-    const struct slow_token *slowest = slow->slowest.items;
-    vector_each (kept, &slow->slowest)
-        slowest = kept->token.latency > slowest->token.latency ? kept : slowest;
+    return part == PART_WAIT || part == PART_PROMPT ||
+           (part >= PART_NODES && backend_is_device(trace->nodes.items[part - PART_NODES].backend));
+}
+
+/* A wait that was not left out of the parts is in them too, and most likely in the largest. So the
+ * waits are the cause if they are more than what then remains of that. */
+static struct slowest_token explain(const struct slow_tokens *slow, const struct slow_token *token)
+{
+    const struct trace *trace = slow->analysis->trace;
     if (slow->count < 2)
-        return (struct slowest_token){0};
-    struct cause cause = largest_cause(slow, &slowest->ns);
+        return (struct slowest_token){token->token, .wait = WAIT_LIMIT};
+    struct cause part = largest_cause(slow, &token->ns);
+    bool may_sleep = token->waits.left_out == 0 && waits_for_device(trace, part.worst_part);
+    double excess[WAIT_LIMIT] = {0};
+    double off_cpu = 0;
+    unsigned largest = 0;
+    for (unsigned kind = 0; kind < WAIT_LIMIT; kind++) {
+        /* Other threads may have been doing the operation's work. */
+        if (kind == OFF_CPU_ASLEEP || (kind == OFF_CPU_BLOCKED && may_sleep))
+            continue;
+        excess[kind] = MAX(over_mean(slow, token->waits.ns[kind], slow->sum.waits.ns[kind]), 0);
+        off_cpu += kind < OFF_CPU_LIMIT ? excess[kind] : 0;
+        largest = kind < OFF_CPU_LIMIT && excess[kind] > excess[largest] ? kind : largest;
+    }
+    double remains = part.excess - MAX(off_cpu - (double)token->waits.left_out, 0);
+    unsigned wait = off_cpu >= MAX(remains, 1)                           ? largest
+                    : excess[WAIT_AT_BARRIER] >= MAX(part.excess / 2, 1) ? WAIT_AT_BARRIER
+                                                                         : WAIT_LIMIT;
+    if (wait == WAIT_LIMIT)
+        return (struct slowest_token){token->token,
+                                      part.excess >= 1 ? describe(trace, &part) : NULL,
+                                      (uint64_t)MIN(part.excess, 0x1p63), wait};
+    /* Where the backend is not known, the place may tell what the process waited for. */
+    bool tells_place = wait == OFF_CPU_BLOCKED && token->waits.left_out == 0 &&
+                       part.excess >= excess[wait] / 2 &&
+                       (part.worst_part < PART_NODES ||
+                        trace->nodes.items[part.worst_part - PART_NODES].backend.size == 0);
     return (struct slowest_token){
-        slowest->token, cause.excess >= 1 ? describe(slow->analysis->trace, &cause) : NULL};
+        token->token,
+        tells_place ? format("%s, during %s", wait_name(wait), describe(trace, &part))
+                    : wait_name(wait),
+        (uint64_t)MIN(excess[wait], 0x1p63), wait};
+}
+
+static int by_latency(const void *a, const void *b)
+{
+    return ORDER(((const struct slowest_token *)b)->token.latency,
+                 ((const struct slowest_token *)a)->token.latency);
+}
+
+slowest_tokens slow_tokens_slowest(const struct slow_tokens *slow)
+{
+    slowest_tokens all = {0};
+    vector_each (kept, &slow->slowest)
+        *vector_push(&all) = explain(slow, kept);
+    for (size_t i = 0; i < COUNT_OF(slow->slowest_by_wait); i++) {
+        if (slow->slowest_by_wait[i].token.latency > 0)
+            *vector_push(&all) = explain(slow, &slow->slowest_by_wait[i]);
+    }
+    vector_sort(&all, by_latency);
+    return all;
 }
 
 void slow_tokens_table(struct slow_tokens *slow)
@@ -211,13 +287,11 @@ void slow_tokens_table(struct slow_tokens *slow)
         result_table(slow->analysis->result, "slowest_tokens", "slowest tokens", columns);
     vector_each (kept, &slow->slowest) {
         const struct token *token = &kept->token;
-        struct cause cause = slow->count > 1 ? largest_cause(slow, &kept->ns) : (struct cause){0};
-        bool has_cause = cause.excess >= 1;
+        struct slowest_token why = explain(slow, kept);
         table_add(table, count_value(token->place.token), uint_value(token->request),
                   count_value(token->id), value_if(token->has_text, text_value(token->text)),
-                  int_value(token->latency),
-                  string_value(has_cause ? describe(slow->analysis->trace, &cause) : NULL),
-                  value_if(has_cause, uint_value((uint64_t)cause.excess)));
+                  int_value(token->latency), string_value(why.cause),
+                  value_if(why.cause, uint_value(why.cause_ns)));
     }
     table_sort(table, "latency_ns");
 }

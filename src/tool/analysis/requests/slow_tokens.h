@@ -3,6 +3,7 @@
 #define TOOL_ANALYSIS_REQUESTS_SLOW_TOKENS_H
 
 #include "tool/analysis/analysis.h"
+#include "tool/analysis/requests/token_waits.h"
 
 struct slow_tokens;
 
@@ -10,10 +11,16 @@ struct slow_tokens *slow_tokens_begin(const struct analysis *analysis);
 void slow_tokens_table(struct slow_tokens *slow);
 
 struct slowest_token {
-    struct token token; /* zeroed if there is none */
-    const char *cause;  /* or NULL */
+    struct token token;
+    const char *cause; /* or NULL */
+    uint64_t cause_ns; /* over its mean in the other tokens */
+    unsigned wait;     /* the kind that the cause is, or WAIT_LIMIT */
 };
 
-struct slowest_token slow_tokens_slowest(const struct slow_tokens *slow);
+typedef VECTOR(struct slowest_token) slowest_tokens;
+
+/* The slowest first. So that one cause hides no other, they include the slowest for each kind of
+ * wait, and the slowest that did not mostly wait. A token may come twice. */
+slowest_tokens slow_tokens_slowest(const struct slow_tokens *slow);
 
 #endif

@@ -1,5 +1,8 @@
-/* Gathers the kernel's figures: samples, each batch's usage, the page cache and paged weights. */
+/* Gathers the kernel's figures: samples, each batch's usage, time off the CPU, the page cache and
+ * paged weights. */
 #include "tool/analysis/system/system.h"
+
+#include "tool/base/units.h"
 
 enum {
     MOST_TIMELINES = 128,
@@ -66,13 +69,35 @@ static void add_usage(struct system *system, const struct track *track,
     phase->count++;
     phase->ns += ns;
     phase->faulting += usage->major_faults > 0;
-    phase->faulting_ns += usage->major_faults > 0 ? ns : 0;
     phase->usage.minor_faults += usage->minor_faults;
     phase->usage.major_faults += usage->major_faults;
     phase->usage.switches += usage->switches;
     phase->usage.preemptions += usage->preemptions;
     phase->usage.cpu_ns += usage->cpu_ns;
     phase->usage.disk_read += usage->disk_read;
+}
+
+static void off_cpu_add(struct off_cpu *sum, const struct off_cpu *part)
+{
+    for (enum off_cpu_reason reason = 0; reason < OFF_CPU_LIMIT; reason++) {
+        sum->ns[reason] += part->ns[reason];
+        sum->left_out[reason] += part->left_out[reason];
+    }
+}
+
+static void add_off_cpu(struct system *system, const struct track *track,
+                        const struct off_cpu_event *event)
+{
+    const uint64_t *ns = track->off_cpu.left_out;
+    system->knows_off_cpu |= event->wall_ns >= 0;
+    if (!query_covers_whole(system->query, track_place(track)))
+        return;
+    off_cpu_add(&system->phases[activity_of(track)].off_cpu, &track->off_cpu);
+    struct left_out *thread = vector_at(&system->left_out, track->serial);
+    thread->stopped_ns += ns[OFF_CPU_STOPPED];
+    thread->recorder_ns += ns[OFF_CPU_RECORDER];
+    if (track->open.count > 0)
+        thread->other_ns += off_cpu_sum(ns) - ns[OFF_CPU_STOPPED] - ns[OFF_CPU_RECORDER];
 }
 
 static void add_file(struct system *system, struct model_file file)
@@ -105,6 +130,8 @@ static void on_kind(void *state, const struct track *track, const struct event *
         system->totals = fields->totals;
     else if (event->kind == EVENT_USAGE)
         add_usage(system, track, &fields->usage);
+    else if (event->kind == EVENT_OFF_CPU)
+        add_off_cpu(system, track, &fields->off_cpu);
     else if (event->kind == EVENT_MODEL_FILE)
         add_file(system, (struct model_file){event->subject, fields->model_file});
     else if (event->kind == EVENT_PAGED_IN)
@@ -130,8 +157,13 @@ static void on_batch(void *state, const struct track *track, const struct span *
 
 struct system *system_begin(const struct analysis *analysis)
 {
-    static const enum event_kind kinds[] = {EVENT_SYSTEM,     EVENT_TOTALS,   EVENT_USAGE,
-                                            EVENT_MODEL_FILE, EVENT_PAGED_IN, 0};
+    static const enum event_kind kinds[] = {EVENT_SYSTEM,
+                                            EVENT_TOTALS,
+                                            EVENT_USAGE,
+                                            EVENT_MODEL_FILE,
+                                            EVENT_PAGED_IN,
+                                            EVENT_OFF_CPU,
+                                            0};
     struct system *system = NEW(struct system);
     system->query = analysis->query;
     system->totals = (struct totals_event){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN,
@@ -139,6 +171,13 @@ struct system *system_begin(const struct analysis *analysis)
     trace_observe(analysis->trace, (struct observer){system, .on_kind = on_kind, .kinds = kinds,
                                                      .on_batch = on_batch});
     return system;
+}
+
+struct off_cpu system_inference_off_cpu(const struct system *system)
+{
+    struct off_cpu sum = system->phases[ACTIVITY_PREFILL].off_cpu;
+    off_cpu_add(&sum, &system->phases[ACTIVITY_DECODE].off_cpu);
+    return sum;
 }
 
 const struct timeline *system_main_timeline(const struct system *system)
@@ -194,6 +233,33 @@ static struct value cached_share(const struct system *system)
     return ratio_value(cached, bytes);
 }
 
+static const char *long_time(uint64_t ns, const char *what)
+{
+    return ns >= OFF_CPU_LONG_NS ? format("%s for %s", what, show_duration((double)ns)) : NULL;
+}
+
+/* Threads are stopped all at once, so the figures are the largest of any, and not their sum. */
+static void tell_left_out(const struct system *system, struct result *result)
+{
+    struct left_out most = {0};
+    vector_each (thread, &system->left_out)
+        most = (struct left_out){MAX(most.stopped_ns, thread->stopped_ns),
+                                 MAX(most.recorder_ns, thread->recorder_ns),
+                                 MAX(most.other_ns, thread->other_ns)};
+    bool is_known = system->knows_off_cpu;
+    /* Only the samples of `sonde record` show a stop. */
+    result_fact(result, "stopped_ns",
+                value_if(is_known && system_main_timeline(system), uint_value(most.stopped_ns)));
+    result_fact(result, "recorder_wait_ns",
+                value_if(is_known || most.recorder_ns > 0, uint_value(most.recorder_ns)));
+    result_fact(result, "off_cpu_ns", value_if(is_known, uint_value(most.other_ns)));
+    if (MAX(MAX(most.stopped_ns, most.recorder_ns), most.other_ns) >= OFF_CPU_LONG_NS)
+        result_headline(result, long_time(most.stopped_ns, "stopped"),
+                        long_time(most.recorder_ns, "waiting for Sonde"),
+                        long_time(most.other_ns, "off the CPU"),
+                        "that time is in the speeds, and in no operation");
+}
+
 void system_finish(const struct analysis *analysis)
 {
     const struct totals_event *totals = &analysis->system->totals;
@@ -215,4 +281,5 @@ void system_finish(const struct analysis *analysis)
         main ? count_value(throttled_between(main->points.items, point_after(main, UINT64_MAX)))
              : NO_VALUE);
     result_fact(result, "model_cached_share", cached_share(analysis->system));
+    tell_left_out(analysis->system, result);
 }

@@ -29,9 +29,9 @@ struct phase_usage {
     uint64_t count; /* of batches or loads */
     uint64_t ns;
     struct usage_event usage;
-    uint64_t faulting; /* those with major faults, and their time */
-    uint64_t faulting_ns;
+    uint64_t faulting; /* those with major faults */
     uint64_t paged_bytes;
+    struct off_cpu off_cpu; /* of the threads that ran them */
 };
 
 struct model_file {
@@ -45,6 +45,13 @@ struct paged_weight {
     uint64_t bytes;
 };
 
+/* The time of one thread that is no operation's. */
+struct left_out {
+    uint64_t stopped_ns;
+    uint64_t recorder_ns;
+    uint64_t other_ns;
+};
+
 struct system {
     const struct query *query;
     struct totals_event totals;
@@ -53,10 +60,15 @@ struct system {
     VECTOR(struct model_file) files; /* as each was when it was first loaded */
     VECTOR(struct paged_weight) paged;
     uint64_t paged_unlisted;
+    VECTOR(struct left_out) left_out; /* by thread */
+    bool knows_off_cpu;               /* else those times were not measured */
 };
 
 struct system *system_begin(const struct analysis *analysis);
 void system_finish(const struct analysis *analysis);
+
+/* In prefill and decode. */
+struct off_cpu system_inference_off_cpu(const struct system *system);
 
 /* The process that ran the model longest, or else the largest. NULL if none was sampled. */
 const struct timeline *system_main_timeline(const struct system *system);

@@ -39,7 +39,7 @@ static void extend(struct step_thread *thread, size_t number, const struct span 
     if (number == 0)
         return;
     struct listed_step *step = &thread->pass->steps.items[number - 1];
-    step->duration = (int64_t)(span->start + span->duration - step->start);
+    step->duration = (int64_t)(span->start + span_elapsed(span) - step->start);
     step->output.shape = output_of(thread->track, span->subject);
     step->is_unfinished = !span->finished;
 }
