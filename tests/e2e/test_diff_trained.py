@@ -4,7 +4,7 @@ import pytest
 
 import damage
 from comparing import diff, discard_output, divergence, place, recorded
-from harness import CACHE, need, record, report, sonde
+from harness import CACHE, ROOT, need, record, report, sonde
 from llama import python_completion
 
 pytestmark = pytest.mark.heavy
@@ -65,6 +65,18 @@ def test_a_slightly_scaled_weight_shows_through_noise(trained_model, slightly_sc
     found = divergence(diff(a, b, "diverged", flags=["--ignore-weights"]))
     assert place(found) == ("ffn_up-15", "MUL_MAT", 15)
     assert found["error_before"] > 0
+
+
+def test_the_few_rows_that_need_logits_are_judged_against_themselves(trained_model):
+    """Over a long prompt the two kinds of attention agree far better than in decode."""
+    request = {"prompt": (ROOT / "scripts/model.sh").read_text().rstrip()}
+    a = recorded("a", trained_model, "-c", 1024, **request)
+    options = ["-c", 1024, "-fa", "off"]
+    assert_alike(a, recorded("b", trained_model, *options, follow=a, **request))
+    faulty = damage.scaled(trained_model, "blk.29.ffn_up.weight", 1.1)
+    b = recorded("b", faulty, *options, follow=a, **request)
+    found = divergence(diff(a, b, "diverged", flags=["--ignore-weights"]))
+    assert place(found) == ("ffn_up-29", "MUL_MAT", 29)
 
 
 def on_cpu_and_lavapipe(model, prefix, **request):

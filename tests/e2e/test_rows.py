@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import damage
-import vision
 from checking import assert_evidence, check, read_dump
 from comparing import diff, discard_output, divergence, recorded
 from harness import CACHE, ROOT, events, need, record, report, run
 from llama import PROMPT, completion, lavapipe, program
+from other_models import SIDE, description, picture, write_encoder, write_mamba
 
 NO_TOKEN = 4
 UP = "blk.2.ffn_up.weight"
@@ -20,7 +20,7 @@ UP = "blk.2.ffn_up.weight"
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
-    return vision.write_encoder(tmp_path_factory.mktemp("encoder") / "encoder.gguf")
+    return write_encoder(tmp_path_factory.mktemp("encoder") / "encoder.gguf")
 
 
 def rows_of_tokens():
@@ -62,21 +62,34 @@ def test_a_tokens_rows_are_those_that_it_has_alone(generate, shape, options, tol
     assert not any(row["flags"] & NO_TOKEN for row in events("values"))
 
 
-@pytest.mark.parametrize("cache", ["--no-kv-unified", "--kv-unified"])
-def test_sequences_that_repeat_tokens_keep_their_own_rows(model, cache):
-    """Only the second half of each sequence goes through the end of the last layer."""
+def perplexity(model):
+    """Of two sequences that repeat tokens. Only the second half of each needs logits."""
     words = np.random.default_rng(0).choice(["dog", "cat", "bird"], 600)
     Path("text").write_text(" ".join(words))
-    command = [program("llama-perplexity"), "-m", model, "-f", "text", "-c", 256, "--chunks", 2]
+    command = [program("llama-perplexity"), "-m", model, "-f", "text"]
+    return [*command, "-c", 256, "--chunks", 2, "-t", 1]
+
+
+@pytest.mark.parametrize("cache", ["--no-kv-unified", "--kv-unified"])
+def test_sequences_that_repeat_tokens_keep_their_own_rows(model, cache):
     flags = ["--dump", "l_out-*", "--only", "l_out-*"]
-    record(*command, "-t", 1, "-b", 256, flags=flags)
+    record(*perplexity(model), "-b", 256, flags=flags)
     in_turn = read_dump()
-    record(*command, "-t", 1, "-b", 512, "-ub", 96, cache, flags=flags)
+    record(*perplexity(model), "-b", 512, "-ub", 96, cache, flags=flags)
     together = read_dump()
     assert together.keys() == in_turn.keys()
     assert list(together["request1.l_out-3.ADD.positions"]) == list(range(128, 256))
     for name, rows in in_turn.items():
         np.testing.assert_allclose(together[name], rows, atol=0.05, err_msg=name)
+
+
+def test_a_recurrent_models_rows_do_not_depend_on_how_its_batch_is_cut(model):
+    command = perplexity(write_mamba("mamba.gguf", model))
+    record(*command, "-b", 256, flags=["--tensors", "-o", "a"])
+    record(*command, "-b", 512, "-ub", 96, flags=["--tensors", "-o", "b"])
+    result = diff("a", "b", "identical", "noise")
+    assert result.facts["share_compared"] == 1
+    assert result.by("tensors", "op")["SSM_CONV"]["rows"] == 512
 
 
 @pytest.mark.parametrize(
@@ -153,14 +166,14 @@ def test_a_fault_is_found_within_and_before_a_backend_sampler(model, options, co
 
 
 def test_an_encoders_rows_have_no_position_and_the_images_tokens_do(model, encoder):
-    record(*vision.description(model, encoder), flags=["--tensors"])
+    record(*description(model, encoder), flags=["--tensors"])
     assert check(0, "--strict").findings == {}
     rows = events("values")
     [image] = {row["pass"] for row in rows if row["name"] == "inp_raw"}
     assert all(row["flags"] & NO_TOKEN for row in rows if row["pass"] == image)
     computed = {e["order"] for e in events("inputs") if e["pass"] == image}
     assert {row["order"] for row in rows if row["pass"] == image} == computed
-    assert sum(row["count"] for row in rows if row["name"] == "inp_raw") == 3 * vision.SIDE**2
+    assert sum(row["count"] for row in rows if row["name"] == "inp_raw") == 3 * SIDE**2
     fed = [row["position"] for row in rows if row["name"] == "l_out-0"]
     assert sorted(fed) == list(range(len(fed)))
 
@@ -169,7 +182,7 @@ def test_an_encoders_rows_have_no_position_and_the_images_tokens_do(model, encod
     ("weight", "op"), [("v.patch_embd.weight", "MUL_MAT"), ("v.blk.1.ffn_up.weight", "MUL_MAT")]
 )
 def test_a_nan_in_an_encoder_is_named_without_a_position(model, encoder, weight, op):
-    command = vision.description(model, damage.with_nan(encoder, weight))
+    command = description(model, damage.with_nan(encoder, weight))
     record(*command, flags=["--tensors"], status=None, preexec_fn=discard_output)
     finding = check(1).findings["nan"]
     assert_evidence(finding, op=op, position=None, request=None)
@@ -179,7 +192,7 @@ def test_a_nan_in_an_encoder_is_named_without_a_position(model, encoder, weight,
 
 def test_encoders_are_compared_image_by_image(model, encoder):
     def described(name, encoder, second, *options):
-        command = vision.description(model, encoder, vision.picture(), vision.picture(second))
+        command = description(model, encoder, picture(), picture(second))
         follow = ["--follow", "a"] if name != "a" else []
         record(*command, *options, flags=["--tensors", "-o", name, *follow])
         return name

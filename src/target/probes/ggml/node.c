@@ -63,6 +63,9 @@ static int64_t layer_of(const struct ggml_tensor *node, const struct ggml_tensor
         layer = number_after(node, "_l", " "); /* cache_k_l3 (view) */
     bool is_unnamed =
         node->name[0] == '\0' || node->name[0] == ' ' || starts_with(node->name, "node_");
+    /* A recurrent state is cleared in a sequence's first graph alone, but read in every one. */
+    if (layer == UNKNOWN && is_unnamed && node->sources[0])
+        layer = number_after(node->sources[0], "_l", " ");
     return layer == UNKNOWN && is_unnamed ? previous : layer;
 }
 
