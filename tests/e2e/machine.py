@@ -100,6 +100,8 @@ def excuse(finding, facts):
             return any(map(is_conda_forges, command.words))
         case "oversubscribed":
             return was_busy
+        case "gpu-idle":
+            return rise.contended_ns + rise.throttled_ns >= ns / 2
         case "throttled":
             return rise.throttled_ns > 0
         case "latency-spike":

@@ -95,7 +95,7 @@ def test_work_reported_later_by_another_thread_belongs_to_its_token_and_layer():
 
 def test_a_device_that_waits_for_the_host_is_found_idle():
     record(EMULATOR, "tokens", 1)
-    assert report().findings["gpu-idle"]["share"] > 0.89
+    assert report().all_findings["gpu-idle"]["share"] > 0.89
 
 
 def test_memory_that_piles_up_with_the_tokens_is_a_leak():

@@ -18,7 +18,8 @@ def test_clpeaks_kernels_are_as_many_as_pocl_itself_ran():
     result = report("kernels")
     assert sum(row["count"] for row in result.tables["kernels"]) == len(theirs) == 20002
     assert_on_one_clock()
-    assert result.findings == {}
+    # It waits for each of its tiny kernels before it launches the next, so the device may be idle.
+    assert result.findings.keys() <= {"gpu-idle"}
 
 
 def test_queues_without_profiling_are_timed_and_still_seem_to_lack_it():

@@ -34,13 +34,6 @@ struct stop {
     uint64_t seen[2]; /* two moments in the stop, since it may end as the last is taken */
 };
 
-struct trace;
-struct track;
-struct event;
-
-/* For `system`, `stopped` and `off_cpu` events. */
-void off_cpu_follow(const struct trace *trace, struct track *track, const struct event *event);
-
 static inline uint64_t off_cpu_sum(const uint64_t ns[OFF_CPU_LIMIT])
 {
     uint64_t sum = 0;

@@ -122,6 +122,9 @@ void keep_fault(struct trace *trace, const struct track *track, const struct fau
 /* The node that stands for a whole step. */
 uint32_t node_of_step(struct reader *reader, enum step step, int64_t layer);
 
+/* off_cpu_events.c: for `system`, `stopped` and `off_cpu` events. */
+void off_cpu_follow(const struct trace *trace, struct track *track, const struct event *event);
+
 /* graphs.c */
 void keep_shape(struct reader *reader, struct track *track, uint32_t node,
                 const struct shape_event *event);

@@ -46,7 +46,8 @@ static void *begin(const struct analysis *analysis)
     return barriers;
 }
 
-/* What the kernel counted from just before the first batch to just after the last. */
+/* What the kernel counted from just before the first batch to just after the last. For a program
+ * that has graphs but no batches, it is the whole run. */
 struct window {
     int64_t cpu_ns;
     int64_t queued_ns;
@@ -59,10 +60,11 @@ static struct window window_of(const struct analysis *analysis)
 {
     const struct timeline *main = system_main_timeline(analysis->system);
     const struct recording_event *recording = &analysis->trace->recording;
-    if (!main || main->batch_ns == 0)
+    if (!main || inference_ns(analysis) <= 0)
         return (struct window){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, recording->cpus};
     const struct system_point *first = point_before(main, main->first_batch);
-    const struct system_point *last = point_after(main, main->last_batch);
+    const struct system_point *last =
+        point_after(main, main->batch_ns ? main->last_batch : UINT64_MAX);
     struct window window = {rise_between(first->sample.cpu_ns, last->sample.cpu_ns),
                             rise_between(first->sample.queued_ns, last->sample.queued_ns),
                             throttled_between(first, last), UNKNOWN, UNKNOWN};
@@ -159,9 +161,12 @@ static double explained_wait(const struct analysis *analysis, struct window wind
 {
     if (window.queued_ns < 0 && result_finds(analysis->result, "oversubscribed"))
         return barriers->mean_wait_ns;
-    double disk_ns = (double)system_inference_off_cpu(analysis->system).ns[OFF_CPU_DISK];
-    return (double)MAX(MAX(window.queued_ns, window.throttled_ns), 0) +
-           disk_ns * (double)barriers->workers;
+    /* The samples end before the program does, so the calling thread's own wait may say more. */
+    struct off_cpu off = system_inference_off_cpu(analysis->system);
+    double workers = (double)barriers->workers;
+    return MAX((double)MAX(window.queued_ns, window.throttled_ns),
+               (double)off.ns[OFF_CPU_QUEUED] * workers) +
+           (double)off.ns[OFF_CPU_DISK] * workers;
 }
 
 static void find_barrier_wait(const struct analysis *analysis, struct window window,

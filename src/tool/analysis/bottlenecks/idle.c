@@ -39,6 +39,15 @@ static void report(const struct analysis *analysis, uint64_t busy_ns, uint64_t a
         "ones (graphs, fusion, batching), wait less often, or move the CPU's part over.");
 }
 
+/* Without tokens, a few long pauses may be loading or compiling. So the usual gap must be long too,
+ * and such gaps must add up. */
+static bool has_long_gaps(struct busy *busy)
+{
+    uint64_t median = distribution_percentile(&busy->gaps, 50);
+    return median > busy->kernels.sum / busy->kernels.count &&
+           (double)median * (double)busy->gaps.count >= LEAST_NS;
+}
+
 static void finish(const struct analysis *analysis, void *state)
 {
     struct busy *busy = analysis->devices->busy;
@@ -60,9 +69,7 @@ static void finish(const struct analysis *analysis, void *state)
     }
     if (tokens >= LEAST_TOKENS)
         report(analysis, MIN(busy_ns, all_ns), all_ns, ACTIVITY_DECODE, "in decode");
-    /* Without tokens, a few long pauses may be loading: the usual gap must be long too. */
-    else if (busy->by_token.count == 0 &&
-             distribution_percentile(&busy->gaps, 50) > busy->kernels.sum / busy->kernels.count)
+    else if (busy->by_token.count == 0 && has_long_gaps(busy))
         report(analysis, busy->all.busy_ns, coverage_ns(&busy->all), ACTIVITY_OTHER,
                "from its first work to its last");
 }
