@@ -12,6 +12,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from harness import FIXTURES, GOLDEN, SONDE, TRACE, events, in_terminal, record, report, sonde
+from llama import PROMPT, completion, program
 
 LLAMA = GOLDEN / "v1-llama.sonde"
 VIEWS = ["summary", "tokens", "layers", "ops", "threads", "spans"]
@@ -186,3 +187,25 @@ def test_every_command_has_help_with_an_example():
     assert {"record", "report", "export", "doctor"} <= set(commands)
     for command in commands:
         assert f"examples:\n  sonde {command}" in sonde(command, "--help").stdout
+
+
+def page_of(*command):
+    record(*command)
+    sonde("report", "-o", "page.html")
+    return Path("page.html").read_text()
+
+
+def test_the_page_names_nodes_that_were_defined_before_others(generate):
+    """A long prompt runs on other backends than a token, and so the nodes double midway."""
+    model = generate("--layers", 5, "--hidden", 64, "--ffn", 172, "--heads", 8, "--kv-heads", 4)
+    assert "MUL_MAT ffn_up" in page_of(*completion(model, 8, f"{PROMPT} " * 28, threads=1))
+
+
+@pytest.mark.parametrize("trace", sorted(GOLDEN.glob("*/*.sonde")), ids=lambda path: path.stem)
+def test_the_page_of_a_stored_trace_is_written(trace):
+    assert sonde("report", trace, "--format", "html").stdout.rstrip().endswith("</html>")
+
+
+def test_the_page_of_parallel_requests_is_written(model):
+    requests = ["-np", 2, "-ns", 3, "-n", 3, "-t", 1, "-c", 4096]
+    assert "MUL_MAT ffn_up" in page_of(program("llama-parallel"), "-m", model, *requests)

@@ -1,4 +1,5 @@
-/* Writes a file under a temporary name, and renames it when it is whole. */
+/* Writes a file without a name, and names it when it is whole. However the command ends, nothing is
+ * left behind. */
 #include "tool/base/output.h"
 
 #include <errno.h>
@@ -36,6 +37,44 @@ void output_spare(const char *path, const char *input)
         fail("cannot write %s: it is the input; choose another name", path);
 }
 
+static const char *temporary_name(const struct output *output)
+{
+    return format("%s.%d.partial", output->replaced, getpid());
+}
+
+static FILE *open_nameless(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    const char *folder = slash ? format("%.*s/", (int)(slash - path), path) : ".";
+    int file = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+    FILE *stream = file < 0 ? NULL : fdopen(file, "w");
+    if (file >= 0 && !stream)
+        close(file);
+    return stream;
+}
+
+/* NFS and FAT have no nameless files, and one can be given a name only through /proc. A name that
+ * cannot be made must fail now, and not after the work. */
+static void open_replacement(struct output *output)
+{
+    const char *temporary = temporary_name(output);
+    if (access(temporary, F_OK) != 0 && errno == ENOENT && output->replaced[0] &&
+        access("/proc/self/fd", X_OK) == 0)
+        output->stream = open_nameless(output->replaced);
+    if (!output->stream && (output->stream = fopen(temporary, "wxe")))
+        output->temporary = temporary;
+}
+
+/* linkat() replaces nothing, so the file has its temporary name for a moment. */
+static bool give_temporary_name(struct output *output)
+{
+    const char *temporary = temporary_name(output);
+    const char *open_file = format("/proc/self/fd/%d", fileno(output->stream));
+    if (linkat(AT_FDCWD, open_file, AT_FDCWD, temporary, AT_SYMLINK_FOLLOW) == 0)
+        output->temporary = temporary;
+    return output->temporary;
+}
+
 struct output *output_open(const char *path, const char *input)
 {
     struct output *output = NEW(struct output);
@@ -51,10 +90,8 @@ struct output *output_open(const char *path, const char *input)
     if (exists && (!S_ISREG(status.st_mode) || starts_with(path, "/dev/"))) {
         output->stream = fopen(path, "ae");
     } else if (!exists || access(path, W_OK) == 0) {
-        output->path = followed_path(path);
-        const char *temporary = format("%s.%d.partial", output->path, getpid());
-        output->stream = fopen(temporary, "wxe");
-        output->temporary = output->stream ? temporary : NULL;
+        output->path = output->replaced = followed_path(path);
+        open_replacement(output);
         if (output->stream && exists)
             fchmod(fileno(output->stream), status.st_mode & 0777);
     }
@@ -66,7 +103,8 @@ struct output *output_open(const char *path, const char *input)
 void output_commit(struct output *output)
 {
     const char *name = output->path ? output->path : "the output";
-    if (fflush(output->stream) != 0 || ferror(output->stream))
+    if (fflush(output->stream) != 0 || ferror(output->stream) ||
+        (output->replaced && !output->temporary && !give_temporary_name(output)))
         fail("cannot write %s: %s", name, strerror(errno));
     if (!output->path)
         return;

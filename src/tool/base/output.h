@@ -6,8 +6,10 @@
 
 struct output {
     FILE *stream;
-    const char *path;      /* NULL for standard output */
-    const char *temporary; /* NULL when writing in place, as to a pipe */
+    const char *path; /* NULL for standard output */
+    const char
+        *replaced; /* the file that it will become; NULL when writing in place, as to a pipe */
+    const char *temporary; /* its name until then; NULL while it has none */
 };
 
 /* `path` may be NULL or "-". `input`, if not NULL, is a file that must not be overwritten. */

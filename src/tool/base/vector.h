@@ -1,4 +1,7 @@
-/* Growing arrays. A zeroed one is empty; new items are zeroed; growing moves the items. */
+/* Growing arrays. A zeroed one is empty; new items are zeroed; growing moves the items.
+ *
+ * So keep an item's index, never a pointer to it, and in `*vector_push(v) = f()` f must not grow v.
+ */
 #ifndef TOOL_BASE_VECTOR_H
 #define TOOL_BASE_VECTOR_H
 

@@ -17,10 +17,9 @@ static sonde_field count_field(const char *name, int64_t count)
 
 size_t slice_details(const struct slice *slice, sonde_field details[MOST_DETAILS])
 {
-    struct graph_node node = slice->node ? *slice->node : (struct graph_node){0};
     const sonde_field places[] = {count_field("token", slice->place.token),
-                                  count_field("layer", slice->layer), text_field("op", node.op),
-                                  text_field("weight", node.weight)};
+                                  count_field("layer", slice->layer), text_field("op", slice->op),
+                                  text_field("weight", slice->weight)};
     size_t count = 0;
     for (size_t i = 0; i < slice->field_count + COUNT_OF(places) && count < MOST_DETAILS; i++) {
         const sonde_field *field =

@@ -1,6 +1,9 @@
 /* A SQLite database. docs/exports.md has its tables. */
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include "tool/base/files.h"
 #include "tool/base/unicode.h"
@@ -50,6 +53,7 @@ typedef VECTOR(struct open_slice) open_slices;
 
 struct database {
     const struct export_job *job;
+    int file;
     sqlite3 *handle;
     sqlite3_stmt *statements[STATEMENT_LIMIT];
     string_builder valid;
@@ -66,6 +70,8 @@ static void close_database(void *context)
     for (int i = 0; i < STATEMENT_LIMIT; i++)
         sqlite3_finalize(database->statements[i]);
     sqlite3_close(database->handle);
+    if (database->file >= 0)
+        close(database->file);
     if (database->json)
         fclose(database->json);
     free(database->json_bytes);
@@ -138,15 +144,14 @@ static void on_end(void *state, const struct slice *slice)
     struct open_slice own = open->items[--open->count];
     struct open_slice *parent =
         open->count ? &open->items[open->count - 1] : &(struct open_slice){UNKNOWN};
-    struct graph_node node = slice->node ? *slice->node : (struct graph_node){0};
     parent->children_ns += slice->duration;
     INSERT(database, SLICES, int_value(own.id), count_value(parent->id),
            uint_value(slice->lane->id), string_value(slice->category), text_value(slice->name),
            uint_value(slice->start), uint_value(slice->duration),
            uint_value(slice->duration - MIN(own.children_ns, slice->duration)),
            bool_value(!slice->is_unfinished), string_value(phase_name(slice->place.phase)),
-           count_value(slice->place.token), count_value(slice->layer), label_value(node.op),
-           label_value(node.weight), string_value(own.args));
+           count_value(slice->place.token), count_value(slice->layer), label_value(slice->op),
+           label_value(slice->weight), string_value(own.args));
     release((void *)own.args);
 }
 
@@ -174,26 +179,42 @@ static void on_event(const sonde_event *event, void *state)
            text_value(as_json(state, event->fields, event->field_count)));
 }
 
-static void copy_file(const char *path, FILE *out)
+/* SQLite opens a file by its name, so that one is removed at once, and copied when it is whole. */
+static void open_nameless(struct database *database)
 {
-    FILE *in = fopen(path, "re");
-    if (!in)
-        fail("cannot read %s: %s", path, strerror(errno));
-    char buffer[BUFSIZ];
-    for (size_t size = 0; (size = fread(buffer, 1, sizeof buffer, in)) > 0;)
-        fwrite(buffer, 1, size, out);
-    fclose(in);
+    const char *beside = database->job->output->replaced;
+    const char *folder = beside ? NULL : folder_for_scratch();
+    char *path = beside ? format("%s.XXXXXX", beside) : format("%s/XXXXXX", folder);
+    database->file = mkostemp(path, O_CLOEXEC);
+    if (database->file < 0)
+        fail("cannot write %s: %s", beside ? beside : path, strerror(errno));
+    char resolved[PATH_MAX]; /* a relative one could pass for a URI */
+    int status =
+        realpath(path, resolved) ? sqlite3_open(resolved, &database->handle) : SQLITE_NOMEM;
+    unlink(path);
+    if (folder)
+        rmdir(folder);
+    check(database, status);
+}
+
+static void copy_out(const struct database *database)
+{
+    char buffer[1 << 16];
+    ssize_t size = 0;
+    while ((size = read(database->file, buffer, sizeof buffer)) > 0)
+        fwrite(buffer, 1, (size_t)size, database->job->output->stream);
+    if (size < 0)
+        fail("cannot read the database back: %s", strerror(errno));
 }
 
 void export_sqlite(const struct export_job *job)
 {
-    const char *temporary = job->output->temporary;
-    const char *path = temporary ? absolute_path(temporary) : format("%s/db", folder_for_scratch());
     struct database *database = NEW(struct database);
-    database->job = job;
+    *database = (struct database){job, .file = -1};
     defer(close_database, database);
     database->json = open_memstream(&database->json_bytes, &database->json_size);
-    check(database, database->json ? sqlite3_open(path, &database->handle) : SQLITE_NOMEM);
+    check(database, database->json ? SQLITE_OK : SQLITE_NOMEM);
+    open_nameless(database);
     check(database, sqlite3_exec(database->handle, SCHEMA, NULL, NULL, NULL));
     for (int i = 0; i < STATEMENT_LIMIT; i++)
         check(database, sqlite3_prepare_v2(database->handle, insertions[i], -1,
@@ -204,6 +225,5 @@ void export_sqlite(const struct export_job *job)
                   (struct timeline_sink){database, on_lane, on_begin, on_end, NULL, on_counter,
                                          .wants_fields = true, .wants_workers = true});
     check(database, sqlite3_exec(database->handle, "COMMIT", NULL, NULL, NULL));
-    if (!temporary)
-        copy_file(path, job->output->stream);
+    copy_out(database);
 }

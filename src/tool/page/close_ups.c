@@ -13,7 +13,7 @@ enum {
 struct kind {
     const struct timeline_lane *lane;
     const char *category;
-    const struct graph_node *node;
+    uint64_t node;
     uint64_t name;
     uint64_t depth;
     int64_t layer;
@@ -73,7 +73,8 @@ static void on_end(void *state, const struct slice *slice)
     }
 }
 
-static void add_kinds(const struct gathering *gathering, struct result *result)
+static void add_kinds(const struct gathering *gathering, const struct trace *trace,
+                      struct result *result)
 {
     static const struct table_column columns[] = {{"lane"},  {"lane_kind"}, {"lane_name"},
                                                   {"depth"}, {"category"},  {"name"},
@@ -83,7 +84,8 @@ static void add_kinds(const struct gathering *gathering, struct result *result)
         table_add(table, uint_value(kind->lane->id), string_value(lane_kind_name(kind->lane->kind)),
                   text_value(kind->lane->name), uint_value(kind->depth),
                   string_value(kind->category), text_value(gathering->names.keys.items[kind->name]),
-                  string_value(kind->node ? op_label(kind->node) : NULL), count_value(kind->layer));
+                  string_value(kind->node ? op_label(&trace->nodes.items[kind->node]) : NULL),
+                  count_value(kind->layer));
 }
 
 void add_close_ups(const char *path, const close_ups *wanted, struct result *result)
@@ -93,9 +95,10 @@ void add_close_ups(const char *path, const close_ups *wanted, struct result *res
         {"kind"}, {"start_ns"}, {"duration_ns"}, {0}};
     struct gathering gathering = {wanted->items, allocate(wanted->count, sizeof(struct kept)),
                                   wanted->count};
-    timeline_read(trace_new(path), (struct window){0},
+    struct trace *trace = trace_new(path);
+    timeline_read(trace, (struct window){0},
                   (struct timeline_sink){&gathering, .on_end = on_end, .wants_workers = true});
-    add_kinds(&gathering, result);
+    add_kinds(&gathering, trace, result);
     struct table *table = result_figure(result, "close_ups", columns);
     struct table *slices = result_figure(result, "slices", slice_columns);
     for (size_t i = 0; i < gathering.count; i++) {

@@ -56,13 +56,16 @@ static void add_execution(void *state, const void *item)
     sonde_field fields[] = {list_field("grid_size", execution->grid),
                             list_field("workgroup_size", execution->workgroup),
                             count_field("bytes", execution->bytes)};
+    const struct graph_node *node = &trace->nodes.items[launch->node];
     struct slice slice = {
         .category = is_wait                         ? "wait"
                     : execution->kind == EVENT_COPY ? "copy"
                                                     : "kernel",
         .name = *name,
-        .node = launch->node ? &trace->nodes.items[launch->node] : NULL,
-        .layer = trace->nodes.items[launch->node].layer,
+        .node = launch->node,
+        .op = launch->node ? node->op : text_of(""),
+        .weight = node->weight,
+        .layer = node->layer,
         .place = launch->place,
         .start = (uint64_t)execution->start,
         .duration = (uint64_t)execution->duration,
@@ -101,9 +104,10 @@ static void on_work(void *state, const struct work *work)
     sonde_field fields[] = {count_field("work_ns", (int64_t)work->work),
                             count_field("wait_ns", (int64_t)work->wait)};
     group_add(timeline, group,
-              (struct slice){NULL, "work", node->name, node, 0, node->layer, work->place,
+              (struct slice){NULL, "work", node->name, work->node, 0, node->layer, work->place,
                              work->start, MIN(work->work, work->duration), .fields = fields,
-                             .field_count = COUNT_OF(fields)});
+                             .field_count = COUNT_OF(fields), .op = node->op,
+                             .weight = node->weight});
 }
 
 static void end_request(struct timeline *timeline, struct open_request *request)
@@ -143,7 +147,7 @@ static void on_token(void *state, const struct token *token)
     struct slice slice = {lane,
                           "token",
                           token->text.size ? token->text : text_of("token"),
-                          NULL,
+                          0,
                           1,
                           UNKNOWN,
                           token->place,

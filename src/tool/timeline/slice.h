@@ -33,7 +33,7 @@ struct slice {
     const struct timeline_lane *lane;
     const char *category;
     struct text name;
-    const struct graph_node *node; /* or NULL */
+    uint32_t node; /* its number in the trace, or 0 */
     uint32_t depth;
     int64_t layer; /* or UNKNOWN */
     struct place place;
@@ -46,6 +46,9 @@ struct slice {
     uint64_t flow_out;
     const sonde_field *fields;
     size_t field_count;
+    /* Of its node. */
+    struct text op;
+    struct text weight;
 };
 
 /* Any of the functions may be NULL. A lane lasts; the rest is valid during the call. */

@@ -50,9 +50,8 @@ static struct text label_of(struct stacks *stacks, const struct slice *slice)
 {
     if (!slice->node || slice->lane->kind != LANE_THREAD)
         return slice->name;
-    const char **label =
-        vector_at(&stacks->labels, (size_t)(slice->node - stacks->trace->nodes.items));
-    *label = *label ? *label : op_label(slice->node);
+    const char **label = vector_at(&stacks->labels, slice->node);
+    *label = *label ? *label : op_label(&stacks->trace->nodes.items[slice->node]);
     return text_of(*label);
 }
 

@@ -16,12 +16,14 @@ static struct slice slice_of(const struct timeline *timeline, const struct span 
     return (struct slice){
         .category = categories[span->kind],
         .name = node ? node->name : trace_name(trace, span->subject),
-        .node = node,
+        .node = node ? span->subject : 0,
         .layer = node                      ? node->layer
                  : span->kind == SPAN_STEP ? span->layer
                                            : UNKNOWN,
         .place = span->place,
         .start = span->start,
+        .op = node ? node->op : text_of(""),
+        .weight = node ? node->weight : text_of(""),
     };
 }
 
