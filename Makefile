@@ -12,6 +12,12 @@ MAKEFLAGS += --no-print-directory
 compile = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(1) >/dev/null && \
 	cmake --build $(BUILD) --parallel $(JOBS) -- --silent
 
+# $(call compile_sanitized,SANITIZERS,FOLDER,TARGET)
+compile_sanitized = cmake -S . -B $(2) -DSONDE_TESTS=ON -DSONDE_SANITIZE=$(1) \
+	-DCMAKE_C_FLAGS_RELWITHDEBINFO=-g1 >/dev/null && \
+	cmake --build $(2) --parallel $(JOBS) --target $(3) >/dev/null
+comma := ,
+
 .PHONY: all demo test test-all test-sanitized fuzz deb bench lint format install clean test-programs test-heavy
 .NOTPARALLEL:
 
@@ -22,9 +28,15 @@ all:
 demo: all
 	@SONDE=$(BUILD)/bin/sonde scripts/demo.sh
 
+# With SANITIZED=1, the end-to-end tests run a `sonde` that is built with ASan and UBSan. From where
+# it is put, it finds the ordinary probes.
 test-programs:
 	@scripts/setup.sh test
 	@$(call compile,-DSONDE_TESTS=ON)
+ifdef SANITIZED
+	@$(call compile_sanitized,address$(comma)undefined,$(BUILD)/address,sonde-cli)
+	@install -D $(BUILD)/address/bin/sonde $(BUILD)/sanitized/sonde
+endif
 
 test: test-programs
 	cd $(BUILD) && ctest --output-on-failure
@@ -38,8 +50,7 @@ test-sanitized:
 	@scripts/setup.sh test
 	@set -e; for kinds in address,undefined thread; do \
 		folder=$(BUILD)/$${kinds%,*}; \
-		cmake -S . -B $$folder -DSONDE_TESTS=ON -DSONDE_SANITIZE=$$kinds >/dev/null; \
-		cmake --build $$folder --parallel $(JOBS) --target units >/dev/null; \
+		$(call compile_sanitized,$$kinds,$$folder,units) || exit; \
 		[ $$kinds != thread ] || spared='-E test_(damage|failures|nonsense)'; \
 		(cd $$folder && setarch -R ctest --parallel $(JOBS) --output-on-failure $$spared); \
 	done
@@ -49,7 +60,7 @@ fuzz:
 
 test-heavy:
 	@scripts/setup.sh test-all
-	@$(call compile,-DSONDE_TESTS=ON)
+	@$(MAKE) test-programs
 	$(PYTHON) -m pytest -m heavy
 
 bench:

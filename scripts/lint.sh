@@ -11,7 +11,7 @@ PATH=$cache/venv/bin:$PATH:$cache/web/bin
 export SONDE_CACHE=$cache
 
 mapfile -t c_files < <(find include src tests benchmarks examples -name '*.[ch]' -o -name '*.cpp')
-build=${SONDE_BUILD:-build}/lint
+build=${SONDE_LINT_BUILD:-${SONDE_BUILD:-build}/lint}
 
 if [[ ${1:-} == --fix ]]; then
     clang-format -i "${c_files[@]}"

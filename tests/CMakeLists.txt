@@ -22,6 +22,13 @@ target_compile_definitions(test_threads PRIVATE GOLDEN="${CMAKE_CURRENT_SOURCE_D
 target_link_options(test_failures PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc)
 add_subdirectory(fuzz)
 
+# For `make test SANITIZED=1`. Linked statically, as Clang does anyway, they do not mind an LD_PRELOAD.
+if(SONDE_SANITIZE MATCHES address)
+  target_sources(sonde-cli PRIVATE fixtures/sanitizer_options.c ../src/tool/base/vector.c)
+  target_compile_definitions(sonde-cli PRIVATE SONDE_MOVING_VECTORS) # it would slow the unit tests fourfold
+  target_link_options(sonde-cli PRIVATE "$<$<C_COMPILER_ID:GNU>:-static-libasan;-static-libubsan>")
+endif()
+
 set(CMAKE_C_VISIBILITY_PRESET default)
 set(CMAKE_ENABLE_EXPORTS ON)
 

@@ -22,6 +22,20 @@ def _clean_surroundings(tmp_path, tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
+@pytest.fixture(autouse=True)
+def _no_sanitizer_reports(tmp_path_factory, monkeypatch):
+    """Also from a command whose status the test does not look at."""
+    folder = tmp_path_factory.getbasetemp() / "sanitizers"
+    folder.mkdir(exist_ok=True)
+    for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS"):
+        monkeypatch.setenv(name, f"log_path='{folder}/report'")
+    yield
+    reports = {path: path.read_text() for path in folder.iterdir()}
+    for path in reports:
+        path.unlink()
+    assert not reports, "".join(reports.values())
+
+
 @pytest.fixture(scope="session")
 def generate(tmp_path_factory):
     def make(*flags):

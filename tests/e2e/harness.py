@@ -20,7 +20,9 @@ import machine
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SONDE_BUILD", ROOT / "build"))
 CACHE = Path(os.environ.get("SONDE_CACHE", ROOT / ".cache")).absolute()
-SONDE = BUILD / "bin/sonde"
+# The sanitizers' own allocator and address space rule out tests that limit or measure either.
+UNSANITIZED = BUILD / "bin/sonde"
+SONDE = BUILD / "sanitized/sonde" if os.environ.get("SANITIZED") else UNSANITIZED
 FIXTURES = BUILD / "tests"
 GOLDEN = ROOT / "tests/golden"
 TRACE = Path("trace.sonde")

@@ -9,7 +9,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from harness import SONDE, Result, in_terminal, is_gone, sonde, started, wait_until
+from harness import (
+    SONDE,
+    UNSANITIZED,
+    Result,
+    in_terminal,
+    is_gone,
+    run,
+    sonde,
+    started,
+    wait_until,
+)
 from llama import completion, program
 
 
@@ -117,8 +127,10 @@ def test_parameter_lists_make_every_combination():
 
 def test_peak_memory_is_the_commands_own():
     large = "dd if=/dev/zero of=/dev/null bs=64M count=1"
-    result = bench("-r", 3, "-N", "--metric", "memory", "true", large, status=1)
-    row = result.tables["comparisons"][0]
+    flags = ["-r", 3, "-N", "--metric", "memory", "--format", "json"]
+    row = Result(run(UNSANITIZED, "bench", *flags, "true", large, status=1).stdout).tables[
+        "comparisons"
+    ][0]
     assert row["a_median"] < 8 << 20 < 64 << 20 < row["b_median"] < 72 << 20
 
 

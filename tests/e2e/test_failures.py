@@ -2,15 +2,16 @@
 
 import itertools
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 
-from harness import FIXTURES, GOLDEN, SONDE, TRACE, report, run
+from harness import FIXTURES, GOLDEN, SONDE, TRACE, UNSANITIZED, report, run, started
 
 EARLIER = (GOLDEN / "v1-spans.sonde").read_bytes()
 PROGRAM = [FIXTURES / "processes", "short_threads", 2]
-RECORD = [SONDE, "record", "-q", "--", *PROGRAM]
+RECORD = ["record", "-q", "--", *PROGRAM]
 
 
 def afresh(name):
@@ -58,12 +59,12 @@ def assert_recorded_or_explained(done):
 
 
 def test_an_allocation_in_the_recorder():
-    for done in failing_allocations("sonde", *RECORD):
+    for done in failing_allocations("sonde", UNSANITIZED, *RECORD):
         assert_recorded_or_explained(done)
 
 
 def test_a_write_in_the_recorder():
-    for done in failing_writes("write", *RECORD):
+    for done in failing_writes("write", SONDE, *RECORD):
         assert_recorded_or_explained(done)
         assert "No space left" in done.stderr
 
@@ -85,6 +86,8 @@ def test_an_allocation_in_a_program_that_records_itself():
             for form in ("perfetto", "chrome", "jsonl", "folded", "otlp")
         ),
         ("pwrite64", ["export", "-f", "sqlite"]),
+        ("write", ["export", "-f", "sqlite"]),
+        ("linkat", ["report", "-f", "json"]),
     ],
     ids=lambda value: value[-1] if isinstance(value, list) else "",
 )
@@ -97,10 +100,26 @@ def test_a_write_of_a_report_or_an_export(call, command):
         assert [path.read_bytes() for path in Path().iterdir()] == [EARLIER]
 
 
+@pytest.mark.parametrize(
+    "command",
+    [["report", "-f", "html"], ["check"], ["export"], ["export", "-f", "sqlite"]],
+    ids=" ".join,
+)
+def test_a_command_that_is_killed_leaves_no_file_behind(command):
+    afresh("out")
+    # With more than a pipe holds still to come, it has opened its output and is reading.
+    with started(SONDE, *command, "/dev/stdin", "-o", "out", text=False) as process:
+        process.stdin.write(EARLIER[:-100] + bytes(1 << 20))
+        process.stdin.flush()
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+    assert [path.read_bytes() for path in Path().iterdir()] == [EARLIER]
+
+
 @pytest.mark.heavy
 @pytest.mark.parametrize("form", ["perfetto", "sqlite"])
 def test_an_allocation_in_an_export_or_in_its_libraries(form):
-    command = [SONDE, "export", GOLDEN / "v1-spans.sonde", "-f", form, "-o", "out"]
+    command = [UNSANITIZED, "export", GOLDEN / "v1-spans.sonde", "-f", form, "-o", "out"]
     run(*command)
     whole = Path("out").read_bytes()
     for done in failing_allocations("sonde", *command, name="out"):

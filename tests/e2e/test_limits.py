@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from harness import BUILD, FIXTURES, GOLDEN, TRACE, Result, report, run, sonde
+from harness import BUILD, FIXTURES, GOLDEN, TRACE, UNSANITIZED, Result, report, run, sonde
 from specification import BLOCK_HEADER, checksum
 
 THREAD, NAME, BEGIN, END = 1, 16, 17, 19
@@ -60,7 +60,7 @@ def capped(*arguments, **options):
         resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
         resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 
-    return sonde(*arguments, preexec_fn=cap, **options)
+    return run(UNSANITIZED, *arguments, preexec_fn=cap, **options)
 
 
 def forge(blocks):

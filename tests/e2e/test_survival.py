@@ -13,8 +13,8 @@ import pytest
 
 from harness import (
     FIXTURES,
-    SONDE,
     TRACE,
+    UNSANITIZED,
     events,
     record,
     recording,
@@ -105,7 +105,7 @@ def test_a_long_trace_is_read_in_fixed_memory():
     """Twenty million events would take 160 MB as bare words."""
     record(SPANS, "many", 10_000_000, flags=["--lossless", "--quiet"])
     command = f'ulimit -v 40000; exec "$0" report {TRACE} --format csv --view spans'
-    from_shell = run("sh", "-c", command, SONDE).stdout
+    from_shell = run("sh", "-c", command, UNSANITIZED).stdout
     assert "span,10000000," in from_shell
 
 

@@ -4,10 +4,21 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* AddressSanitizer's realloc always moves. Left with little room to spare, a vector then moves
+ * nearly whenever it grows, so that a pointer that was kept shows on the smallest input. */
+static size_t capacity_for(size_t count, size_t capacity)
+{
+#if defined SONDE_MOVING_VECTORS || defined SONDE_FUZZ
+    return count < 256 ? count : count + count / 32;
+#else
+    return MAX(count, capacity * 2);
+#endif
+}
+
 void *vector_grow(void *items, size_t *old_count, size_t *capacity, size_t count, size_t item_size)
 {
     if (count > *capacity) {
-        size_t grown = MAX(count, *capacity * 2);
+        size_t grown = capacity_for(count, *capacity);
         items = reallocate(items, grown, item_size);
         *capacity = grown;
     }
