@@ -6,7 +6,7 @@ from pathlib import Path
 import gguf
 import pytest
 
-from harness import FIXTURES, Result, events, record, report, run, sonde
+from harness import FIXTURES, UNSANITIZED, Result, events, record, report, run, sonde
 from llama import completion, lavapipe, program
 
 LAYERS = FIXTURES / "layers"
@@ -122,7 +122,8 @@ def test_the_roofline_is_measured_on_request_and_then_kept(model):
     assert result.facts["tokens_per_s_limit"] is None
     assert result.by("roofline", "weight")["ffn_up"]["bytes_per_s"] > 0
 
-    measured = Result(sonde("doctor", "--roofline", "--format", "json").stdout).tables["roofline"]
+    doctor = run(UNSANITIZED, "doctor", "--roofline", "--format", "json")
+    measured = Result(doctor.stdout).tables["roofline"]
     assert measured[-1]["threads"] == len(os.sched_getaffinity(0))
     assert Result(sonde("doctor", "--format", "json").stdout).tables["roofline"] == measured
     assert report("roofline").facts["peak_flops_per_s"] == measured[0]["flops_per_s"] > 1e8
