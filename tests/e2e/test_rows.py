@@ -1,9 +1,11 @@
 """Whose each row of a ggml graph is, which rows hold masks, and what each node reads."""
 
 import re
+import shutil
 import sys
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 
@@ -122,6 +124,17 @@ def test_a_nodes_inputs_are_seen_through_views_fusions_and_the_cache(model, ops)
         assert inputs["attn_norm-1 MUL"] == ["norm-1 RMS_NORM"]
 
 
+def test_a_graph_that_runs_again_keeps_its_inputs(model):
+    """The third token's pass repeats the second's graph, and has the first NaN."""
+    record(*completion(model, 3))
+    tokens = [row["id"] for row in report("tokens").tables["tokens"]]
+    weights = gguf.GGUFReader(shutil.copy(model, "edited.gguf"), "r+").tensors
+    next(w for w in weights if w.name == "token_embd.weight").data[tokens[1], 0] = np.inf
+    record(*completion("edited.gguf", 3), flags=["--tensors", "--only", "attn_norm-0"])
+    assert len(events("same_inputs")) == 1
+    assert_evidence(check(1).findings["nan"], position=11, inputs="embd")
+
+
 @pytest.mark.parametrize("flags", [[], ["--watch"]])
 def test_inputs_are_recorded_under_tensors_alone(model, flags):
     record(*completion(model, 2), flags=flags)
@@ -138,13 +151,14 @@ SAMPLERS = {
 
 @pytest.mark.parametrize("sampler", SAMPLERS)
 def test_the_masks_of_backend_samplers_raise_nothing(model, sampler):
-    record(*completion(model, 3), "--temp", 0.8, "-bs", *SAMPLERS[sampler], flags=["--tensors"])
-    assert check(0, "--strict").findings == {}
+    command = [*completion(model, 3), "--temp", 0.8, "--seed", 1, "-bs", *SAMPLERS[sampler]]
+    record(*command, flags=["--tensors"], preexec_fn=discard_output)
+    assert check(None).findings.keys() <= {"garbage-output"}  # it may draw a bare byte
     assert any(row["not_finite"] and "kq_mask" not in row["name"] for row in events("values"))
 
 
 def test_a_backend_samplers_choices_are_no_divergence(model):
-    options = ["-bs", "--temp", 0.8, "--top-k", 0, "--seed"]
+    options = ["-bs", "--temp", 0.8, "--seed"]
     a = recorded("a", model, *options, 1, tokens=1)
     diff(a, recorded("b", model, *options, 2, "-fa", "off", tokens=1), "noise")
 

@@ -21,7 +21,8 @@ struct pass_run {
     uint64_t process;
     uint64_t first;
     uint64_t last;
-    uint32_t graph;
+    uint64_t graph; /* its number, or the pass that it repeats */
+    bool repeats;
 };
 
 struct inputs {
@@ -33,15 +34,14 @@ struct inputs {
     bool is_sorted;
 };
 
-static void add_pass(struct inputs *inputs, const struct open_pass *open, uint32_t graph)
+static void add_pass(struct inputs *inputs, struct pass_run pass)
 {
     struct pass_run *last = inputs->runs.count ? &inputs->runs.items[inputs->runs.count - 1] : NULL;
-    if (last && last->process == open->process && last->graph == graph &&
-        last->last + 1 == open->pass)
+    if (last && last->process == pass.process && last->graph == pass.graph &&
+        last->repeats == pass.repeats && last->last + 1 == pass.first)
         last->last++;
     else if (inputs->runs.count < MAX_RUNS)
-        *vector_push(&inputs->runs) =
-            (struct pass_run){open->process, open->pass, open->pass, graph};
+        *vector_push(&inputs->runs) = pass;
 }
 
 static void close_pass(struct inputs *inputs, size_t index)
@@ -50,7 +50,8 @@ static void close_pass(struct inputs *inputs, size_t index)
     struct text words = {(const char *)open->words.items, open->words.count * sizeof(uint32_t)};
     bool is_known = map_holds(&inputs->graph_words, words);
     if (is_known || inputs->graph_bytes < MAX_GRAPH_BYTES)
-        add_pass(inputs, open, map_number(&inputs->graph_words, words));
+        add_pass(inputs, (struct pass_run){open->process, open->pass, open->pass,
+                                           map_number(&inputs->graph_words, words)});
     inputs->graph_bytes += is_known ? 0 : words.size;
     release(open->words.items);
     memmove(open, open + 1, (--inputs->open.count - index) * sizeof *open);
@@ -78,6 +79,12 @@ static struct open_pass *open_pass(struct inputs *inputs, const struct track *tr
 
 static void on_inputs(void *state, const struct track *track, const struct event *event)
 {
+    if (event->kind == EVENT_SAME_INPUTS) {
+        const struct same_inputs_event *same = &event->fields->same_inputs;
+        add_pass(state, (struct pass_run){track->process->number, same->pass, same->pass,
+                                          same->told, true});
+        return;
+    }
     const struct inputs_event *told = &event->fields->inputs;
     struct open_pass *open = open_pass(state, track, told->pass);
     size_t head = open->words.count;
@@ -108,7 +115,7 @@ static void on_track_end(void *state, const struct track *track)
 
 struct inputs *inputs_begin(struct trace *trace)
 {
-    static const enum event_kind kinds[] = {EVENT_INPUTS, 0};
+    static const enum event_kind kinds[] = {EVENT_INPUTS, EVENT_SAME_INPUTS, 0};
     struct inputs *inputs = NEW(struct inputs);
     trace_observe(trace, (struct observer){inputs, .on_kind = on_inputs, .kinds = kinds,
                                            .on_track_end = on_track_end});
@@ -141,6 +148,12 @@ static int by_passes(const void *a, const void *b)
     return order ? order : (left->first > right->last) - (left->last < right->first);
 }
 
+static const struct pass_run *run_with(const struct inputs *inputs, uint64_t process, uint64_t pass)
+{
+    return bsearch(&(struct pass_run){process, pass, pass}, inputs->runs.items, inputs->runs.count,
+                   sizeof *inputs->runs.items, by_passes);
+}
+
 const struct pass_graph *graph_of_pass(struct inputs *inputs, uint64_t process, uint64_t pass)
 {
     if (inputs->runs.count == 0)
@@ -148,14 +161,14 @@ const struct pass_graph *graph_of_pass(struct inputs *inputs, uint64_t process, 
     if (!inputs->is_sorted)
         vector_sort(&inputs->runs, by_passes);
     inputs->is_sorted = true;
-    const struct pass_run *run =
-        bsearch(&(struct pass_run){process, pass, pass}, inputs->runs.items, inputs->runs.count,
-                sizeof *run, by_passes);
-    if (!run)
+    const struct pass_run *run = run_with(inputs, process, pass);
+    if (run && run->repeats)
+        run = run_with(inputs, process, run->graph);
+    if (!run || run->repeats)
         return NULL;
     struct pass_graph **graph = vector_at(&inputs->graphs, run->graph);
     if (!*graph)
-        *graph = unpack(run->graph, inputs->graph_words.keys.items[run->graph]);
+        *graph = unpack((uint32_t)run->graph, inputs->graph_words.keys.items[run->graph]);
     return *graph;
 }
 

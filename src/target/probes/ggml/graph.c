@@ -125,7 +125,7 @@ bool graph_describe(struct graph *graph, struct ggml_graph *source)
         return true;
     graph_forget(graph);
     graph->size = ggml.graph_n_nodes(source);
-    graph->count = 0;
+    graph->count = graph->told_count = 0;
     if (!make_room(graph, source))
         return false;
     for (int i = 0; i < graph->size; i++) {

@@ -67,6 +67,11 @@ struct graph {
     int set_count;                       /* 0 if it embeds no tokens */
     const struct ggml_tensor *token_ids; /* or NULL */
     size_t sequences;                    /* that it computes side by side; 1 if it does not tell */
+
+    /* The pass that last told its nodes' inputs, and how many it got to. */
+    uint64_t told_pass;
+    uint64_t told_epoch;
+    size_t told_count;
 };
 
 /* Does nothing if it already describes this one. False when out of memory. */
@@ -82,6 +87,19 @@ void graph_free(struct graph *graph);
 
 /* NULL if the graph does not compute it. */
 const struct graph_node *graph_find(const struct graph *graph, const struct ggml_tensor *tensor);
+
+/* The same, but faster for one of the two nodes after `last`, which may be NULL. */
+static inline const struct graph_node *graph_find_after(const struct graph *graph,
+                                                        const struct graph_node *last,
+                                                        const struct ggml_tensor *tensor)
+{
+    for (ptrdiff_t ahead = 1; last && ahead <= 2 && ahead < graph->nodes + graph->count - last;
+         ahead++) {
+        if (last[ahead].tensor == tensor)
+            return last + ahead;
+    }
+    return graph_find(graph, tensor);
+}
 
 /* The tensor that `tensor` is a view of, or else itself. */
 const struct ggml_tensor *behind_views(const struct ggml_tensor *tensor);

@@ -168,6 +168,19 @@ static bool is_any_row_wanted(const struct graph_rows *rows)
     return is_wanted;
 }
 
+/* llama.cpp runs one graph for token after token. Such a pass only names the one that told them. */
+static bool inputs_are_news(struct graph *graph, uint64_t pass)
+{
+    if (graph->told_count == graph->count && graph->told_epoch == recorder_epoch()) {
+        EMIT(SAME_INPUTS, same_inputs, 0, pass, graph->told_pass);
+        return false;
+    }
+    graph->told_pass = pass;
+    graph->told_epoch = recorder_epoch();
+    graph->told_count = 0;
+    return true;
+}
+
 /* A warm-up has no rows. */
 static bool has_rows(void)
 {
@@ -191,7 +204,7 @@ void rows_begin_graph(struct graph *graph, struct ggml_graph *source)
     own->rows = (struct graph_rows){graph, recorder_next_pass(), open_batch.sequences != NULL};
     if (open_batch.sequences && graph->set_count > 0)
         find_tokens(own);
-    own->rows.tells_inputs =
-        recorder_session()->tensors != TENSORS_WATCH && is_any_row_wanted(&own->rows);
+    if (recorder_session()->tensors != TENSORS_WATCH && is_any_row_wanted(&own->rows))
+        own->rows.tells_inputs = inputs_are_news(graph, own->rows.pass);
     this_rows = &own->rows;
 }

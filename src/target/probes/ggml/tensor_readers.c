@@ -27,6 +27,7 @@ struct hand {
     struct tensor_readers *readers;
     uint64_t generation;
     size_t next;
+    const struct graph_node *last; /* whose output it met last */
     bool was_fused;
     uint64_t reads;
     struct share share;
@@ -56,8 +57,13 @@ struct tensor_readers *readers_begin(struct planned_node *nodes, size_t count)
 static struct output last_output(void)
 {
     const struct planned_node *node = &hand.readers->nodes[hand.next - 1];
+    hand.last = graph_find_after(hand.readers->rows->graph, hand.last, node->tensor);
+    if (hand.last) {
+        __builtin_prefetch((const char *)hand.last + 2 * sizeof *hand.last);
+        __builtin_prefetch((const char *)hand.last + 2 * sizeof *hand.last + CACHE_LINE);
+    }
     return (struct output){node->tensor, hand.was_fused ? node[-1].fused_id : node->id,
-                           node->traits, hand.was_fused ? node[-1].tensor : NULL};
+                           node->traits, hand.was_fused ? node[-1].tensor : NULL, hand.last};
 }
 
 static void wait_for_reads(const struct tensor_readers *readers)

@@ -65,11 +65,15 @@ static struct cut cut_evenly(const struct graph_node *node)
     return (struct cut){node, (size_t)count, {1, {{axis, length / count, count}}}};
 }
 
+static const struct graph_node *node_of(struct output output, const struct graph_rows *rows)
+{
+    return output.node ? output.node : graph_find(rows->graph, output.tensor);
+}
+
 /* A write to the cache has the whole cache for its output. What it writes has been recorded. */
 static struct cut cut_of(struct output output, const struct graph_rows *rows)
 {
-    const struct graph_node *node =
-        output.traits && rows ? graph_find(rows->graph, output.tensor) : NULL;
+    const struct graph_node *node = output.traits && rows ? node_of(output, rows) : NULL;
     if (!node || node->writes_cache)
         return (struct cut){0};
     if (node->token_set != UNKNOWN && rows->tokens[node->token_set])
@@ -178,8 +182,7 @@ void values_record(struct output output, const struct graph_rows *rows, struct s
 
 void values_tell_inputs(struct output output, const struct graph_rows *rows)
 {
-    const struct graph_node *node =
-        rows && rows->tells_inputs ? graph_find(rows->graph, output.tensor) : NULL;
+    const struct graph_node *node = rows && rows->tells_inputs ? node_of(output, rows) : NULL;
     if (!node)
         return;
     const struct graph_node *parts[] = {output.fused ? graph_find(rows->graph, output.fused) : NULL,
@@ -195,6 +198,7 @@ void values_tell_inputs(struct output output, const struct graph_rows *rows)
             reads_unseen |= parts[part]->reads_unseen;
         }
     }
+    rows->graph->told_count += parts[0] ? 2 : 1;
     EMIT(INPUTS, inputs, output.id, rows->pass, (uint64_t)(node - rows->graph->nodes),
          {inputs, count},
          (reads_unseen ? 0 : INPUTS_ARE_ALL) | (node->writes_cache ? INPUTS_ARE_STORED : 0));

@@ -9,6 +9,7 @@ struct output {
     uint32_t id;
     unsigned traits;
     const struct ggml_tensor *fused; /* the node before, if the two were computed as one */
+    const struct graph_node *node;   /* the tensor's, if the caller has found it */
 };
 
 /* Row r is for the worker with `index` r % `count`. */
