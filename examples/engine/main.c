@@ -22,7 +22,7 @@ static int32_t *encode(const struct model *model, sonde_request *request, struct
 
 static struct text decode(const struct model *model, sonde_request *request, int32_t token)
 {
-    sonde_step_begin(request, SONDE_STEP_DECODE, SONDE_NO_LAYER, NULL);
+    sonde_step_begin(request, SONDE_STEP_DETOKENIZE, SONDE_NO_LAYER, NULL);
     struct text text = model->vocabulary.tokens[token].bytes;
     sonde_decoded(request, token, text.bytes, text.size);
     sonde_step_end(request, NULL);

@@ -2,8 +2,8 @@
  * Sonde checks what it is told, and records what is wrong. See docs/engines.md.
  *
  * Any handle may be NULL, and no call fails or stops the inference. A model may be shared between
- * threads; a request is used by one thread at a time. What begins on a thread ends on it, innermost
- * first. */
+ * threads. A request is used by one thread at a time, and may move between them. A batch or a step
+ * ends on the thread that began it, innermost first. */
 #ifndef SONDE_INFERENCE_H
 #define SONDE_INFERENCE_H
 
@@ -27,7 +27,8 @@ enum {
     SONDE_STEP_FFN = 6,
     SONDE_STEP_LM_HEAD = 7,
     SONDE_STEP_SAMPLE = 8,
-    SONDE_STEP_DECODE = 9,
+    SONDE_STEP_DETOKENIZE = 9,
+    SONDE_STEP_DECODE = SONDE_STEP_DETOKENIZE, /* another spelling */
     SONDE_STEP_KERNEL_LAUNCH = 10,
     SONDE_STEP_BRICK_PROFILE = 11 /* worked out from the others; never begun */
 };
@@ -37,6 +38,22 @@ enum {
     SONDE_MODEL_ADDS_BOS = 1 << 0,    /* each prompt begins with `bos_token`, once */
     SONDE_MODEL_HAS_UNKNOWN = 1 << 1, /* `unknown_token` stands for what the tokenizer lacks */
     SONDE_MODEL_HOST_TIME = 1 << 2    /* it runs on a device that the steps do not wait for */
+};
+
+/* What a model is for. */
+enum {
+    SONDE_ROLE_MAIN = 0,
+    SONDE_ROLE_DRAFT = 1,
+    SONDE_ROLE_ENCODER = 2, /* of images or audio: its tensors are not laid out by token */
+    SONDE_ROLE_EMBEDDING = 3
+};
+
+/* How a request ended. */
+enum {
+    SONDE_ENDED_STOP = 1,  /* the model finished, or a stop word came */
+    SONDE_ENDED_LIMIT = 2, /* of tokens, or of the context */
+    SONDE_ENDED_CANCELLED = 3,
+    SONDE_ENDED_ERROR = 4
 };
 
 /* Zero it, set `size`, and fill in what you know. What is left 0 or NULL is unknown, and is not
@@ -59,9 +76,10 @@ typedef struct sonde_model_info {
     int32_t bos_token;
     int32_t unknown_token;
     const char *steps; /* those to record, such as "attn,mlp"; SONDE_STEPS overrides it */
+    uint64_t role;     /* SONDE_ROLE_* */
 } sonde_model_info;
 
-/* Kinds of pass. */
+/* The phase of a part. */
 enum {
     SONDE_PASS_AUTO = 0, /* decode if the request has just sampled, else prefill */
     SONDE_PASS_WARMUP = 1,
@@ -112,15 +130,26 @@ SONDE_API sonde_model *sonde_model_new(const sonde_model_info *info) SONDE_OR(NU
 /* After its requests. */
 SONDE_API void sonde_model_free(sonde_model *model) SONDE_OR();
 
-/* One prompt and what is generated from it. */
+/* This process's rank among those that serve a model together. Without this call it comes from
+ * RANK, OMPI_COMM_WORLD_RANK, PMI_RANK or SLURM_PROCID. */
+SONDE_API void sonde_set_rank(int rank) SONDE_OR();
+
+/* One prompt and what is generated from it. The handle may be used for one request after another,
+ * which may then find the tokens of the one before in its cache. */
 SONDE_API sonde_request *sonde_request_new(sonde_model *model) SONDE_OR(NULL);
+/* Says that the request is over, and how: SONDE_ENDED_*. Freeing it ends it too. */
+SONDE_API void sonde_request_end(sonde_request *request, int ending) SONDE_OR();
 SONDE_API void sonde_request_free(sonde_request *request) SONDE_OR();
 
 /* One pass of the model: over one request's next tokens, or over parts of several. End either with
- * sonde_batch_end(), and a status of 0 if it succeeded. */
+ * sonde_batch_end(), and a status of 0 if it succeeded. Passes may nest, four deep. */
 SONDE_API void sonde_batch_begin(sonde_request *request, const int32_t *tokens, size_t count)
     SONDE_OR();
 SONDE_API void sonde_batch_begin_parts(const sonde_batch_part *parts, size_t count) SONDE_OR();
+/* A pass of a draft model or an encoder, for requests of another model. It does not move them on.
+ */
+SONDE_API void sonde_batch_begin_on(sonde_model *model, const sonde_batch_part *parts, size_t count)
+    SONDE_OR();
 SONDE_API void sonde_batch_end(int status) SONDE_OR();
 
 /* A step. Within a batch of several requests, `request` is NULL. A tensor may be NULL; one with

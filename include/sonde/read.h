@@ -21,6 +21,10 @@ typedef struct sonde_report_options {
     const char *top;
     const char *speedup;
     bool verbose;
+    const char *model;
+    const char *request;
+    const char *process;
+    const char *positions;
 } sonde_report_options;
 
 /* Calls `visit` for each event, until it returns false. An event that ends a span also has the

@@ -1,6 +1,6 @@
 """Sonde, a profiler and numerical debugger for model inference. See docs/python.md."""
 
-from sonde._inference import Model, OpenStep, Request, Step
+from sonde._inference import Model, OpenStep, Request, Step, set_rank
 from sonde._library import Error
 from sonde._parquet import write_parquet
 from sonde._phases import PhaseStats, PhaseTimer
@@ -33,6 +33,7 @@ __all__ = [
     "recording",
     "report",
     "resume",
+    "set_rank",
     "snapshot",
     "span",
     "start",

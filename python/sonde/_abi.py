@@ -79,6 +79,7 @@ class ModelInfo(ctypes.Structure):
         ("flags", c_uint64),
         *_all_of(c_int32, "bos_token unknown_token"),
         ("steps", c_char_p),
+        ("role", c_uint64),
     )
 
 
@@ -161,6 +162,7 @@ class ReportOptions(ctypes.Structure):
         ("size", c_size_t),
         *_all_of(c_char_p, "view format phase tokens layer steps top speedup"),
         ("verbose", c_bool),
+        *_all_of(c_char_p, "model request process positions"),
     )
 
 

@@ -31,6 +31,23 @@ class Step(enum.IntEnum):
     LM_HEAD = 7
     SAMPLE = 8
     DECODE = 9
+    DETOKENIZE = 9
+
+
+# In the order of their numbers in C.
+_ROLES = ("main", "draft", "encoder", "embedding")
+_ENDINGS = (None, "stop", "limit", "cancelled", "error")
+
+
+def _number_of(what: str, word: str | None, words: Sequence[str | None]) -> int:
+    if word not in words:
+        raise ValueError(f"{word!r} is no {what}; they are {', '.join(filter(None, words))}")
+    return words.index(word)
+
+
+def set_rank(rank: int) -> None:
+    """This process's rank, where the variable RANK does not give it."""
+    recorder().set_rank(_c_token(rank))
 
 
 class _Unwinding(threading.local):
@@ -134,12 +151,12 @@ def _c_part(part: Part) -> _abi.BatchPart:
 
 
 @contextlib.contextmanager
-def batch_of(parts: Sequence[Part]) -> Iterator[None]:
+def batch_of(parts: Sequence[Part], model: "Model | None" = None) -> Iterator[None]:
     """Told even while nothing records, since a request counts its own position."""
     c_parts = (_abi.BatchPart * len(parts))(*map(_c_part, parts))
     _unwinding.filed = None
     status = 1
-    recorder().batch_begin_parts(c_parts, len(parts))
+    recorder().batch_begin_on(model._handle if model else None, c_parts, len(parts))
     try:
         yield
         status = 0
@@ -155,6 +172,7 @@ class Model:
 
     Give `bos_token` if each prompt should begin with it, and `host_time` if the model runs on a
     device that the steps do not wait for. `steps` names those to record, such as "attn,mlp".
+    `role` is "main", "draft", "encoder" or "embedding".
     """
 
     def __init__(
@@ -175,6 +193,7 @@ class Model:
         unknown_token: int | None = None,
         host_time: bool = False,
         steps: str | None = None,
+        role: str = "main",
     ) -> None:
         flags = {
             _abi.MODEL_ADDS_BOS: bos_token is not None,
@@ -191,6 +210,7 @@ class Model:
             _c_token(bos_token or 0),
             _c_token(unknown_token or 0),
             None if steps is None else c_text(steps),
+            _number_of("role", role, _ROLES),
         )
         self._handle = recorder().model_new(info)
         if not self._handle and ctypes.get_errno() == errno.EINVAL:
@@ -207,8 +227,11 @@ class Model:
         return Request(self)
 
     def batch(self, parts: "Mapping[Request, Tokens]") -> AbstractContextManager[None]:
-        """One pass of the model over the next tokens of several requests."""
-        return batch_of([Part(request, tokens) for request, tokens in parts.items()])
+        """One pass of the model over the next tokens of several requests.
+
+        They may be another model's, if this one drafts or encodes for them.
+        """
+        return batch_of([Part(request, tokens) for request, tokens in parts.items()], self)
 
     def step(self, step: Step, layer: int | None = None, input: object = None) -> OpenStep:  # noqa: A002
         """A step that the requests of the open batch share."""
@@ -237,6 +260,10 @@ class Request:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def end(self, ending: str | None = None) -> None:
+        """Says that it is over, and how: "stop", "limit", "cancelled" or "error"."""
+        recorder().request_end(self._handle, _number_of("ending", ending, _ENDINGS))
 
     def close(self) -> None:
         self._handle = None

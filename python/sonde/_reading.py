@@ -58,6 +58,10 @@ def report(
     top: int | str | None = None,
     speedup: float | str | None = None,
     verbose: bool = False,
+    model: str | int | None = None,
+    request: str | int | None = None,
+    process: str | int | None = None,
+    positions: str | int | None = None,
 ) -> Report:
     """Each option takes what that of `sonde report` does."""
     library = reader()
@@ -68,6 +72,10 @@ def report(
         "steps": steps,
         "top": top,
         "speedup": speedup,
+        "model": model,
+        "request": request,
+        "process": process,
+        "positions": positions,
     }
     options = _abi.ReportOptions(
         size=ctypes.sizeof(_abi.ReportOptions),

@@ -10,7 +10,8 @@ import specification
 from harness import FIXTURES, GOLDEN, ROOT, TRACE, events, record, report
 
 STORED = sorted(GOLDEN.glob("*.sonde"))
-ENUMS = {"phase", "step", "of", "op", "via", "device", "outcome"}  # exported by name
+# These are exported by name.
+ENUMS = {"phase", "step", "of", "op", "via", "device", "outcome", "role", "ending"}
 # These have no time.
 DEFINITIONS = {"model", "library", "node", "weight", "setting", "module", "runtime", "agent"}
 

@@ -136,7 +136,13 @@ def test_a_library_exports_what_the_headers_declare_and_its_list_has(library, li
     ]
     text = "".join(path.read_text() for path in headers)
     declared = set(re.findall(r"(?m)^SONDE_(?:API|EXTERN) [^(;]*?(sonde_\w+)[(;]", text))
-    listed = set(re.findall(r"(sonde_\w+);", (ROOT / "src" / listing / "exports.map").read_text()))
+    listed = {
+        name: version
+        for version, names in re.findall(
+            r"(?m)^(SONDE_[\d.]+) {([^}]*)}", (ROOT / "src" / listing / "exports.map").read_text()
+        )
+        for name in re.findall(r"(sonde_\w+);", names)
+    }
     symbols = run(
         "nm", "-D", "--defined-only", "--format=just-symbols", BUILD / f"lib/lib{library}.so"
     ).stdout.split()
@@ -145,5 +151,5 @@ def test_a_library_exports_what_the_headers_declare_and_its_list_has(library, li
         for symbol in symbols
         if not symbol.startswith("SONDE_") and not symbol.endswith("@@SONDE_PRIVATE")
     }
-    assert public == {f"{name}@@SONDE_0.1" for name in listed}
-    assert declared == listed
+    assert public == {f"{name}@@{version}" for name, version in listed.items()}
+    assert declared == set(listed)

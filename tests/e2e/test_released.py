@@ -9,12 +9,28 @@ from harness import BUILD, TRACE, report, run
 from released import RELEASE
 
 # Where the release was wrong: patterns for SUBJECT/COMMAND/KEY…, each with its reason.
-CORRECTED = []
+CORRECTED = [
+    # Sequences that share a prompt: their first tokens all went to the one that computed it, whose
+    # next token was then timed from the last of them. In OTLP the others had no prompt.
+    r"batched/.*/facts/token_(p\d+|max)_ns",
+    r"batched/tokens.*/tables/(slowest_tokens|tokens/\d+/latency_ns|requests/0/mean_latency_ns)",
+    r"batched/(chrome/contents/B token/3/ts|sqlite/contents/(tokens|slices/token)/3/\w+_ns)",
+    r"batched/(sqlite/contents/slices/request/0/self_ns|otlp/contents)",
+    # A token got the number of the latest pass, even if that was another request's.
+    r"engine-threads/.*/some/\d+(/args)?/token",
+    r"engine-threads/tokens.*/tables/slowest_tokens/\d+/(token|cause|cause_ns)",
+    # A request whose beginning was overwritten was in OTLP, but not in the count.
+    r"v1-memory/.*/facts/requests",
+    # Each process had a request 0 here, and only here.
+    r"two-processes/jsonl/contents/sequence/\d+/request",
+]
+# The words of a finding are free to change.
+WORDS = r".*/check/tables/findings/\d+/message"
 
 
 def differences(now, then, path):
     """Later versions may add keys."""
-    if any(re.fullmatch(pattern, path) for pattern in CORRECTED):
+    if any(re.fullmatch(pattern, path) for pattern in (*CORRECTED, WORDS)):
         return
     if isinstance(then, dict) and isinstance(now, dict):
         for key, value in then.items():

@@ -201,6 +201,7 @@ def test_the_history_holds_what_came_of_each_step():
     assert likeliest == [(21, 0.625), (7, 0.25), (9, 0.125)]
     assert exits("KERNEL_LAUNCH")[0]["details"] == {
         "request": 0,
+        "model": "toy",
         "kernel": "flash",
         "grid": [4, 2, 1],
         "block": [128, 1, 1],

@@ -22,8 +22,8 @@ static union event_fields decode(enum event_kind kind, size_t size)
 
 static void test_bytes_are_those_of_the_specification(void)
 {
-    struct sequence_event event = {-2, 300, UNKNOWN, 1, {(int64_t[]){1, -1}, 2}, 4};
-    static const uint8_t expected[] = {3, 0xAC, 0x02, 0, 1, 2, 2, 1, 5};
+    struct sequence_event event = {-2, 300, UNKNOWN, 1, {(int64_t[]){1, -1}, 2}, 4, 7};
+    static const uint8_t expected[] = {3, 0xAC, 0x02, 0, 1, 2, 2, 1, 5, 7};
     assert_int_equal(encode(EVENT_SEQUENCE, &event, false).size, sizeof expected);
     assert_memory_equal(bytes, expected, sizeof expected);
 }

@@ -98,5 +98,5 @@ class Generation:
             token, temperature=self.temperature, top_k=self.top_k, probabilities=probabilities
         )
         if self.vocabulary:
-            with request.step(Step.DECODE):
+            with request.step(Step.DETOKENIZE):
                 request.decoded(token, self.vocabulary.bytes_of(token))

@@ -14,3 +14,16 @@ const char *phase_name(enum phase phase)
     static const char *const names[PHASE_LIMIT] = {"other", "warmup", "prefill", "decode"};
     return names[phase];
 }
+
+const char *role_name(enum model_role role)
+{
+    static const char *const names[MODEL_ROLE_LIMIT] = {"main", "draft", "encoder", "embedding"};
+    return names[role];
+}
+
+const char *ending_name(enum request_ending ending)
+{
+    static const char *const names[ENDING_COUNT] = {"unknown",   "stop",  "limit",
+                                                    "cancelled", "error", "unanswered"};
+    return names[ending];
+}

@@ -92,6 +92,27 @@ enum phase {
     PHASE_LIMIT
 };
 
+enum model_role {
+    MODEL_MAIN,
+    MODEL_DRAFT,
+    MODEL_ENCODER,
+    MODEL_EMBEDDING,
+    MODEL_ROLE_LIMIT
+};
+
+enum request_ending {
+    ENDING_UNKNOWN,
+    ENDING_STOP,
+    ENDING_LIMIT,
+    ENDING_CANCELLED,
+    ENDING_ERROR,
+    ENDING_UNANSWERED, /* the program did not say how, and no logits or token came of it */
+    ENDING_COUNT
+};
+
+/* In a row of values. */
+#define NO_REQUEST UINT32_MAX
+
 enum stage {
     STAGE_NONE,
     STAGE_LOAD, /* a model or a context */
@@ -194,6 +215,8 @@ static inline bool event_is_counted(enum event_kind kind)
 }
 
 const char *phase_name(enum phase phase);
+const char *role_name(enum model_role role);
+const char *ending_name(enum request_ending ending);
 
 static inline size_t field_size(enum field_type type)
 {

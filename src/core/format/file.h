@@ -25,6 +25,12 @@ struct file_header {
     char required_names[48]; /* so that an older reader can say what it lacks */
 };
 
+/* A process's definitions from this id on are not read. It bounds what a file can make a reader
+ * hold. */
+enum {
+    MAX_DEFINITION_ID = 1 << 18
+};
+
 enum block_type {
     BLOCK_DICTIONARY = 1,
     BLOCK_EVENTS = 2,

@@ -72,6 +72,10 @@ static const char *value_name(const char *field, uint64_t value)
                  {"outcome", IO_OUTCOME_LIMIT, io_outcome_name}};
     if (strcmp(field, "phase") == 0 && value < PHASE_LIMIT)
         return phase_name((enum phase)value);
+    if (strcmp(field, "role") == 0 && value < MODEL_ROLE_LIMIT)
+        return role_name((enum model_role)value);
+    if (strcmp(field, "ending") == 0 && value < ENDING_COUNT)
+        return ending_name((enum request_ending)value);
     if (strcmp(field, "step") == 0 && value < STEP_LIMIT)
         return step_name((enum step)value);
     if (strcmp(field, "of") == 0 && value < COUNT_OF(tensors))
@@ -85,6 +89,8 @@ static const char *value_name(const char *field, uint64_t value)
 
 static sonde_field uint_field(struct public_event *out, const char *name, uint64_t value)
 {
+    if (value == NO_REQUEST && strcmp(name, "request") == 0)
+        return (sonde_field){name, SONDE_FIELD_NULL};
     const char *word = value_name(name, value);
     return word ? text_field(out, name, text_of(word))
                 : (sonde_field){name, SONDE_FIELD_UINT, .value.u = value};

@@ -204,13 +204,19 @@ static size_t list_pending(struct drain *drain)
             uint64_t ticket = atomic_load_explicit(&chunk->ticket, memory_order_acquire);
             if (ticket == 0 || ticket > last_ticket)
                 continue;
-            bool sealed = atomic_load_explicit(&chunk->state, memory_order_acquire) & CHUNK_SEALED;
-            uint32_t committed = atomic_load_explicit(&chunk->committed, memory_order_acquire);
-            drain->pending[count++] =
-                (struct pending){ticket, index, MIN(committed, RING_CHUNK_WORDS), sealed};
+            drain->pending[count++] = (struct pending){ticket, index};
         }
     }
     qsort(drain->pending, count, sizeof *drain->pending, by_ticket);
+    /* The newest first. So with any record come all that led to it in older chunks, which a request
+     * that moves between threads relies on. */
+    for (size_t i = count; i-- > 0;) {
+        struct pending *pending = &drain->pending[i];
+        struct ring_chunk *chunk = &ring->chunks[pending->index];
+        pending->sealed = atomic_load_explicit(&chunk->state, memory_order_acquire) & CHUNK_SEALED;
+        pending->committed =
+            MIN(atomic_load_explicit(&chunk->committed, memory_order_acquire), RING_CHUNK_WORDS);
+    }
     return count;
 }
 

@@ -95,12 +95,31 @@ static inline uint64_t recorder_now(void)
 SONDE_API void recorder_notice(const char *code, bool is_warning, const char *message,
                                const char *hint);
 
-/* A request whose sequence has the runtime's own number. */
-SONDE_API sonde_request *recorder_request_numbered(sonde_model *model, int64_t sequence);
+/* For a node or a weight: the id of a model, and of the one whose pass this thread is in. Or 0. */
+SONDE_API uint32_t recorder_model_id(const sonde_model *model);
+SONDE_API uint32_t recorder_model_at_work(void);
 
-/* sonde_sampled(), backdated to `ticks` unless that is 0. */
-SONDE_API void recorder_sampled_at(uint64_t ticks, sonde_request *request, int32_t token,
-                                   const sonde_sampling *sampling);
+/* A request whose sequence has the runtime's own number. Where each begins counts as inferred,
+ * until the program is seen to mark that. */
+SONDE_API sonde_request *recorder_request_numbered(sonde_model *model, int64_t sequence);
+SONDE_API void recorder_request_is_marked(sonde_request *request);
+
+/* Begins one whose prompt is that of `source`, which has just computed it. */
+SONDE_API void recorder_request_share_prompt(sonde_request *request, const sonde_request *source);
+
+/* The program has asked for logits or embeddings, so it has not given the request up. */
+SONDE_API void recorder_request_has_result(sonde_request *request);
+
+/* Its cache was replaced, or its positions were shifted, by other means than a pass. */
+SONDE_API void recorder_request_cache_changed(sonde_request *request, bool was_shifted);
+
+/* sonde_logits(), for the row at a position, which may be UNKNOWN. */
+SONDE_API void recorder_logits_at(sonde_request *request, int64_t position,
+                                  const sonde_tensor *logits);
+
+/* sonde_sampled() in the same way, backdated to `ticks` unless that is 0. */
+SONDE_API void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t position,
+                                   int32_t token, const sonde_sampling *sampling);
 
 /* Where a backend that queues its work has got to in the open split. The ggml probe moves it, and
  * a GPU's probe claims it for each kernel that it will time. */

@@ -349,7 +349,12 @@ void recorder_follow_others(void)
 {
     if (!thread_enter())
         return;
-    ask_for_new_chunk(&this_thread); /* chunks are drained in the order in which they were taken */
+    /* Chunks are drained in the order in which they were taken, so the newest follows all others.
+     */
+    struct thread *thread = &this_thread;
+    if (thread->chunk && thread->ring == process_ring_if_any() &&
+        thread->chunk->ticket != thread->ring->tickets)
+        ask_for_new_chunk(thread);
     thread_leave();
 }
 

@@ -36,7 +36,7 @@ static inline const char *activity_name(enum activity activity)
 /* Bytes and allocations must add up, so without a filter the warm-up counts too. */
 static inline bool query_covers_whole(const struct query *query, struct place place)
 {
-    return !query_filters(query) || query_covers(query, place);
+    return query_filters(query) ? query_covers(query, place) : query_selects(query, place);
 }
 
 #endif

@@ -7,8 +7,8 @@ static const char IMPORT_HINT[] =
 
 void explain_empty(const struct analysis *analysis, const char *what, const char *hint)
 {
-    if (analysis->trace->events == 0)
-        return; /* that has its own finding */
+    if (analysis->trace->events == 0 || trace_selection_problem(analysis->trace))
+        return; /* those have their own findings */
     if (query_filters(analysis->query))
         result_finding(analysis->result, SEVERITY_NOTE, "no-match",
                        format("No %s match the filters.", what),

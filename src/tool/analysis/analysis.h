@@ -24,6 +24,7 @@ struct view {
     /* Adds its observers to the trace, and returns its state. Both may be NULL. */
     void *(*begin)(const struct analysis *analysis);
     void (*finish)(const struct analysis *analysis, void *state);
+    bool is_of_one_model; /* where several ran, it is made for each */
 };
 
 /* For a view that found nothing: a note that says why. `what` is plural. */

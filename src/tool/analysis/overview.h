@@ -16,24 +16,40 @@ struct phase_totals {
     uint64_t stage_ns[STAGE_LIMIT];
 };
 
+/* Of a whole run, or of one of its models. */
 struct overview {
     const struct trace *trace;
     const struct query *query;
     struct phase_totals phases[PHASE_LIMIT];
-    VECTOR(uint64_t) open_node_ns; /* by thread, in its open batch */
+    VECTOR(struct overview *) by_model; /* of a whole run; NULL for one that did nothing */
     uint64_t load_ns;
     uint64_t warmup_ns;
     uint64_t builds;
     uint64_t prompt_tokens;
     uint64_t generated_tokens;
-    VECTOR(bool) is_backend; /* by name */
-    bool has_device;         /* among those, once it is finished */
+    uint64_t requests;
+    uint64_t cancelled;
+    uint64_t first_prompt;    /* the tokens of the first request that got a token */
+    uint64_t drafted_tokens;  /* in decode passes that checked several positions of a request */
+    uint64_t accepted_tokens; /* that came of those */
+    uint64_t draft_ns;        /* of other models' passes, which its decoding waited for */
+    VECTOR(bool) is_backend;  /* by name */
+    bool has_device;          /* among those, once it is finished */
     struct distribution first_token;
     struct distribution latency; /* of the other tokens */
 };
 
 struct overview *overview_begin(struct trace *trace, const struct query *query);
 void overview_finish(struct overview *overview, struct result *result);
+
+/* Never NULL. */
+struct overview *overview_of_model(struct overview *whole, uint16_t model);
+
+/* Adds the facts on speed alone. */
+void overview_speed_facts(struct overview *overview, struct result *result);
+
+/* Adds tables.models. */
+void overview_models_table(struct overview *whole, struct result *result);
 
 /* The time that a phase's operations are a share of. */
 static inline uint64_t phase_ns(const struct phase_totals *totals)

@@ -7,6 +7,7 @@
 
 static const struct option options[] = {
     {"strict", 0, NULL, "exit with 1 for a warning too"},
+    SELECTION_OPTIONS,
     PRESENT_OPTIONS,
     {0},
 };
@@ -15,8 +16,12 @@ static int run(struct arguments *arguments)
 {
     const char *path = single_operand(arguments, DEFAULT_TRACE);
     struct presentation presentation = present_prepare(arguments, path);
+    if (is_folder(path))
+        refuse_options(arguments, (const char *[]){"model", "request", "process", NULL},
+                       "a suite's folder; name one of its traces");
+    struct query query = {chosen_selection(arguments)};
     struct result *result =
-        is_folder(path) ? suite_report(path) : analyze(path, &check_view, &(struct query){0});
+        is_folder(path) ? suite_report(path) : analyze(path, &check_view, &query);
     present(presentation, result);
     return status_of_findings(arguments, result);
 }

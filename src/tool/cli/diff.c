@@ -18,6 +18,7 @@ static const struct option options[] = {
      "the largest relative error allowed in any tensor, such as 0.01 or 1%"},
     {"ignore-weights", 0, NULL, "judge by the activations alone, not by the weights' hashes"},
     {"map", 0, "FILE", "lines of NAME = NAME, which pair tensors of different runtimes"},
+    SELECTION_OPTIONS,
     {"margin", 0, "SHARE", "for two suite folders, the least change that matters (default: 2%)"},
     {"top", 0, "N", "show N rows of each table, or all"},
     {"strict", 0, NULL, "exit with 1 for a warning too"},
@@ -41,7 +42,8 @@ static int diff_suites(struct arguments *arguments, const char *a, const char *b
         fail("%s is a folder, and %s is not; diff takes two traces, or the folders of two suites",
              is_folder(a) ? a : b, is_folder(a) ? b : a);
     refuse_options(arguments,
-                   (const char *[]){"baseline", "tolerance", "ignore-weights", "map", "top", NULL},
+                   (const char *[]){"baseline", "tolerance", "ignore-weights", "map", "top",
+                                    "model", "request", "process", NULL},
                    "suites");
     const char *margin = option_value(arguments, "margin");
     struct presentation presentation = present_prepare(arguments, NULL);
@@ -73,6 +75,7 @@ static int run(struct arguments *arguments)
         .map = option_value(arguments, "map"),
         .tolerance = tolerance ? parse_tolerance(tolerance) : 0,
         .ignores_weights = option_value(arguments, "ignore-weights") != NULL,
+        .selection = chosen_selection(arguments),
         .top = parse_top(option_value(arguments, "top")),
     };
     if (request.baseline && tolerance)

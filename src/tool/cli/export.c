@@ -63,6 +63,7 @@ static const struct option options[] = {
      format_values},
     {"output", 'o', "FILE", "write there, not to standard output"},
     {"tokens", 0, "RANGE", "only the work for these tokens, such as 7, 3-9 or 3-"},
+    SELECTION_OPTIONS,
     {"time", 0, "RANGE", "only what touches this stretch, such as 1.5s-2s or 90s-"},
     {0},
 };
@@ -122,11 +123,13 @@ static int run(struct arguments *arguments)
         fail("%s is not for a terminal; name a file with -o", chosen->name);
 
     struct export_job job = {trace_new(path), output_open(destination, path), window, complain};
+    job.trace->selection = chosen_selection(arguments);
     struct reading reading = {job.trace, file_size(path), progress_begin(100)};
     if (reading.size > 0 && (destination || !isatty(STDOUT_FILENO)))
         trace_observe(job.trace, (struct observer){&reading, .on_block = show_progress});
     chosen->write(&job);
     progress_clear(reading.progress);
+    trace_require_selected(job.trace);
     output_commit(job.output);
     struct result state = {0};
     recording_findings(job.trace, &state);

@@ -1,6 +1,7 @@
 /* Shows a result. */
 #include "tool/cli/present.h"
 
+#include "tool/analysis/report/options.h"
 #include "tool/base/unicode.h"
 #include "tool/render/render.h"
 
@@ -39,4 +40,10 @@ int status_of_findings(const struct arguments *arguments, const struct result *r
                    (option_value(arguments, "strict") && result_has(result, SEVERITY_WARNING))
                ? STATUS_FINDINGS
                : STATUS_FINE;
+}
+
+struct selection chosen_selection(const struct arguments *arguments)
+{
+    return parse_selection(option_value(arguments, "model"), option_value(arguments, "request"),
+                           option_value(arguments, "process"));
 }

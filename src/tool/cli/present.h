@@ -4,6 +4,7 @@
 
 #include "tool/base/output.h"
 #include "tool/cli/options.h"
+#include "tool/model/trace.h"
 #include "tool/result/result.h"
 
 named_values format_names(void);
@@ -28,5 +29,14 @@ int status_of_findings(const struct arguments *arguments, const struct result *r
 
 /* Puts the warnings and errors on standard error, for a user who will not see them otherwise. */
 void present_warnings(const struct result *result);
+
+/* clang-format off */
+#define SELECTION_OPTIONS \
+    {"model", 0, "MODEL", "only this model: its name, file, role or number, or a pattern such as 'Qwen*'"}, \
+    {"request", 0, "RANGE", "only the work for these requests, such as 7 or 3-9; they count from 0"}, \
+    {"process", 0, "PROCESS", "only this process: its rank, pid or name"}
+/* clang-format on */
+
+struct selection chosen_selection(const struct arguments *arguments);
 
 #endif

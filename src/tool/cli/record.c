@@ -11,9 +11,9 @@
 #include "tool/base/units.h"
 #include "tool/cli/commands.h"
 
+#include "tool/collect/follow.h"
 #include "tool/export/export.h"
 #include "tool/export/otlp/otlp.h"
-#include "tool/model/request_tokens.h"
 #include "tool/render/render.h"
 
 /* As env(1) uses them. */
@@ -47,7 +47,9 @@ static const struct option options[] = {
     {"only", 0, "PATTERNS",
      "only the tensors whose name or weight matches, such as 'ffn_*,l_out-3'"},
     {"layer", 0, "RANGE", "only the tensors of these layers"},
-    {"tokens", 0, "RANGE", "only the tensors of the tokens at these positions, from 0"},
+    {"positions", 0, "RANGE",
+     "only the tensors' rows at these positions, from 0; the prompt counts"},
+    {"tokens", 0, "RANGE", "another spelling of --positions"},
     {"dump", 0, "PATTERNS", "also keep these tensors whole, and write them as safetensors"},
     {"follow", 0, "TRACE", "make the program sample the tokens that it did in this trace"},
     {"no-io", 0, NULL, "leave the program's reads and writes alone"},
@@ -77,7 +79,8 @@ static uint64_t chunks_from(const struct arguments *arguments)
 static void choose_tensors(const struct arguments *arguments, struct session *session)
 {
     struct range layers = parse_range("layer", option_value(arguments, "layer"));
-    struct range tokens = parse_range("tokens", option_value(arguments, "tokens"));
+    const char *spelling = option_value(arguments, "positions") ? "positions" : "tokens";
+    struct range positions = parse_range(spelling, option_value(arguments, spelling));
     bool wants_all = option_value(arguments, "tensors") || option_value(arguments, "dump");
     session->tensors = option_value(arguments, "watch") ? TENSORS_WATCH
                        : wants_all                      ? TENSORS_ALL
@@ -85,10 +88,10 @@ static void choose_tensors(const struct arguments *arguments, struct session *se
     session->lossless |= session->tensors == TENSORS_ALL && !session->overwrite;
     session->first_layer = layers.is_set ? (uint64_t)layers.first + 1 : 0;
     session->last_layer = layers.is_set ? (uint64_t)layers.last + 1 : UINT64_MAX;
-    session->first_position = (uint64_t)tokens.first;
-    session->last_position = tokens.is_set ? (uint64_t)tokens.last : UINT64_MAX;
-    if (!session->tensors && (layers.is_set || tokens.is_set || option_value(arguments, "only")))
-        fail("--only, --layer and --tokens choose among tensors; add --tensors");
+    session->first_position = (uint64_t)positions.first;
+    session->last_position = positions.is_set ? (uint64_t)positions.last : UINT64_MAX;
+    if (!session->tensors && (layers.is_set || positions.is_set || option_value(arguments, "only")))
+        fail("--only, --layer and --positions choose among tensors; add --tensors");
     if (option_value(arguments, "watch") && option_value(arguments, "tensors"))
         fail("--watch keeps a part of what --tensors does; give one of them");
     if (session->tensors && session->ops == OPS_OFF)
@@ -231,7 +234,7 @@ static int run(struct arguments *arguments)
         {STEPS_VARIABLE, steps},
         {TENSOR_NAMES_VARIABLE, option_value(arguments, "only")},
         {DUMP_VARIABLE, option_value(arguments, "dump")},
-        {FOLLOW_VARIABLE, followed ? tokens_to_follow(followed) : NULL},
+        {FOLLOW_VARIABLE, followed ? follow_file_for(followed) : NULL},
         {CAUSAL_SPANS_VARIABLE, option_value(arguments, "spans")},
         {CAUSAL_PROGRESS_VARIABLE, option_value(arguments, "progress")},
         {CAUSAL_SPEEDUPS_VARIABLE, speedups_from(arguments)},

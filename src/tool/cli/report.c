@@ -20,6 +20,8 @@ static const struct option options[] = {
      "only prefill, decode, warmup or other; commas join several (default: all but warmup)"},
     {"tokens", 0, "RANGE",
      "only the work for these tokens, such as 7, 3-9 or 3-; token 0 is the prefill's"},
+    {"positions", 0, "RANGE", "in the tensors view, only the rows at these positions, from 0"},
+    SELECTION_OPTIONS,
     {"layer", 0, "RANGE", "only the operations of these layers, from 0"},
     {"top", 0, "N", "show N rows of each table, or all; JSON and CSV always have all"},
     {"steps", 0, "NAMES", "in the steps view, only these, such as attn,mlp"},
@@ -34,10 +36,11 @@ static int run(struct arguments *arguments)
 {
     const char *path = single_operand(arguments, DEFAULT_TRACE);
     if (is_folder(path)) {
-        refuse_options(
-            arguments,
-            (const char *[]){"view", "phase", "tokens", "layer", "steps", "top", "speedup", NULL},
-            "a suite's folder; name one of its traces");
+        refuse_options(arguments,
+                       (const char *[]){"view", "phase", "tokens", "layer", "steps", "top",
+                                        "speedup", "positions", "model", "request", "process",
+                                        NULL},
+                       "a suite's folder; name one of its traces");
         struct presentation presentation = present_prepare(arguments, NULL);
         present(presentation, suite_report(path));
         return STATUS_FINE;
@@ -50,6 +53,10 @@ static int run(struct arguments *arguments)
         .steps = option_value(arguments, "steps"),
         .top = option_value(arguments, "top"),
         .speedup = option_value(arguments, "speedup"),
+        .model = option_value(arguments, "model"),
+        .request = option_value(arguments, "request"),
+        .process = option_value(arguments, "process"),
+        .positions = option_value(arguments, "positions"),
         .verbose = option_value(arguments, "verbose") != NULL,
     });
     struct presentation presentation = present_prepare(arguments, path);

@@ -35,6 +35,9 @@ struct finding *add_divergence(struct comparison *comparison, const char *messag
 
 /* "0.19", or "infinite". */
 const char *error_words(double error);
+/* Says which model, process and request a finding is of. `request` is A's, or NO_REQUEST. */
+void add_request_evidence(const struct comparison *comparison, struct finding *finding,
+                          size_t request);
 
 /* Returns why the runs cannot be compared, or NULL. */
 const char *models_differ(const struct comparison *comparison);

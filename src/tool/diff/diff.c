@@ -3,6 +3,7 @@
 
 #include "tool/base/units.h"
 #include "tool/diff/comparison.h"
+#include "tool/result/merge.h"
 
 static const char *const verdict_names[] = {"identical", "noise", "diverged", "incomparable"};
 
@@ -28,7 +29,7 @@ static void pass_on_findings(const struct run *run, struct result *result)
         result_finding(result, SEVERITY_WARNING, "rows-left-out",
                        format("%s has more rows than fit in memory: its last %s are not compared.",
                               run->label, show_count(run->rows->left_out)),
-                       "Record fewer, with --tokens, --layer or --only.");
+                       "Record fewer, with --positions, --layer or --only.");
 }
 
 static void warn_of_unused_names(const struct keys *keys, struct result *result)
@@ -53,24 +54,100 @@ static void introduce(const struct run *run, struct result *result)
                     own->headlines.count ? own->headlines.items[0] : NULL);
 }
 
-static void conclude(struct comparison *comparison, const char *obstacle)
+/* One model, or both runs whole. */
+static void compare_model(struct comparison *comparison, const struct run *baseline)
 {
-    struct result *result = comparison->result;
+    const char *obstacle = models_differ(comparison);
+    if (!obstacle) {
+        compare_weights(comparison);
+        compare_prompts(comparison);
+        compare_tensors(comparison, baseline);
+        compare_outputs(comparison);
+        compare_times(comparison);
+    }
     if (!obstacle && !comparison->has_evidence && comparison->verdict != VERDICT_DIVERGED)
         obstacle = "The traces share no tensors, logits or token ids.";
     if (obstacle) {
         comparison->verdict = VERDICT_INCOMPARABLE;
-        result_finding(result, SEVERITY_WARNING, "incomparable", obstacle,
+        result_finding(comparison->result, SEVERITY_WARNING, "incomparable", obstacle,
                        "Record the same model and prompt on both sides, with --tensors.");
     }
-    result->facts_are_main = true;
-    result_fact(result, "verdict", string_value(verdict_names[comparison->verdict]));
     if (comparison->compared.count > 0) {
         comparison->compared.items[0] = format("compared %s", comparison->compared.items[0]);
-        result_headline_of(result, comparison->compared.items, comparison->compared.count);
+        result_headline_of(comparison->result, comparison->compared.items,
+                           comparison->compared.count);
     }
-    result->closing =
-        format("%s: %s", verdict_names[comparison->verdict], verdict_meanings[comparison->verdict]);
+}
+
+static const struct run *baseline_for(const struct run *a, const struct run *baseline,
+                                      const struct model *model, struct keys *keys)
+{
+    if (!baseline)
+        return NULL;
+    model_pairs pairs = pair_models(a, baseline);
+    vector_each (pair, &pairs) {
+        if (pair->a == model && (pair->b || !model))
+            return run_of_model(baseline, pair->b, keys);
+    }
+    fail("the baseline %s does not have the models of %s", baseline->trace->path, a->trace->path);
+}
+
+/* The facts are those of the model that decides the verdict; tables.models has each one's own. */
+static void compare_models(struct comparison *whole, const model_pairs *pairs,
+                           const struct run *baseline, struct keys *keys)
+{
+    static const struct table_column columns[] = {{"model", "model"},
+                                                  {"verdict", "verdict"},
+                                                  {"rows_compared", "rows", UNIT_COUNT},
+                                                  {"tokens_compared", "tokens", UNIT_COUNT},
+                                                  {"a_tokens_per_s"},
+                                                  {"b_tokens_per_s"},
+                                                  {0}};
+    struct table *table = result_table(whole->result, "models", "models", columns);
+    const struct result *deciding = NULL;
+    whole->verdict = VERDICT_INCOMPARABLE;
+    vector_each (pair, pairs) {
+        const char *label =
+            pair->a ? model_label(whole->a->trace, pair->a) : model_label(whole->b->trace, pair->b);
+        if (!pair->a || !pair->b) {
+            result_finding(whole->result, SEVERITY_WARNING, "unmatched-model",
+                           format("Only %s has the model %s, so it is not compared.",
+                                  pair->a ? "A" : "B", label ? label : "without a name"),
+                           "--model chooses the models to compare.");
+            continue;
+        }
+        struct comparison own = {whole->options,
+                                 run_of_model(whole->a, pair->a, keys),
+                                 run_of_model(whole->b, pair->b, keys),
+                                 whole->matches,
+                                 NEW(struct result),
+                                 .has_divergence = whole->has_divergence};
+        compare_model(&own, baseline_for(whole->a, baseline, pair->a, keys));
+        whole->has_divergence = own.has_divergence;
+        table_add(table, string_value(label), string_value(verdict_names[own.verdict]));
+        for (size_t i = 2; i < table->width; i++)
+            table_row(table, table_rows(table) - 1)[i] = result_get(own.result, columns[i].key);
+        merge_tables(whole->result, own.result, label);
+        merge_text(whole->result, own.result, label);
+        vector_each (finding, &own.result->findings)
+            merge_finding(whole->result, finding, label);
+        if (own.verdict != VERDICT_INCOMPARABLE && (!deciding || own.verdict > whole->verdict)) {
+            whole->verdict = own.verdict;
+            deciding = own.result;
+        }
+    }
+    for (size_t i = 0; deciding && i < deciding->facts.count; i++)
+        *vector_push(&whole->result->facts) = deciding->facts.items[i];
+}
+
+static void note_unmatched(const struct comparison *comparison)
+{
+    size_t in_a = comparison->a->requests->known;
+    size_t in_b = comparison->b->requests->known;
+    if (MAX(in_a, in_b) > comparison->matches.count && in_a > 0 && in_b > 0)
+        result_finding(comparison->result, SEVERITY_NOTE, "unmatched-requests",
+                       format("A has %s, and B has %zu.", show_plural(in_a, "request"), in_b),
+                       "Those without a partner are not compared.");
 }
 
 struct result *diff(const struct diff_options *options, enum verdict *verdict)
@@ -78,30 +155,34 @@ struct result *diff(const struct diff_options *options, enum verdict *verdict)
     struct keys *keys = NEW(struct keys);
     if (options->map)
         keys_read_map(keys, options->map);
-    struct comparison comparison = {options, .result = NEW(struct result)};
-    comparison.a = run_read("A", options->a, keys);
-    comparison.b = run_read("B", options->b, keys);
+    const struct run *a = run_read("A", options->a, options->selection);
+    const struct run *b = run_read("B", options->b, options->selection);
     const struct run *baseline =
-        options->baseline ? run_read("the baseline", options->baseline, keys) : NULL;
-    comparison.matches = match_requests(comparison.a, comparison.b);
-    introduce(comparison.a, comparison.result);
-    introduce(comparison.b, comparison.result);
-
+        options->baseline ? run_read("the baseline", options->baseline, options->selection) : NULL;
+    struct result *result = NEW(struct result);
+    struct comparison comparison = {options, a, b, match_requests(a, b), result};
+    introduce(a, result);
+    introduce(b, result);
     compare_settings(&comparison);
-    const char *obstacle = models_differ(&comparison);
-    if (!obstacle) {
-        compare_weights(&comparison);
-        compare_prompts(&comparison);
-        compare_tensors(&comparison, baseline);
-        compare_outputs(&comparison);
-        compare_times(&comparison);
+
+    model_pairs pairs = pair_models(a, b);
+    if (pairs.items->a || pairs.items->b) {
+        compare_models(&comparison, &pairs, baseline, keys);
+    } else {
+        comparison.a = run_of_model(a, NULL, keys);
+        comparison.b = run_of_model(b, NULL, keys);
+        compare_model(&comparison, baseline_for(a, baseline, NULL, keys));
     }
-    conclude(&comparison, obstacle);
-    warn_of_unused_names(keys, comparison.result);
-    pass_on_findings(comparison.a, comparison.result);
-    pass_on_findings(comparison.b, comparison.result);
-    result_put_first(comparison.result, "divergence");
-    result_sort_findings(comparison.result);
+    note_unmatched(&comparison);
+    result->facts_are_main = true;
+    result_fact(result, "verdict", string_value(verdict_names[comparison.verdict]));
+    result->closing =
+        format("%s: %s", verdict_names[comparison.verdict], verdict_meanings[comparison.verdict]);
+    warn_of_unused_names(keys, result);
+    pass_on_findings(a, result);
+    pass_on_findings(b, result);
+    result_put_first(result, "divergence");
+    result_sort_findings(result);
     *verdict = comparison.verdict;
-    return comparison.result;
+    return result;
 }

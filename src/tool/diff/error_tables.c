@@ -100,8 +100,9 @@ static void add_positions(struct comparison *comparison, const struct shared_ten
     table->rows_shown = rows_to_show(comparison, POSITIONS_SHOWN);
     for (const struct pair *pair = tensor->pairs;
          has_tokens && pair < tensor->pairs + tensor->count; pair++)
-        table_add(table, uint_value(pair->a->request), uint_value(pair->a->position),
-                  real_value(pair->error), text_value(tensor->b->name));
+        table_add(table, value_if(pair->a->request != NO_REQUEST, uint_value(pair->a->request)),
+                  uint_value(pair->a->position), real_value(pair->error),
+                  text_value(tensor->b->name));
 }
 
 /* The largest error in each layer, at each position or run of them. */
@@ -118,12 +119,13 @@ static void add_map(struct comparison *comparison, const struct errors *errors)
              pair < tensor->pairs + tensor->count;
              pair++) {
             int64_t key[] = {tensor->a->layer, (int64_t)(pair->place / width)};
-            const struct value own[] = {int_value(key[0]),
-                                        int_value(key[1]),
-                                        uint_value(pair->a->request),
-                                        uint_value(pair->a->position),
-                                        real_value(pair->error),
-                                        text_value(tensor->b->name)};
+            const struct value own[] = {
+                int_value(key[0]),
+                int_value(key[1]),
+                value_if(pair->a->request != NO_REQUEST, uint_value(pair->a->request)),
+                uint_value(pair->a->position),
+                real_value(pair->error),
+                text_value(tensor->b->name)};
             size_t row = map_number_of(&cells, key);
             if (row == table_rows(table))
                 table_add_cells(table, own, COUNT_OF(own));

@@ -2,7 +2,7 @@
 #ifndef TOOL_DIFF_ERRORS_H
 #define TOOL_DIFF_ERRORS_H
 
-#include "tool/diff/run.h"
+#include "tool/diff/pairing.h"
 
 struct pair {
     const struct row *a;

@@ -46,7 +46,7 @@ static const struct type_noise *noise_of_type(const char *type)
 
 static const char *model_type(const struct run *run)
 {
-    return run->trace->models.count ? run->trace->models.items->quantization.bytes : "";
+    return run->model->about.quantization.bytes;
 }
 
 /* A whole step of an engine has no one weight. */
@@ -136,7 +136,8 @@ static double noise_of_weights(const struct stretch *stretch, const struct run *
 {
     double squares = 0;
     vector_each (node, &stretch->nodes) {
-        const struct weight_event *theirs = trace_weight(other->trace, (*node)->weight);
+        const struct weight_event *theirs =
+            trace_weight(other->trace, other->model, (*node)->weight);
         if ((*node)->weight.size > 0)
             squares += pow(noise_between((*node)->weight_type.bytes,
                                          theirs ? theirs->storage.bytes : model_type(other)),
@@ -181,8 +182,8 @@ static double own_noise(struct search *search, const struct shared_tensor *tenso
 
 bool weight_differs(const struct run *a, const struct run *b, struct text name)
 {
-    const struct weight_event *left = trace_weight(a->trace, name);
-    const struct weight_event *right = trace_weight(b->trace, name);
+    const struct weight_event *left = trace_weight(a->trace, a->model, name);
+    const struct weight_event *right = trace_weight(b->trace, b->model, name);
     return left && right && text_equal(left->storage, right->storage) && left->hash != right->hash;
 }
 

@@ -194,4 +194,5 @@ void report_jump(struct comparison *comparison, const struct errors *errors,
         format("%s%s A has %s. B has %s.%s%s", finding->message, cause,
                side_words(sides.a, sides.b), side_words(sides.b, sides.a),
                is_exact ? worst_element(worst, finding) : "", suspect.a ? "" : stretch);
+    add_request_evidence(comparison, finding, jump->at->a->request);
 }

@@ -11,7 +11,8 @@ typedef VECTOR(struct listed) listing;
 struct lister {
     const matches *requests;
     VECTOR(uint32_t) match_of;    /* its place + 1, by request */
-    VECTOR(uint64_t) passes_with; /* by key */
+    struct map owners;            /* a key and a match */
+    VECTOR(uint64_t) passes_with; /* by owner */
     bool has_parted;              /* a pass so far had a token that is not compared */
     listing rows;
 };
@@ -32,6 +33,11 @@ static int by_key_address_and_time(const void *a, const void *b)
     return order ? order : ORDER(((const struct listed *)a)->row, ((const struct listed *)b)->row);
 }
 
+static uint64_t match_of(const struct lister *lister, const struct row *row)
+{
+    return row->request < lister->match_of.count ? lister->match_of.items[row->request] : 0;
+}
+
 /* Returns whether all of the pass's tokens are compared, and gives the address of its other rows.
  */
 static bool list_token_rows(struct lister *lister, const struct row *first, const struct row *end,
@@ -42,8 +48,7 @@ static bool list_token_rows(struct lister *lister, const struct row *first, cons
     for (const struct row *row = first; row < end; row++) {
         if (row->no_token)
             continue;
-        uint64_t match =
-            row->request < lister->match_of.count ? lister->match_of.items[row->request] : 0;
+        uint64_t match = match_of(lister, row);
         if (!match || row->position >= lister->requests->items[match - 1].end) {
             is_whole = false;
             continue;
@@ -58,19 +63,27 @@ static bool list_token_rows(struct lister *lister, const struct row *first, cons
     return is_whole;
 }
 
-/* A pass without tokens, such as a vocoder's, may follow from any before it. */
+/* A pass without tokens, such as a vocoder's, is its request's next. If it has no request, it may
+ * follow from any pass before it. */
 static void list_pass(struct lister *lister, const struct row *first, const struct row *end)
 {
     struct row_address address;
     bool is_whole = list_token_rows(lister, first, end, &address);
     lister->has_parted |= !is_whole;
-    if (address.kind == IN_OTHER_PASS ? lister->has_parted : !is_whole)
+    uint64_t match = match_of(lister, first);
+    if (address.kind != IN_OTHER_PASS  ? !is_whole
+        : first->request != NO_REQUEST ? !match
+                                       : lister->has_parted)
         return;
     for (const struct row *row = first; row < end; row++) {
         if (!row->no_token || row->key == NO_KEY)
             continue;
-        if (address.kind == IN_OTHER_PASS && (row == first || row[-1].order != row->order))
-            address.first = (*vector_at(&lister->passes_with, row->key))++;
+        if (address.kind == IN_OTHER_PASS && (row == first || row[-1].order != row->order)) {
+            uint64_t owner[] = {row->key, match};
+            address.first =
+                (*vector_at(&lister->passes_with, map_number_of(&lister->owners, owner)))++;
+            address.last = match;
+        }
         *vector_push(&lister->rows) = (struct listed){row, address};
     }
 }

@@ -5,7 +5,7 @@
 #ifndef TOOL_DIFF_LINE_UP_H
 #define TOOL_DIFF_LINE_UP_H
 
-#include "tool/diff/run.h"
+#include "tool/diff/pairing.h"
 
 /* Where a row lies, in terms that hold for both runs. It has no padding. */
 struct row_address {

@@ -2,7 +2,7 @@
 #ifndef TOOL_DIFF_OPTIONS_H
 #define TOOL_DIFF_OPTIONS_H
 
-#include "core/common.h"
+#include "tool/model/selection.h"
 
 struct diff_options {
     const char *a;
@@ -12,6 +12,7 @@ struct diff_options {
     double tolerance;
     bool ignores_weights;
     size_t top;
+    struct selection selection;
 };
 
 /* Each is worse than those before it, but the last. */

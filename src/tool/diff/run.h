@@ -10,33 +10,23 @@ struct run {
     const char *label;        /* "A" */
     struct analysis analysis; /* its result has the run's own facts and findings */
     const struct trace *trace;
+    const struct model *model;
+    bool is_one_of_several; /* models in its trace: then all here is that model's */
     struct node_totals *totals;
     struct requests *requests;
     struct rows *rows;
+    bool has_loose_rows; /* in its trace, which are no model's */
     const struct keys *keys;
 };
 
-struct run *run_read(const char *label, const char *path, struct keys *keys);
+struct run *run_read(const char *label, const char *path, struct selection selection);
+
+/* The part that is one model's, or with NULL the whole. Its rows get their keys. */
+struct run *run_of_model(const struct run *whole, const struct model *model, struct keys *keys);
 
 static inline const struct graph_node *node_of_row(const struct run *run, const struct row *row)
 {
     return &run->trace->nodes.items[row->node];
 }
-
-/* Two requests that are compared, up to where their tokens part. */
-struct match {
-    size_t a;
-    size_t b;
-    uint64_t end; /* the first position whose token differs; UINT64_MAX for none */
-    bool prompts_differ;
-};
-
-typedef VECTOR(struct match) matches;
-
-/* Those with equal prompts, and then the rest in order. */
-matches match_requests(const struct run *a, const struct run *b);
-
-/* UNKNOWN if the trace does not say. */
-int64_t token_fed_at(const struct request_tokens *request, uint64_t position);
 
 #endif

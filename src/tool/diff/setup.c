@@ -17,15 +17,25 @@ static const char *difference_in(const char *what, int64_t a, int64_t b)
                                              what, a, b);
 }
 
+static bool is_weight_of(const struct run *run, const struct weight_event *weight)
+{
+    return trace_weight(run->trace, run->model, weight->name) == weight;
+}
+
 /* Two trainings of one shape share no weight, and not even the embedding comes out alike. A
  * fine-tune changes every weight too, but only a little. */
 static const char *weights_are_unrelated(const struct comparison *comparison)
 {
     static const double UNRELATED_ERROR = 0.9;
     size_t differing = 0;
-    vector_each (weight, &comparison->a->trace->weights)
-        differing += weight_differs(comparison->a, comparison->b, weight->name);
-    if (differing * 2 <= comparison->a->trace->weights.count)
+    size_t all = 0;
+    vector_each (weight, &comparison->a->trace->weights) {
+        if (is_weight_of(comparison->a, weight)) {
+            differing += weight_differs(comparison->a, comparison->b, weight->name);
+            all++;
+        }
+    }
+    if (differing * 2 <= all)
         return NULL;
     const struct errors *errors =
         errors_between(comparison->a, comparison->b, &comparison->matches);
@@ -33,20 +43,20 @@ static const char *weights_are_unrelated(const struct comparison *comparison)
     if (first && first->error < UNRELATED_ERROR)
         return NULL;
     return format("These are different models: they have one shape, but %zu of %s differ%s.",
-                  differing, show_plural(comparison->a->trace->weights.count, "weight"),
+                  differing, show_plural(all, "weight"),
                   first ? ", and so does the very first tensor, entirely" : "");
 }
 
 const char *models_differ(const struct comparison *comparison)
 {
-    const struct trace *a = comparison->a->trace;
-    const struct trace *b = comparison->b->trace;
-    if (a->models.count == 0 || b->models.count == 0)
+    const struct model_event *a = &comparison->a->model->about;
+    const struct model_event *b = &comparison->b->model->about;
+    if (comparison->a->model->id == 0 || comparison->b->model->id == 0)
         return NULL;
     const char *reasons[] = {
-        difference_in("number of layers", a->models.items->layers, b->models.items->layers),
-        difference_in("hidden size", a->models.items->hidden, b->models.items->hidden),
-        difference_in("vocabulary", a->models.items->vocabulary, b->models.items->vocabulary),
+        difference_in("number of layers", a->layers, b->layers),
+        difference_in("hidden size", a->hidden, b->hidden),
+        difference_in("vocabulary", a->vocabulary, b->vocabulary),
     };
     for (size_t i = 0; i < COUNT_OF(reasons); i++) {
         if (reasons[i])
@@ -141,9 +151,10 @@ void compare_weights(struct comparison *comparison)
     uint64_t compared = 0;
     uint64_t retyped = 0;
     vector_each (weight, &comparison->a->trace->weights) {
-        const struct weight_event *other = comparison->options->ignores_weights
-                                               ? NULL
-                                               : trace_weight(comparison->b->trace, weight->name);
+        const struct weight_event *other =
+            comparison->options->ignores_weights || !is_weight_of(comparison->a, weight)
+                ? NULL
+                : trace_weight(comparison->b->trace, comparison->b->model, weight->name);
         bool is_retyped = other && !text_equal(weight->storage, other->storage);
         retyped += is_retyped;
         compared += other && !is_retyped;

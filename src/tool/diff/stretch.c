@@ -6,14 +6,9 @@ struct stretches {
     struct map compared; /* graphs and orders */
 };
 
-static const struct pass_graph *graph_of_row(const struct run *run, const struct row *row)
-{
-    return graph_of_pass(run->rows->inputs, row->process, row->pass);
-}
-
 static void mark_compared(struct stretches *stretches, const struct row *row)
 {
-    const struct pass_graph *graph = graph_of_row(stretches->run, row);
+    const struct pass_graph *graph = graph_of_row(stretches->run->rows, row);
     uint32_t place[] = {graph ? graph->number : UINT32_MAX, row->order};
     map_number_of(&stretches->compared, place);
 }
@@ -40,7 +35,7 @@ struct stretches *stretches_of(const struct run *run, const struct errors *error
 
 struct stretch stretch_before(const struct stretches *stretches, const struct row *row)
 {
-    const struct pass_graph *graph = graph_of_row(stretches->run, row);
+    const struct pass_graph *graph = graph_of_row(stretches->run->rows, row);
     const struct placed_node *own = node_at(graph, row->order);
     /* An engine may tell the inputs of only some of its tensors. */
     struct stretch stretch = {own && (own->input_count > 0 || own->flags & INPUTS_ARE_ALL)};

@@ -24,7 +24,7 @@ static void add_run(struct times *times, const struct run *run, int side, enum p
         const char *name = !by_layer         ? op_label(node)
                            : node->layer < 0 ? "outside"
                                              : format("%" PRId64, node->layer);
-        if (ns > 0)
+        if (ns > 0 && (!run->is_one_of_several || node->model == run->model->id))
             vector_at(&times->by_key, map_number(&times->keys, text_of(name)))->ns[side] +=
                 (double)ns / tokens;
     }
@@ -61,10 +61,17 @@ static void add_table(struct comparison *comparison, enum phase phase, bool by_l
     table_sort(table, "size_of_change_ns");
 }
 
+static struct value tokens_per_s(const struct run *run)
+{
+    struct result facts = {0};
+    overview_speed_facts(run->analysis.overview, &facts);
+    return result_get(&facts, "tokens_per_s");
+}
+
 void compare_times(struct comparison *comparison)
 {
-    struct value a = result_get(comparison->a->analysis.result, "tokens_per_s");
-    struct value b = result_get(comparison->b->analysis.result, "tokens_per_s");
+    struct value a = tokens_per_s(comparison->a);
+    struct value b = tokens_per_s(comparison->b);
     result_fact(comparison->result, "a_tokens_per_s", a);
     result_fact(comparison->result, "b_tokens_per_s", b);
     if (a.type != VALUE_NULL && b.type != VALUE_NULL)

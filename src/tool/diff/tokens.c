@@ -34,47 +34,96 @@ static bool repeats_first(const struct request_tokens *request)
     return token_fed_at(request, 0) >= 0 && token_fed_at(request, 0) == token_fed_at(request, 1);
 }
 
-void compare_prompts(struct comparison *comparison)
+/* A draft or an encoder has the rows of requests, but not their tokens. */
+static bool is_own(const struct comparison *comparison, const struct match *match)
 {
+    return !comparison->a->is_one_of_several ||
+           request_of(comparison->a, match->a)->model == comparison->a->model->id;
+}
+
+/* The index of the first that differs, or of the first that one lacks. */
+static size_t count_same_tokens(const struct request_tokens *a, const struct request_tokens *b,
+                                bool *part)
+{
+    size_t i = 0;
+    for (*part = false; i < MIN(a->sampled.count, b->sampled.count) &&
+                        a->sampled.items[i].id >= 0 && b->sampled.items[i].id >= 0;
+         i++) {
+        if ((*part = a->sampled.items[i].id != b->sampled.items[i].id))
+            break;
+    }
+    return i;
+}
+
+/* A chat's next prompt holds the answers so far. If those parted, that is where to look. */
+static bool repeats_an_answer(const struct comparison *comparison, const struct match *later)
+{
+    const struct request_tokens *prompt = request_of(comparison->a, later->a);
     vector_each (match, &comparison->matches) {
         const struct request_tokens *a = request_of(comparison->a, match->a);
         const struct request_tokens *b = request_of(comparison->b, match->b);
-        if (!match->prompts_differ)
-            continue;
-        bool is_doubled = match->end == 1 && repeats_first(a) != repeats_first(b);
-        const char *where =
-            a->has_ids && b->has_ids
-                ? format("at position %" PRIu64 ": A has%s, and B has%s.", match->end,
-                         prompt_around(a, match->end), prompt_around(b, match->end))
-                : format("in length: A has %" PRIu64 " tokens, and B has %" PRIu64 ".",
-                         a->prompt_end, b->prompt_end);
-        struct finding *finding =
-            add_divergence(comparison,
-                           format("The prompts' tokens differ %s%s", where,
-                                  is_doubled ? format(" %s has its first token, BOS, twice.",
-                                                      repeats_first(a) ? "A" : "B")
-                                             : ""),
-                           "Check that the text is the same; then the chat template, who adds BOS, "
-                           "and the tokenizer's pre-tokenizer. "
-                           "Nothing after that position is compared.");
-        if (!finding)
-            continue;
-        finding_fact(finding, "stage", string_value("prompt"));
-        finding_fact(finding, "position", uint_value(match->end));
-        finding_fact(finding, "request", uint_value(match->a));
-        finding_fact(
-            finding, "a_token",
-            count_value(match->end < a->prompt_end ? token_fed_at(a, match->end) : UNKNOWN));
-        finding_fact(
-            finding, "b_token",
-            count_value(match->end < b->prompt_end ? token_fed_at(b, match->end) : UNKNOWN));
+        bool part = false;
+        size_t index = count_same_tokens(a, b, &part);
+        if (match != later && part && a->start < prompt->start &&
+            a->sampled.items[index].id == token_fed_at(prompt, later->end) &&
+            b->sampled.items[index].id ==
+                token_fed_at(request_of(comparison->b, later->b), later->end))
+            return true;
     }
-    size_t in_a = comparison->a->requests->all.count;
-    size_t in_b = comparison->b->requests->all.count;
-    if (in_a != in_b && in_a > 0 && in_b > 0)
-        result_finding(comparison->result, SEVERITY_NOTE, "unmatched-requests",
-                       format("A has %s, and B has %zu.", show_plural(in_a, "request"), in_b),
-                       "Those without a partner are not compared.");
+    return false;
+}
+
+/* The first position before `end` whose token either side lacks, or `end`. */
+static uint64_t first_unseen(const struct request_tokens *a, const struct request_tokens *b,
+                             uint64_t end)
+{
+    uint64_t at = 0;
+    while (at < end && token_fed_at(a, at) >= 0 && token_fed_at(b, at) >= 0)
+        at++;
+    return at;
+}
+
+static void report_prompts(struct comparison *comparison, const struct match *match)
+{
+    const struct request_tokens *a = request_of(comparison->a, match->a);
+    const struct request_tokens *b = request_of(comparison->b, match->b);
+    bool has_ids = a->has_ids && b->has_ids;
+    bool is_doubled = match->end == 1 && repeats_first(a) != repeats_first(b);
+    bool may_be_earlier = has_ids && first_unseen(a, b, match->end) < match->end;
+    const char *where = has_ids
+                            ? format("at position %" PRIu64 ": A has%s, and B has%s.", match->end,
+                                     prompt_around(a, match->end), prompt_around(b, match->end))
+                            : format("in length: A has %" PRIu64 " tokens, and B has %" PRIu64 ".",
+                                     a->prompt_end, b->prompt_end);
+    const char *more =
+        is_doubled ? format(" %s has its first token, BOS, twice.", repeats_first(a) ? "A" : "B")
+        : may_be_earlier ? " They may differ before that too: their start was cached, and its "
+                           "tokens were not recorded."
+                         : "";
+    struct finding *finding =
+        add_divergence(comparison, format("The prompts' tokens differ %s%s", where, more),
+                       "Check that the text is the same; then the chat template, who adds BOS, and "
+                       "the tokenizer's pre-tokenizer. Nothing after that position is compared.");
+    if (!finding)
+        return;
+    finding_fact(finding, "stage", string_value("prompt"));
+    finding_fact(finding, "position", uint_value(match->end));
+    finding_fact(finding, "is_first_difference",
+                 value_if(has_ids && !may_be_earlier, bool_value(true)));
+    add_request_evidence(comparison, finding, match->a);
+    finding_fact(finding, "a_token",
+                 count_value(match->end < a->prompt_end ? token_fed_at(a, match->end) : UNKNOWN));
+    finding_fact(finding, "b_token",
+                 count_value(match->end < b->prompt_end ? token_fed_at(b, match->end) : UNKNOWN));
+}
+
+void compare_prompts(struct comparison *comparison)
+{
+    vector_each (match, &comparison->matches) {
+        if (match->prompts_differ && is_own(comparison, match) && !comparison->has_divergence &&
+            !repeats_an_answer(comparison, match))
+            report_prompts(comparison, match);
+    }
 }
 
 struct outputs {
@@ -85,6 +134,7 @@ struct outputs {
     double largest_change;
     double worst_error; /* over the top logit's size */
     uint64_t worst_position;
+    size_t worst_request;
     double least_margin;
 };
 
@@ -121,6 +171,7 @@ static void compare_top(struct outputs *outputs, size_t request, const struct to
     if (!(error <= outputs->worst_error)) {
         outputs->worst_error = error;
         outputs->worst_position = a->position;
+        outputs->worst_request = request;
     }
     table_add(outputs->table, uint_value(request), uint_value(a->position), bool_value(agrees),
               value_if(a->count, int_value(a->tokens[0])),
@@ -181,20 +232,7 @@ static void report_parting(struct comparison *comparison, const struct match *ma
     finding_fact(finding, "stage", string_value("sampling"));
     finding_fact(finding, "position", uint_value(a->position + 1));
     finding_fact(finding, "token", uint_value(index));
-}
-
-/* Returns the index of the first that differs, or SIZE_MAX. */
-static size_t compare_sampled(struct outputs *outputs, const struct request_tokens *a,
-                              const struct request_tokens *b)
-{
-    for (size_t i = 0; i < MIN(a->sampled.count, b->sampled.count) && a->sampled.items[i].id >= 0 &&
-                       b->sampled.items[i].id >= 0;
-         i++) {
-        outputs->sampled++;
-        if (a->sampled.items[i].id != b->sampled.items[i].id)
-            return i;
-    }
-    return SIZE_MAX;
+    add_request_evidence(comparison, finding, match->a);
 }
 
 static void judge_logits(struct comparison *comparison, const struct outputs *outputs)
@@ -216,6 +254,7 @@ static void judge_logits(struct comparison *comparison, const struct outputs *ou
     if (finding) {
         finding_fact(finding, "stage", string_value("logits"));
         finding_fact(finding, "position", uint_value(outputs->worst_position));
+        add_request_evidence(comparison, finding, outputs->worst_request);
     }
 }
 
@@ -252,9 +291,13 @@ void compare_outputs(struct comparison *comparison)
     vector_each (match, &comparison->matches) {
         const struct request_tokens *a = request_of(comparison->a, match->a);
         const struct request_tokens *b = request_of(comparison->b, match->b);
+        if (!is_own(comparison, match))
+            continue;
         compare_logits(&outputs, match, a, b);
-        size_t index = match->prompts_differ ? SIZE_MAX : compare_sampled(&outputs, a, b);
-        if (index != SIZE_MAX && !parted) {
+        bool part = false;
+        size_t index = match->prompts_differ ? 0 : count_same_tokens(a, b, &part);
+        outputs.sampled += index + part;
+        if (part && !parted) {
             parted = match;
             parted_at = index;
         }

@@ -20,7 +20,7 @@ static void begin(struct stream *stream, const struct track *track, const char *
                   const char *name)
 {
     public_event_begin(&stream->out,
-                       (sonde_event){type, name, track->now, (uint32_t)track->process->pid,
+                       (sonde_event){type, name, track->now, (uint32_t)track->process->id.pid,
                                      track->thread ? (uint32_t)track->tid : 0});
 }
 
@@ -67,12 +67,19 @@ static bool is_wanted(const struct stream *stream, const struct track *track,
         return false;
     if (!event_is_counted(event->kind))
         return true;
-    /* A token is sampled after its batch has ended. */
-    struct place place = role == ROLE_CLOSES && stream->has_ended ? stream->ended.place
-                         : event->kind == EVENT_TOKEN || event->kind == EVENT_DECODED
-                             ? track->last_batch
-                             : track_place(track);
+    struct place place =
+        role == ROLE_CLOSES && stream->has_ended ? stream->ended.place : event->place;
     return window_touches(stream->visitor.window, place, track->now, 0);
+}
+
+/* A process numbers its requests by itself. Every output has the trace's numbers. */
+static void renumber_request(struct stream *stream, const struct event *event)
+{
+    for (size_t i = 0; event->request_number >= 0 && i < stream->out.event.field_count; i++) {
+        sonde_field *field = &stream->out.fields[i];
+        if (field->type != SONDE_FIELD_NULL && strcmp(field->name, "request") == 0)
+            field->value.i = event->request_number;
+    }
 }
 
 static void on_event(void *state, const struct track *track, const struct event *event)
@@ -99,6 +106,7 @@ static void on_event(void *state, const struct track *track, const struct event 
     }
     stream->has_ended = false;
     public_event_add_fields(&stream->out, event->kind, event->fields, event->tick_length);
+    renumber_request(stream, event);
     stream->visitor.visit(&stream->out.event, stream->visitor.context);
 }
 

@@ -12,6 +12,7 @@ struct history {
     FILE *out;
     bool has_begun;
     uint64_t last_id;
+    const char *model;  /* of the pass at hand, or NULL */
     uint64_t faults[2]; /* errors and warnings */
 };
 
@@ -75,11 +76,7 @@ static void begin_document(struct history *history)
     if (history->has_begun)
         return;
     history->has_begun = true;
-    struct model_event model =
-        trace->models.count
-            ? trace->models.items[0]
-            : (struct model_event){
-                  .layers = UNKNOWN, .hidden = UNKNOWN, .heads = UNKNOWN, .vocabulary = UNKNOWN};
+    struct model_event model = trace_main_model(trace)->about;
     fputs("{\"version\": \"1.0\"", out);
     write_timestamp(history, 0);
     fputs(",\n\"model\": {\"name\": ", out);
@@ -156,6 +153,7 @@ static uint64_t begin_event(struct history *history, const struct listed_step *s
         fputs("null", out);
     else
         fprintf(out, "%" PRId64, step->request);
+    write_text(out, "model", text_of(history->model), history->model != NULL);
     return ++history->last_id;
 }
 
@@ -289,6 +287,9 @@ static void write_profile(struct history *history, const struct step_list *pass)
 static void on_pass(void *context, const struct step_list *pass)
 {
     struct history *history = context;
+    if (pass->place.is_left_out)
+        return;
+    history->model = model_label(history->trace, trace_model(history->trace, pass->place.model));
     bool is_warmup = pass->place.phase == PHASE_WARMUP;
     struct entered {
         const struct listed_step *step;

@@ -17,8 +17,12 @@ typedef VECTOR(struct matrix) matrices;
 static const char *name_of(const struct trace *trace, const struct row *row, unsigned occurrence)
 {
     const struct graph_node *node = &trace->nodes.items[row->node];
+    int64_t number = trace_model(trace, row->model)->number;
     const char *plus = strrchr(node->op.bytes, '+');
-    return format("%s%s.%s%s", row->request ? format("request%" PRIu32 ".", row->request) : "",
+    return format("%s%s%s.%s%s", number > 0 ? format("model%" PRId64 ".", number) : "",
+                  row->request && row->request != NO_REQUEST
+                      ? format("request%" PRIu32 ".", row->request)
+                      : "",
                   node->name.bytes, plus ? plus + 1 : node->op.bytes,
                   occurrence > 1 ? format(".%u", occurrence) : "");
 }
@@ -104,7 +108,7 @@ void export_safetensors(const struct export_job *job)
              "'l_out-*'",
              trace->path);
     if (rows->left_out > 0)
-        fail("%s holds more than 2 GiB of whole tensors; record fewer, with --tokens or --layer",
+        fail("%s holds more than 2 GiB of whole tensors; record fewer, with --positions or --layer",
              trace->path);
     write_header(&all, out);
     vector_each (matrix, &all) {

@@ -19,10 +19,13 @@ static const char SCHEMA[] =
     "CREATE TABLE slices (id INTEGER PRIMARY KEY, parent INTEGER REFERENCES slices, lane INTEGER "
     "REFERENCES lanes, category TEXT, name TEXT, start_ns INTEGER, duration_ns INTEGER, self_ns "
     "INTEGER, finished INTEGER, phase TEXT, token INTEGER, layer INTEGER, op TEXT, weight TEXT, "
-    "args TEXT);"
+    "args TEXT, model TEXT);"
     "CREATE TABLE counters (lane INTEGER REFERENCES lanes, name TEXT, time_ns INTEGER, value REAL);"
     "CREATE TABLE tokens (token INTEGER, request INTEGER, sequence INTEGER, is_first INTEGER, id "
     "INTEGER, text TEXT, time_ns INTEGER, latency_ns INTEGER);"
+    "CREATE TABLE requests (request INTEGER PRIMARY KEY, model TEXT, pid INTEGER, rank INTEGER, "
+    "sequence INTEGER, cached_tokens INTEGER, prompt_tokens INTEGER, generated_tokens INTEGER, "
+    "start_ns INTEGER, first_token_ns INTEGER, end_ns INTEGER, ending TEXT);"
     "CREATE TABLE events (type TEXT, name TEXT, time_ns INTEGER, pid INTEGER, tid INTEGER, fields "
     "TEXT);";
 
@@ -31,15 +34,17 @@ enum statement {
     SLICES,
     COUNTERS,
     TOKENS,
+    REQUESTS,
     EVENTS,
     STATEMENT_LIMIT
 };
 
 static const char *const insertions[] = {
     [LANES] = "INSERT INTO lanes VALUES (?,?,?,?,?,?)",
-    [SLICES] = "INSERT INTO slices VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+    [SLICES] = "INSERT INTO slices VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
     [COUNTERS] = "INSERT INTO counters VALUES (?,?,?,?)",
     [TOKENS] = "INSERT INTO tokens VALUES (?,?,?,?,?,?,?,?)",
+    [REQUESTS] = "INSERT INTO requests VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
     [EVENTS] = "INSERT INTO events VALUES (?,?,?,?,?,?)",
 };
 
@@ -120,6 +125,11 @@ static struct text as_json(struct database *database, const sonde_field *fields,
     return (struct text){database->json_bytes, (size_t)ftell(database->json)};
 }
 
+static struct value model_value(const struct database *database, struct place place)
+{
+    return label_value(trace_model(database->job->trace, place.model)->about.name);
+}
+
 static void on_lane(void *state, const struct timeline_lane *lane)
 {
     INSERT(state, LANES, uint_value(lane->id), string_value(lane_kind_name(lane->kind)),
@@ -151,7 +161,7 @@ static void on_end(void *state, const struct slice *slice)
            uint_value(slice->duration - MIN(own.children_ns, slice->duration)),
            bool_value(!slice->is_unfinished), string_value(phase_name(slice->place.phase)),
            count_value(slice->place.token), count_value(slice->layer), label_value(slice->op),
-           label_value(slice->weight), string_value(own.args));
+           label_value(slice->weight), string_value(own.args), model_value(database, slice->place));
     release((void *)own.args);
 }
 
@@ -169,6 +179,22 @@ static void on_token(void *state, const struct token *token)
                int_value(token->sequence), bool_value(token->is_first), count_value(token->id),
                value_if(token->has_text, text_value(token->text)), uint_value(token->time),
                count_value(token->latency));
+}
+
+static void on_request(void *state, const struct request *request)
+{
+    struct database *database = state;
+    if (window_touches_request(database->job->window, request))
+        INSERT(database, REQUESTS, uint_value(request->number),
+               model_value(database, request->place), uint_value(request->process.pid),
+               count_value(request->process.rank), int_value(request->sequence),
+               value_if(request->has_prompt, uint_value(request->cached_tokens)),
+               value_if(request->has_prompt, uint_value(request->prompt_tokens)),
+               value_if(request->generated_tokens, uint_value(request->generated_tokens)),
+               uint_value(request->start),
+               value_if(request->first_token, uint_value(request->first_token)),
+               uint_value(request->end),
+               value_if(request->ending, string_value(ending_name(request->ending))));
 }
 
 static void on_event(const sonde_event *event, void *state)
@@ -219,7 +245,8 @@ void export_sqlite(const struct export_job *job)
     for (int i = 0; i < STATEMENT_LIMIT; i++)
         check(database, sqlite3_prepare_v2(database->handle, insertions[i], -1,
                                            &database->statements[i], NULL));
-    trace_observe(job->trace, (struct observer){database, .on_token = on_token});
+    trace_observe(job->trace,
+                  (struct observer){database, .on_token = on_token, .on_request = on_request});
     events_observe(job->trace, (struct event_visitor){on_event, database, job->window, true});
     timeline_read(job->trace, job->window,
                   (struct timeline_sink){database, on_lane, on_begin, on_end, NULL, on_counter,

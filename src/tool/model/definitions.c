@@ -1,8 +1,7 @@
-/* What a trace says once: names, nodes, models, and how it was recorded. */
-#include <ctype.h>
-
+/* What a trace says once: names, nodes, and how it was recorded. */
 #include "tool/dialect/op_parameters.h"
-#include "tool/model/reader.h"
+#include "tool/dialect/weights.h"
+#include "tool/model/reading.h"
 
 /* About what the reader holds for a name, beside its bytes. */
 enum {
@@ -19,67 +18,40 @@ void keep_texts(enum event_kind kind, void *fields)
     }
 }
 
-static struct text role_of(struct text weight)
+void release_texts(enum event_kind kind, void *fields)
 {
-    if (ends_with(weight, ".weight"))
-        weight.size -= strlen(".weight");
-    if (starts_with(weight.bytes, "blk.")) {
-        size_t end = strlen("blk.");
-        while (end < weight.size && isdigit((unsigned char)weight.bytes[end]))
-            end++;
-        if (end + 1 < weight.size && weight.bytes[end] == '.')
-            weight = text_after(weight, end + 1);
+    char *value = fields;
+    for (const struct field_schema *field = event_schemas[kind].fields; field->name; field++) {
+        if (field->type == FIELD_TEXT)
+            release((void *)((struct text *)value)->bytes);
+        value += field_size(field->type);
     }
-    /* whisper.cpp leaves its weights unnamed, and ggml then numbers them. */
-    return text_copy(starts_with(weight.bytes, "leaf_") ? text_of("") : weight);
 }
 
-static uint32_t number_node(struct reader *reader, struct text payload, struct node_event event)
+uint32_t map_number_of_event(struct map *map, enum event_kind kind, const void *fields)
 {
-    uint32_t number = map_number(&reader->node_keys, payload) + 1;
+    uint8_t bytes[EVENT_MAX_PAYLOAD];
+    struct encoder encoder = {.out = bytes, .capacity = sizeof bytes};
+    payload_encode(&encoder, kind, fields);
+    return map_number(map, (struct text){(const char *)bytes, MIN(encoder.size, sizeof bytes)});
+}
+
+static uint32_t number_node(struct reader *reader, const struct process *process,
+                            struct node_event event)
+{
+    event.model = process_model(reader, process, event.model)->id;
+    uint32_t number = map_number_of_event(&reader->node_keys, EVENT_NODE, &event) + 1;
     if (number == reader->trace->nodes.count) {
         keep_texts(EVENT_NODE, &event);
         struct graph_node node = {
-            event.name,        event.op,
-            event.weight,      role_of(event.weight),
-            event.weight_type, event.backend,
-            event.layer,       parameters_in_words(event.op, event.parameters)};
+            event.name,           event.op,
+            event.weight,         weight_without_layer(event.weight),
+            event.weight_type,    event.backend,
+            event.layer,          parameters_in_words(event.op, event.parameters),
+            (uint16_t)event.model};
         *vector_push(&reader->trace->nodes) = node;
     }
     return number;
-}
-
-static void list_model(struct trace *trace, struct model_event model)
-{
-    vector_each (known, &trace->models) {
-        if (text_equal(known->path, model.path) && text_equal(known->name, model.name))
-            return;
-    }
-    if (trace->models.count < MAX_LISTED)
-        *vector_push(&trace->models) = model;
-}
-
-static void keep_model(struct trace *trace, struct process *process, uint32_t id,
-                       struct model_event model)
-{
-    if (process->models.count == MAX_MODELS)
-        return;
-    keep_texts(EVENT_MODEL, &model);
-    *vector_push(&process->models) = (struct known_model){id, false, model};
-    if (!trace->has_run_model)
-        list_model(trace, model);
-}
-
-/* A process's dictionary also has the models that it freed before the recording began. */
-void model_runs(struct trace *trace, struct process *process, uint64_t id)
-{
-    vector_each (known, &process->models) {
-        if (known->id != id || known->has_run)
-            continue;
-        trace->models.count = trace->has_run_model ? trace->models.count : 0;
-        trace->has_run_model = known->has_run = true;
-        list_model(trace, known->model);
-    }
 }
 
 static void keep_library(struct trace *trace, struct library_event library)
@@ -98,19 +70,10 @@ static void keep_setting(struct trace *trace, struct setting_event setting)
     }
 }
 
-static void keep_weight(struct trace *trace, struct weight_event weight)
+static void keep_rank(struct reader *reader, struct process *process, struct rank_event rank)
 {
-    if (trace->weights.count < MAX_WEIGHTS &&
-        map_number(&trace->weight_names, weight.name) == trace->weights.count) {
-        keep_texts(EVENT_WEIGHT, &weight);
-        *vector_push(&trace->weights) = weight;
-    }
-}
-
-const struct weight_event *trace_weight(const struct trace *trace, struct text name)
-{
-    int64_t number = map_find(&trace->weight_names, name);
-    return number < 0 ? NULL : &trace->weights.items[number];
+    process->rank = rank;
+    process_select(reader, process);
 }
 
 void define(struct reader *reader, struct process *process, uint32_t tag, struct text payload,
@@ -123,15 +86,17 @@ void define(struct reader *reader, struct process *process, uint32_t tag, struct
     if (tag_kind(tag) == EVENT_NAME)
         *vector_at(&process->names, id) = map_number(&reader->trace->names, fields->name.text);
     else if (tag_kind(tag) == EVENT_NODE)
-        *vector_at(&process->nodes, id) = number_node(reader, payload, fields->node);
+        *vector_at(&process->nodes, id) = number_node(reader, process, fields->node);
     else if (tag_kind(tag) == EVENT_MODEL)
-        keep_model(reader->trace, process, id, fields->model);
+        model_define(reader, process, id, &fields->model);
     else if (tag_kind(tag) == EVENT_LIBRARY)
         keep_library(reader->trace, fields->library);
     else if (tag_kind(tag) == EVENT_SETTING)
         keep_setting(reader->trace, fields->setting);
     else if (tag_kind(tag) == EVENT_WEIGHT)
-        keep_weight(reader->trace, fields->weight);
+        weight_define(reader, process, fields->weight);
+    else if (tag_kind(tag) == EVENT_RANK)
+        keep_rank(reader, process, fields->rank);
     if (reader->trace->names.keys.count + reader->trace->nodes.count > known)
         reader->defined_bytes += payload.size + DEFINITION_OVERHEAD;
     if (reader->defined_bytes > MAX_DEFINED_BYTES)
@@ -164,21 +129,25 @@ void keep_notice(struct trace *trace, const struct notice_event *notice)
     }
 }
 
-uint32_t node_of_step(struct reader *reader, enum step step, int64_t layer)
+uint32_t node_of_step(struct reader *reader, const struct span *step)
 {
-    int64_t key[] = {-1, step, layer}; /* no payload begins like this */
+    int64_t key[] = {-1, step->step, step->layer,
+                     step->place.model}; /* no payload begins like this */
     uint32_t number = map_number_of(&reader->node_keys, key) + 1;
-    struct text name = text_of(step_name(step));
+    struct text name = text_of(step_name(step->step));
     struct text none = text_of("");
     if (number == reader->trace->nodes.count)
-        *vector_push(&reader->trace->nodes) =
-            (struct graph_node){name, name, none, none, none, none, layer, none};
+        *vector_push(&reader->trace->nodes) = (struct graph_node){
+            name, name, none, none, none, none, step->layer, none, step->place.model};
     return number;
 }
 
 /* Threads come in turns, so a later one may bring an earlier fault. */
-void keep_fault(struct trace *trace, const struct track *track, const struct fault_event *fault)
+void keep_fault(struct trace *trace, const struct track *track, const struct event *event)
 {
+    const struct fault_event *fault = &event->fields->fault;
+    if (event->place.is_left_out)
+        return;
     struct fault_total *total = NULL;
     vector_each (known, &trace->faults) {
         if (text_equal(known->first.code, fault->code))
@@ -190,9 +159,10 @@ void keep_fault(struct trace *trace, const struct track *track, const struct fau
         total = vector_push(&trace->faults);
     if (total->count++ > 0 && total->time <= track->now)
         return;
-    struct place place = track_place(track);
     total->first = *fault;
-    total->place = place.context ? place : track->last_batch;
+    total->place = event->place.context ? event->place : track->last_pass;
+    total->request = event->request ? (int64_t)event->request->number : UNKNOWN;
+    total->process = track->process->id;
     total->time = track->now;
     keep_texts(EVENT_FAULT, &total->first);
 }

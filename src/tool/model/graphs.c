@@ -1,7 +1,7 @@
 /* What comes with a graph's nodes: their shapes, and each worker's time in them. */
 #include <inttypes.h>
 
-#include "tool/model/reader.h"
+#include "tool/model/reading.h"
 
 enum {
     DIMENSIONS = 4,
@@ -62,7 +62,8 @@ void share_out_work(struct reader *reader, const struct track *track,
     if (event->workers > MAX_WORKERS || event->worker >= event->workers)
         return;
     reader->trace->workers = MAX(reader->trace->workers, event->workers);
-    if (!reader->wants_work || !track->split_is_whole || event->first > track->split_nodes.count)
+    if (!reader->wants_work || track->process->is_left_out || !track->split_is_whole ||
+        event->first > track->split_nodes.count)
         return;
     size_t count = track->split_nodes.count - event->first;
     if (event->workers > 1)

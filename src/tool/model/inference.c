@@ -1,306 +1,248 @@
-/* Numbers the steps of an inference, and follows each sequence from prompt to tokens. */
-#include "tool/model/reader.h"
+/* Hands each event of an inference to the part that follows it, and says whose it is. */
+#include "tool/model/inference.h"
 
-/* More than the requests of one batch. */
-enum {
-    MAX_TEXTLESS = 1024
-};
+/* In a file that is still growing. Threads reach it up to a second apart. A request whose end the
+ * program would tell is given far longer than one whose end can only be guessed. */
+static const uint64_t TEXT_WAIT_NS = 1000000000;
+static const uint64_t IDLE_NS = 2000000000;
+static const uint64_t LONG_IDLE_NS = 60000000000;
 
-struct sequence {
-    bool has_request;
-    bool awaits_first_token;
-    uint64_t request;
-    uint64_t prompt_tokens;
-    int64_t decodes;
-    int64_t since; /* what the next token's latency counts from, or UNKNOWN */
-    int64_t began; /* the same, for its first token */
-    int64_t next_position;
-    bool has_token;  /* since its last batch */
-    int64_t next_id; /* the first of those */
-};
-
-/* A further token from a prompt's logits. Another sequence may share that prompt, and take it. */
-struct spare {
-    struct token token;
-
-    int64_t position;
-    int64_t began;
-};
-
-struct context {
-    struct place place; /* of the last batch */
-    bool step_is_over;
-    bool has_sampled;
-    VECTOR(struct token) owed; /* by the last decode batch, while no token has come of it */
-    VECTOR(struct spare) spares;
-    VECTOR(struct token) textless; /* sampled, and not yet turned into text */
-};
-
-struct inference {
-    struct map context_keys;
-    VECTOR(struct context) contexts;
-    struct map sequence_keys;
-    VECTOR(struct sequence) sequences;
-    int64_t steps;
-    uint64_t requests;
-};
-
-struct inference *inference_new(void)
+uint32_t context_number(struct reader *reader, struct process *process, uint64_t context)
 {
-    return NEW(struct inference);
-}
-
-static uint32_t context_number(struct inference *inference, const struct track *track,
-                               uint64_t context)
-{
-    uint64_t key[] = {track->process->number, context};
+    struct inference *inference = reader->inference;
+    uint64_t key[] = {process->id.number, context};
     uint32_t number = map_number_of(&inference->context_keys, key) + 1;
-    if (number >= inference->contexts.count)
-        vector_at(&inference->contexts, number)->place =
-            (struct place){PHASE_OTHER, number, UNKNOWN};
+    if (number >= inference->contexts.count) {
+        struct context *made = NEW(struct context);
+        made->place = (struct place){.context = number, .token = UNKNOWN};
+        *vector_at(&inference->contexts, number) = made;
+    }
     return number;
 }
 
-static struct sequence *sequence_of(struct inference *inference, uint32_t context, int64_t id)
-{
-    int64_t key[] = {context, id};
-    return vector_at(&inference->sequences, map_number_of(&inference->sequence_keys, key));
-}
-
-static void begin_request(struct inference *inference, struct sequence *sequence, int64_t since)
-{
-    *sequence = (struct sequence){
-        .has_request = true, .request = inference->requests++, .since = since, .began = since};
-}
-
-static void tell_spare(struct reader *reader, struct context *context, struct spare *spare)
-{
-    NOTIFY(reader, on_token, &spare->token);
-    if (spare->token.has_text)
-        release((void *)spare->token.text.bytes);
-    struct spare *end = context->spares.items + --context->spares.count;
-    memmove(spare, spare + 1, (size_t)(end - spare) * sizeof *spare);
-}
-
-/* Those that nobody took are their own sequence's after all. */
-static void settle_spares(struct reader *reader, struct context *context)
-{
-    while (context->spares.count > 0)
-        tell_spare(reader, context, context->spares.items);
-}
-
-static void take_spare(struct reader *reader, struct context *context, struct sequence *sequence,
-                       const struct sequence_event *part)
-{
-    int64_t id = part->tokens.count > 0 ? part->tokens.items[0] : UNKNOWN;
-    if (sequence->has_token && sequence->next_position == part->position && sequence->next_id == id)
-        return;
-    vector_each (spare, &context->spares) {
-        struct token *token = &spare->token;
-        if (token->sequence == part->sequence || token->id != id ||
-            spare->position != part->position)
-            continue;
-        begin_request(reader->inference, sequence, (int64_t)token->time);
-        sequence->prompt_tokens = token->prompt_tokens;
-        token->request = sequence->request;
-        token->sequence = part->sequence;
-        token->is_first = true;
-        token->latency = spare->began < 0 ? UNKNOWN : (int64_t)token->time - spare->began;
-        tell_spare(reader, context, spare);
-        return;
-    }
-}
-
-/* Where Sonde sees no sampling, a decode batch stands for its token. */
-static void settle_tokens(struct reader *reader, struct context *context)
-{
-    vector_each (token, &context->textless)
-        NOTIFY(reader, on_token, token);
-    context->textless.count = 0;
-    for (size_t i = 0; i < context->owed.count && !context->has_sampled; i++)
-        NOTIFY(reader, on_token, &context->owed.items[i]);
-    context->owed.count = 0;
-}
-
-void inference_begin_batch(struct reader *reader, struct track *track, struct span *span,
-                           const struct batch_event *batch)
+uint32_t slot_number(struct reader *reader, struct process *process, uint64_t context,
+                     int64_t sequence)
 {
     struct inference *inference = reader->inference;
-    uint32_t number = context_number(inference, track, batch->context);
-    struct context *context = &inference->contexts.items[number];
-    settle_tokens(reader, context);
-
-    enum phase phase = batch->phase < PHASE_LIMIT ? (enum phase)batch->phase : PHASE_OTHER;
-    bool goes_on =
-        phase == PHASE_PREFILL && context->place.phase == PHASE_PREFILL && !context->step_is_over;
-    if (!goes_on)
-        context->place.token =
-            phase == PHASE_PREFILL || phase == PHASE_DECODE ? inference->steps++ : UNKNOWN;
-    context->place.phase = phase;
-    context->step_is_over = false;
-    struct place before = track->last_batch;
-    if (before.context && before.context != number && context->has_sampled &&
-        inference->contexts.items[before.context].has_sampled)
-        reader->trace->context_switches++;
-    track->context = batch->context;
-    span->place = track->last_batch = context->place;
-    track->parts.count = 0;
-}
-
-void inference_add_part(struct reader *reader, struct track *track,
-                        const struct sequence_event *event)
-{
-    const struct span *batch = track->open.count ? &track->open.items[track->open.count - 1] : NULL;
-    if (!batch || batch->kind != SPAN_BATCH || track->parts.count >= MAX_BATCH_PARTS ||
-        event->phase >= PHASE_LIMIT)
-        return;
-    struct batch_part part = {event->sequence, (enum phase)event->phase, event->count, UNKNOWN,
-                              UNKNOWN};
-    if (part.phase == PHASE_PREFILL || part.phase == PHASE_DECODE) {
-        struct sequence *sequence =
-            sequence_of(reader->inference, batch->place.context, part.sequence);
-        bool is_prompt = part.phase == PHASE_PREFILL;
-        bool starts_over = event->position == 0;
-        if (!is_prompt)
-            take_spare(reader, &reader->inference->contexts.items[batch->place.context], sequence,
-                       event);
-        if (is_prompt ? !sequence->awaits_first_token || starts_over : !sequence->has_request)
-            begin_request(reader->inference, sequence, is_prompt ? (int64_t)batch->start : UNKNOWN);
-        sequence->awaits_first_token = is_prompt;
-        sequence->has_token = false;
-        sequence->next_position = (int64_t)((uint64_t)event->position + event->count);
-        part.request = (int64_t)sequence->request;
-        part.iteration = is_prompt ? 0 : sequence->decodes + 1;
+    uint64_t key[] = {process->id.number, context, (uint64_t)sequence};
+    uint32_t number = map_number_of(&inference->slot_keys, key) + 1;
+    if (number >= inference->slots.count) {
+        struct slot *made = NEW(struct slot);
+        *made = (struct slot){context_number(reader, process, context), sequence};
+        *vector_at(&inference->slots, number) = made;
+        *vector_push(&process->slots) = number;
     }
-    *vector_push(&track->parts) = part;
+    return number;
 }
 
-void inference_end_batch(struct reader *reader, struct track *track, const struct span *span)
+static void follow_begin(struct reader *reader, const struct track *track, uint32_t slot,
+                         const struct request_event *event)
 {
-    struct inference *inference = reader->inference;
-    struct context *context = &inference->contexts.items[span->place.context];
-    settle_spares(reader, context);
-    vector_each (part, &track->parts) {
-        if (part->phase != PHASE_PREFILL && part->phase != PHASE_DECODE)
-            continue;
-        struct sequence *sequence = sequence_of(inference, span->place.context, part->sequence);
-        sequence->prompt_tokens += part->phase == PHASE_PREFILL ? part->count : 0;
-        sequence->decodes = part->iteration;
-        if (span->place.phase != PHASE_DECODE)
-            continue;
-        *vector_push(&context->owed) = (struct token){
-            .place = span->place,
-            .request = sequence->request,
-            .sequence = part->sequence,
-            .id = UNKNOWN,
-            .text = text_of(""),
-            .prompt_tokens = sequence->prompt_tokens,
-            .latency = (int64_t)span->duration,
-            .time = span->start + span->duration,
-            .process = track->process->number,
-        };
-    }
-    NOTIFY(reader, on_batch, track, span);
-}
-
-void inference_end_wait(struct reader *reader, const struct span *span)
-{
-    if (span->place.context == 0)
-        return;
-    vector_each (owed, &reader->inference->contexts.items[span->place.context].owed) {
-        owed->latency = (int64_t)((uint64_t)owed->latency + span->duration);
-        owed->time += span->duration;
+    uint32_t source =
+        event->shares < 0 ? 0 : slot_number(reader, track->process, event->context, event->shares);
+    struct open_request *open =
+        request_begin(reader, track, slot, event->request, event->keeps_cache);
+    open->is_inferred = event->is_inferred;
+    struct place place = open->request.place;
+    place.model = process_model(reader, track->process, event->model)->id;
+    request_set_place(reader, track, open, place);
+    if (source && source != slot && slot_at(reader, source)->latest) {
+        request_share_prompt(open, slot_at(reader, source)->latest);
+        request_set_place(reader, track, open, slot_at(reader, source)->latest->request.place);
     }
 }
 
-void inference_token(struct reader *reader, const struct track *track,
-                     const struct token_event *event)
+static void follow_end(struct reader *reader, uint32_t slot, const struct request_end_event *event)
 {
-    struct inference *inference = reader->inference;
-    uint32_t number = context_number(inference, track, event->context);
-    struct context *context = &inference->contexts.items[number];
-    context->step_is_over = context->has_sampled = true;
-    struct sequence *sequence = sequence_of(inference, number, event->sequence);
-    if (!sequence->has_request)
-        begin_request(inference, sequence, UNKNOWN);
-    bool has_latency = sequence->since >= 0 && track->now >= (uint64_t)sequence->since;
-    struct token token = {
-        .place = context->place,
-        .request = sequence->request,
-        .sequence = event->sequence,
-        .is_sampled = true,
-        .is_first = sequence->awaits_first_token,
-        .id = event->id.count > 0 ? event->id.items[0] : UNKNOWN,
-        .text = text_of(""),
-        .prompt_tokens = sequence->prompt_tokens,
-        .latency = has_latency ? (int64_t)(track->now - (uint64_t)sequence->since) : UNKNOWN,
-        .time = track->now,
-        .process = track->process->number,
-    };
-    bool is_spare = sequence->has_token && sequence->decodes == 0 && sequence->prompt_tokens > 0;
-    sequence->next_id = sequence->has_token ? sequence->next_id : token.id;
-    sequence->has_token = true;
-    sequence->awaits_first_token = false;
-    sequence->since = (int64_t)track->now;
-    if (is_spare) {
-        if (context->spares.count == MAX_TEXTLESS)
-            tell_spare(reader, context, context->spares.items);
-        *vector_push(&context->spares) =
-            (struct spare){token, sequence->next_position, sequence->began};
-        return;
-    }
-    if (context->textless.count == MAX_TEXTLESS)
-        settle_tokens(reader, context);
-    *vector_push(&context->textless) = token;
+    struct open_request *open = request_in(reader, slot);
+    if (open && (open->recorded_number == event->request || open->recorded_number < 0))
+        request_end(reader, open,
+                    event->ending < ENDING_COUNT ? (enum request_ending)event->ending
+                                                 : ENDING_UNKNOWN);
 }
 
-void inference_text(struct reader *reader, const struct track *track,
-                    const struct decoded_event *event)
+/* One without a request of its own is of all in its pass. */
+static void follow_fault(struct reader *reader, const struct track *track,
+                         const struct event *event)
 {
-    uint32_t number = context_number(reader->inference, track, event->context);
-    struct context *context = &reader->inference->contexts.items[number];
-    int64_t id = event->id.count > 0 ? event->id.items[0] : UNKNOWN;
-    vector_each (token, &context->textless) {
-        if (token->sequence != event->sequence || token->id != id)
-            continue;
-        token->has_text = id != UNKNOWN;
-        token->text = event->text;
-        NOTIFY(reader, on_token, token);
-        struct token *end = context->textless.items + --context->textless.count;
-        memmove(token, token + 1, (size_t)(end - token) * sizeof *token);
-        return;
-    }
-    vector_each (spare, &context->spares) {
-        struct token *token = &spare->token;
-        if (token->sequence == event->sequence && token->id == id && id != UNKNOWN &&
-            !token->has_text) {
-            token->has_text = true;
-            token->text = text_copy(event->text);
-            return;
+    const struct fault_event *fault = &event->fields->fault;
+    const struct pass *pass = track_pass(track);
+    struct open_request *open = request_in(reader, event->slot);
+    if (event->slot && (!open || (!pass && fault->step == STEP_TOKENIZE))) {
+        request_add_fault(&slot_at(reader, event->slot)->early_faults, fault, track->now);
+    } else if (open) {
+        request_add_fault(&open->request.faults, fault, track->now);
+    } else if (pass) {
+        vector_each (part, &pass->parts) {
+            if ((open = request_in(reader, part->slot)))
+                request_add_fault(&open->request.faults, fault, track->now);
         }
     }
 }
 
+static int64_t id_in(struct list id)
+{
+    return id.count > 0 ? id.items[0] : UNKNOWN;
+}
+
+static void follow_token(struct reader *reader, const struct track *track, uint32_t slot,
+                         const struct token_event *event)
+{
+    if (event->request < 0)
+        guess_request_of_token(reader, track, slot, id_in(event->id));
+    else
+        token_add(reader, request_numbered(reader, track, slot, event->request), id_in(event->id),
+                  event->position, track->now);
+}
+
+static void follow_tokenizing(struct reader *reader, struct track *track, struct event *event)
+{
+    bool is_step = event->kind == EVENT_STEP;
+    const struct span *around =
+        track->open.count ? &track->open.items[track->open.count - 1] : NULL;
+    bool is_in_step = around && around->kind == SPAN_STEP && around->step == STEP_TOKENIZE;
+    if (is_step || !(is_in_step || event->fields->tokenized.continues))
+        prompt_begin(reader, track, event->slot);
+    if (!is_step)
+        prompt_add(reader, track, event->slot, &event->fields->tokenized);
+    event->prompt = track->prompt;
+}
+
+/* The events that begin with a context and a sequence. Returns the slot, even for context 0. */
+static uint32_t follow_addressed(struct reader *reader, struct track *track, struct event *event)
+{
+    const union event_fields *fields = event->fields;
+    uint32_t slot =
+        slot_number(reader, track->process, fields->token.context, fields->token.sequence);
+    event->slot = fields->token.context ? slot : 0;
+    struct open_request *open = request_in(reader, slot);
+    if (open && open->has_unmarked_pass) {
+        open->has_unmarked_pass = false;
+        prompt_claim(reader, track, open);
+    }
+    if (event->kind == EVENT_REQUEST) {
+        follow_begin(reader, track, slot, &fields->request);
+    } else if (event->kind == EVENT_TOKEN) {
+        follow_token(reader, track, slot, &fields->token);
+    } else if (event->kind == EVENT_DECODED) {
+        int64_t id = id_in(fields->decoded.id);
+        if (!token_add_text(reader, slot_at(reader, slot), id, fields->decoded.text))
+            spare_add_text(reader, slot, id, fields->decoded.text);
+    } else if (event->kind == EVENT_LOGITS) {
+        event->position = fields->logits.position >= 0 ? fields->logits.position
+                                                       : guess_position(request_in(reader, slot));
+    } else if (event->kind == EVENT_FAULT) {
+        follow_fault(reader, track, event);
+    } else if (event->kind == EVENT_STEP && fields->step.step == STEP_TOKENIZE) {
+        follow_tokenizing(reader, track, event);
+    } else if (event->kind == EVENT_STEP && event->slot) {
+        event->begins_pass =
+            pass_begins_unmarked(reader, track, slot, step_numbered(fields->step.step));
+    }
+    return event->kind == EVENT_STEP || event->kind == EVENT_FAULT ? event->slot : slot;
+}
+
+/* Any thread may record a row, so only its own fields say whose it is. */
+static void follow_row(struct reader *reader, const struct track *track, struct event *event,
+                       const struct values_event *row)
+{
+    const struct trace *trace = reader->trace;
+    if (row->request != NO_REQUEST)
+        event->request_number = (int64_t)request_number_for(reader, track->process, row->request);
+    const struct model *model = trace_model(trace, trace->nodes.items[event->subject].model);
+    event->place.model = model->id ? model->id : event->place.model;
+    event->place.is_left_out = track->process->is_left_out ||
+                               trace_model(trace, event->place.model)->is_left_out ||
+                               !range_holds(trace->selection.requests, event->request_number);
+}
+
+void inference_follow(struct reader *reader, struct track *track, struct event *event)
+{
+    const union event_fields *fields = event->fields;
+    uint32_t slot = 0;
+    switch (event->kind) {
+    case EVENT_VALUES:
+    case EVENT_DUMP:
+    case EVENT_EXPERTS:
+        follow_row(reader, track, event, &fields->values);
+        return;
+    case EVENT_TOKENIZED:
+        if (fields->tokenized.context)
+            event->slot = slot_number(reader, track->process, fields->tokenized.context,
+                                      fields->tokenized.sequence);
+        follow_tokenizing(reader, track, event);
+        return;
+    case EVENT_SEQUENCE:
+        slot = event->slot = pass_add_part(reader, track, &fields->sequence);
+        event->place = track_place(track);
+        break;
+    default:
+        slot = follow_addressed(reader, track, event);
+    }
+    struct open_request *open = request_in(reader, slot);
+    if (event->kind == EVENT_STEP && fields->step.step == STEP_TOKENIZE)
+        return;
+    if (event->kind == EVENT_REQUEST_END)
+        follow_end(reader, slot, &fields->request_end);
+    event->request_number = open ? (int64_t)open->request.number : UNKNOWN;
+    if (open && !open->is_over)
+        event->request = &open->request;
+    if (open && !track_pass(track))
+        event->place = open->request.place;
+    else if (open)
+        event->place.is_left_out |= !trace_holds_request(reader->trace, open->request.number);
+    else if (!track_pass(track) && slot && event->kind != EVENT_STEP)
+        event->place = track->last_pass;
+}
+
 void inference_lose_track(struct reader *reader)
 {
-    vector_each (sequence, &reader->inference->sequences)
-        sequence->since = sequence->began = UNKNOWN;
+    for (uint32_t slot = 1; slot < reader->inference->slots.count; slot++) {
+        struct open_request *open = request_in(reader, slot);
+        if (open)
+            open->since = open->began = UNKNOWN;
+    }
 }
 
 void inference_settle(struct reader *reader)
 {
-    vector_each (context, &reader->inference->contexts) {
-        const struct token *last =
-            context->textless.count ? &context->textless.items[context->textless.count - 1] : NULL;
-        if (last && last->time + 1000000000 < reader->trace->duration)
-            settle_tokens(reader, context);
+    const struct inference *inference = reader->inference;
+    uint64_t now = reader->trace->duration;
+    for (uint32_t number = 1; number < inference->contexts.count; number++) {
+        struct context *context = context_at(reader, number);
+        if (context->textless.count > 0 &&
+            context->textless.items[context->textless.count - 1].time + TEXT_WAIT_NS < now)
+            tokens_settle(reader, context, NULL);
+    }
+    for (uint32_t slot = 1; slot < inference->slots.count; slot++) {
+        struct open_request *open = request_in(reader, slot);
+        const struct context *context = context_at(reader, slot_at(reader, slot)->context);
+        if (open && !open->is_told && context->passes_open == 0 &&
+            MAX(open->request.end, context->idle_from) +
+                    (open->is_inferred ? IDLE_NS : LONG_IDLE_NS) <
+                now)
+            request_tell(reader, open);
+    }
+    if (inference->unanswered.count > 0 &&
+        inference->unanswered.items[0]->request.end + IDLE_NS < now)
+        requests_decide(reader, true);
+}
+
+void inference_end_process(struct reader *reader, struct process *process)
+{
+    vector_each (slot, &process->slots) {
+        struct context *context = context_at(reader, slot_at(reader, *slot)->context);
+        spares_settle(reader, context, NULL);
+        tokens_settle(reader, context, NULL);
+    }
+    vector_each (slot, &process->slots) {
+        struct open_request *open = request_in(reader, *slot);
+        if (open)
+            request_end(reader, open, ENDING_UNKNOWN);
     }
 }
 
 void inference_finish(struct reader *reader)
 {
-    vector_each (context, &reader->inference->contexts) {
-        settle_tokens(reader, context);
-        settle_spares(reader, context);
-    }
+    requests_decide(reader, true);
 }

@@ -4,7 +4,7 @@
  * many executions. They meet in a table of two generations: when the younger is full, the older is
  * forgotten. Threads are never that far apart unless events are being dropped. */
 #include "core/hash.h"
-#include "tool/model/reader.h"
+#include "tool/model/reading.h"
 
 enum {
     GENERATION = 1 << 17,
@@ -146,7 +146,7 @@ static uint32_t open_node(struct reader *reader, const struct track *track)
         if (span->kind == SPAN_NODE)
             return span->subject;
         if (span->kind == SPAN_STEP && span->step >= STEP_EMBED && span->step <= STEP_LM_HEAD)
-            return node_of_step(reader, span->step, span->layer);
+            return node_of_step(reader, span);
     }
     return 0;
 }
@@ -166,7 +166,7 @@ static struct launch launch_here(struct reader *reader, const struct track *trac
 static struct key key_of(struct reader *reader, const struct track *track, struct text runtime,
                          uint64_t correlation)
 {
-    return (struct key){track->process->number, map_number(&reader->trace->names, runtime),
+    return (struct key){track->process->id.number, map_number(&reader->trace->names, runtime),
                         correlation};
 }
 
@@ -213,7 +213,7 @@ static void execute(struct reader *reader, const struct track *track, const stru
         .start = is_timed ? (int64_t)(time_before(track, common->age_ns) & INT64_MAX) : UNKNOWN,
         .duration = is_timed ? common->duration_ns : UNKNOWN,
         .bytes = event->kind == EVENT_COPY ? event->fields->copy.bytes : UNKNOWN,
-        .launch.place = NOWHERE,
+        .launch.place = track->outside,
     };
     if (event->kind == EVENT_KERNEL_EXECUTION) {
         copy_axes(execution.grid, event->fields->kernel_execution.grid_size);
@@ -253,7 +253,8 @@ void launches_follow(struct reader *reader, const struct track *track, const str
     } else if (event->kind == EVENT_NODE_QUEUED) {
         if (event->fields->node_queued.order < MAX_SPLIT_NODES)
             *vector_at(&split->nodes, event->fields->node_queued.order) = event->subject;
-        NOTIFY(reader, on_queued, track, event->subject);
+        if (!track->process->is_left_out)
+            NOTIFY(reader, on_queued, track, event->subject);
         publish_held(reader, split);
     } else if (event->kind == EVENT_ENQUEUE) {
         enqueue(reader, track, split, event);

@@ -1,5 +1,5 @@
 /* Works out from the kernel's counts why a thread was off the CPU, and tells its open spans. */
-#include "tool/model/reader.h"
+#include "tool/model/reading.h"
 
 /* No disk takes longer for a fault, so a longer sleep had another reason. */
 static const double MOST_FAULT_NS = 250e6;

@@ -4,16 +4,12 @@
 
 #include "tool/model/trace.h"
 
-/* Both ends are included. */
-struct range {
-    bool is_set;
-    int64_t first;
-    int64_t last;
-};
-
 struct query {
-    unsigned phases; /* a bit for each; 0 for all but the warm-up */
+    struct selection selection;
+    const struct model *only_model; /* NULL for all; a view that is made for each model in turn */
+    unsigned phases;                /* a bit for each; 0 for all but the warm-up */
     struct range tokens;
+    struct range positions;
     struct range layers;
     step_set steps_left_out;
     double speedup; /* 0 for the usual */
@@ -21,20 +17,31 @@ struct query {
     size_t top; /* rows of a table that people see; 0 for the view's own choice */
 };
 
-static inline bool range_holds(struct range range, int64_t value)
+/* By --model, --request and --process. */
+static inline bool query_selects(const struct query *query, struct place place)
 {
-    return !range.is_set || (value >= range.first && value <= range.last);
+    return !place.is_left_out && (!query->only_model || place.model == query->only_model->id);
 }
 
 static inline bool query_covers(const struct query *query, struct place place)
 {
     bool in_phase = query->phases ? query->phases >> place.phase & 1 : place.phase != PHASE_WARMUP;
-    return in_phase && range_holds(query->tokens, place.token);
+    return in_phase && range_holds(query->tokens, place.token) && query_selects(query, place);
+}
+
+/* Whether any of its passes is in the phases and tokens, as far as its first and last show. */
+static inline bool query_covers_request(const struct query *query, const struct request *request)
+{
+    return query_selects(query, request->place) &&
+           (!query->phases || query->phases & request->phases) &&
+           (!query->tokens.is_set || (request->first_work <= query->tokens.last &&
+                                      request->place.token >= query->tokens.first));
 }
 
 static inline bool query_filters(const struct query *query)
 {
-    return query->phases || query->tokens.is_set || query->layers.is_set;
+    return query->phases || query->tokens.is_set || query->positions.is_set ||
+           query->layers.is_set || selection_is_set(&query->selection);
 }
 
 static inline size_t query_rows(const struct query *query, size_t usual)

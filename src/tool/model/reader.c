@@ -1,5 +1,5 @@
 /* Walks the events of each block, and hands each to the part of the model that it concerns. */
-#include "tool/model/reader.h"
+#include "tool/model/inference.h"
 
 struct trace *trace_new(const char *path)
 {
@@ -39,7 +39,7 @@ static void open_stage(struct reader *reader, struct track *track, const struct 
     uint64_t stage = event->fields->stage.stage;
     span->stage = stage < STAGE_LIMIT ? (enum stage)stage : STAGE_NONE;
     if (span->place.context == 0 && stage == STAGE_WAIT)
-        span->place = track->last_batch;
+        span->place = track->last_pass;
 }
 
 static void open_step(struct reader *reader, struct track *track, const struct event *event)
@@ -51,7 +51,7 @@ static void open_step(struct reader *reader, struct track *track, const struct e
     span->layer = (int32_t)MIN(event->fields->step.layer, INT32_MAX);
     span->stage = span->step == STEP_SAMPLE ? STAGE_SAMPLE : STAGE_NONE;
     if (span->place.context == 0 && span->step >= STEP_LM_HEAD)
-        span->place = track->last_batch;
+        span->place = event->request ? event->place : track->last_pass;
 }
 
 /* What it held before now is gone, and so is not counted as its own time. */
@@ -76,7 +76,7 @@ static void follow_loop(struct reader *reader, struct track *track, const struct
             *vector_push(&track->phases) = (struct timed_section){event->subject, duration};
         return;
     }
-    if (track->phases.count == event->fields->iteration.phases)
+    if (track->phases.count == event->fields->iteration.phases && !track->process->is_left_out)
         NOTIFY(reader, on_iteration, track, event);
     track->phases.count = 0;
 }
@@ -89,10 +89,8 @@ static void close_span(struct reader *reader, struct track *track, bool batch_su
         reader->trace->failed_batches += batch->has_failed;
     }
     const struct span *span = span_close(reader, track, true);
-    if (span && span->kind == SPAN_BATCH && batch_succeeded)
-        inference_end_batch(reader, track, span);
-    else if (span && span->stage == STAGE_WAIT)
-        inference_end_wait(reader, span);
+    if (span && span->stage == STAGE_WAIT)
+        pass_end_wait(reader, span);
 }
 
 static void tell_range(struct reader *reader, const struct track *track, const struct event *event)
@@ -114,7 +112,8 @@ static void follow_graph(struct reader *reader, struct track *track, const struc
     case EVENT_VALUES:
     case EVENT_DUMP:
     case EVENT_EXPERTS:
-        NOTIFY(reader, on_values, track, event);
+        if (!event->place.is_left_out)
+            NOTIFY(reader, on_values, track, event);
         break;
     case EVENT_SHAPE:
         keep_shape(reader, track, event->subject, &event->fields->shape);
@@ -149,7 +148,8 @@ static void follow_program(struct reader *reader, struct track *track, const str
     case EVENT_COUNTER:
     case EVENT_FLOW_BEGIN:
     case EVENT_FLOW_END:
-        NOTIFY(reader, on_mark, track, event);
+        if (!track->process->is_left_out)
+            NOTIFY(reader, on_mark, track, event);
         break;
     case EVENT_RANGE:
         tell_range(reader, track, event);
@@ -161,10 +161,9 @@ static void follow_program(struct reader *reader, struct track *track, const str
         reader->trace->dry_run_ns += ticks_to_ns(fields->dry_run.duration, event->tick_length);
         break;
     case EVENT_BATCH:
-        model_runs(reader->trace, track->process, fields->batch.model);
         span = span_open(reader, track, SPAN_BATCH, event->subject);
         if (span)
-            inference_begin_batch(reader, track, span, &fields->batch);
+            pass_begin(reader, track, span, &fields->batch);
         break;
     case EVENT_PHASE:
     case EVENT_ITERATION:
@@ -173,20 +172,11 @@ static void follow_program(struct reader *reader, struct track *track, const str
     case EVENT_STEP:
         open_step(reader, track, event);
         break;
-    case EVENT_DECODED:
-        inference_text(reader, track, &fields->decoded);
-        break;
     case EVENT_FAULT:
-        keep_fault(reader->trace, track, &fields->fault);
-        break;
-    case EVENT_SEQUENCE:
-        inference_add_part(reader, track, &fields->sequence);
+        keep_fault(reader->trace, track, event);
         break;
     case EVENT_BATCH_END:
         close_span(reader, track, fields->batch_end.status == 0);
-        break;
-    case EVENT_TOKEN:
-        inference_token(reader, track, &fields->token);
         break;
     default:
         follow_graph(reader, track, event);
@@ -199,8 +189,10 @@ static bool follow_stream(struct reader *reader, struct track *track, const stru
     const union event_fields *fields = event->fields;
     switch (event->kind) {
     case EVENT_PROCESS:
-        reader->trace->processes += track->process->pid == 0;
-        track->process->pid = fields->process.pid;
+        reader->trace->processes += track->process->id.pid == 0;
+        track->process->id.pid = fields->process.pid;
+        track->process->name = text_copy(fields->process.name);
+        process_select(reader, track->process);
         return true;
     case EVENT_RECORDING:
         keep_recording(reader->trace, &fields->recording);
@@ -273,6 +265,14 @@ static void tell_kind(struct reader *reader, const struct track *track, const st
     }
 }
 
+static const bool is_of_inference[EVENT_KIND_LIMIT] = {
+    [EVENT_REQUEST] = true,  [EVENT_REQUEST_END] = true,   [EVENT_TOKENIZED] = true,
+    [EVENT_SEQUENCE] = true, [EVENT_TOKEN] = true,         [EVENT_STEP] = true,
+    [EVENT_LOGITS] = true,   [EVENT_SAMPLING] = true,      [EVENT_DECODED] = true,
+    [EVENT_FAULT] = true,    [EVENT_KERNEL_LAUNCH] = true, [EVENT_VALUES] = true,
+    [EVENT_DUMP] = true,     [EVENT_EXPERTS] = true,
+};
+
 /* Where a block's walk has got to. */
 struct walk {
     struct track *track; /* NULL until a thread event says whose events follow */
@@ -300,18 +300,26 @@ static bool follow_slowly(struct reader *reader, struct walk *walk, uint32_t tag
     struct track *track = walk->track;
     if (!track)
         return false;
-    struct event event = {tag_kind(tag), 0, &fields, walk->tick_length};
+    struct event event = {tag_kind(tag),      0,      &fields, walk->tick_length,
+                          track_place(track), UNKNOWN};
     if (schema->role == ROLE_DEFINES)
         define(reader, track->process, tag, payload, &fields);
     event.subject = schema->subject == SUBJECT_NODE ? node_of(track, tag) : name_of(track, tag);
     if (schema->role != ROLE_DEFINES && !follow_stream(reader, track, &event)) {
         reader->trace->events++;
+        if (is_of_inference[event.kind])
+            inference_follow(reader, track, &event);
         if (!follow_span(reader, track, tag))
             follow_program(reader, track, &event);
     }
-    NOTIFY(reader, on_event, track, &event);
-    if (reader->wants_kind[event.kind])
-        tell_kind(reader, track, &event);
+    if (schema->role & ROLE_OPENS)
+        event.place = track_place(track);
+    /* Which process it is comes before its rank. */
+    if (!track->process->is_left_out || event.kind == EVENT_PROCESS) {
+        NOTIFY(reader, on_event, track, &event);
+        if (reader->wants_kind[event.kind])
+            tell_kind(reader, track, &event);
+    }
     if (event.kind == EVENT_THREAD_END || event.kind == EVENT_PROCESS_END)
         walk->track = NULL;
     if (event.kind == EVENT_THREAD_END)
@@ -416,6 +424,7 @@ static void enlist(struct reader *reader, const struct observer *observer)
     add_listener(&reader->of_stages, observer->on_stage, observer->state);
     add_listener(&reader->of_nodes, observer->on_node, observer->state);
     reader->wants_events |= observer->on_event != NULL;
+    reader->wants_prompts |= observer->wants_prompts;
     reader->wants_work |= observer->on_work != NULL;
     for (const enum event_kind *kind = observer->kinds; kind && *kind; kind++)
         reader->wants_kind[*kind] = true;
@@ -425,7 +434,8 @@ void trace_read(struct trace *trace)
 {
     struct reader *reader = NEW(struct reader);
     reader->trace = trace;
-    reader->inference = inference_new();
+    reader->inference = NEW(struct inference);
+    models_begin(trace);
     vector_each (observer, &trace->observers)
         enlist(reader, observer);
     struct block_reader *blocks = blocks_open(trace->path, &trace->file, trace->follower);
@@ -447,8 +457,8 @@ void trace_read(struct trace *trace)
                 observer->on_block(observer->state);
         }
     }
-    inference_finish(reader);
     launches_finish(reader);
     while (reader->processes.count > 0)
         process_end(reader, reader->processes.items[0]);
+    inference_finish(reader);
 }

@@ -23,28 +23,24 @@ struct sampled_token {
 };
 
 struct request_tokens {
-    bool is_known;
-    uint64_t first_position; /* past 0 where a server had the rest cached */
+    bool is_known; /* not one that the selection leaves out */
+    uint16_t model;
+    struct process_id process;
+    uint64_t start;
+    uint64_t cached_tokens;
     uint64_t prompt_end;
-    uint64_t end;
+    bool is_prompt_cut; /* it was cancelled before its prompt's end */
     bool has_ids;
-    VECTOR(int64_t) fed; /* from first_position on */
+    token_ids fed; /* by position; UNKNOWN for a cached one that was never seen */
     VECTOR(struct sampled_token) sampled;
     VECTOR(struct top_logits) logits;
 };
 
 struct requests {
     VECTOR(struct request_tokens) all; /* by number */
-
-    struct map sequence_keys;
-    VECTOR(int64_t) latest; /* request + 1, by sequence */
-    struct map own_keys;    /* a process, and its own number for a request */
-    VECTOR(uint32_t) by_own_key;
+    size_t known;
 };
 
 struct requests *requests_begin(struct trace *trace);
-
-/* Reads a trace, and returns the value of FOLLOW_VARIABLE for it. */
-const char *tokens_to_follow(const char *path);
 
 #endif

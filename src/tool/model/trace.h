@@ -10,6 +10,7 @@
 #include "core/format/steps.h"
 #include "tool/base/map.h"
 #include "tool/model/off_cpu.h"
+#include "tool/model/selection.h"
 #include "tool/trace/blocks.h"
 
 /* Names and nodes are numbered across all processes. Number 0 stands for an unknown one. */
@@ -22,6 +23,7 @@ struct graph_node {
     struct text backend;
     int64_t layer;
     struct text parameters; /* in words, under --tensors */
+    uint16_t model;         /* 0 if the trace does not say */
 };
 
 struct shape {
@@ -34,16 +36,6 @@ struct shape {
     string_builder output; /* "f32[576,1]", innermost dimension first */
     string_builder inputs;
 };
-
-/* Where in the inference something happened. `token` numbers the work towards one token: a decode
- * batch, or the batches of a prompt, with the sampling that follows. */
-struct place {
-    enum phase phase;
-    uint32_t context; /* from 1, across all processes; 0 outside any pass */
-    int64_t token;    /* from 0, or UNKNOWN */
-};
-
-#define NOWHERE ((struct place){PHASE_OTHER, 0, UNKNOWN})
 
 enum span_kind {
     SPAN_PLAIN,
@@ -75,15 +67,6 @@ struct span {
     uint64_t off_cpu;
 };
 
-/* One sequence's part of a batch. */
-struct batch_part {
-    int64_t sequence;
-    enum phase phase;
-    uint64_t count;
-    int64_t request;   /* UNKNOWN in a warm-up */
-    int64_t iteration; /* 0 for the prompt */
-};
-
 struct timed_section {
     uint32_t name;
     uint64_t duration;
@@ -93,6 +76,8 @@ struct timed_section {
 struct fault_total {
     struct fault_event first;
     struct place place;
+    int64_t request; /* or UNKNOWN */
+    struct process_id process;
     uint64_t time;
     uint64_t count;
 };
@@ -103,15 +88,23 @@ struct timed_node {
     uint64_t duration;
 };
 
-struct known_model {
-    uint32_t id;
-    bool has_run;
-    struct model_event model;
+struct model_id {
+    uint32_t recorded; /* in its process's dictionary */
+    uint16_t id;
+};
+
+struct request_number {
+    uint64_t recorded; /* by its process */
+    uint64_t number;
+    bool is_set;
+    bool is_taken;
 };
 
 struct process {
-    uint64_t number;
-    uint64_t pid;
+    struct process_id id;
+    struct text name;
+    struct rank_event rank; /* the last in its dictionary, which may be its parent's */
+    bool is_left_out;       /* by the selection: observers hear nothing of what it does */
     uint64_t highest_thread;
     struct stop stop;
     uint64_t dropped;
@@ -119,7 +112,9 @@ struct process {
     uint64_t overwritten;
     VECTOR(uint32_t) names; /* by id */
     VECTOR(uint32_t) nodes;
-    VECTOR(struct known_model) models;
+    VECTOR(struct model_id) models;
+    VECTOR(struct request_number) requests;
+    VECTOR(uint32_t) slots;
 };
 
 /* Where the host was when it asked a device for work. */
@@ -166,10 +161,11 @@ struct track {
     VECTOR(struct shape) shapes; /* by node */
     VECTOR(struct timed_node) split_nodes;
     bool split_is_whole;
-    struct off_cpu off_cpu;          /* by its last such event */
-    VECTOR(struct batch_part) parts; /* of the open batch */
-    struct place last_batch;
-    uint64_t context;                    /* its number in the process */
+    struct off_cpu off_cpu;     /* by its last such event */
+    VECTOR(struct pass) passes; /* that are open, the innermost last */
+    struct place last_pass;
+    struct place outside;                /* of all spans */
+    uint64_t prompt;                     /* the last that it tokenized */
     VECTOR(struct timed_section) phases; /* of the iteration that is coming */
 };
 
@@ -178,22 +174,15 @@ struct event {
     uint32_t subject; /* a name or a node, as the schema says */
     const union event_fields *fields;
     uint64_t tick_length;
-};
+    struct place place; /* that of its request, if it names one outside any pass */
 
-struct token {
-    struct place place;
-    uint64_t request; /* from 0 */
-    int64_t sequence;
-    bool is_sampled; /* false for a step of a program that samples by other means, or not at all */
-    bool is_first;   /* of its request */
-    int64_t id;      /* UNKNOWN, and no text, under --no-text */
-    bool has_text;
-    struct text text;
-    uint64_t prompt_tokens; /* of the request */
-    /* Since the sequence's token before; for the first, since its prefill began. Or UNKNOWN. */
-    int64_t latency;
-    uint64_t time;
-    uint64_t process; /* its number */
+    /* These are of the events that name a request, and the first of rows of values too. */
+    int64_t request_number;        /* or UNKNOWN. The one in its fields is its process's own. */
+    int64_t position;              /* of logits, or UNKNOWN */
+    const struct request *request; /* NULL for none, or one that has not begun */
+    uint32_t slot;                 /* its context and sequence, from 1; 0 for none */
+    uint64_t prompt;               /* the text that is being tokenized, from 1 */
+    bool begins_pass;              /* a step, of an engine that marks no passes */
 };
 
 /* One worker's time in one node. */
@@ -222,7 +211,7 @@ struct observer {
     /* The same without plain spans, which is much faster: stages, steps, batches and splits. */
     span_hook *on_stage;
     span_hook *on_node;
-    /* After on_span, for a batch that succeeded. Its parts are in the track. */
+    /* After on_span, for a batch that succeeded. It is track_pass(). */
     void (*on_batch)(void *state, const struct track *track, const struct span *span);
     /* Its phases are in the track. */
     void (*on_iteration)(void *state, const struct track *track, const struct event *event);
@@ -235,6 +224,12 @@ struct observer {
     /* Before the track is freed. */
     void (*on_track_end)(void *state, const struct track *track);
     void (*on_token)(void *state, const struct token *token);
+    /* Once for each request, after its last token. */
+    void (*on_request)(void *state, const struct request *request);
+    /* A tokenized text is read by the request of the part that comes next, or with NULL by none. */
+    void (*on_prompt)(void *state, const struct track *track, uint64_t prompt,
+                      const struct request *request);
+    bool wants_prompts; /* for that, and for the ids and text of requests */
     void (*on_work)(void *state, const struct work *work);
     /* A node whose work went to a device. Its executions come later. */
     void (*on_queued)(void *state, const struct track *track, uint32_t node);
@@ -244,20 +239,30 @@ struct observer {
     void (*on_block)(void *state);
 };
 
+struct known_process {
+    struct process_id id;
+    struct text name;
+};
+
 struct trace {
     const char *path;
     VECTOR(struct observer) observers;
     struct follower follower; /* zeroed, unless the file is still being written */
+    struct selection selection;
 
     struct map names;
     VECTOR(struct graph_node) nodes;
-    VECTOR(struct model_event) models; /* those that have run, or while none has, all */
-    bool has_run_model;
+    VECTOR(struct model *) models; /* by id */
+    int64_t models_run;
+    uint64_t requests;
+    uint64_t selected_requests;
+    VECTOR(struct known_process) recorded_processes; /* the first of those that ran a model */
+    bool has_selected_process;
     VECTOR(struct library_event) libraries;
     VECTOR(struct notice_event) notices;
     VECTOR(struct setting_event) settings;
-    struct map weight_names;
-    VECTOR(struct weight_event) weights; /* of the first model with each name */
+    struct map weight_keys;
+    VECTOR(struct weight_event) weights; /* their `model` is an id here */
     VECTOR(struct fault_total) faults;
     string_builder left_open; /* the names of the spans that the first few threads ended in */
     struct recording_event recording; /* zeroed if the trace lacks it */
@@ -276,7 +281,7 @@ struct trace {
     uint64_t experiments;
     uint64_t unexecuted; /* work that was enqueued, and has no execution */
     struct launch first_unexecuted;
-    uint64_t context_switches; /* of a thread, between two that both sample */
+    uint64_t context_switches; /* of a thread, between two that both sample for inferred requests */
     uint64_t too_deep;
     uint64_t unknown_events;
     uint64_t malformed_blocks;
@@ -341,16 +346,13 @@ static inline double work_wait_ns(const struct event *event)
 /* Of the innermost open span. */
 static inline struct place track_place(const struct track *track)
 {
-    return track->open.count ? track->open.items[track->open.count - 1].place : NOWHERE;
+    return track->open.count ? track->open.items[track->open.count - 1].place : track->outside;
 }
 
-static inline bool track_is_in_batch(const struct track *track)
+/* The innermost, or NULL. */
+static inline struct pass *track_pass(const struct track *track)
 {
-    vector_each (outer, &track->open) {
-        if (outer->kind == SPAN_BATCH)
-            return true;
-    }
-    return false;
+    return track->passes.count ? &track->passes.items[track->passes.count - 1] : NULL;
 }
 
 static inline bool track_is_in_stage(const struct track *track, enum stage stage)
@@ -390,6 +392,7 @@ static inline const struct shape *track_shape(const struct track *track, uint32_
 
 /* Gives an event's texts a life of their own. */
 void keep_texts(enum event_kind kind, void *fields);
+void release_texts(enum event_kind kind, void *fields);
 
 static inline uint64_t trace_faults(const struct trace *trace, bool warnings)
 {
@@ -402,7 +405,40 @@ static inline uint64_t trace_faults(const struct trace *trace, bool warnings)
 /* "MUL_MAT ffn_up" */
 const char *op_label(const struct graph_node *node);
 
+static inline bool trace_holds_request(const struct trace *trace, uint64_t number)
+{
+    return range_holds(trace->selection.requests, (int64_t)number);
+}
+
+/* For id 0, one of which nothing is known. */
+static inline const struct model *trace_model(const struct trace *trace, uint16_t id)
+{
+    return trace->models.items[id];
+}
+
+typedef VECTOR(const struct model *) models;
+
+/* Those that computed, beyond a warm-up, for what the selection holds; by number. */
+models trace_models_used(const struct trace *trace);
+
+/* How many of those answered requests of their own. */
+size_t trace_leaders(const struct trace *trace);
+
+/* The one that a report is headed by. */
+const struct model *trace_main_model(const struct trace *trace);
+
+/* Its name, with its number if another has that too. NULL for id 0. */
+const char *model_label(const struct trace *trace, const struct model *model);
+
 /* NULL if it was not hashed. */
-const struct weight_event *trace_weight(const struct trace *trace, struct text name);
+const struct weight_event *trace_weight(const struct trace *trace, const struct model *model,
+                                        struct text name);
+
+/* After the reading: if the selection holds nothing, a message that says what there is. Else NULL.
+ */
+const char *trace_selection_problem(const struct trace *trace);
+
+/* Fails with that message. */
+void trace_require_selected(const struct trace *trace);
 
 #endif

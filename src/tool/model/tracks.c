@@ -1,14 +1,40 @@
 /* The living processes and threads, and each thread's stack of spans. */
-#include "tool/model/reader.h"
+#include "tool/model/inference.h"
+
+static struct place place_outside(const struct trace *trace, const struct process *process)
+{
+    const struct selection *selection = &trace->selection;
+    return (struct place){.is_left_out = process->is_left_out || selection->model ||
+                                         selection->requests.is_set,
+                          .token = UNKNOWN};
+}
+
+/* Process 0 is the recording as a whole. */
+void process_select(struct reader *reader, struct process *process)
+{
+    struct trace *trace = reader->trace;
+    const char *name = process->name.size ? process->name.bytes : "";
+    bool has_rank = process->rank.pid && process->rank.pid == process->id.pid;
+    process->id.rank = has_rank ? process->rank.rank : UNKNOWN;
+    bool is_held = selection_holds_process(&trace->selection, process->id, name);
+    trace->has_selected_process |= is_held;
+    process->is_left_out = !is_held && process->id.number > 0;
+    for (size_t i = 0; process->highest_thread > 0 && i < reader->tracks.count; i++) {
+        struct track *track = reader->tracks.items[i];
+        if (track->process == process)
+            track->outside = place_outside(trace, process);
+    }
+}
 
 static struct process *process_numbered(struct reader *reader, uint64_t number)
 {
     for (size_t i = reader->processes.count; i-- > 0;) {
-        if (reader->processes.items[i]->number == number)
+        if (reader->processes.items[i]->id.number == number)
             return reader->processes.items[i];
     }
     struct process *process = NEW(struct process);
-    process->number = number;
+    process->id = (struct process_id){number, 0, UNKNOWN};
+    process_select(reader, process);
     *vector_push(&reader->processes) = process;
     return process;
 }
@@ -32,9 +58,10 @@ struct track *track_select(struct reader *reader, const struct thread_event *thr
         track->process = process;
         track->thread = thread->thread;
         track->serial = thread->thread ? reader->tracks_seen++ : 0;
-        track->last_batch = NOWHERE;
+        track->last_pass = track->outside = place_outside(reader->trace, process);
         *vector_push(&reader->tracks) = track;
     }
+    track->outside = place_outside(reader->trace, process);
     track->tid = thread->tid;
     track->name = map_number(&reader->trace->names, thread->name);
     return track;
@@ -60,10 +87,12 @@ static void stand_in_for_nodes(struct reader *reader, const struct track *track,
     struct span node = *step;
     node.kind = SPAN_NODE;
     node.is_stand_in = true;
-    node.subject = node_of_step(reader, step->step, step->layer);
+    node.subject = node_of_step(reader, step);
     node.duration -= MIN(step->inner_steps, node.duration);
     node.off_cpu = MIN(step->off_cpu, node.duration);
     node.duration -= node.off_cpu;
+    if (track->passes.count > 0)
+        track_pass(track)->node_ns += node.duration;
     tell_span(&reader->of_nodes, track, &node);
 }
 
@@ -84,8 +113,12 @@ const struct span *span_close(struct reader *reader, struct track *track, bool f
     if (span->kind != SPAN_NODE) {
         tell_span(span->kind == SPAN_PLAIN ? &reader->of_plain_spans : &reader->of_stages, track,
                   span);
+        if (span->kind == SPAN_BATCH)
+            pass_end(reader, track, span);
         return span;
     }
+    if (track->passes.count > 0 && finished)
+        track_pass(track)->node_ns += span->duration - span->off_cpu;
     if (reader->wants_work && track->split_nodes.count < MAX_SPLIT_NODES)
         *vector_push(&track->split_nodes) =
             (struct timed_node){span->subject, span->start, span->duration};
@@ -149,7 +182,7 @@ void track_end(struct reader *reader, struct track *track)
     reader->open_capacity -= track->open.capacity;
     release(track->open.items);
     release(track->split_nodes.items);
-    release(track->parts.items);
+    release(track->passes.items);
     release(track->phases.items);
     release(track);
 }
@@ -160,6 +193,11 @@ void process_end(struct reader *reader, struct process *process)
         if (reader->tracks.items[i]->process == process)
             track_end(reader, reader->tracks.items[i]);
     }
+    inference_end_process(reader, process);
+    struct trace *trace = reader->trace;
+    if (process->slots.count > 0 && trace->recorded_processes.count < MAX_LISTED)
+        *vector_push(&trace->recorded_processes) =
+            (struct known_process){process->id, process->name};
     size_t at = 0;
     while (reader->processes.items[at] != process)
         at++;
@@ -170,5 +208,7 @@ void process_end(struct reader *reader, struct process *process)
     release(process->names.items);
     release(process->nodes.items);
     release(process->models.items);
+    release(process->requests.items);
+    release(process->slots.items);
     release(process);
 }

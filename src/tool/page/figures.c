@@ -43,7 +43,9 @@ const struct view heat_figure = {.begin = begin_heat, .finish = finish_heat};
 
 static void *begin_flame(const struct analysis *analysis)
 {
-    return stacks_begin(analysis->trace, (struct window){.tokens = analysis->query->tokens});
+    return stacks_begin(analysis->trace,
+                        (struct window){.tokens = analysis->query->tokens,
+                                        .only_model = analysis->query->only_model});
 }
 
 static size_t count_wider(const frames *all, uint64_t ns)

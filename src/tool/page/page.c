@@ -2,6 +2,7 @@
 #include "tool/page/page.h"
 
 #include "tool/analysis/bottlenecks/bottlenecks.h"
+#include "tool/analysis/report/each_model.h"
 #include "tool/base/files.h"
 
 static const struct plan {
@@ -24,7 +25,7 @@ static const struct plan {
      "layer"},
     {"Tensors", &tensors_view, NULL, "tensor_layers", "record with --tensors"},
     {"Threads", &threads_view, NULL, "threads", "they need spans or operations"},
-    {"Timed loops", &phases_view, NULL, "phases", "mark a loop with sonde_phase_mark()"},
+    {"Timed loops", &loops_view, NULL, "phases", "mark a loop with sonde_phase_mark()"},
     {"Memory", &system_view, NULL, "timeline", "record with sonde record"},
     {"Heap", &heap_view, NULL, "heap_phases", "record with --heap"},
     {"I/O", &io_view, &traffic_figure, "io", "record without --no-io"},
@@ -63,6 +64,7 @@ static struct section causal_section(const struct trace *trace, const struct que
     if (trace->experiments > 0 && file_size(trace->path) >= 0) {
         struct analysis *analysis = NEW(struct analysis);
         *analysis = (struct analysis){trace_new(trace->path), query, NULL, NEW(struct result)};
+        analysis->trace->selection = query->selection;
         analysis->overview = overview_begin(analysis->trace, query);
         void *state = causal_view.begin(analysis);
         trace_read(analysis->trace);
@@ -72,24 +74,64 @@ static struct section causal_section(const struct trace *trace, const struct que
     return section;
 }
 
-struct result *analyze_all(const char *path, const struct query *query)
+/* For one model, only the views that are of one. */
+static struct making *begin_sections(const struct analysis *analysis)
 {
-    struct analysis *analysis = analysis_begin(path, query);
     struct making *makings = allocate(COUNT_OF(plans), sizeof *makings);
     for (size_t i = 0; i < COUNT_OF(plans); i++) {
+        if (analysis->query->only_model && !plans[i].view->is_of_one_model)
+            continue;
         struct analysis *own = &makings[i].analysis;
         *own = *analysis;
         own->result = NEW(struct result);
         makings[i].state = plans[i].view->begin ? plans[i].view->begin(own) : NULL;
         makings[i].figure = plans[i].figure ? plans[i].figure->begin(own) : NULL;
     }
+    return makings;
+}
+
+/* The first that has something to show keeps the view's name. */
+static void add_model_sections(struct result *result, size_t plan, const model_analyses *all,
+                               struct making **makings)
+{
+    size_t shown = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        const struct model_analysis *own = all->items[i];
+        struct section section =
+            finish_section(&plans[plan], &makings[i][plan], own->analysis.result);
+        if (!section.result && (shown > 0 || i + 1 < all->count))
+            continue;
+        if (section.result)
+            section.title =
+                format("%s: %s", section.title, own->label ? own->label : "outside the models");
+        section.name = shown++ ? format("%s-%zu", section.name, shown) : section.name;
+        *vector_push(&result->sections) = section;
+    }
+}
+
+struct result *analyze_all(const char *path, const struct query *query)
+{
+    struct analysis *analysis = analysis_begin(path, query);
+    struct making *makings = begin_sections(analysis);
     void **bottlenecks = bottlenecks_begin(analysis);
     analysis_read(analysis);
+
+    bool has_several = trace_models_used(analysis->trace).count > 1;
+    model_analyses each = has_several ? each_model_begin(analysis) : (model_analyses){0};
+    struct making **own_makings = allocate(each.count, sizeof *own_makings);
+    for (size_t i = 0; i < each.count; i++)
+        own_makings[i] = begin_sections(&each.items[i]->analysis);
+    each_model_read(analysis, &each);
     bottlenecks_finish(analysis, bottlenecks);
+
     struct result *result = analysis->result;
     struct section causal = causal_section(analysis->trace, query);
     *vector_push(&result->sections) = causal;
     for (size_t i = 0; i < COUNT_OF(plans); i++) {
+        if (has_several && plans[i].view->is_of_one_model) {
+            add_model_sections(result, i, &each, own_makings);
+            continue;
+        }
         struct section section = finish_section(&plans[i], &makings[i], result);
         *vector_push(&result->sections) = section;
     }

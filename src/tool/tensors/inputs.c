@@ -73,7 +73,7 @@ static struct open_pass *open_pass(struct inputs *inputs, const struct track *tr
     if (nesting == MAX_NESTING)
         close_pass(inputs, oldest);
     struct open_pass *open = vector_push(&inputs->open);
-    *open = (struct open_pass){track->serial, track->process->number, pass};
+    *open = (struct open_pass){track->serial, track->process->id.number, pass};
     return open;
 }
 
@@ -81,7 +81,7 @@ static void on_inputs(void *state, const struct track *track, const struct event
 {
     if (event->kind == EVENT_SAME_INPUTS) {
         const struct same_inputs_event *same = &event->fields->same_inputs;
-        add_pass(state, (struct pass_run){track->process->number, same->pass, same->pass,
+        add_pass(state, (struct pass_run){track->process->id.number, same->pass, same->pass,
                                           same->told, true});
         return;
     }

@@ -77,7 +77,7 @@ static void count_occurrences(struct rows *rows, const uint32_t *name_by_node,
 /* The node that made a row's last input. Where the trace does not say, the one just before it. */
 static uint32_t node_read_by(const struct rows *rows, const struct row *row)
 {
-    const struct pass_graph *graph = graph_of_pass(rows->inputs, row->process, row->pass);
+    const struct pass_graph *graph = graph_of_row(rows, row);
     const struct placed_node *own = node_at(graph, row->order);
     if (!own)
         return row > rows->all.items ? row[-1].node : 0;

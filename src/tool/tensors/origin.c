@@ -7,6 +7,7 @@
 #include "tool/base/units.h"
 #include "tool/dialect/tensor_names.h"
 #include "tool/tensors/input_checks.h"
+#include "tool/tensors/whose.h"
 
 /* Healthy models have a few huge activations: SmolLM2-135M's reach 47% of the limit. */
 static const double NEAR_F16_LIMIT = 0.75;
@@ -18,11 +19,12 @@ struct sighting {
     uint64_t nans;
     uint64_t infs;
     double magnitude;
-    uint64_t process; /* its number */
+    uint64_t time;
+    struct whose whose;
 };
 
 struct logits_seen {
-    uint64_t request;
+    int64_t request;
     uint64_t last_pass;
     bool are_bad;
 };
@@ -37,14 +39,19 @@ struct origins {
     struct sighting first_near_limit;
     struct sighting first_past_limit;
     struct sighting largest;
+    struct map spoiled; /* the processes and models with a bad row */
     struct map requests;
     VECTOR(struct logits_seen) logits; /* by the numbers of `requests` */
 };
 
-static bool is_earlier(const struct values_event *row, const struct sighting *than)
+/* Workers may record the rows of one pass out of turn, so there the node's place counts. */
+static bool is_earlier(const struct sighting *own, const struct sighting *than)
 {
-    int orders[] = {ORDER(row->pass, than->row.pass), ORDER(row->order, than->row.order),
-                    ORDER(row->position, than->row.position)};
+    bool shares_pass =
+        own->whose.process.number == than->whose.process.number && own->row.pass == than->row.pass;
+    int orders[] = {shares_pass ? 0 : ORDER(own->time, than->time),
+                    ORDER(own->row.pass, than->row.pass), ORDER(own->row.order, than->row.order),
+                    ORDER(own->row.position, than->row.position)};
     return !than->is_set || first_order(orders, COUNT_OF(orders)) < 0;
 }
 
@@ -54,32 +61,34 @@ static void on_values(void *state, const struct track *track, const struct event
     if (event->kind != EVENT_VALUES)
         return;
     const struct values_event *row = &event->fields->values;
-    struct sighting here = {true,
-                            event->subject,
-                            *row,
-                            nans_in(row),
-                            infs_in(row),
-                            magnitude_of(row),
-                            track->process->number};
+    struct sighting here = {
+        true,         event->subject,
+        *row,         nans_in(row),
+        infs_in(row), magnitude_of(row),
+        track->now,   {event->place.model, track->process->id, event->request_number}};
     bool is_bad = here.nans + here.infs > 0;
     origins->rows++;
     origins->bad_rows += is_bad;
-    if (is_bad && is_earlier(row, &origins->first))
+    uint64_t owner[] = {track->process->id.number, event->place.model};
+    if (is_bad)
+        map_number_of(&origins->spoiled, owner);
+    if (is_bad && is_earlier(&here, &origins->first))
         origins->first = here;
-    if (here.nans > 0 && is_earlier(row, &origins->first_nan))
+    if (here.nans > 0 && is_earlier(&here, &origins->first_nan))
         origins->first_nan = here;
     /* A mask that is not -Inf is as low as the type goes. */
     if (!(row->flags & VALUES_MAY_MASK) && here.magnitude > NEAR_F16_LIMIT * F16_LIMIT) {
         origins->first_near_limit =
-            is_earlier(row, &origins->first_near_limit) ? here : origins->first_near_limit;
-        if (here.magnitude > F16_LIMIT && is_earlier(row, &origins->first_past_limit))
+            is_earlier(&here, &origins->first_near_limit) ? here : origins->first_near_limit;
+        if (here.magnitude > F16_LIMIT && is_earlier(&here, &origins->first_past_limit))
             origins->first_past_limit = here;
         origins->largest = here.magnitude > origins->largest.magnitude ? here : origins->largest;
     }
-    if (is_logits(origins->trace->nodes.items[event->subject].name.bytes)) {
+    if (is_logits(origins->trace->nodes.items[event->subject].name.bytes) &&
+        role_of(trace_model(origins->trace, event->place.model)) != MODEL_DRAFT) {
         struct logits_seen *seen =
-            vector_at(&origins->logits, map_number_of(&origins->requests, row->request));
-        *seen = (struct logits_seen){row->request, MAX(seen->last_pass, row->pass),
+            vector_at(&origins->logits, map_number_of(&origins->requests, event->request_number));
+        *seen = (struct logits_seen){event->request_number, MAX(seen->last_pass, row->pass),
                                      seen->are_bad || is_bad};
     }
 }
@@ -135,7 +144,7 @@ static const struct logits_seen *logits_after(const struct origins *origins)
     if (origins->first.row.flags & VALUES_NO_TOKEN)
         return NULL; /* nothing says whose logits it reaches */
     vector_each (seen, &origins->logits) {
-        if (seen->request == origins->first.row.request &&
+        if (seen->request == origins->first.whose.request &&
             seen->last_pass >= origins->first.row.pass)
             return seen;
     }
@@ -152,6 +161,11 @@ static const char *aftermath_of(const struct origins *origins)
     const struct logits_seen *logits = logits_after(origins);
     if (logits && !logits->are_bad)
         append(&words, text_of(" It vanishes later: the logits are finite, but they are wrong."));
+    if (origins->spoiled.keys.count > 1)
+        append_format(&words,
+                      " Later, values are not finite in %zu more of the models and processes; "
+                      "--model and --process choose one.",
+                      origins->spoiled.keys.count - 1);
     return built(&words).bytes;
 }
 
@@ -168,11 +182,12 @@ static struct input_check inputs_of_first(const struct origins *origins)
     const struct sighting *large = &origins->first_past_limit;
     if (trace->overwritten + trace->dropped + trace->pauses > 0)
         return (struct input_check){.reads_unseen = true};
-    struct input_check check = check_inputs(origins->checks, first->process, &first->row);
+    struct input_check check =
+        check_inputs(origins->checks, first->whose.process.number, &first->row);
     if (check.is_known)
         return check;
     check.reads_unseen = !(first->row.flags & VALUES_FOLLOW_ALL);
-    if (large->is_set && is_earlier(&large->row, first))
+    if (large->is_set && large->whose.model == first->whose.model && is_earlier(large, first))
         check.past_f16 = &trace->nodes.items[large->node];
     return check;
 }
@@ -234,7 +249,8 @@ static void report_origin(const struct origins *origins, struct result *result)
 {
     const struct sighting *first = &origins->first;
     const struct graph_node *node = &origins->trace->nodes.items[first->node];
-    const struct weight_event *weight = trace_weight(origins->trace, node->weight);
+    const struct weight_event *weight =
+        trace_weight(origins->trace, trace_model(origins->trace, first->whose.model), node->weight);
     bool is_nan = first->nans > 0;
     int64_t position = position_of(&first->row);
     struct input_check inputs = inputs_of_first(origins);
@@ -243,15 +259,16 @@ static void report_origin(const struct origins *origins, struct result *result)
     struct cause cause = cause_of(origins, weight, &inputs);
     struct finding *finding = result_finding(
         result, SEVERITY_ERROR, is_nan ? "nan" : "inf",
-        format("The first %s is in %s%s%s%s%s: %s of %s. %s%s", is_nan ? "NaN" : "Inf",
+        format("The first %s is in %s%s%s%s%s: %s of %s.%s %s%s", is_nan ? "NaN" : "Inf",
                node_words(node), position < 0 ? "" : ",", position_words(position),
                node->backend.size ? ", on " : "", node->backend.bytes,
                show_count(is_nan ? first->nans : first->infs),
-               show_plural(first->row.count, "value"), cause.words, aftermath_of(origins)),
+               show_plural(first->row.count, "value"), whose_words(origins->trace, first->whose),
+               cause.words, aftermath_of(origins)),
         cause.hint);
     add_node_evidence(finding, node, position);
     finding_fact(finding, "weight", value_if(is_spoiled(weight), text_value(node->weight)));
-    finding_fact(finding, "request", value_if(position >= 0, uint_value(first->row.request)));
+    add_whose(finding, origins->trace, first->whose);
     finding_fact(finding, "backend", label_value(node->backend));
     finding_fact(finding, "inputs_finite", value_if(knows_inputs, bool_value(true)));
     finding_fact(finding, "inputs", value_if(inputs.is_known, string_value(names_of(&inputs))));
@@ -263,11 +280,16 @@ static void report_origin(const struct origins *origins, struct result *result)
 /* One that this run's values did not show, as a row of the embedding that no token chose. */
 static void report_weights(const struct origins *origins, struct result *result)
 {
-    struct text blamed = origins->trace->nodes.items[origins->first.node].weight;
+    const struct trace *trace = origins->trace;
+    const struct weight_event *blamed =
+        trace_weight(trace, trace_model(trace, origins->first.whose.model),
+                     trace->nodes.items[origins->first.node].weight);
     const struct weight_event *first = NULL;
     uint64_t count = 0;
     vector_each (weight, &origins->trace->weights) {
-        if (is_spoiled(weight) && !text_equal(weight->name, blamed) && count++ == 0)
+        if (is_spoiled(weight) && weight != blamed &&
+            !(weight->model && trace_model(trace, (uint16_t)weight->model)->is_left_out) &&
+            count++ == 0)
             first = weight;
     }
     if (!first)
@@ -278,6 +300,8 @@ static void report_weights(const struct origins *origins, struct result *result)
                count > 1 ? format(", and %s more are not finite", show_count(count - 1)) : ""),
         BAD_WEIGHT_HINT);
     finding_fact(finding, "weight", text_value(first->name));
+    finding_fact(finding, "model",
+                 string_value(model_label(trace, trace_model(trace, (uint16_t)first->model))));
 }
 
 static void report_range(const struct origins *origins, struct result *result)
@@ -298,6 +322,7 @@ static void report_range(const struct origins *origins, struct result *result)
         "That does no harm in f32 or bf16, but overflows where a backend or a cache holds it in "
         "f16. `sonde report --view tensors` shows the range by layer.");
     add_node_evidence(finding, &nodes[first->node], position_of(&first->row));
+    add_whose(finding, origins->trace, first->whose);
     finding_fact(finding, "magnitude", real_value(largest->magnitude));
 }
 
@@ -308,8 +333,7 @@ bool origins_finish(const struct origins *origins, struct result *result)
         report_origin(origins, result);
     report_weights(origins, result);
     /* What follows an Inf is of any size. */
-    if (origins->first_near_limit.is_set &&
-        is_earlier(&origins->first_near_limit.row, &origins->first))
+    if (origins->first_near_limit.is_set && is_earlier(&origins->first_near_limit, &origins->first))
         report_range(origins, result);
     return origins->first.is_set;
 }

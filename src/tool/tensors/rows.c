@@ -10,19 +10,25 @@ enum {
 };
 static const uint64_t MAX_DUMPED_BYTES = 2ULL << 30;
 
-static struct row *add_row(struct rows *rows, const struct event *event)
+/* Each process numbers its passes. Ranks keep their order from run to run. */
+static uint64_t pass_in_trace(const struct track *track, uint64_t pass)
+{
+    struct process_id process = track->process->id;
+    return (uint64_t)(process.rank + 1) << 52 | (process.number & 0xFFFFF) << 32 | (uint32_t)pass;
+}
+
+static struct row row_of(const struct track *track, const struct event *event)
 {
     /* These events all begin with their place. */
     const struct values_event *place = &event->fields->values;
-    if (rows->all.count == MAX_ROWS) {
-        rows->left_out++;
-        return NULL;
-    }
-    struct row *row = vector_push(&rows->all);
-    *row = (struct row){event->subject,           0,
-                        (uint32_t)place->request, (uint32_t)place->position,
-                        (uint32_t)place->order,   .pass = place->pass};
-    return row;
+    return (struct row){event->subject,
+                        0,
+                        event->request_number < 0 ? NO_REQUEST : (uint32_t)event->request_number,
+                        (uint32_t)place->position,
+                        (uint32_t)place->order,
+                        .pass = pass_in_trace(track, place->pass),
+                        .process = (uint32_t)track->process->id.number,
+                        .model = event->place.model};
 }
 
 static void fill_row(struct row *row, const struct values_event *values)
@@ -53,8 +59,9 @@ static void fill_routing(struct row *row, const struct experts_event *event)
 static void fill_values(struct rows *rows, struct row *row, uint32_t node,
                         const struct dump_event *dump)
 {
-    if (row->node != node || row->pass != dump->pass || row->position != dump->position ||
-        dump->first > row->count || dump->values.count > row->count - dump->first)
+    if (row->node != node || (uint32_t)row->pass != (uint32_t)dump->pass ||
+        row->position != dump->position || dump->first > row->count ||
+        dump->values.count > row->count - dump->first)
         return;
     if (!row->values && dump->first == 0 &&
         rows->dumped_bytes + row->count * sizeof(float) <= MAX_DUMPED_BYTES) {
@@ -77,20 +84,13 @@ static void on_values(void *state, const struct track *track, const struct event
             fill_values(rows, row, event->subject, &event->fields->dump);
         return;
     }
-    if (rows->only_dumped && row && !row->values) {
-        const struct values_event *place = &event->fields->values;
-        *row = (struct row){event->subject,           0,
-                            (uint32_t)place->request, (uint32_t)place->position,
-                            (uint32_t)place->order,   .pass = place->pass};
-    } else {
-        row = add_row(rows, event);
+    if (!(rows->only_dumped && row && !row->values)) {
+        row = rows->all.count < MAX_ROWS ? vector_push(&rows->all) : NULL;
+        rows->left_out += !row;
         *latest = row ? rows->all.count : 0;
     }
     if (row)
-        row->process = (uint32_t)track->process->number;
-    uint64_t own[] = {track->process->number, event->fields->values.request};
-    if (row && !rows->only_dumped)
-        row->request = map_number_of(&rows->own_keys, own);
+        *row = row_of(track, event);
     if (row && event->kind == EVENT_VALUES)
         fill_row(row, &event->fields->values);
     else if (row && !rows->only_dumped)

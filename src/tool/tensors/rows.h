@@ -14,14 +14,15 @@ struct routing {
 struct row {
     uint32_t node;
     uint32_t key;
-    uint32_t request;
+    uint32_t request; /* or NO_REQUEST */
     uint32_t position;
     uint32_t order;
     uint32_t count;
-    uint64_t pass;
+    uint64_t pass;    /* unique in the trace; its low half is its process's own number */
     uint32_t process; /* its number */
     uint32_t checksum;
-    bool no_token; /* `position` is an index within the tensor, and `request` means nothing */
+    uint16_t model;
+    bool no_token; /* `position` is an index within the tensor */
     bool is_finite;
     bool has_sketch;
     float l2;
@@ -42,13 +43,18 @@ struct rows {
     bool only_dumped;
     VECTOR(struct row) all;
     struct inputs *inputs;
-    uint64_t left_out;   /* past the limit on memory */
-    struct map own_keys; /* unless only_dumped: what the rows' `request` stands for when read */
+    uint64_t left_out; /* past the limit on memory */
     uint64_t dumped_bytes;
     VECTOR(size_t) latest; /* row + 1, by thread */
 };
 
 struct rows *rows_begin(struct trace *trace, bool only_dumped);
+
+/* NULL if the trace does not say what the nodes of its pass read. */
+static inline const struct pass_graph *graph_of_row(const struct rows *rows, const struct row *row)
+{
+    return graph_of_pass(rows->inputs, row->process, (uint32_t)row->pass);
+}
 
 /* In the order in which they were computed. */
 void rows_sort_by_time(struct rows *rows);

@@ -97,7 +97,7 @@ static void on_work(void *state, const struct work *work)
         return;
     struct lane_group *group =
         lane_group(timeline, (struct lane_key){LANE_WORKER,
-                                               work->track->process->number,
+                                               work->track->process->id.number,
                                                {work->track->serial, work->worker}});
     if (!group->model.name.bytes)
         group->model.name = text_of(format("worker %" PRIu64, work->worker));
@@ -110,7 +110,17 @@ static void on_work(void *state, const struct work *work)
                              .weight = node->weight});
 }
 
-static void end_request(struct timeline *timeline, struct open_request *request)
+static const struct timeline_lane *sequence_lane(struct timeline *timeline, uint64_t process,
+                                                 uint32_t context, int64_t sequence)
+{
+    struct lane_group *group = lane_group(
+        timeline, (struct lane_key){LANE_SEQUENCE, process, {context, (uint64_t)sequence}});
+    if (!group->model.name.bytes)
+        group->model.name = text_of(format("requests, sequence %" PRId64, sequence));
+    return group_lane(timeline, group);
+}
+
+static void end_request(struct timeline *timeline, struct request_slice *request)
 {
     if (!request->slice.lane)
         return;
@@ -119,30 +129,31 @@ static void end_request(struct timeline *timeline, struct open_request *request)
     request->slice.lane = NULL;
 }
 
+static void begin_request(struct timeline *timeline, const struct timeline_lane *lane,
+                          struct request_slice *request, uint64_t number, uint16_t model,
+                          uint64_t start)
+{
+    *request = (struct request_slice){{lane, "request", text_of(format("request %" PRIu64, number)),
+                                       .layer = UNKNOWN,
+                                       .place = {.model = model, .token = UNKNOWN}, .start = start},
+                                      number};
+    TELL(timeline, on_begin, &request->slice);
+}
+
 static void on_token(void *state, const struct token *token)
 {
     struct timeline *timeline = state;
     uint64_t start = token->time - MIN((uint64_t)MAX(token->latency, 0), token->time);
     if (!window_touches(timeline->window, token->place, start, token->time - start))
         return;
-    struct lane_group *group =
-        lane_group(timeline, (struct lane_key){LANE_SEQUENCE,
-                                               token->process,
-                                               {token->place.context, (uint64_t)token->sequence}});
-    if (!group->model.name.bytes)
-        group->model.name = text_of(format("requests, sequence %" PRId64, token->sequence));
-    const struct timeline_lane *lane = group_lane(timeline, group);
-    struct open_request *request = vector_at(&timeline->requests, lane->id);
+    const struct timeline_lane *lane =
+        sequence_lane(timeline, token->process, token->place.context, token->sequence);
+    struct request_slice *request = vector_at(&timeline->requests, lane->id);
     start = MAX(start, request->slice.start + request->slice.duration);
     if (request->number != token->request)
         end_request(timeline, request);
-    if (!request->slice.lane) {
-        *request = (struct open_request){{lane, "request",
-                                          text_of(format("request %" PRIu64, token->request)),
-                                          .layer = UNKNOWN, .place = NOWHERE, .start = start},
-                                         token->request};
-        TELL(timeline, on_begin, &request->slice);
-    }
+    if (!request->slice.lane)
+        begin_request(timeline, lane, request, token->request, token->place.model, start);
     sonde_field id = count_field("id", token->id);
     struct slice slice = {lane,
                           "token",
@@ -160,12 +171,32 @@ static void on_token(void *state, const struct token *token)
     request->slice.duration = start + slice.duration - request->slice.start;
 }
 
+/* One that got no token may be told long after its sequence has moved on, so those have lanes of
+ * their own. */
+static void on_request(void *state, const struct request *request)
+{
+    struct timeline *timeline = state;
+    if (request->has_tokens || !window_touches_request(timeline->window, request))
+        return;
+    struct lane_group *group = lane_group(
+        timeline, (struct lane_key){
+                      LANE_SEQUENCE, request->process.number, {request->place.context, 0, true}});
+    group->model.name = text_of("requests without a token");
+    char *name = format("request %" PRIu64, request->number);
+    group_add(timeline, group,
+              (struct slice){NULL, "request", text_of(name), .layer = UNKNOWN,
+                             .place = {.model = request->place.model, .token = UNKNOWN},
+                             .start = request->start, .duration = request->end - request->start});
+    release(name);
+}
+
 void follow_inference(struct timeline *timeline)
 {
     timeline->executions =
         (struct reorder){sizeof(struct dated_execution), add_execution, timeline};
     trace_observe(timeline->trace,
-                  (struct observer){timeline, .on_token = on_token, .on_execution = on_execution,
+                  (struct observer){timeline, .on_token = on_token, .on_request = on_request,
+                                    .on_execution = on_execution,
                                     .on_work = timeline->sink.wants_workers ? on_work : NULL});
 }
 

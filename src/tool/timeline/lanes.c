@@ -13,7 +13,7 @@ const char *lane_kind_name(enum lane_kind kind)
     return names[kind];
 }
 
-struct known_process *known_process(struct timeline *timeline, uint64_t number)
+struct timeline_process *timeline_process(struct timeline *timeline, uint64_t number)
 {
     return vector_at(&timeline->processes, map_number_of(&timeline->process_keys, number));
 }
@@ -23,7 +23,7 @@ struct lane_group *lane_group(struct timeline *timeline, struct lane_key key)
     struct lane_group **group =
         vector_at(&timeline->groups, map_number_of(&timeline->group_keys, key));
     if (!*group) {
-        const struct known_process *process = known_process(timeline, key.process);
+        const struct timeline_process *process = timeline_process(timeline, key.process);
         *group = NEW(struct lane_group);
         (*group)->model = (struct timeline_lane){
             .kind = (enum lane_kind)key.kind,
@@ -75,7 +75,7 @@ struct thread_lane *thread_known(struct timeline *timeline, const struct track *
 {
     struct thread_lane *thread = vector_at(&timeline->threads, track->serial);
     thread->about =
-        (struct known_thread){track->process->number, (uint32_t)track->tid, track->name};
+        (struct known_thread){track->process->id.number, (uint32_t)track->tid, track->name};
     return thread;
 }
 

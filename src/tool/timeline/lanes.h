@@ -23,7 +23,7 @@ struct lane_group {
     VECTOR(struct sibling) siblings;
 };
 
-struct known_process {
+struct timeline_process {
     uint32_t pid;
     struct text name;
 };
@@ -38,7 +38,7 @@ struct thread_lane {
     } about;
 };
 
-struct open_request {
+struct request_slice {
     struct slice slice; /* without a lane while there is none */
     uint64_t number;
 };
@@ -51,11 +51,11 @@ struct timeline {
     struct map group_keys;
     VECTOR(struct lane_group *) groups;
     struct map process_keys;
-    VECTOR(struct known_process) processes;
+    VECTOR(struct timeline_process) processes;
     struct map tids;
-    VECTOR(struct thread_lane) threads;   /* by serial */
-    VECTOR(struct open_request) requests; /* by lane */
-    VECTOR(struct text) kernel_names;     /* demangled, by name */
+    VECTOR(struct thread_lane) threads;    /* by serial */
+    VECTOR(struct request_slice) requests; /* by lane */
+    VECTOR(struct text) kernel_names;      /* demangled, by name */
     struct reorder executions;
     uint64_t flows;
     struct public_event event;
@@ -65,7 +65,7 @@ struct timeline {
     if ((timeline)->sink.hook)    \
     (timeline)->sink.hook((timeline)->sink.state, __VA_ARGS__)
 
-struct known_process *known_process(struct timeline *timeline, uint64_t number);
+struct timeline_process *timeline_process(struct timeline *timeline, uint64_t number);
 struct lane_group *lane_group(struct timeline *timeline, struct lane_key key);
 
 /* The first of a group's lanes. */

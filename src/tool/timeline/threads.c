@@ -60,7 +60,7 @@ static struct lane_group *beside_thread(struct timeline *timeline, const struct 
                                         enum lane_kind kind, const char *what)
 {
     struct lane_group *group =
-        lane_group(timeline, (struct lane_key){kind, track->process->number, {track->serial}});
+        lane_group(timeline, (struct lane_key){kind, track->process->id.number, {track->serial}});
     if (!group->model.name.bytes) {
         group->model.name =
             text_of(format("%s of %s", what, trace_name(timeline->trace, track->name).bytes));
@@ -108,7 +108,7 @@ static void count(struct timeline *timeline, const struct track *track, struct t
     if (!isfinite(value) || (is_memory && value < 0))
         return;
     struct lane_key key = {
-        LANE_COUNTER, track->process->number, {hash_bytes(name.bytes, name.size), is_memory}};
+        LANE_COUNTER, track->process->id.number, {hash_bytes(name.bytes, name.size), is_memory}};
     struct lane_group *group = lane_group(timeline, key);
     group->model.name = name;
     group->model.counts_bytes = is_memory;
@@ -152,8 +152,8 @@ static void on_kind(void *state, const struct track *track, const struct event *
                           .start = track->now};
     add_fields(timeline, &slice, event);
     if (event->kind == EVENT_PROCESS) {
-        *known_process(timeline, track->process->number) =
-            (struct known_process){(uint32_t)fields->process.pid, text_copy(fields->process.name)};
+        *timeline_process(timeline, track->process->id.number) = (struct timeline_process){
+            (uint32_t)fields->process.pid, text_copy(fields->process.name)};
     } else if (event->kind == EVENT_ENQUEUE) {
         thread_known(timeline, track);
     } else if (event->kind == EVENT_IO) {

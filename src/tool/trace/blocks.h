@@ -4,12 +4,6 @@
 
 #include "core/format/file.h"
 
-/* A process's definitions from this id on are not read. It bounds what a file can make a reader
- * hold. */
-enum {
-    MAX_DEFINITION_ID = 1 << 18
-};
-
 /* Valid until the next block is read. */
 struct block_view {
     struct block_header header;

@@ -142,7 +142,7 @@ static void describe_entry(const struct gguf_file *file, int64_t key)
                                                            shown[0] ? text_of(shown) : string});
 }
 
-static void describe_weight(const char *name, int type, struct text data)
+static void describe_weight(const char *name, int type, struct text data, uint32_t model)
 {
     const struct type_traits *traits = gguf.get_type_traits(type);
     int64_t count = (int64_t)(data.size / traits->block_size) * traits->block_length;
@@ -167,11 +167,12 @@ static void describe_weight(const char *name, int type, struct text data)
         .nan_count = stats.count ? (int64_t)stats.nan_count : UNKNOWN,
         .inf_count = stats.count ? (int64_t)stats.inf_count : UNKNOWN,
         .l2 = stats.l2,
+        .model = model,
     };
     recorder_define(EVENT_WEIGHT, &event);
 }
 
-static void describe_weights(const struct gguf_file *file, const char *path)
+static void describe_weights(const struct gguf_file *file, const char *path, uint32_t model)
 {
     struct stat status = {0};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
@@ -187,19 +188,19 @@ static void describe_weights(const struct gguf_file *file, const char *path)
         size_t length = gguf.get_tensor_size(file, i);
         if (start <= size && length <= size - start)
             describe_weight(gguf.get_tensor_name(file, i), gguf.get_tensor_type(file, i),
-                            (struct text){bytes + start, length});
+                            (struct text){bytes + start, length}, model);
     }
     munmap(bytes, size);
 }
 
-static bool describe_part(const char *path, bool with_metadata)
+static bool describe_part(const char *path, bool with_metadata, uint32_t model)
 {
     struct gguf_file *file = gguf.init_from_file(path, (struct gguf_settings){true});
     if (!file)
         return false;
     for (int64_t key = 0; with_metadata && key < gguf.get_n_kv(file); key++)
         describe_entry(file, key);
-    describe_weights(file, path);
+    describe_weights(file, path, model);
     gguf.free(file);
     return true;
 }
@@ -215,13 +216,14 @@ bool model_file_part(const char *path, int number, char part[PATH_MAX])
     return (first || number == 1) && access(part, R_OK) == 0;
 }
 
-void model_file_describe(const void *neighbour, const char *path)
+void model_file_describe(const void *neighbour, const char *path, uint32_t model)
 {
     if (!recorder_session()->tensors || !library_adopt(&gguf_library, symbol_near, neighbour))
         return;
     OWN_WORK();
     SONDE_SPAN("hash the weights");
     char part[PATH_MAX];
-    for (int number = 1; model_file_part(path, number, part) && describe_part(part, number == 1);)
+    for (int number = 1;
+         model_file_part(path, number, part) && describe_part(part, number == 1, model);)
         number++;
 }

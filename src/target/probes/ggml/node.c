@@ -88,6 +88,7 @@ uint32_t node_define(struct node node, const char *backend, int64_t *layer)
         .weight = weight ? name_of(weight) : text_of(""),
         .weight_type = text_of(weight ? ggml.type_name(weight->type) : ""),
         .backend = text_of(backend),
+        .model = recorder_model_at_work(),
     };
     int64_t parameters[COUNT_OF(node.tensor->op_parameters)];
     event.parameters.items = parameters;

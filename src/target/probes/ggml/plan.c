@@ -21,8 +21,9 @@ static void describe_node(struct plan *plan, struct split *split, struct ggml_te
 {
     size_t place = split->offset + split->count++;
     struct planned_node *node = &plan->nodes[place];
-    uint64_t fingerprint =
-        node_fingerprint(tensor) ^ ((uint64_t)split->last_layer << 32 | split->name_id);
+    uint64_t fingerprint = node_fingerprint(tensor) ^
+                           ((uint64_t)split->last_layer << 32 | split->name_id) ^
+                           (uint64_t)split->model << 40;
     if (node->id == 0 || node->fingerprint != fingerprint) {
         *node = (struct planned_node){.fingerprint = fingerprint, .layer = split->last_layer};
         node->id = node_define((struct node){tensor, NULL}, split->backend, &node->layer);
@@ -58,6 +59,7 @@ static bool describe(struct plan *plan, struct split *split, struct ggml_graph *
         return false;
     split->kind = split_kind_of(split->backend);
     split->name_id = recorder_name(split->backend);
+    split->model = recorder_model_at_work();
     plan->has_device |= split->kind == SPLIT_OPAQUE;
     plan->copy_count = split == plan->splits ? 0 : plan->copy_count;
     for (int i = 0; i < split->graph_size; i++) {

@@ -36,6 +36,7 @@ enum split_kind split_kind_of(const char *backend);
 struct split {
     enum split_kind kind;
     const char *backend;
+    uint32_t model;
     uint32_t name_id;
     int graph_size; /* with `first`, tells this split from another */
     const struct ggml_tensor *first;

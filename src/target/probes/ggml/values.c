@@ -166,7 +166,7 @@ void values_record(struct output output, const struct graph_rows *rows, struct s
     for (size_t i = share.index; data && score_data && i < cut.count; i += share.count) {
         sonde_tensor row = row_of(output.tensor, data, &cut.layout, i);
         row.type = output.traits >> TRAIT_TYPE_SHIFT;
-        place.row = cut.tokens ? cut.tokens[i] : (struct token_row){.position = (uint32_t)i};
+        place.row = cut.tokens ? cut.tokens[i] : (struct token_row){NO_REQUEST, (uint32_t)i};
         if (scores) {
             sonde_tensor score_row = row_of(scores, score_data, &cut.layout, i);
             record_experts(&place, &row, &score_row);

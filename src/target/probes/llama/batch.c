@@ -5,8 +5,10 @@
 #include "target/probes/ggml/rows.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/llama/describe.h"
+#include "target/probes/llama/drafts.h"
 #include "target/probes/llama/phase.h"
 #include "target/probes/llama/sampling.h"
+#include "target/probes/llama/sequences.h"
 #include "target/probes/llama/tokenize.h"
 #include "target/recorder/recorder.h"
 
@@ -40,20 +42,26 @@ static size_t list_parts(struct context *state, const struct llama_context *cont
 {
     const struct entries *batch = &state->batch;
     bool is_warmup = phase_is_warmup(state);
+    struct context *owner = is_warmup ? state : draft_target(state, context);
     size_t count = 0;
     for (size_t start = 0, length = 0; start < batch->count; start += length) {
         length = part_length(batch, start);
-        const struct entry *first = batch->items + start;
-        for (size_t i = 0; i < length; i++)
+        struct entry *first = batch->items + start;
+        int64_t position = position_of(context, first);
+        for (size_t i = 0; i < length; i++) {
             state->tokens[start + i] = first[i].token;
+            if (first[i].position < 0 && position >= 0)
+                first[i].position = (int32_t)(position + (int64_t)i);
+        }
         state->parts[count++] = (sonde_batch_part){
-            .request = context_request(state, first->sequence),
+            .request = owner ? context_request(owner, first->sequence) : NULL,
             .tokens = first->token == LLAMA_NO_TOKEN ? NULL : state->tokens + start,
             .count = length,
-            .position = position_of(context, first),
-            .pass = is_warmup     ? PHASE_WARMUP
-                    : is_encoding ? PHASE_PREFILL
-                                  : phase_of_part(state, first, length),
+            .position = position,
+            .pass = is_warmup         ? PHASE_WARMUP
+                    : state->as_draft ? SONDE_PASS_AUTO
+                    : is_encoding     ? PHASE_PREFILL
+                                      : phase_of_part(state, first, length),
         };
     }
     return count;
@@ -81,7 +89,8 @@ struct open_batch batch_begin(struct context *state, const struct llama_context 
     state->thread = &in_batch;
 
     paging_before_batch();
-    sonde_batch_begin_parts(state->parts, count);
+    state->part_count = count;
+    sonde_batch_begin_on(state->as_draft, state->parts, count);
     rows_begin_batch(&state->batch.items->sequence, sizeof *state->batch.items);
     in_batch = true;
     return (struct open_batch){state, STATUS_THROWN};
@@ -110,14 +119,20 @@ void batch_end(const struct open_batch *open)
     in_batch = false;
     /* After a failure the same tokens come again, in smaller batches. */
     state->results_pending = open->status == 0;
-    if (open->status == 0)
-        state->drawn_count = 0;
-    for (size_t i = 0; i < state->batch.count && open->status == 0; i++)
-        *context_sequence(state, state->batch.items[i].sequence) = (struct sequence){0};
+    if (open->status != 0)
+        return;
+    state->drawn_count = 0;
+    state->batches++;
+    const struct entry *end = state->batch.items;
+    for (size_t i = 0; i < state->part_count; i++) {
+        end += state->parts[i].count;
+        sequence_computed(state, end - 1, (enum phase)state->parts[i].pass);
+    }
 }
 
-static bool copy_batch(struct entries *entries, const struct llama_batch *batch)
+static bool copy_batch(struct context *state, const struct llama_batch *batch)
 {
+    struct entries *entries = &state->batch;
     size_t count = (size_t)MAX(batch->count, 0);
     entries->count = 0;
     if (!RESERVE(entries->items, entries->capacity, count))
@@ -131,6 +146,10 @@ static bool copy_batch(struct entries *entries, const struct llama_batch *batch)
             .sequence = has_sequence ? batch->sequences[i][0] : 0,
             .is_output = batch->outputs ? batch->outputs[i] != 0 : i + 1 == count,
         };
+        bool has_others = has_sequence && batch->sequence_counts && entries->items[i].is_output;
+        for (int32_t other = 1; has_others && other < batch->sequence_counts[i]; other++)
+            sequence_shares(state, batch->sequences[i][0], batch->sequences[i][other],
+                            state->batches + 1);
     }
     return true;
 }
@@ -139,7 +158,7 @@ static void run(struct hooked_call *call, struct llama_context *context, struct 
                 bool is_encoding)
 {
     struct context *state = in_batch ? NULL : context_of(call->real, context);
-    if (!state || !copy_batch(&state->batch, by_value_bytes(call, batch)))
+    if (!state || !copy_batch(state, by_value_bytes(call, batch)))
         return;
     __attribute__((cleanup(batch_end))) struct open_batch open =
         batch_begin(state, context, is_encoding);

@@ -4,6 +4,7 @@
 
 #include "target/probes/interpose/hook.h"
 #include "target/probes/llama/batch.h"
+#include "target/probes/llama/sequences.h"
 #include "target/recorder/recorder.h"
 
 enum {
@@ -15,6 +16,10 @@ struct llama_builder;
 struct builder {
     struct registered head;
     struct entries entries;
+    /* The further sequences of the last entry that has any. */
+    int32_t shared_entry;
+    size_t sharer_count;
+    int32_t sharers[SEQUENCE_SLOTS];
 };
 
 static struct registry builders;
@@ -58,6 +63,17 @@ HOOK(llama_batch_ext_add_embd_row, struct llama_builder *builder, int32_t sequen
     add(call, builder, sequence, LLAMA_NO_TOKEN);
 }
 
+HOOK(llama_batch_ext_add_seq, struct llama_builder *builder, int32_t index, int32_t sequence)
+{
+    struct builder *state = registry_find(&builders, builder);
+    if (!entry_at(builder, index) || !forward_call(call).truth)
+        return;
+    state->sharer_count = index == state->shared_entry ? state->sharer_count : 0;
+    state->shared_entry = index;
+    if (state->sharer_count < COUNT_OF(state->sharers))
+        state->sharers[state->sharer_count++] = sequence;
+}
+
 HOOK(llama_batch_ext_set_pos, struct llama_builder *builder, int32_t index, const int32_t *position)
 {
     struct entry *entry = position ? entry_at(builder, index) : NULL;
@@ -76,7 +92,7 @@ HOOK(llama_batch_ext_clear, struct llama_builder *builder)
 {
     struct builder *state = registry_find(&builders, builder);
     if (state)
-        state->entries.count = 0;
+        state->entries.count = state->sharer_count = 0;
 }
 
 HOOK(llama_batch_ext_free, struct llama_builder *builder)
@@ -97,6 +113,9 @@ HOOK(llama_process, struct llama_context *context, int type, struct llama_builde
         return;
     memcpy(state->batch.items, source->entries.items, count * sizeof *state->batch.items);
     state->batch.count = count;
+    for (size_t i = 0; i < source->sharer_count && (size_t)source->shared_entry < count; i++)
+        sequence_shares(state, source->entries.items[source->shared_entry].sequence,
+                        source->sharers[i], state->batches + 1);
     __attribute__((cleanup(batch_end))) struct open_batch open =
         batch_begin(state, context, type == PROCESS_ENCODE);
     open.status = forward_call(call).integer;

@@ -16,7 +16,13 @@ struct model {
     char *path;
 };
 
+struct memory {
+    struct registered head;
+    struct context *context;
+};
+
 static struct registry models;
+static struct registry memories;
 static struct registry contexts;
 
 /* Returns when the load began. */
@@ -38,7 +44,7 @@ static void adopt_model(struct llama_model *model, const char *path, uint64_t st
     struct model *state = registry_get(&models, model, sizeof *state);
     if (state) {
         state->path = path ? strdup(path) : NULL;
-        sonde_model_free(describe_model(model, state->path));
+        sonde_model_free(describe_model(model, state->path, SONDE_ROLE_MAIN));
         state->load_ticks = recorder_now() - started;
     }
 }
@@ -78,22 +84,46 @@ struct context *context_find(const struct llama_context *context)
     return registry_find(&contexts, context);
 }
 
+static sonde_model *describe_as(const struct context *context, uint64_t role)
+{
+    const struct model *model = registry_find(&models, context->model);
+    return describe_model(context->model, model ? model->path : NULL, role);
+}
+
 struct context *context_of(const void *real, const struct llama_context *context)
 {
-
     if (!library_observes(&llama_library, real))
         return NULL;
     struct context *state = registry_get(&contexts, context, sizeof *state);
     if (state && !state->model) {
         state->model = llama.get_model(context);
-        const struct model *model = registry_find(&models, state->model);
-        state->described = describe_model(state->model, model ? model->path : NULL);
+        bool pools = llama.pooling_type && llama.pooling_type(context) > LLAMA_NO_POOLING;
+        state->described = describe_as(state, pools ? SONDE_ROLE_EMBEDDING : SONDE_ROLE_MAIN);
+        state->memory = llama.get_memory ? llama.get_memory(context) : NULL;
+        struct memory *memory =
+            state->memory ? registry_get(&memories, state->memory, sizeof *memory) : NULL;
+        if (memory)
+            memory->context = state;
     }
     return state;
 }
 
+struct context *context_of_memory(const void *memory)
+{
+    const struct memory *known = registry_find(&memories, memory);
+    return known ? known->context : NULL;
+}
+
+void context_drafts(struct context *context)
+{
+    if (!context->as_draft)
+        context->as_draft = describe_as(context, SONDE_ROLE_DRAFT);
+}
+
 sonde_request *context_request(struct context *context, int32_t sequence)
 {
+    if (context->as_draft)
+        return NULL;
     sonde_request **request = &context->requests[(uint32_t)sequence % SEQUENCE_SLOTS];
     if (!*request)
         *request = recorder_request_numbered(context->described, sequence);
@@ -104,7 +134,8 @@ void context_computes(struct context *context)
 {
     struct model *model = context->has_computed ? NULL : registry_find(&models, context->model);
     if (model && !atomic_exchange(&model->has_computed, true) && model->path)
-        model_file_describe((const void *)llama.get_model, model->path);
+        model_file_describe((const void *)llama.get_model, model->path,
+                            recorder_model_id(context->described));
     context->has_computed = true;
 }
 
@@ -128,8 +159,15 @@ HOOK(llama_free, struct llama_context *context)
         sampling_settle();
         if (!state->has_computed)
             EMIT(DRY_RUN, dry_run, 0, state->load_ticks);
-        for (int i = 0; i < SEQUENCE_SLOTS; i++)
+        for (int i = 0; i < SEQUENCE_SLOTS; i++) {
+            /* A prompt that others were to share wants no answer. */
+            sonde_request_end(state->requests[i], 0);
             sonde_request_free(state->requests[i]);
+        }
+        struct memory *memory = registry_find(&memories, state->memory);
+        if (memory && memory->context == state)
+            registry_remove(memory, sizeof *memory);
+        sonde_model_free(state->as_draft);
         sonde_model_free(state->described);
         free(state->batch.items);
         free(state->parts);

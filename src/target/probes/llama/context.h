@@ -4,6 +4,7 @@
 
 #include <sonde/inference.h>
 
+#include "core/format/events.h"
 #include "target/probes/interpose/registry.h"
 #include "target/probes/llama/llama.h"
 
@@ -24,9 +25,25 @@ struct entries {
 /* What has happened to a sequence since it was last in a batch. */
 struct sequence {
     bool logits_were_read;
-    bool logits_were_told;
+    size_t logits_told; /* the last entry whose logits were recorded, + 1 */
     bool was_sampled;
     int32_t sampled;
+};
+
+/* What lasts from one batch to the next. */
+struct sequence_history {
+    uint64_t batch;     /* the last that it was in */
+    enum phase phase;   /* of its part of that */
+    bool is_marked;     /* the program says where its requests begin and end */
+    bool awaits_prompt; /* one has begun, and its prompt's end has not come */
+    uint64_t tokenized; /* how many texts had been, at its last prefill */
+
+    /* It has a copy of the prompt that `source` read in `source_batch`, and no token from it yet.
+     */
+    bool is_due;
+    int32_t source;
+    uint64_t source_batch;
+    uint64_t shared_batch; /* its own batch whose prompt others have */
 };
 
 enum {
@@ -37,6 +54,9 @@ struct context {
     struct registered head;
     const struct llama_model *model;
     sonde_model *described;
+    sonde_model *as_draft; /* once it has drafted for another */
+    const void *memory;
+    uint64_t batches;
     uint64_t load_ticks;
     const void *thread; /* stands for the one that computed last */
     bool has_computed;
@@ -44,12 +64,14 @@ struct context {
     bool results_pending; /* nobody has waited for the last batch yet */
     struct entries batch; /* the last one */
     struct sequence sequences[SEQUENCE_SLOTS];
+    struct sequence_history histories[SEQUENCE_SLOTS];
     sonde_request *requests[SEQUENCE_SLOTS];
     int32_t drawn[SEQUENCE_SLOTS]; /* from logits that were sampled more than once */
     size_t drawn_count;
 
-    /* The last batch, as sonde_batch_begin_parts() takes it. */
+    /* The last batch, as sonde_batch_begin_on() takes it. */
     sonde_batch_part *parts;
+    size_t part_count;
     size_t part_capacity;
     int32_t *tokens;
     size_t token_capacity;
@@ -62,12 +84,24 @@ struct context *context_find(const struct llama_context *context);
 /* Marks the context and its model as more than a dry run. */
 void context_computes(struct context *context);
 
-/* One request stands for all that come in a sequence: each prefill begins it anew. */
+/* The one that has this cache, or NULL. */
+struct context *context_of_memory(const void *memory);
+
+/* From now on its passes are a draft's. */
+void context_drafts(struct context *context);
+
+/* One handle stands for all the requests that come in a sequence. NULL for a draft, which has none.
+ */
 sonde_request *context_request(struct context *context, int32_t sequence);
 
 static inline struct sequence *context_sequence(struct context *context, int32_t id)
 {
     return &context->sequences[(uint32_t)id % SEQUENCE_SLOTS];
+}
+
+static inline struct sequence_history *context_history(struct context *context, int32_t id)
+{
+    return &context->histories[(uint32_t)id % SEQUENCE_SLOTS];
 }
 
 #endif

@@ -49,7 +49,7 @@ static void describe_tokens(const struct llama_vocabulary *vocabulary, sonde_mod
     }
 }
 
-sonde_model *describe_model(const struct llama_model *model, const char *path)
+sonde_model *describe_model(const struct llama_model *model, const char *path, uint64_t role)
 {
     char name[128];
     char architecture[64];
@@ -68,6 +68,7 @@ sonde_model *describe_model(const struct llama_model *model, const char *path)
         .architecture = metadata(model, "general.architecture", architecture, sizeof architecture),
         .runtime = "llama.cpp",
         .path = path,
+        .role = role,
         .parameters = (int64_t)llama.model_n_params(model),
         .bytes = (int64_t)llama.model_size(model),
     };

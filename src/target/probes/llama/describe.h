@@ -7,7 +7,7 @@
 #include "target/probes/llama/llama.h"
 
 /* NULL if that fails. `path` may be NULL. */
-sonde_model *describe_model(const struct llama_model *model, const char *path);
+sonde_model *describe_model(const struct llama_model *model, const char *path, uint64_t role);
 
 /* Under --tensors, records its settings. */
 void describe_context(const struct llama_context *context);

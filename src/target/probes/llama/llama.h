@@ -7,6 +7,7 @@
 enum {
     LLAMA_NO_TOKEN = -1,
     LLAMA_NO_VOCABULARY = 0,
+    LLAMA_NO_POOLING = 0,
     LLAMA_ATTRIBUTE_UNKNOWN = 1
 };
 
@@ -67,6 +68,7 @@ struct llama_functions {
     uint32_t (*n_batch)(const struct llama_context *);
     uint32_t (*n_ubatch)(const struct llama_context *);
     uint32_t (*n_threads)(const struct llama_context *);
+    int (*pooling_type)(const struct llama_context *);
     void *(*get_memory)(const struct llama_context *);
     int32_t (*memory_seq_pos_max)(void *, int32_t);
     float *(*get_sampled_logits_ith)(struct llama_context *, int32_t);

@@ -72,6 +72,13 @@ static bool was_drawn(const struct context *context, const struct entry *entry)
 enum phase phase_of_part(struct context *context, const struct entry *entries, size_t count)
 {
     const struct sequence *sequence = context_sequence(context, entries[0].sequence);
+    const struct sequence_history *history = context_history(context, entries[0].sequence);
+    /* A prompt that is the last one with its answer has all but one token cached, and so looks like
+     * decoding. */
+    if (history->awaits_prompt ||
+        (!history->is_marked && count == 1 &&
+         tokenize_made(history->tokenized, (int64_t)entries->position + 1, entries->token)))
+        return PHASE_PREFILL;
     /* Several tokens are one step of decoding when they are a draft, to be checked one by one. */
     bool all_are_outputs = true;
     for (size_t i = 0; i < count; i++)

@@ -24,7 +24,7 @@ static void note_read(const struct llama_context *context, int32_t index)
     const struct entry *entry = state ? output_at(&state->batch, index) : NULL;
     if (!entry)
         return;
-    sampling_serves(context, entry->sequence);
+    sampling_serves(context, entry->sequence, entry->position);
     context_sequence(state, entry->sequence)->logits_were_read = true;
 }
 
@@ -51,16 +51,21 @@ HOOK(llama_synchronize, struct llama_context *context)
     wait_for_results(call, context);
 }
 
-/* One row for each sequence and batch: a perplexity run reads them all. */
+/* One row for each sequence and batch, since a perplexity run reads them all; but of a draft, each
+ * that is checked. */
 static void tell_logits(struct llama_context *context, int32_t index, const float *logits,
                         bool is_first_row)
 {
     struct context *state = context_find(context);
     const struct entry *entry = state && logits ? output_at(&state->batch, index) : NULL;
     struct sequence *sequence = entry ? context_sequence(state, entry->sequence) : NULL;
-    if (!sequence || sequence->logits_were_told || !state->is_warm)
+    if (!sequence || !state->is_warm || state->as_draft)
         return;
-    sequence->logits_were_told = true;
+    size_t number = (size_t)(entry - state->batch.items) + 1;
+    bool is_decode = context_history(state, entry->sequence)->phase == PHASE_DECODE;
+    if (is_decode ? number <= sequence->logits_told : sequence->logits_told > 0)
+        return;
+    sequence->logits_told = number;
     /* A backend that samples leaves only some of them. */
     if (llama.get_sampled_logits_ith && llama.get_sampled_logits_ith(context, index))
         return;
@@ -68,7 +73,7 @@ static void tell_logits(struct llama_context *context, int32_t index, const floa
     for (const struct entry *at = state->batch.items; is_first_row && at < entry; at++)
         logits += at->is_output ? count : 0;
     sonde_tensor row = sonde_matrix(SONDE_F32, logits, 1, count);
-    sonde_logits(context_request(state, entry->sequence), &row);
+    recorder_logits_at(context_request(state, entry->sequence), entry->position, &row);
 }
 
 HOOK(llama_get_logits, struct llama_context *context)

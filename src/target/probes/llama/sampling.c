@@ -11,6 +11,7 @@
 #include "target/probes/interpose/hook.h"
 #include "target/probes/llama/context.h"
 #include "target/probes/llama/results.h"
+#include "target/probes/llama/sequences.h"
 #include "target/recorder/recorder.h"
 
 enum {
@@ -26,7 +27,8 @@ struct setting {
 
 struct choice {
     const struct llama_context *context;
-    int32_t sequence;
+    int32_t sequence; /* of the logits */
+    int32_t position;
     int32_t token;
     uint64_t made_at; /* 0 while no token is waiting to be accepted */
 
@@ -60,18 +62,20 @@ static struct text text_of_token(const struct context *state, int32_t token, cha
 static void record_token(int32_t token, uint64_t ticks)
 {
     struct choice made = choice;
-    choice = (struct choice){made.context, made.sequence};
+    choice = (struct choice){made.context, made.sequence, made.position};
     struct context *state = context_find(made.context);
-    if (!state)
+    if (!state || state->as_draft)
         return;
-    struct sequence *sequence = context_sequence(state, made.sequence);
+    int32_t served = sequence_served(state, made.sequence);
+    sequence_sampled(state, served);
+    struct sequence *sequence = context_sequence(state, served);
     if (sequence->was_sampled && state->drawn_count + 2 <= COUNT_OF(state->drawn)) {
         state->drawn[state->drawn_count++] = sequence->sampled;
         state->drawn[state->drawn_count++] = token;
     }
-    *sequence = (struct sequence){true, sequence->logits_were_told, true, token};
+    *sequence = (struct sequence){true, sequence->logits_told, true, token};
 
-    sonde_request *request = context_request(state, made.sequence);
+    sonde_request *request = context_request(state, served);
     sonde_sampling sampling = {
         .size = sizeof sampling,
         .temperature = made.has_temperature ? made.temperature : NAN,
@@ -80,7 +84,7 @@ static void record_token(int32_t token, uint64_t ticks)
         .tokens = made.likeliest,
         .count = made.count,
     };
-    recorder_sampled_at(ticks, request, token, &sampling);
+    recorder_sampled_at(ticks, request, made.position, token, &sampling);
     char room[EVENT_MAX_TEXT];
     struct text text = text_of_token(state, token, room, sizeof room);
     sonde_decoded(request, token, text.bytes, text.size);
@@ -98,12 +102,20 @@ void sampling_chose(int32_t token)
     choice.made_at = recorder_now();
 }
 
-void sampling_serves(const struct llama_context *context, int32_t sequence)
+void sampling_serves(const struct llama_context *context, int32_t sequence, int32_t position)
 {
-    if (choice.context != context || choice.sequence != sequence)
+    if (choice.context != context || choice.sequence != sequence || choice.position != position)
         sampling_settle();
     choice.context = context;
     choice.sequence = sequence;
+    choice.position = position;
+}
+
+/* The one that the next token is for, or NULL. */
+static sonde_request *request_served(void)
+{
+    struct context *state = context_find(choice.context);
+    return state ? context_request(state, sequence_served(state, choice.sequence)) : NULL;
 }
 
 static bool begin_sampling(void)
@@ -111,9 +123,7 @@ static bool begin_sampling(void)
     if (in_sampling)
         return false;
     in_sampling = true;
-    struct context *state = context_find(choice.context);
-    sonde_step_begin(state ? context_request(state, choice.sequence) : NULL, SONDE_STEP_SAMPLE,
-                     SONDE_NO_LAYER, NULL);
+    sonde_step_begin(request_served(), SONDE_STEP_SAMPLE, SONDE_NO_LAYER, NULL);
     return true;
 }
 
@@ -200,9 +210,7 @@ static void note_likeliest(const struct llama_candidates *candidates)
 /* The token to follow may have been filtered out, so it takes the chosen one's place. */
 static void follow(struct llama_candidate *chosen)
 {
-    struct context *state = context_find(choice.context);
-    int32_t token =
-        state ? sonde_token_to_follow(context_request(state, choice.sequence)) : LLAMA_NO_TOKEN;
+    int32_t token = sonde_token_to_follow(request_served());
     if (token != LLAMA_NO_TOKEN)
         chosen->token = token;
 }

@@ -4,8 +4,8 @@
 
 #include "target/probes/llama/llama.h"
 
-/* The logits that this thread read last are of this sequence. */
-void sampling_serves(const struct llama_context *context, int32_t sequence);
+/* The logits that this thread read last are of this sequence and position. */
+void sampling_serves(const struct llama_context *context, int32_t sequence, int32_t position);
 
 /* A token was chosen for it, and waits to be accepted. */
 void sampling_chose(int32_t token);

@@ -5,11 +5,36 @@
 #include "target/probes/llama/llama.h"
 #include "target/recorder/recorder.h"
 
-static atomic_bool was_called;
+enum {
+    TEXTS_KEPT = 64
+};
+
+static _Atomic uint64_t texts;
+static _Atomic uint64_t endings[TEXTS_KEPT];
+
+static uint64_t ending_of(int64_t count, int32_t last)
+{
+    return (uint64_t)count << 32 | (uint32_t)last;
+}
 
 bool tokenize_was_called(void)
 {
-    return was_called;
+    return texts > 0;
+}
+
+uint64_t tokenize_count(void)
+{
+    return texts;
+}
+
+bool tokenize_made(uint64_t skipped, int64_t count, int32_t last)
+{
+    uint64_t end = texts;
+    for (uint64_t at = MAX(skipped, end - MIN(end, (uint64_t)TEXTS_KEPT)); at < end; at++) {
+        if (endings[at % TEXTS_KEPT] == ending_of(count, last))
+            return true;
+    }
+    return false;
 }
 
 HOOK(llama_tokenize, const struct llama_vocabulary *vocabulary, const char *text, int32_t size,
@@ -20,7 +45,7 @@ HOOK(llama_tokenize, const struct llama_vocabulary *vocabulary, const char *text
     STEP_SCOPE(true, NULL, SONDE_STEP_TOKENIZE);
     int32_t count = forward_call(call).integer;
     if (count > 0 && size >= 0) {
-        was_called = true;
+        endings[texts++ % TEXTS_KEPT] = ending_of(count, tokens[count - 1]);
         sonde_tokenized(NULL, text, (size_t)size, tokens, (size_t)count);
     }
 }

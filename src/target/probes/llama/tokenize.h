@@ -2,9 +2,15 @@
 #ifndef TARGET_PROBES_LLAMA_TOKENIZE_H
 #define TARGET_PROBES_LLAMA_TOKENIZE_H
 
-#include <stdbool.h>
+#include "core/common.h"
 
 /* False in a benchmark, which makes its tokens up. */
 bool tokenize_was_called(void);
+
+/* How many texts have been tokenized. */
+uint64_t tokenize_count(void);
+
+/* Whether one after the first `skipped`, and not long ago, had so many tokens and this last one. */
+bool tokenize_made(uint64_t skipped, int64_t count, int32_t last);
 
 #endif

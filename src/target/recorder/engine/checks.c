@@ -24,9 +24,16 @@ static const double FLAT_SPREAD = 0.5;
  * it began is news. */
 static THREAD_LOCAL uint8_t spoiled;
 
-void checks_begin_pass(void)
+uint8_t checks_begin_pass(void)
 {
+    uint8_t outer = spoiled;
     spoiled = 0;
+    return outer;
+}
+
+void checks_resume_pass(uint8_t outer)
+{
+    spoiled |= outer;
 }
 
 static const char *const tensor_names[] = {"input", "output", "logits"};
@@ -75,6 +82,9 @@ void check_values(const struct whereabouts *at, enum tensor_of of, const sonde_t
     for (enum fault fault = FAULT_NAN; fault <= FAULT_INF; fault++) {
         bool is_news = counts[fault] > 0 && !(spoiled >> fault & 1);
         spoiled |= (uint8_t)(is_news << fault);
+        const struct open_pass *pass = is_news ? pass_at_hand() : NULL;
+        if (pass && pass->model)
+            pass->model->spoiled_pass = pass->serial;
         if (is_news)
             fault_raise(at, fault,
                         TEXT("%" PRIu64 " of %" PRIu64 " values of the %s %s %s%s", counts[fault],
@@ -89,7 +99,8 @@ void checks_end_pass(sonde_request *request)
 {
     /* Token 0 is often the unknown token, and is what comes of NaN. The tokenizer is not to blame.
      */
-    if (spoiled && request)
+    if (request &&
+        (spoiled || (request->turn.pass && request->model->spoiled_pass == request->turn.pass)))
         request->turn.faults |= 1U << FAULT_UNKNOWN_TOKEN;
     spoiled = 0;
 }
@@ -99,7 +110,7 @@ void check_shape(const struct whereabouts *at, enum tensor_of of, struct list sh
     bool is_logits = at->step == STEP_LM_HEAD && of != TENSOR_OF_INPUT;
     bool is_hidden = at->step >= STEP_EMBED && at->step <= STEP_LM_HEAD &&
                      !(at->step == STEP_EMBED && of == TENSOR_OF_INPUT);
-    if (!at->model || shape.count == 0 || !is_hidden)
+    if (!at->model || at->model->info.role == SONDE_ROLE_ENCODER || shape.count == 0 || !is_hidden)
         return;
     int64_t expected = is_logits ? at->model->info.vocabulary : at->model->info.hidden;
     int64_t width = shape.items[shape.count - 1];

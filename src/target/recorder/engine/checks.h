@@ -9,8 +9,11 @@
 void fault_raise(const struct whereabouts *at, enum fault fault, const char *message,
                  const char *detail, const char *cause);
 
-/* At a batch, and at the token that is sampled from it. */
-void checks_begin_pass(void);
+/* Returns what checks_resume_pass() needs, if it lies inside another. */
+uint8_t checks_begin_pass(void);
+void checks_resume_pass(uint8_t outer);
+
+/* At the token that is sampled from it. */
 void checks_end_pass(sonde_request *request);
 
 void check_values(const struct whereabouts *at, enum tensor_of of, const sonde_tensor_stats *stats,

@@ -3,27 +3,54 @@
 #define TARGET_RECORDER_ENGINE_ENGINE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "core/format/steps.h"
 #include "target/recorder/values.h"
+
+enum {
+    FAILED_PASSES_KEPT = 16
+};
 
 struct sonde_model {
     sonde_model_info info; /* its numbers alone */
     uint32_t number;       /* the `context` of its events */
     step_set left_out;
 
-    pthread_mutex_t lock; /* for the rest */
+    pthread_mutex_t lock; /* for the next two */
     int64_t sequences;
     sonde_request *spare; /* so that sequence numbers stay few, and a reader's memory bounded */
 
     uint32_t id; /* in the dictionary */
+    uint64_t name_hash;
+
+    /* A pass does not keep its requests, so they look these up by the serial of their last. */
+    _Atomic uint32_t failed_passes[FAILED_PASSES_KEPT];
+    _Atomic uint32_t spoiled_pass; /* the last that had a NaN or an Inf */
 };
 
-/* From a prompt to the last token sampled for it. */
+/* One request: from a prompt to the last token sampled for it. */
 struct turn {
-    uint32_t number; /* among the process's, from 1; 0 before its prefill */
-    uint32_t tokens_sampled;
+    uint32_t number; /* among the process's, from 1; 0 before it has begun */
     uint32_t faults; /* a bit for each kind that has been raised */
+    bool has_prompt;
+    bool has_result;  /* logits, or a token */
+    bool has_decoded; /* or sampled: a prefill is then another request's */
+
+    /* Its part of its last pass. */
+    uint32_t pass; /* the serial */
+    int64_t part_position;
+    int64_t logits_position; /* of the row that the next token comes from, or UNKNOWN */
+
+    /* Under --follow. */
+    int64_t prompt_start;
+    int64_t prompt_end;
+    uint64_t prompt_hash;
+    bool has_sought;
+    const int32_t *followed;
+    uint32_t followed_count;
+
+    uint32_t tokens_sampled;
     bool has_sampled;
     int32_t last_token;
     uint32_t repeats;
@@ -33,10 +60,14 @@ struct turn {
     char unfinished[4];
 };
 
+/* A sequence, which serves one request after another. */
 struct sonde_request {
     sonde_model *model;
     int64_t sequence;
     sonde_request *next_spare;
+    uint32_t thread; /* the last that recorded for it */
+    bool is_inferred;
+    bool keeps_cache; /* what it has cached is what its passes have put there */
     int64_t position;
     struct turn turn;
 };
@@ -75,7 +106,58 @@ static inline int64_t sequence_of(const struct whereabouts *at)
 #define EMIT_AT(at, kind, name, id, ...) \
     recorder_emit_at((at)->ticks, EVENT_##kind, (id), &(struct name##_event){__VA_ARGS__})
 
+/* request.c */
+
+/* Before this thread records anything of the request: makes that follow what others have. */
+void request_take(sonde_request *request);
+
+/* Before a pass that has this part of it. Returns the part's position. */
+int64_t request_enter_pass(const sonde_batch_part *part, enum phase phase, uint32_t serial);
+void request_enter_helper_pass(sonde_request *request, enum phase phase);
+
+/* Begins it, unless it has begun. */
+void request_begin(sonde_request *request);
+
+/* As far as it can be told without the program. */
+enum request_ending request_ending(const sonde_request *request);
+void request_end(sonde_request *request, enum request_ending ending);
+
+static inline int64_t request_number(const sonde_request *request)
+{
+    return request ? (int64_t)request->turn.number - 1 : UNKNOWN;
+}
+
+/* rank.c */
+
+/* Records the rank that the environment gives, unless this process has one. */
+void rank_from_environment(void);
+
+/* UNKNOWN for none. */
+int64_t rank_of_process(void);
+
 /* steps.c */
+
+/* A pass that is open on this thread. */
+struct open_pass {
+    sonde_model *model;
+    sonde_request *request; /* if it has just one */
+    uint32_t serial;
+    bool is_helper;
+    uint8_t outer_spoiled; /* of the pass around it, for when that goes on */
+};
+
+/* The innermost, or NULL. */
+const struct open_pass *pass_at_hand(void);
+/* Of the steps that are open outside any pass, or NULL. */
+const sonde_request *step_request(void);
+bool pass_is_open(uint32_t serial);
+
+/* Returns whether it is to be recorded. */
+bool pass_push(struct open_pass pass);
+
+/* Ends the steps that are open in the innermost pass, and leaves that. Returns whether it was
+ * recorded. `*pass` has no serial if there was none, or it lay too deep. */
+bool pass_pop(struct open_pass *pass);
 
 /* Fills in what the caller left to the open batch. STEP_NONE stands for the open step. */
 struct whereabouts whereabouts_of(sonde_request *request, enum step step);
@@ -86,7 +168,7 @@ void record_stats(const struct whereabouts *at, enum tensor_of of, const sonde_t
 /* results.c */
 
 /* `stats` are of all of `logits`, and have been checked; or NULL. */
-void record_logits(const struct whereabouts *at, const sonde_tensor *logits,
+void record_logits(const struct whereabouts *at, int64_t position, const sonde_tensor *logits,
                    const sonde_tensor_stats *stats);
 
 /* values.c */
@@ -102,7 +184,8 @@ static inline size_t rows_in(const sonde_tensor *tensor)
 /* Of a well-formed tensor, with or without data. */
 sonde_tensor last_row_of(const sonde_tensor *tensor);
 
-void values_begin_batch(void);
+/* `request` is the pass's, if it has just one. */
+void values_begin_batch(enum phase phase, bool has_token_rows, const sonde_request *request);
 void values_add_part(const sonde_batch_part *part, int64_t position);
 void values_end_batch(void);
 /* Without a wish or a tensor, only its name and its inputs are noted. `inputs` may be NULL. */

@@ -1,8 +1,9 @@
-/* Models and requests. */
+/* Models. */
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "core/hash.h"
 #include "target/recorder/engine/engine.h"
 #include "target/recorder/sized.h"
 
@@ -23,6 +24,7 @@ static uint32_t describe(const sonde_model_info *info, step_set left_out)
         .bytes = count_of(info->bytes),
         .steps_left_out = left_out,
         .host_time = (info->flags & SONDE_MODEL_HOST_TIME) != 0,
+        .role = info->role,
     };
     return recorder_define(EVENT_MODEL, &event);
 }
@@ -58,6 +60,8 @@ sonde_model *sonde_model_new(const sonde_model_info *given)
         return NULL;
     *model = (sonde_model){info, ++last_number, left_out, PTHREAD_MUTEX_INITIALIZER};
     model->id = describe(&info, left_out);
+    model->name_hash = hash_bytes(text_of(info.name).bytes, text_of(info.name).size);
+    rank_from_environment();
     return model;
 }
 
@@ -71,41 +75,9 @@ void sonde_model_free(sonde_model *model)
     free(model);
 }
 
-sonde_request *recorder_request_numbered(sonde_model *model, int64_t sequence)
+uint32_t recorder_model_id(const sonde_model *model)
 {
-    int saved_errno = errno;
-    sonde_request *request = model ? malloc(sizeof *request) : NULL;
-    if (request)
-        *request = (sonde_request){model, sequence};
-    errno = saved_errno;
-    return request;
-}
-
-sonde_request *sonde_request_new(sonde_model *model)
-{
-    if (!model)
-        return NULL;
-    pthread_mutex_lock(&model->lock);
-    sonde_request *request = model->spare;
-    if (request) {
-        model->spare = request->next_spare;
-        *request = (sonde_request){model, request->sequence};
-    } else {
-        request = recorder_request_numbered(model, model->sequences++);
-    }
-    pthread_mutex_unlock(&model->lock);
-    return request;
-}
-
-void sonde_request_free(sonde_request *request)
-{
-    if (!request)
-        return;
-    sonde_model *model = request->model;
-    pthread_mutex_lock(&model->lock);
-    request->next_spare = model->spare;
-    model->spare = request;
-    pthread_mutex_unlock(&model->lock);
+    return model ? model->id : 0;
 }
 
 void sonde_load_begin(const char *name)

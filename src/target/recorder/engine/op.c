@@ -54,6 +54,7 @@ static uint32_t define(const sonde_op_info *info)
         .weight = text_of(info->weight),
         .weight_type = text_of(info->weight_type),
         .backend = text_of(info->backend),
+        .model = recorder_model_at_work(),
     };
     return recorder_define(EVENT_NODE, &node);
 }

@@ -60,7 +60,7 @@ void sonde_tokenized(sonde_request *request, const char *text, size_t size, cons
     check_single_bos(&at, tokens, count);
 }
 
-void record_logits(const struct whereabouts *at, const sonde_tensor *logits,
+void record_logits(const struct whereabouts *at, int64_t position, const sonde_tensor *logits,
                    const sonde_tensor_stats *stats)
 {
     if (logits->rank < 1 || logits->rank > SONDE_MAX_RANK)
@@ -72,7 +72,7 @@ void record_logits(const struct whereabouts *at, const sonde_tensor *logits,
     sonde_tensor row = last_row_of(logits);
     struct top top = top_of(&row, NULL);
     EMIT_AT(at, LOGITS, logits, 0, context_of(at), sequence_of(at), (uint64_t)row.shape[0],
-            {top.tokens, top.count}, {top.values, top.count});
+            {top.tokens, top.count}, {top.values, top.count}, position);
 
     const sonde_tensor_stats *known = stats ? stats : logits->stats;
     sonde_tensor_stats own =
@@ -84,14 +84,27 @@ void record_logits(const struct whereabouts *at, const sonde_tensor *logits,
     check_flatness(at, &own);
 }
 
-void sonde_logits(sonde_request *request, const sonde_tensor *logits)
+static int64_t position_for(const sonde_request *request, int64_t given)
+{
+    return given >= 0 || !request || !request->turn.number ? given : request->turn.logits_position;
+}
+
+void recorder_logits_at(sonde_request *request, int64_t position, const sonde_tensor *logits)
 {
     struct whereabouts at = whereabouts_of(request, STEP_LM_HEAD);
+    if (at.request && at.model != at.request->model)
+        at.request = NULL; /* a draft's are not the request's */
+    recorder_request_has_result(at.request);
     if (!logits || !step_is_wanted(&at))
         return;
-    record_logits(&at, logits, NULL);
+    record_logits(&at, position_for(at.request, position), logits, NULL);
     check_shape(&at, TENSOR_OF_LOGITS,
                 (struct list){logits->shape, MIN(logits->rank, SONDE_MAX_RANK)});
+}
+
+void sonde_logits(sonde_request *request, const sonde_tensor *logits)
+{
+    recorder_logits_at(request, UNKNOWN, logits);
 }
 
 static void record_sampling(const struct whereabouts *at, const sonde_sampling *given)
@@ -121,13 +134,18 @@ static void watch_latency(struct turn *turn, uint64_t ticks)
     }
 }
 
-void recorder_sampled_at(uint64_t ticks, sonde_request *request, int32_t token,
+void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t position, int32_t token,
                          const sonde_sampling *sampling)
 {
     struct whereabouts at = whereabouts_of(request, STEP_SAMPLE);
+    if (at.request)
+        request_begin(at.request);
+    position = position_for(at.request, position);
     struct turn *turn = at.request ? &at.request->turn : &(struct turn){0};
     turn->repeats = turn->has_sampled && token == turn->last_token ? turn->repeats + 1 : 1;
-    turn->has_sampled = true;
+    turn->has_sampled = turn->has_decoded = turn->has_result = true;
+    if (position >= 0 && at.request)
+        turn->logits_position = MIN(position + 1, at.request->position - 1);
     turn->tokens_sampled++;
     turn->last_token = token;
     checks_end_pass(at.request);
@@ -141,7 +159,8 @@ void recorder_sampled_at(uint64_t ticks, sonde_request *request, int32_t token,
     at.ticks = ticks ? ticks : recorder_now();
     if (sampling && step_is_wanted(&at))
         record_sampling(&at, sampling);
-    EMIT_AT(&at, TOKEN, token, 0, context_of(&at), sequence_of(&at), {&(int64_t){token}, 1});
+    EMIT_AT(&at, TOKEN, token, 0, context_of(&at), sequence_of(&at), {&(int64_t){token}, 1},
+            request_number(at.request), position);
     check_tokens(&at, &token, 1);
     check_repeats(&at);
     watch_latency(turn, at.ticks);
@@ -149,7 +168,7 @@ void recorder_sampled_at(uint64_t ticks, sonde_request *request, int32_t token,
 
 void sonde_sampled(sonde_request *request, int32_t token, const sonde_sampling *sampling)
 {
-    recorder_sampled_at(0, request, token, sampling);
+    recorder_sampled_at(0, request, UNKNOWN, token, sampling);
 }
 
 void sonde_decoded(sonde_request *request, int32_t token, const char *bytes, size_t size)

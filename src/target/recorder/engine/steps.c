@@ -1,10 +1,9 @@
-/* Batches, and the steps in them. */
-#include <stdatomic.h>
-
+/* The steps and passes that are open on a thread. */
 #include "target/recorder/engine/checks.h"
 
 enum {
     MAX_DEPTH = 12, /* deeper ones are not recorded */
+    MAX_PASSES = 4, /* the same */
     BATCH = STEP_LIMIT
 };
 
@@ -20,20 +19,34 @@ struct level {
 static THREAD_LOCAL struct {
     struct level levels[MAX_DEPTH];
     uint32_t depth;
-    const sonde_model *model; /* of the open batch */
-    sonde_request *request;   /* if it has just one */
+    struct open_pass passes[MAX_PASSES];
+    uint32_t pass_count;
+    const sonde_request *request; /* of the outermost step, outside any pass */
+    uint32_t passes_past_limit;
+    uint32_t depth_past_limit; /* of the outermost of those */
 } nest;
 
 /* NULL past the limit, and when nothing is open. */
 static struct level *innermost(void)
 {
-    return nest.depth > 0 && nest.depth <= MAX_DEPTH ? &nest.levels[nest.depth - 1] : NULL;
+    return nest.depth > 0 && nest.depth <= MAX_DEPTH && !nest.passes_past_limit
+               ? &nest.levels[nest.depth - 1]
+               : NULL;
+}
+
+/* The one that computes now. */
+static const sonde_model *model_for(const sonde_request *request)
+{
+    const struct open_pass *pass = pass_at_hand();
+    return pass && (pass->is_helper || !request) ? pass->model : request ? request->model : NULL;
 }
 
 struct whereabouts whereabouts_of(sonde_request *request, enum step step)
 {
-    request = request ? request : nest.request;
-    struct whereabouts at = {request, request ? request->model : nest.model, step, UNKNOWN};
+    const struct open_pass *pass = pass_at_hand();
+    request = request || !pass ? request : pass->request;
+    struct whereabouts at = {request, model_for(request), step, UNKNOWN};
+    request_take(request);
     const struct level *level = innermost();
     if (step == STEP_NONE && level && level->step != BATCH) {
         at.step = level->step;
@@ -50,8 +63,7 @@ bool step_is_wanted(const struct whereabouts *at)
 
 bool sonde_step_enabled(const sonde_request *request, int step)
 {
-    struct whereabouts at = {NULL, request ? request->model : nest.model,
-                             step_numbered((uint64_t)step)};
+    struct whereabouts at = {NULL, model_for(request), step_numbered((uint64_t)step)};
     return step_is_wanted(&at);
 }
 
@@ -70,7 +82,7 @@ void record_stats(const struct whereabouts *at, enum tensor_of of, const sonde_t
 /* Norms inside attention and the FFN work on other widths. */
 static bool is_inside_sublayer(void)
 {
-    for (uint32_t i = 0; i + 1 < nest.depth; i++) {
+    for (uint32_t i = nest.depth - 1; i-- > 0 && nest.levels[i].step != BATCH;) {
         if (nest.levels[i].step == STEP_ATTENTION || nest.levels[i].step == STEP_FFN)
             return true;
     }
@@ -85,6 +97,14 @@ void sonde_step_begin(sonde_request *request, int step, int layer, const sonde_t
         return;
     *level = (struct level){(uint8_t)step_numbered((uint64_t)step), .layer = MAX(layer, UNKNOWN)};
     struct whereabouts at = whereabouts_of(request, STEP_NONE);
+    if (nest.depth == 1)
+        nest.request = at.request;
+    /* An engine need not mark its passes. */
+    bool computes = at.step >= STEP_EMBED && at.step <= STEP_LM_HEAD;
+    if (computes && at.request && nest.pass_count == 0 && at.request->position == 0)
+        request_begin(at.request);
+    if (at.step == STEP_LM_HEAD && at.request && at.model == at.request->model)
+        at.request->turn.has_result = true;
     level->is_recorded = step_is_wanted(&at);
     if (!level->is_recorded)
         return;
@@ -116,14 +136,15 @@ static void record_output(struct whereabouts *at, const sonde_tensor *output, bo
         return;
     record_stats(at, TENSOR_OF_OUTPUT, &stats);
     check_values(at, TENSOR_OF_OUTPUT, &stats, input_is_finite);
-    if (at->step == STEP_LM_HEAD && at->request)
-        record_logits(at, output, &stats);
+    if (at->step == STEP_LM_HEAD && at->request && at->model == at->request->model)
+        record_logits(at, at->request->turn.pass ? at->request->position - 1 : UNKNOWN, output,
+                      &stats);
 }
 
 void sonde_step_end(sonde_request *request, const sonde_tensor *output)
 {
     const struct level *level = innermost();
-    if (nest.depth == 0 || (level && level->step == BATCH))
+    if (nest.depth == nest.depth_past_limit || (level && level->step == BATCH))
         return;
     if (level && level->is_recorded && SONDE_RECORDING()) {
         struct whereabouts at = whereabouts_of(request, STEP_NONE);
@@ -137,117 +158,57 @@ void sonde_step_end(sonde_request *request, const sonde_tensor *output)
     nest.depth--;
 }
 
-static enum phase phase_of(const sonde_batch_part *part)
+const struct open_pass *pass_at_hand(void)
 {
-    if (part->pass != SONDE_PASS_AUTO)
-        return part->pass < PHASE_LIMIT ? (enum phase)part->pass : PHASE_OTHER;
-    const struct turn *turn = part->request ? &part->request->turn : NULL;
-    bool continues = turn && turn->has_sampled && part->count == 1 &&
-                     (!part->tokens || part->tokens[0] == turn->last_token);
-    return continues ? PHASE_DECODE : PHASE_PREFILL;
+    return nest.pass_count > 0 ? &nest.passes[nest.pass_count - 1] : NULL;
 }
 
-static void record_part(const sonde_batch_part *part, enum phase phase, int64_t position)
+const sonde_request *step_request(void)
 {
-    int64_t tokens[EVENT_MAX_LIST];
-    for (size_t start = 0; start < part->count; start += COUNT_OF(tokens)) {
-        size_t taken = MIN(part->count - start, COUNT_OF(tokens));
-        for (size_t i = 0; part->tokens && i < taken; i++)
-            tokens[i] = part->tokens[start + i];
-        EMIT(SEQUENCE, sequence, 0, part->request ? part->request->sequence : 0, phase,
-             position < 0 ? UNKNOWN : position + (int64_t)start, taken,
-             {tokens, part->tokens ? taken : 0},
-             part->request && phase != PHASE_WARMUP ? (int64_t)part->request->turn.number - 1
-                                                    : UNKNOWN);
+    return nest.depth > 0 && nest.pass_count == 0 ? nest.request : NULL;
+}
+
+bool pass_is_open(uint32_t serial)
+{
+    for (uint32_t i = 0; i < nest.pass_count; i++) {
+        if (nest.passes[i].serial == serial)
+            return true;
     }
+    return false;
 }
 
-/* A reader tells requests apart by the same rule, but numbers only those that it sees. */
-static void begin_turn(struct turn *turn, bool is_prompt, int64_t position)
+bool pass_push(struct open_pass pass)
 {
-    static atomic_uint last_number;
-    if (is_prompt && (turn->has_sampled || (position == 0 && turn->number)))
-        *turn = (struct turn){0};
-    if (turn->number == 0)
-        turn->number = ++last_number;
-}
-
-static void begin_part(const sonde_batch_part *part, bool is_recorded)
-{
-    sonde_request *request = part->request;
-    enum phase phase = phase_of(part);
-    int64_t position = part->position < 0 && request ? request->position : part->position;
-    if (request)
-        request->position = position + (int64_t)part->count;
-    if (request && phase != PHASE_WARMUP)
-        begin_turn(&request->turn, phase == PHASE_PREFILL, position);
-    if (!is_recorded)
-        return;
-    record_part(part, phase, position);
-    if (phase != PHASE_WARMUP)
-        values_add_part(part, position);
-    if (request && part->tokens && phase != PHASE_WARMUP) {
-        struct whereabouts at =
-            whereabouts_of(request, phase == PHASE_PREFILL ? STEP_TOKENIZE : STEP_EMBED);
-        check_tokens(&at, part->tokens, part->count);
-        if (phase == PHASE_PREFILL && position == 0)
-            check_beginning(&at, part->tokens, part->count);
-    }
-}
-
-void sonde_batch_begin_parts(const sonde_batch_part *parts, size_t count)
-{
-    static const char *const names[PHASE_LIMIT] = {"batch", "warm-up", "prefill", "decode"};
     nest.depth++;
-    struct level *level = innermost();
-    if (!level)
-        return;
-    checks_begin_pass();
-    values_begin_batch();
-    count = parts ? count : 0;
-    *level = (struct level){BATCH, SONDE_RECORDING() && recorder_is_live()};
-    nest.model = count > 0 && parts->request ? parts->request->model : NULL;
-    nest.request = count == 1 ? parts->request : NULL;
-
-    /* A batch in which any request reads a prompt takes as long as a prefill, and so is one. */
-    enum phase phase = count > 0 ? phase_of(parts) : PHASE_OTHER;
-    uint64_t tokens = 0;
-    for (size_t i = 0; i < count; i++) {
-        phase = phase_of(&parts[i]) == PHASE_PREFILL ? PHASE_PREFILL : phase;
-        tokens += parts[i].count;
+    if (nest.depth > MAX_DEPTH || nest.pass_count >= MAX_PASSES) {
+        nest.depth_past_limit = nest.depth_past_limit ? nest.depth_past_limit : nest.depth;
+        nest.passes_past_limit++;
+        return false;
     }
-    if (level->is_recorded) {
-        recorder_usage_begin();
-        EMIT(BATCH, batch, recorder_name(names[phase]), nest.model ? nest.model->number : 0, phase,
-             tokens, nest.model ? nest.model->id : 0);
-    }
-    for (size_t i = 0; i < count; i++)
-        begin_part(&parts[i], level->is_recorded);
-}
-
-void sonde_batch_begin(sonde_request *request, const int32_t *tokens, size_t count)
-{
-    sonde_batch_begin_parts(&(sonde_batch_part){request, tokens, count, UNKNOWN}, 1);
+    pass.outer_spoiled = checks_begin_pass();
+    nest.passes[nest.pass_count++] = pass;
+    *innermost() = (struct level){BATCH, SONDE_RECORDING() && recorder_is_live()};
+    return innermost()->is_recorded;
 }
 
 /* An engine that gives up in mid-pass need not end its steps. */
-void sonde_batch_end(int status)
+bool pass_pop(struct open_pass *pass)
 {
-    uint32_t depth = MIN(nest.depth, MAX_DEPTH);
-    while (depth > 0 && nest.levels[depth - 1].step != BATCH)
-        depth--;
-    if (depth == 0) {
-        nest.depth -= nest.depth > MAX_DEPTH;
-        return;
+    *pass = (struct open_pass){0};
+    if (nest.passes_past_limit > 0) {
+        nest.depth = --nest.passes_past_limit > 0 ? MAX(nest.depth - 1, nest.depth_past_limit)
+                                                  : nest.depth_past_limit - 1;
+        nest.depth_past_limit = nest.passes_past_limit > 0 ? nest.depth_past_limit : 0;
+        return false;
     }
-    while (nest.depth > depth)
+    if (nest.pass_count == 0)
+        return false;
+    while (!innermost() || innermost()->step != BATCH)
         sonde_step_end(NULL, NULL);
-    if (innermost()->is_recorded) {
-        recorder_usage_end();
-        EMIT(BATCH_END, batch_end, 0, status);
-    }
+    bool is_recorded = innermost()->is_recorded;
+    *pass = nest.passes[--nest.pass_count];
     nest.depth--;
-    values_end_batch();
-    nest.model = NULL;
-    nest.request = NULL;
+    if (nest.pass_count > 0)
+        checks_resume_pass(pass->outer_spoiled);
+    return is_recorded;
 }

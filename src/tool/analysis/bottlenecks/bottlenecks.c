@@ -9,13 +9,22 @@ static const struct detector *const detectors[] = {
     &build_detector, &fallback_detector, &memory_detector, &cores_detector,
     &idle_detector,  &overhead_detector, &spike_detector};
 
+static bool judges(const struct detector *detector, const struct analysis *analysis)
+{
+    if (analysis->query->only_model)
+        return detector->is_of_one_model;
+    return !detector->is_of_one_model || trace_models_used(analysis->trace).count <= 1;
+}
+
 void **bottlenecks_begin(const struct analysis *analysis)
 {
     if (query_filters(analysis->query))
         return NULL;
     void **states = allocate(COUNT_OF(detectors), sizeof *states);
-    for (size_t i = 0; i < COUNT_OF(detectors); i++)
-        states[i] = detectors[i]->begin ? detectors[i]->begin(analysis) : NULL;
+    for (size_t i = 0; i < COUNT_OF(detectors); i++) {
+        if (detectors[i]->begin && judges(detectors[i], analysis))
+            states[i] = detectors[i]->begin(analysis);
+    }
     return states;
 }
 
@@ -23,8 +32,10 @@ void bottlenecks_finish(const struct analysis *analysis, void **states)
 {
     if (!states || result_get(analysis->result, "tensor_rows").u > 0)
         return;
-    for (size_t i = 0; i < COUNT_OF(detectors); i++)
-        detectors[i]->finish(analysis, states[i]);
+    for (size_t i = 0; i < COUNT_OF(detectors); i++) {
+        if (judges(detectors[i], analysis))
+            detectors[i]->finish(analysis, states[i]);
+    }
 }
 
 double inference_ns(const struct analysis *analysis)
@@ -43,11 +54,12 @@ double inference_ns(const struct analysis *analysis)
 
 double bottleneck_ns(const struct analysis *analysis, const char *code)
 {
+    double ns = 0;
     vector_each (finding, &analysis->result->findings) {
         if (strcmp(finding->code, code) == 0)
-            return (double)finding->evidence.items->value.u;
+            ns += (double)finding->evidence.items->value.u;
     }
-    return 0;
+    return ns;
 }
 
 struct finding *bottleneck(const struct analysis *analysis, const char *code, double ns,

@@ -8,13 +8,14 @@
 struct detector {
     void *(*begin)(const struct analysis *analysis);
     void (*finish)(const struct analysis *analysis, void *state);
+    bool is_of_one_model; /* it judges each of several models apart */
 };
 
 extern const struct detector build_detector, fallback_detector, memory_detector, cores_detector,
     idle_detector, overhead_detector, spike_detector;
 
 /* They judge a whole run, at its own speed. So they find nothing under a filter, or where tensors
- * were read. */
+ * were read. With several models, finish each model's before the run's. */
 void **bottlenecks_begin(const struct analysis *analysis);
 void bottlenecks_finish(const struct analysis *analysis, void **states);
 
@@ -29,7 +30,7 @@ double inference_ns(const struct analysis *analysis);
 struct finding *bottleneck(const struct analysis *analysis, const char *code, double ns,
                            double of_ns, const char *message, const char *hint);
 
-/* The time of an earlier detector's finding, or 0. */
+/* The time of an earlier detector's findings, or 0. */
 double bottleneck_ns(const struct analysis *analysis, const char *code);
 
 /* "1.20 s, 35.0% of inference" */

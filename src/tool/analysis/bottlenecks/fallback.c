@@ -32,6 +32,7 @@ struct progress {
 
 struct fallback {
     const struct trace *trace;
+    const struct query *query;
     struct text device;
     VECTOR(struct progress) threads;
     VECTOR(uint8_t) is_device_node; /* 0 until it is known, then the answer + 1 */
@@ -55,6 +56,8 @@ static bool move_to(struct fallback *fallback, const struct track *track, struct
 static void on_split(void *state, const struct track *track, const struct event *event)
 {
     struct fallback *fallback = state;
+    if (!query_covers(fallback->query, track_place(track)))
+        return;
     struct fallbacks *phase = &fallback->phases[track_place(track).phase];
     struct text backend = trace_name(fallback->trace, event->subject);
     move_to(fallback, track, backend, backend_is_device(backend));
@@ -66,6 +69,8 @@ static void on_split(void *state, const struct track *track, const struct event 
 static void on_node(void *state, const struct track *track, const struct span *span)
 {
     struct fallback *fallback = state;
+    if (!query_covers(fallback->query, span->place))
+        return;
     struct text backend = fallback->trace->nodes.items[span->subject].backend;
     uint8_t *known = vector_at(&fallback->is_device_node, span->subject);
     if (!*known)
@@ -82,6 +87,8 @@ static void on_node(void *state, const struct track *track, const struct span *s
 static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct fallback *fallback = state;
+    if (!query_covers(fallback->query, span->place))
+        return;
     if (span->stage == STAGE_COPY)
         fallback->phases[span->place.phase].copy_ns += span_running(span);
     if (span->stage == STAGE_GRAPH || span->kind == SPAN_BATCH)
@@ -93,6 +100,7 @@ static void *begin(const struct analysis *analysis)
     static const enum event_kind kinds[] = {EVENT_SPLIT, 0};
     struct fallback *fallback = NEW(struct fallback);
     fallback->trace = analysis->trace;
+    fallback->query = analysis->query;
     trace_observe(analysis->trace, (struct observer){fallback, .on_kind = on_split, .kinds = kinds,
                                                      .on_node = on_node, .on_stage = on_stage});
     return fallback;
@@ -164,4 +172,4 @@ static void finish(const struct analysis *analysis, void *state)
         report(analysis, fallback, phase);
 }
 
-const struct detector fallback_detector = {begin, finish};
+const struct detector fallback_detector = {begin, finish, .is_of_one_model = true};

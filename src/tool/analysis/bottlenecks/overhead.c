@@ -15,6 +15,7 @@ static const double LEAST_SAMPLE_SHARE = 0.1;
 static const double LEAST_SAMPLE_NS = 0.5e6;
 
 struct overhead {
+    const struct query *query;
     uint64_t builds; /* in decode */
     struct distribution samples;
     VECTOR(uint64_t) sampler_ns; /* by name */
@@ -23,7 +24,8 @@ struct overhead {
 static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct overhead *overhead = state;
-    if (span->stage == STAGE_NONE || !span->finished || span->place.phase < PHASE_PREFILL)
+    if (span->stage == STAGE_NONE || !span->finished || span->place.phase < PHASE_PREFILL ||
+        !query_covers(overhead->query, span->place))
         return;
     overhead->builds += span->stage == STAGE_BUILD && span->place.phase == PHASE_DECODE;
     if (span->stage == STAGE_SAMPLE)
@@ -36,6 +38,7 @@ static void on_stage(void *state, const struct track *track, const struct span *
 static void *begin(const struct analysis *analysis)
 {
     struct overhead *overhead = NEW(struct overhead);
+    overhead->query = analysis->query;
     trace_observe(analysis->trace, (struct observer){overhead, .on_stage = on_stage});
     return overhead;
 }
@@ -97,4 +100,4 @@ static void finish(const struct analysis *analysis, void *state)
     find_slow_sampler(analysis, state);
 }
 
-const struct detector overhead_detector = {begin, finish};
+const struct detector overhead_detector = {begin, finish, .is_of_one_model = true};

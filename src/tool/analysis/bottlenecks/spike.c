@@ -52,7 +52,7 @@ static const char *other_spikes(const slowest_tokens *slowest, double median)
 
 static void finish(const struct analysis *analysis, void *state)
 {
-    /* The tokens of two models have no common median. */
+    /* The tokens of two engines that name no model have no common median. */
     struct distribution *latency = &analysis->overview->latency;
     if (latency->count < LEAST_TOKENS || result_finds(analysis->result, "mixed-contexts"))
         return;
@@ -82,4 +82,4 @@ static void finish(const struct analysis *analysis, void *state)
     finding_fact(finding, "other_spikes", string_value(others));
 }
 
-const struct detector spike_detector = {begin, finish};
+const struct detector spike_detector = {begin, finish, .is_of_one_model = true};

@@ -22,7 +22,7 @@ static void on_experiment(void *state, const struct track *track, const struct e
     uint32_t progress =
         fields->progress < process->names.count ? process->names.items[fields->progress] : 0;
     *vector_push(collector->list) = (struct experiment){
-        process->number, event->subject,
+        process->id.number, event->subject,
         fields->progress ? trace_name(collector->trace, progress) : text_of("token"), *fields};
 }
 

@@ -249,5 +249,6 @@ static void finish(const struct analysis *analysis, void *state)
 }
 
 const struct view kernels_view = {
-    "kernels", "device time by kernel, launch delay, and busy and idle time by token", true, begin,
-    finish};
+    "kernels", "device time by kernel, launch delay, and busy and idle time by token",
+    true,      begin,
+    finish,    true};

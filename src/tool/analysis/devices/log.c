@@ -58,7 +58,7 @@ static struct entry *fill(struct device_log *log, struct entry *entry, const str
     *entry =
         (struct entry){{track->now, log->count},
                        event->kind,
-                       track->process->pid,
+                       track->process->id.pid,
                        track->tid,
                        map_number(&log->analysis->trace->names, event->fields->runtime.runtime),
                        {entry->fields.items, 0, entry->fields.capacity}};

@@ -47,8 +47,8 @@ static uint32_t runtime_number(struct roster *roster, uint64_t process, uint32_t
 uint32_t roster_runtime(struct roster *roster, const struct track *track, struct text name)
 {
     uint32_t number =
-        runtime_number(roster, track->process->number, map_number(&roster->trace->names, name));
-    roster->runtimes.items[number].pid = track->process->pid;
+        runtime_number(roster, track->process->id.number, map_number(&roster->trace->names, name));
+    roster->runtimes.items[number].pid = track->process->id.pid;
     return number;
 }
 

@@ -62,12 +62,12 @@ static void on_kind(void *state, const struct track *track, const struct event *
     uint64_t address = event->fields->buffer_end.buffer; /* all three kinds begin with it */
     struct buffer *buffer = NULL;
     vector_each (known, &buffers->live) {
-        if (known->address == address && known->process == track->process->number)
+        if (known->address == address && known->process == track->process->id.number)
             buffer = known;
     }
     if (event->kind == EVENT_BUFFER && buffers->live.count < MOST_LIVE) {
         *vector_push(&buffers->live) = (struct buffer){
-            track->process->number, address, event->fields->buffer.bytes, {event->subject}};
+            track->process->id.number, address, event->fields->buffer.bytes, {event->subject}};
     } else if (buffer && event->kind == EVENT_BUFFER_USE && !buffer->is_counted) {
         buffer->class.use = event->subject;
     } else if (buffer && event->kind == EVENT_BUFFER_END) {

@@ -80,7 +80,7 @@ static void add_sample(struct sites *sites, const struct track *track,
     stack->measures[MEASURE_COUNT] += bytes / (double)MAX(sample->size, 1);
     for (size_t i = 0; stack->samples == 0 && i < MIN(sample->frames.count, MOST_FRAMES); i++)
         *vector_push(&stack->frames) =
-            frame_at(sites, track->process->number, (uint64_t)sample->frames.items[i]);
+            frame_at(sites, track->process->id.number, (uint64_t)sample->frames.items[i]);
     stack->samples++;
 }
 
@@ -101,10 +101,10 @@ static void on_kind(void *state, const struct track *track, const struct event *
     if (event->kind == EVENT_HEAP_SAMPLE)
         add_sample(sites, track, &event->fields->heap_sample);
     else if (event->kind == EVENT_PROCESS_END)
-        forget_modules(sites, track->process->number);
+        forget_modules(sites, track->process->id.number);
     else if (sites->modules.count < MOST_MODULES)
         *vector_push(&sites->modules) =
-            (struct module){track->process->number, module->bias, module->start, module->end,
+            (struct module){track->process->id.number, module->bias, module->start, module->end,
                             symbols_file(sites->symbols, module->path, module->build_id)};
 }
 

@@ -139,5 +139,5 @@ static void finish(const struct analysis *analysis, void *state)
                                USUAL_CPU_BALANCE));
 }
 
-const struct view layers_view = {"layers", "each layer's time, size and what it is bound by", true,
-                                 begin, finish};
+const struct view layers_view = {
+    "layers", "each layer's time, size and what it is bound by", true, begin, finish, true};

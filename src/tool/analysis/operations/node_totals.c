@@ -9,15 +9,15 @@ const char NO_OPS_HINT[] =
     "They come from a ggml program recorded without `--ops off`, or from an engine that marks its "
     "steps (docs/engines.md). `sonde doctor COMMAND` says what can be seen in a program.";
 
-static void add_run(struct node_totals *totals, const struct track *track, enum phase phase,
-                    const struct node_call *run)
+static void add_call(struct node_totals *totals, const struct track *track, enum phase phase,
+                     const struct node_call *call)
 {
-    struct node_total *total = vector_at(&totals->by_node[phase], run->node);
-    struct tally tally = tally_of(run->duration, run->flops, run->bytes);
-    total->order = total->order ? total->order : ++totals->runs;
+    struct node_total *total = vector_at(&totals->by_node[phase], call->node);
+    struct tally tally = tally_of(call->duration, call->flops, call->bytes);
+    total->order = total->order ? total->order : ++totals->calls;
     tally_add(&total->tally, &tally);
-    total->max_ns = MAX(total->max_ns, run->duration);
-    const struct shape *shape = track_shape(track, run->node);
+    total->max_ns = MAX(total->max_ns, call->duration);
+    const struct shape *shape = track_shape(track, call->node);
     if (shape && shape->version != total->shape_version) {
         total->shape_version = shape->version;
         total->bytes = shape->bytes;
@@ -35,7 +35,7 @@ static bool is_wanted(const struct node_totals *totals, struct place place, uint
            range_holds(totals->query->layers, totals->trace->nodes.items[node].layer);
 }
 
-static struct node_call run_of(const struct track *track, uint32_t node, uint64_t duration)
+static struct node_call call_of(const struct track *track, uint32_t node, uint64_t duration)
 {
     const struct shape *shape = track_shape(track, node);
     return (struct node_call){node, shape ? shape->flops : UNKNOWN, shape ? shape->bytes : UNKNOWN,
@@ -48,8 +48,8 @@ static void on_queued(void *state, const struct track *track, uint32_t node)
     struct place place = track_place(track);
     if (!is_wanted(totals, place, node))
         return;
-    struct node_call run = run_of(track, node, 0);
-    add_run(totals, track, place.phase, &run);
+    struct node_call call = call_of(track, node, 0);
+    add_call(totals, track, place.phase, &call);
     totals->by_node[place.phase].items[node].is_queued = true;
 }
 
@@ -77,13 +77,14 @@ static void on_node(void *state, const struct track *track, const struct span *s
     struct node_totals *totals = state;
     if (!span->finished || !is_wanted(totals, span->place, span->subject))
         return;
-    struct node_call run = run_of(track, span->subject, span->duration);
+    struct node_call call = call_of(track, span->subject, span->duration);
     struct open_batch *batch =
-        track_is_in_batch(track) ? vector_at(&totals->open_batches, track->serial) : NULL;
-    if (batch && batch->runs.count < MAX_OPEN_CALLS)
-        *vector_push(&batch->runs) = run;
+        track_pass(track) ? vector_at(&totals->open_batches, track->serial) : NULL;
+    call.depth = (uint32_t)track->passes.count;
+    if (batch && batch->calls.count < MAX_OPEN_CALLS)
+        *vector_push(&batch->calls) = call;
     else
-        add_run(totals, track, span->place.phase, &run);
+        add_call(totals, track, span->place.phase, &call);
 }
 
 static void on_stage(void *state, const struct track *track, const struct span *span)
@@ -92,10 +93,16 @@ static void on_stage(void *state, const struct track *track, const struct span *
     if (span->kind != SPAN_BATCH)
         return;
     struct open_batch *batch = vector_at(&totals->open_batches, track->serial);
-    vector_each (run, &batch->runs)
-        add_run(totals, track, phase_of_work(span), run);
-    release(batch->runs.items);
-    *batch = (struct open_batch){0};
+    size_t first = batch->calls.count;
+    while (first > 0 && batch->calls.items[first - 1].depth == track->passes.count)
+        first--;
+    for (size_t i = first; i < batch->calls.count; i++)
+        add_call(totals, track, phase_of_work(span), &batch->calls.items[i]);
+    batch->calls.count = first;
+    if (track->passes.count == 1) {
+        release(batch->calls.items);
+        *batch = (struct open_batch){0};
+    }
 }
 
 struct node_totals *node_totals_begin(const struct analysis *analysis)

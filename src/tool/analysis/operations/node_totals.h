@@ -24,7 +24,7 @@ struct node_total {
     uint64_t max_ns;
     uint64_t order; /* in which the nodes first ran */
     uint64_t shape_version;
-    int64_t bytes; /* of the last run */
+    int64_t bytes; /* of the last call */
     int64_t parameters;
     int64_t weight_bytes;
     string_builder output; /* the last shapes */
@@ -36,18 +36,19 @@ struct node_call {
     int64_t flops; /* or UNKNOWN */
     int64_t bytes;
     uint64_t duration;
+    uint32_t depth; /* of its pass */
 };
 
 /* The nodes of a thread's open batch, whose phase is known only when it ends. */
 struct open_batch {
-    VECTOR(struct node_call) runs;
+    VECTOR(struct node_call) calls;
 };
 
 struct node_totals {
     const struct trace *trace;
     const struct query *query;
     VECTOR(struct node_total) by_node[PHASE_LIMIT];
-    uint64_t runs;
+    uint64_t calls;
     bool has_device_time;                   /* for the nodes of a graph that a device computed */
     VECTOR(struct open_batch) open_batches; /* by thread */
 };

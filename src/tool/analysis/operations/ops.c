@@ -156,5 +156,5 @@ static void finish(const struct analysis *analysis, void *state)
         explain_empty(analysis, "operations", NO_OPS_HINT);
 }
 
-const struct view ops_view = {"ops", "time by operation and weight, and by node", true, begin,
-                              finish};
+const struct view ops_view = {
+    "ops", "time by operation and weight, and by node", true, begin, finish, true};

@@ -53,8 +53,8 @@ static void on_span(void *state, const struct track *track, const struct span *s
     if (!query_covers(threads->analysis->query, span->place))
         return;
     struct thread_total *total = vector_at(&threads->by_serial, MIN(track->serial, THREADS_LISTED));
-    *total = (struct thread_total){track->process->pid, track->tid, track->name, total->spans + 1,
-                                   total->busy_ns};
+    *total = (struct thread_total){track->process->id.pid, track->tid, track->name,
+                                   total->spans + 1, total->busy_ns};
     /* The outermost span that the filters let through. */
     if (track->open.count == 0 || !query_covers(threads->analysis->query, track_place(track)))
         total->busy_ns += span->duration;
@@ -175,5 +175,5 @@ static void finish(const struct analysis *analysis, void *state)
         explain_empty(analysis, "workers", NO_OPS_HINT);
 }
 
-const struct view threads_view = {"threads", "work against barrier wait, for each thread", true,
-                                  begin, finish};
+const struct view threads_view = {
+    "threads", "work against barrier wait, for each thread", true, begin, finish, true};

@@ -104,10 +104,11 @@ static void report_batches(const struct trace *trace, struct result *result)
                        format("%s failed.", show_plural(trace->failed_batches, "batch")),
                        "Speeds leave such batches out. Their operations are in the phase `other`.");
     if (trace->context_switches >= TAKING_TURNS)
-        result_finding(result, SEVERITY_WARNING, "mixed-contexts",
-                       "Several contexts take turns to generate, as a draft and its target do. "
-                       "Requests, token counts and speeds mix them, and are not the program's.",
-                       "The times of operations hold. Take the speed from the program's own log.");
+        result_finding(
+            result, SEVERITY_WARNING, "mixed-contexts",
+            "Several contexts take turns to generate, and the trace does not say whether one "
+            "drafts for another. If so, requests, token counts and speeds are not the program's.",
+            "The times of operations hold. Take the speed from the program's own log.");
 }
 
 void recording_findings(const struct trace *trace, struct result *result)
@@ -116,7 +117,10 @@ void recording_findings(const struct trace *trace, struct result *result)
     report_losses(trace, result);
     report_ending(trace, result);
     report_batches(trace, result);
-    if (trace->models.count > 0 && trace->models.items->host_time)
+    const char *problem = trace_selection_problem(trace);
+    if (problem)
+        result_finding(result, SEVERITY_WARNING, "no-match", problem, "Choose one of those.");
+    if (trace_main_model(trace)->about.host_time)
         result_finding(
             result, SEVERITY_NOTE, "host-time",
             "The model runs on a device, and its steps are timed on the host. These are not the "

@@ -7,14 +7,16 @@ static void finish(const struct analysis *analysis, void *state)
     static const struct table_column columns[] = {
         {"code"}, {"severity"}, {"message"}, {"hint"}, {0}};
     struct result *result = analysis->result;
+    trace_require_selected(analysis->trace);
     uint64_t rows = result_get(result, "tensor_rows").u;
     if (rows == 0 && analysis->trace->events > 0)
-        result_finding(result, SEVERITY_NOTE, "no-tensors",
-                       "This trace holds no tensors, so a NaN inside the model may go unseen.",
-                       analysis->trace->weights.count > 0
-                           ? "No node was computed that fits --only, --layer and --tokens. `sonde "
-                             "report --view ops` has their names."
-                           : "Record with `sonde record --tensors -- COMMAND`.");
+        result_finding(
+            result, SEVERITY_NOTE, "no-tensors",
+            "This trace holds no tensors, so a NaN inside the model may go unseen.",
+            analysis->trace->weights.count > 0
+                ? "No node was computed that fits --only, --layer and --positions. `sonde "
+                  "report --view ops` has their names."
+                : "Record with `sonde record --tensors -- COMMAND`.");
     result->headlines.count = MIN(result->headlines.count, 1);
     result_sort_findings(result);
 

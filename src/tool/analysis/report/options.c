@@ -36,6 +36,8 @@ static const struct view *view_named(const char *name)
     for (const struct view *const *view = views; *view; view++)
         *vector_push(&names) = (*view)->name;
     vector_push(&names);
+    if (name && strcmp(name, "phases") == 0) /* another spelling */
+        return &loops_view;
     return name ? views[choose("view", name, names.items)] : &summary_view;
 }
 
@@ -48,6 +50,13 @@ static unsigned parse_phases(const char *list)
     for (char *rest = list ? format("%s", list) : NULL; rest;)
         phases |= 1U << choose("phase", strsep(&rest, ","), names);
     return phases;
+}
+
+struct selection parse_selection(const char *model, const char *request, const char *process)
+{
+    if ((model && !model[0]) || (process && !process[0]))
+        fail("--%s is empty", model && !model[0] ? "model" : "process");
+    return (struct selection){model, process, parse_range("request", request)};
 }
 
 size_t parse_top(const char *word)
@@ -76,8 +85,10 @@ struct report_options parse_report_options(const sonde_report_options *words)
 {
     struct report_options options = {view_named(words->view), .names_view = words->view != NULL};
     options.query = (struct query){
+        .selection = parse_selection(words->model, words->request, words->process),
         .phases = parse_phases(words->phase),
         .tokens = parse_range("tokens", words->tokens),
+        .positions = parse_range("positions", words->positions),
         .layers = parse_range("layer", words->layer),
         .steps_left_out = parse_steps(words->steps),
         .speedup = words->speedup ? parse_speedup(words->speedup) : 0,
@@ -86,6 +97,12 @@ struct report_options parse_report_options(const sonde_report_options *words)
     };
     if (words->layer && !options.view->has_layers)
         fail("--layer does not apply to the %s view; try it with --view ops", options.view->name);
+    if (words->positions && options.view != &tensors_view)
+        fail("--positions does not apply to the %s view; try it with --view tensors",
+             options.view->name);
+    /* The tensors view takes --tokens as another spelling. */
+    if (!words->positions && (options.view == &tensors_view || !words->view))
+        options.query.positions = options.query.tokens;
     if (words->steps && options.view != &steps_view)
         fail("--steps does not apply to the %s view; try it with --view steps", options.view->name);
     if (words->speedup && options.view != &causal_view)

@@ -18,6 +18,9 @@ struct report_options parse_report_options(const sonde_report_options *words);
 /* "7", "3-9" or "3-". NULL gives a range that is not set. */
 struct range parse_range(const char *option, const char *word);
 
+/* Each may be NULL. */
+struct selection parse_selection(const char *model, const char *request, const char *process);
+
 /* A number of rows, or "all". NULL gives 0. */
 size_t parse_top(const char *word);
 

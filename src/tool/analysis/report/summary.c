@@ -109,7 +109,7 @@ static void finish(const struct analysis *analysis, void *state)
                        : table_rows(kernels)               ? "kernels"
                        : analysis->devices->were_seen      ? "devices"
                        : io && table_rows(io)              ? "io"
-                       : table_rows(phases)                ? "phases"
+                       : table_rows(phases)                ? "loops"
                        : analysis->overview->latency.count ? "tokens"
                        : table_rows(ops)                   ? "ops"
                                                            : "spans";
@@ -119,4 +119,5 @@ static void finish(const struct analysis *analysis, void *state)
 }
 
 const struct view summary_view = {
-    "summary", "speed, and the operations or spans that take the most time", true, begin, finish};
+    "summary", "speed, and the operations or spans that take the most time", true, begin, finish,
+    true};

@@ -6,6 +6,7 @@
 #include "tool/analysis/heap/totals.h"
 #include "tool/analysis/io/totals.h"
 #include "tool/analysis/recording/findings.h"
+#include "tool/analysis/report/each_model.h"
 #include "tool/analysis/steps/faults.h"
 #include "tool/analysis/system/system.h"
 #include "tool/base/units.h"
@@ -13,7 +14,7 @@
 
 const struct view *const views[] = {
     &summary_view,  &tokens_view,  &layers_view,  &ops_view,    &threads_view, &spans_view,
-    &steps_view,    &phases_view,  &tensors_view, &io_view,     &system_view,  &heap_view,
+    &steps_view,    &loops_view,   &tensors_view, &io_view,     &system_view,  &heap_view,
     &roofline_view, &kernels_view, &devices_view, &causal_view, NULL};
 
 const struct view brief_view = {.name = "brief"};
@@ -22,6 +23,7 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
 {
     struct analysis *analysis = NEW(struct analysis);
     *analysis = (struct analysis){trace_new(path), query, NULL, NEW(struct result)};
+    analysis->trace->selection = query->selection;
     analysis->overview = overview_begin(analysis->trace, query);
     analysis->origins = origins_begin(analysis->trace);
     analysis->system = system_begin(analysis);
@@ -57,9 +59,16 @@ struct result *analyze(const char *path, const struct view *view, const struct q
     void *state = view->begin ? view->begin(analysis) : NULL;
     void **bottlenecks = bottlenecks_begin(analysis);
     analysis_read(analysis);
+    bool has_several = trace_models_used(analysis->trace).count > 1;
+    if (has_several && view->is_of_one_model)
+        analysis->result->tables.count = 0;
+    if (has_several)
+        each_model_view(analysis, view->is_of_one_model ? view : NULL);
     bottlenecks_finish(analysis, bottlenecks);
-    if (view->finish)
+    if (view->finish && !(has_several && view->is_of_one_model))
         view->finish(analysis, state);
+    if (view == &summary_view || view == &tokens_view)
+        overview_models_table(analysis->overview, analysis->result);
     result_sort_findings(analysis->result);
     return analysis->result;
 }

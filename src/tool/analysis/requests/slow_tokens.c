@@ -16,14 +16,16 @@ enum {
     PART_WAIT,
     PART_BATCH,
     PART_PROMPT,
+    PART_DRAFT,
     PART_OUTSIDE,
     PART_NODES
 };
 
 static const char *const part_names[PART_NODES] = {
-    "rebuilding the graph",     "sampling",
-    "waiting for the backend",  "the batch, outside its operations",
-    "another request's prompt", "the program, between its calls",
+    "rebuilding the graph",           "sampling",
+    "waiting for the backend",        "the batch, outside its operations",
+    "another request's prompt",       "the draft model",
+    "the program, between its calls",
 };
 
 typedef VECTOR(uint64_t) parts;
@@ -42,6 +44,7 @@ struct slow_token {
 struct slow_tokens {
     const struct analysis *analysis;
     VECTOR(struct step_parts) by_context;
+    VECTOR(uint64_t) draft_ns; /* by request, since its last token */
     struct token_waits *waits;
     struct slow_token token; /* the one at hand */
     struct slow_token sum;
@@ -79,6 +82,15 @@ static void on_stage(void *state, const struct track *track, const struct span *
     if (span->place.phase == PHASE_PREFILL && part != PART_SAMPLE)
         part = PART_PROMPT;
     *vector_at(parts_at(state, span->place), part) += span_running(span);
+}
+
+static void on_batch(void *state, const struct track *track, const struct span *span)
+{
+    struct slow_tokens *slow = state;
+    vector_each (part, &track_pass(track)->parts) {
+        if (part->delays && track->passes.count == 1)
+            *vector_at(&slow->draft_ns, (size_t)part->request) += span_running(span);
+    }
 }
 
 static void copy_parts(parts *to, const parts *from)
@@ -131,6 +143,10 @@ static void on_token(void *state, const struct token *token)
     now->token = *token;
     now->waits = token_waits_of(slow->waits, token);
     copy_parts(&now->ns, parts_at(slow, token->place));
+    if (token->request < slow->draft_ns.count) {
+        now->ns.items[PART_DRAFT] = slow->draft_ns.items[token->request];
+        slow->draft_ns.items[token->request] = 0;
+    }
     balance(&now->ns, latency - MIN(now->waits.left_out, latency));
     for (size_t i = 0; i < now->ns.count; i++)
         *vector_at(&slow->sum.ns, i) += now->ns.items[i];
@@ -153,7 +169,7 @@ struct slow_tokens *slow_tokens_begin(const struct analysis *analysis)
     slow->analysis = analysis;
     slow->waits = token_waits_begin(analysis->trace);
     trace_observe(analysis->trace, (struct observer){slow, .on_node = on_node, .on_stage = on_stage,
-                                                     .on_token = on_token});
+                                                     .on_batch = on_batch, .on_token = on_token});
     return slow;
 }
 

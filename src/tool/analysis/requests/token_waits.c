@@ -34,7 +34,7 @@ const char *wait_name(unsigned kind)
 
 static struct waits *keep(struct token_waits *all, const struct track *track, uint64_t since)
 {
-    latest_waits *latest = vector_at(&all->by_context, track->last_batch.context);
+    latest_waits *latest = vector_at(&all->by_context, track->last_pass.context);
     if (latest->count == MOST_KEPT) {
         latest->count /= 2;
         memcpy(latest->items, latest->items + latest->count, latest->count * sizeof *latest->items);
@@ -46,7 +46,7 @@ static struct waits *keep(struct token_waits *all, const struct track *track, ui
 
 static void on_kind(void *state, const struct track *track, const struct event *event)
 {
-    if (track->last_batch.context == 0)
+    if (track->last_pass.context == 0)
         return;
     if (event->kind == EVENT_OFF_CPU) {
         struct waits *waits = keep(state, track, track->off_cpu.since);

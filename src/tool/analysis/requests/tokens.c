@@ -10,10 +10,9 @@ enum {
     REQUESTS_SHOWN = 8
 };
 
-struct request {
-    uint64_t number;
-    int64_t sequence;
-    uint64_t prompt_tokens;
+/* The tokens are those that the filters leave. */
+struct listed_request {
+    struct request whole; /* its numbers alone */
     uint64_t sampled;
     struct value ttft;
     uint64_t intervals;
@@ -24,18 +23,16 @@ struct tokens {
     const struct query *query;
     struct table *table;
     uint64_t unlisted;
+    uint64_t unlisted_requests;
     struct map request_keys;
-    VECTOR(struct request) requests;
+    VECTOR(struct listed_request) requests;
     struct slow_tokens *slow;
 };
 
 static void add_to_request(struct tokens *tokens, const struct token *token)
 {
-    struct request *request =
+    struct listed_request *request =
         vector_at(&tokens->requests, map_number_of(&tokens->request_keys, token->request));
-    request->number = token->request;
-    request->sequence = token->sequence;
-    request->prompt_tokens = token->prompt_tokens;
     request->sampled += token->is_sampled;
     if (token->is_first) {
         request->ttft = count_value(token->latency);
@@ -58,11 +55,14 @@ static void on_token(void *state, const struct token *token)
     struct tokens *tokens = state;
     if (!query_covers(tokens->query, token->place))
         return;
-    if (table_rows(tokens->table) == TOKENS_LISTED || tokens->requests.count == REQUESTS_LISTED) {
+    bool has_room = tokens->requests.count < REQUESTS_LISTED ||
+                    map_holds_of(&tokens->request_keys, token->request);
+    if (has_room)
+        add_to_request(tokens, token);
+    if (!has_room || table_rows(tokens->table) == TOKENS_LISTED) {
         tokens->unlisted++;
         return;
     }
-    add_to_request(tokens, token);
     table_add(tokens->table, count_value(token->place.token), uint_value(token->request),
               int_value(token->sequence),
               string_value(phase_name(token->place.phase == PHASE_PREFILL && !token->is_first
@@ -71,7 +71,24 @@ static void on_token(void *state, const struct token *token)
               count_value(token->id),
               token->has_text ? text_value(text_copy(token->text)) : NO_VALUE,
               count_value(token->latency),
-              string_value(token->has_text ? hexadecimal(token->text) : NULL));
+              string_value(token->has_text ? hexadecimal(token->text) : NULL),
+              count_value(token->position));
+}
+
+static void on_request(void *state, const struct request *request)
+{
+    struct tokens *tokens = state;
+    if (!map_holds_of(&tokens->request_keys, request->number)) {
+        if (!query_covers_request(tokens->query, request))
+            return;
+        if (tokens->requests.count == REQUESTS_LISTED) {
+            tokens->unlisted_requests++;
+            return;
+        }
+    }
+    struct listed_request *listed =
+        vector_at(&tokens->requests, map_number_of(&tokens->request_keys, request->number));
+    listed->whole = *request;
 }
 
 static void *begin(const struct analysis *analysis)
@@ -85,6 +102,7 @@ static void *begin(const struct analysis *analysis)
         {"text", "text", UNIT_QUOTED},
         {"latency_ns", "latency", UNIT_NS_BAR},
         {"text_hex"}, /* JSON cannot hold half a character */
+        {"position"},
         {0},
     };
     struct tokens *tokens = NEW(struct tokens);
@@ -93,7 +111,8 @@ static void *begin(const struct analysis *analysis)
     tokens->table->rows_shown =
         query_rows(analysis->query, analysis->query->tokens.is_set ? 0 : TOKENS_SHOWN);
     tokens->slow = slow_tokens_begin(analysis);
-    trace_observe(analysis->trace, (struct observer){tokens, .on_token = on_token});
+    trace_observe(analysis->trace,
+                  (struct observer){tokens, .on_token = on_token, .on_request = on_request});
     return tokens;
 }
 
@@ -106,17 +125,29 @@ static void add_requests(const struct analysis *analysis, const struct tokens *t
         {"generated_tokens", "generated", UNIT_COUNT},
         {"ttft_ns", "first token", UNIT_NS},
         {"mean_latency_ns", "then, each", UNIT_NS},
+        {"cached_tokens", "cached", UNIT_TALLY, true},
+        {"ending", "ending", UNIT_LABEL},
+        {"rank", "rank", UNIT_LABEL, true},
+        {"pid"},
+        {"model"},
         {0},
     };
     struct table *table = result_table(analysis->result, "requests",
                                        tokens->requests.count > 1 ? "requests" : NULL, columns);
     table->rows_shown = query_rows(analysis->query, REQUESTS_SHOWN);
     vector_each (request, &tokens->requests) {
-        table_add(table, uint_value(request->number), int_value(request->sequence),
-                  value_if(request->prompt_tokens > 0, uint_value(request->prompt_tokens)),
-                  value_if(request->sampled > 0, uint_value(request->sampled)), request->ttft,
-                  request->intervals ? uint_value(request->interval_ns / request->intervals)
-                                     : NO_VALUE);
+        const struct request *whole = &request->whole;
+        const struct model *model = trace_model(analysis->trace, whole->place.model);
+        table_add(
+            table, uint_value(whole->number), int_value(whole->sequence),
+            value_if(request_prompt_tokens(whole) > 0, uint_value(request_prompt_tokens(whole))),
+            value_if(request->sampled > 0, uint_value(request->sampled)), request->ttft,
+            request->intervals ? uint_value(request->interval_ns / request->intervals) : NO_VALUE,
+            value_if(whole->has_prompt && !whole->shares_prompt, uint_value(whole->cached_tokens)),
+            value_if(whole->ending, string_value(ending_name(whole->ending))),
+            count_value(whole->process.rank),
+            value_if(whole->process.pid, uint_value(whole->process.pid)),
+            string_value(model_label(analysis->trace, model)));
     }
 }
 
@@ -136,17 +167,19 @@ static void finish(const struct analysis *analysis, void *state)
             format("max %s", show_duration((double)latency->max)));
     slow_tokens_table(tokens->slow);
     add_requests(analysis, tokens);
-    if (tokens->unlisted > 0)
+    if (tokens->unlisted + tokens->unlisted_requests > 0)
         result_finding(
             analysis->result, SEVERITY_NOTE, "rows-left-out",
-            format("The lists of tokens and requests leave out the last %s.",
-                   show_plural(tokens->unlisted, "token")),
+            format("The lists of tokens and requests leave out the last %s and %s.",
+                   show_plural(tokens->unlisted, "token"),
+                   show_plural(tokens->unlisted_requests, "request")),
             "The percentiles and the slowest tokens cover all. Choose a range with --tokens.");
-    if (table_rows(tokens->table) == 0)
+    if (tokens->requests.count == 0)
         explain_empty(analysis, "tokens",
                       "They come from a program that generates text with llama.cpp, or that "
                       "reports its tokens (docs/engines.md).");
 }
 
 const struct view tokens_view = {
-    "tokens", "latency of each token, and what was slow in the slowest", false, begin, finish};
+    "tokens", "latency of each token, and what was slow in the slowest", false, begin, finish,
+    true};

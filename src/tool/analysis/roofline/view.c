@@ -129,6 +129,6 @@ static void finish(const struct analysis *analysis, void *state)
         explain_empty(analysis, "operations", NO_OPS_HINT);
 }
 
-const struct view roofline_view = {"roofline",
-                                   "operations against this machine's limits (doctor --roofline)",
-                                   true, begin, finish};
+const struct view roofline_view = {
+    "roofline", "operations against this machine's limits (doctor --roofline)", true, begin, finish,
+    true};

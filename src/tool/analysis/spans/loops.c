@@ -69,7 +69,7 @@ static void on_iteration(void *state, const struct track *track, const struct ev
     struct loops *loops = state;
     struct place place = track_place(track);
     if (query_filters(loops->query) &&
-        !query_covers(loops->query, place.context ? place : track->last_batch))
+        !query_covers(loops->query, place.context ? place : track->last_pass))
         return;
     add_iteration(loops, &loops->in_all, track, (struct key){event->subject});
     if (loops->wants_batches)
@@ -105,7 +105,7 @@ static struct table *add_table(const struct analysis *analysis, const struct gro
     static const struct table_column columns[] = {
         {"label", "loop"},
         {"batch_size", "batch"},
-        {"name", "phase"},
+        {"name", "section"},
         {"count", "count", UNIT_COUNT, true},
         {"total_ns", "total", UNIT_NS, true},
         {"share", "share", UNIT_BAR},
@@ -115,7 +115,7 @@ static struct table *add_table(const struct analysis *analysis, const struct gro
         {0},
     };
     struct table *table = result_table(analysis->result, by_batch ? "phases_by_batch" : "phases",
-                                       by_batch ? "by batch size" : "phases", columns);
+                                       by_batch ? "by batch size" : "sections", columns);
     VECTOR(struct row *) rows = {0};
     vector_each (row, &grouping->rows)
         *vector_push(&rows) = row;
@@ -155,7 +155,7 @@ static void finish(const struct analysis *analysis, void *state)
 {
     struct loops *loops = state;
     if (table_rows(phases_table(analysis, loops)) == 0)
-        explain_empty(analysis, "phases", "They come from a phase timer; see docs/c-api.md.");
+        explain_empty(analysis, "timed loops", "They come from a phase timer; see docs/c-api.md.");
     add_table(analysis, &loops->by_batch, true)->rows_shown =
         query_rows(analysis->query, BY_BATCH_SHOWN);
     if (loops->unlisted > 0)
@@ -165,5 +165,5 @@ static void finish(const struct analysis *analysis, void *state)
                        "Give the timers fewer different labels or batch sizes.");
 }
 
-const struct view phases_view = {"phases", "the phases of timed loops, in all and by batch size",
-                                 false, begin, finish};
+const struct view loops_view = {"loops", "the sections of timed loops, in all and by batch size",
+                                false, begin, finish};

@@ -24,7 +24,8 @@ static void on_span(void *state, const struct track *track, const struct span *s
 {
     struct span_totals *totals = state;
     /* The warm-up is listed under its own name, but what it holds is kept out of the other rows. */
-    bool is_label = span->kind == SPAN_BATCH && !query_filters(totals->query);
+    bool is_label = span->kind == SPAN_BATCH && !query_filters(totals->query) &&
+                    query_selects(totals->query, span->place);
     if (!query_covers(totals->query, span->place) && !is_label)
         return;
     struct span_total *total = vector_at(&totals->by_name, span->subject);
@@ -104,5 +105,5 @@ static void finish(const struct analysis *analysis, void *state)
         explain_empty(analysis, "spans", "Mark code with SONDE_SPAN(\"name\"); see docs/c-api.md.");
 }
 
-const struct view spans_view = {"spans", "time by span name; counters, instants and flows", false,
-                                begin, finish};
+const struct view spans_view = {
+    "spans", "time by span name; counters, instants and flows", false, begin, finish, true};

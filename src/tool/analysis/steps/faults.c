@@ -5,6 +5,7 @@
 
 #include "core/format/faults.h"
 #include "tool/base/units.h"
+#include "tool/tensors/whose.h"
 
 const char *fault_words(const struct fault_event *fault)
 {
@@ -38,14 +39,18 @@ void fault_findings(const struct trace *trace, bool origin_is_named, struct resu
             continue;
         const char *more =
             total->count > 1 ? format(" %s more followed.", show_count(total->count - 1)) : "";
+        struct whose whose = {total->place.model, total->process, total->request};
         struct finding *finding = result_finding(
             result, first->is_warning ? SEVERITY_WARNING : SEVERITY_ERROR, first->code.bytes,
-            format("%s: %s.%s", where(total), fault_words(first), more), fault_hint(first->code));
+            format("%s: %s.%s%s", where(total), fault_words(first), whose_words(trace, whose),
+                   more),
+            fault_hint(first->code));
         enum step step = step_numbered(first->step);
         finding_fact(finding, "step", string_value(step ? step_name(step) : NULL));
         finding_fact(finding, "layer", count_value(first->layer));
         finding_fact(finding, "token",
                      count_value(step == STEP_TOKENIZE ? UNKNOWN : total->place.token));
+        add_whose(finding, trace, whose);
         finding_fact(finding, "count", uint_value(total->count));
     }
 }

@@ -40,6 +40,8 @@ static void list_step(struct steps *steps, const struct step_list *pass, size_t 
     const struct tensor_event *stats = &step->output.stats;
     const struct fault_event *fault = worst_fault(step);
     if (step->is_left_out ||
+        (step->request >= 0 &&
+         !trace_holds_request(steps->analysis->trace, (uint64_t)step->request)) ||
         (step->layer >= 0 && !fault && !range_holds(steps->analysis->query->layers, step->layer)))
         return;
     if (table_rows(steps->table) >= (size_t)STEPS_LISTED * (fault ? 2 : 1)) {
@@ -95,7 +97,8 @@ static void on_pass(void *context, const struct step_list *pass)
     struct steps *steps = context;
     const struct query *query = steps->analysis->query;
     bool is_covered = query_covers(query, pass->place);
-    bool is_news = (is_covered || !query_filters(query)) && has_news(steps, pass);
+    bool is_news = (is_covered || (!query_filters(query) && query_selects(query, pass->place))) &&
+                   has_news(steps, pass);
     if (!is_covered && !is_news)
         return;
     for (size_t i = 0; i < pass->steps.count; i++)
@@ -172,5 +175,5 @@ static void finish(const struct analysis *analysis, void *state)
                              show_plural(trace_faults(analysis->trace, true), "warning"));
 }
 
-const struct view steps_view = {"steps", "the run as numbered steps, each with its errors", true,
-                                begin, finish};
+const struct view steps_view = {
+    "steps", "the run as numbered steps, each with its errors", true, begin, finish, true};

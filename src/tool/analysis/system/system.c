@@ -16,7 +16,7 @@ static struct timeline *timeline_of(struct system *system, const struct track *t
                                     bool has_batch)
 {
     vector_each (known, &system->timelines) {
-        if (known->process == track->process->number)
+        if (known->process == track->process->id.number)
             return known;
     }
     struct timeline *timeline =
@@ -25,7 +25,8 @@ static struct timeline *timeline_of(struct system *system, const struct track *t
         timeline = system->timelines.items[i].batch_ns ? NULL : &system->timelines.items[i];
     if (timeline) {
         release(timeline->points.items);
-        *timeline = (struct timeline){track->process->number, track->process->pid, .stride = 1};
+        *timeline =
+            (struct timeline){track->process->id.number, track->process->id.pid, .stride = 1};
     }
     return timeline;
 }
@@ -136,7 +137,7 @@ static void on_kind(void *state, const struct track *track, const struct event *
         add_file(system, (struct model_file){event->subject, fields->model_file});
     else if (event->kind == EVENT_PAGED_IN)
         add_paged(system,
-                  (struct paged_weight){event->subject, track->last_batch, fields->paged_in.bytes});
+                  (struct paged_weight){event->subject, track->last_pass, fields->paged_in.bytes});
     else if ((timeline = timeline_of(system, track, false)))
         add_point(timeline, track->now, fields->system);
 }

@@ -52,7 +52,8 @@ static void on_values(void *state, const struct track *track, const struct event
     struct tensors *tensors = state;
     const struct query *query = tensors->analysis->query;
     const struct values_event *row = &event->fields->values;
-    if (event->kind != EVENT_VALUES || !range_holds(query->tokens, position_of(row)) ||
+    if (event->kind != EVENT_VALUES || !query_selects(query, event->place) ||
+        !range_holds(query->positions, position_of(row)) ||
         !range_holds(query->layers, tensors->analysis->trace->nodes.items[event->subject].layer))
         return;
     double finite = isnan(magnitude_of(row)) ? 0 : (double)row->count;
@@ -70,7 +71,7 @@ static void *begin(const struct analysis *analysis)
     struct tensors *tensors = NEW(struct tensors);
     tensors->analysis = analysis;
     if (analysis->query->phases)
-        fail("--phase does not apply to the tensors view; --tokens chooses positions there");
+        fail("--phase does not apply to the tensors view; try --positions");
     trace_observe(analysis->trace, (struct observer){tensors, .on_values = on_values});
     return tensors;
 }
@@ -146,5 +147,5 @@ static void finish(const struct analysis *analysis, void *state)
         explain_empty(analysis, "tensors", "Record with --tensors, or more cheaply with --watch.");
 }
 
-const struct view tensors_view = {"tensors", "the range of values by layer, against f16's limit",
-                                  true, begin, finish};
+const struct view tensors_view = {
+    "tensors", "the range of values by layer, against f16's limit", true, begin, finish, true};

@@ -49,7 +49,7 @@ struct of_model {
 };
 
 struct histograms {
-    struct map names;
+    struct map ids;
     VECTOR(struct of_model) models;
     uint64_t since;
 };
@@ -71,18 +71,19 @@ static void count(struct of_model *own, enum instrument instrument, double ns)
     histogram->sum += ns / 1e9;
 }
 
-void histograms_count(struct histograms *histograms, const struct served *request)
+void histograms_count(struct histograms *histograms, const struct served *served)
 {
-    struct text name = request->model.name.size ? request->model.name : text_of("");
-    struct of_model *own = vector_at(&histograms->models, map_number(&histograms->names, name));
-    own->model = request->model;
+    const struct request *request = served->request;
+    struct of_model *own =
+        vector_at(&histograms->models, map_number_of(&histograms->ids, request->place.model));
+    own->model = *served->model;
     count(own, DURATION, (double)(request->end - request->start));
     if (request->first_token)
         count(own, FIRST_TOKEN, (double)(request->first_token - request->start));
-    if (request->first_token && request->sampled_tokens > 1)
+    if (request->first_token && request->generated_tokens > 1)
         count(own, LATER_TOKENS,
               (double)(request->end - request->first_token) /
-                  (double)(request->sampled_tokens - 1));
+                  (double)(request->generated_tokens - 1));
 }
 
 static void put_point(proto *out, const struct otel_run *run, uint64_t since,

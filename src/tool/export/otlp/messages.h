@@ -15,10 +15,10 @@ struct otel_run {
 };
 
 /* Adds a request's spans to a batch, unless the sampler passes it over. Returns how many. */
-size_t add_spans(proto *batch, const struct otel_run *run, const struct served *request);
+size_t add_spans(proto *batch, const struct otel_run *run, const struct served *served);
 
 struct histograms *histograms_new(void);
-void histograms_count(struct histograms *histograms, const struct served *request);
+void histograms_count(struct histograms *histograms, const struct served *served);
 
 /* Adds them to a batch, as of now. Returns false if they hold nothing. */
 bool add_histograms(proto *batch, const struct otel_run *run, struct histograms *histograms);

@@ -97,10 +97,9 @@ static void send_trace(struct sender *sender, struct trace *trace, struct window
         sender->traces = settings->traces.url ? http_open(&settings->traces) : NULL;
         sender->metrics = settings->metrics.url ? http_open(&settings->metrics) : NULL;
     }
-    struct serving *serving = serving_begin(
-        trace, (struct served_sink){take_request, sender, window, settings->captures_text});
+    serving_begin(trace,
+                  (struct served_sink){take_request, sender, window, settings->captures_text});
     trace_read(trace);
-    serving_finish(serving);
 }
 
 void export_otlp(const struct export_job *job)
@@ -111,7 +110,7 @@ void export_otlp(const struct export_job *job)
     if (file_size(path) >= 0) /* a pipe can be read only once */
         sender.run.analysis = analyze(path, &brief_view, &(struct query){0});
     send_trace(&sender, job->trace, job->window);
-    if (sender.requests == 0)
+    if (sender.requests == 0 && !trace_selection_problem(job->trace))
         fail("%s has no requests%s; they come from llama.cpp, or from an engine that marks its "
              "batches",
              path, job->window.time.is_set || job->window.tokens.is_set ? " in that window" : "");

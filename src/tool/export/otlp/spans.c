@@ -41,6 +41,7 @@ void put_subject(proto *out, unsigned field, const struct model_event *model)
     put_attribute(out, field, "gen_ai.provider.name", label_value(model->runtime));
     put_attribute(out, field, "gen_ai.request.model", label_value(model->name));
     put_attribute(out, field, "gen_ai.response.model", label_value(model->name));
+    put_attribute(out, field, "sonde.quantization", label_value(model->quantization));
 }
 
 /* The last of a key counts. */
@@ -86,7 +87,8 @@ void wrap_batch(proto *out, const struct otel_run *run, struct text batch)
 struct making {
     proto *out;
     const struct otel_run *run;
-    const struct served *request;
+    const struct served *served;
+    const struct request *request;
     uint64_t ids[5]; /* two for the trace, and one for each span */
 };
 
@@ -181,33 +183,35 @@ static void put_findings(const struct making *making)
 
 static void put_request(const struct making *making)
 {
-    const struct served *request = making->request;
+    const struct request *request = making->request;
+    const struct model_event *model = making->served->model;
     proto *out = making->out;
-    char *name = request->model.name.size ? format("%s %s", OPERATION, request->model.name.bytes)
-                                          : format("%s", OPERATION);
+    char *name =
+        model->name.size ? format("%s %s", OPERATION, model->name.bytes) : format("%s", OPERATION);
     size_t span = open_span(making, 0, name, request->start, request->end);
     release(name);
-    put_subject(out, OTEL_ATTRIBUTE, &request->model);
+    put_subject(out, OTEL_ATTRIBUTE, model);
     const struct fact attributes[] = {
         {"gen_ai.usage.input_tokens",
-         value_if(request->has_prefill,
+         value_if(request->has_prompt,
                   uint_value(request->cached_tokens + request->prompt_tokens))},
         {"gen_ai.usage.cache_read.input_tokens",
-         value_if(request->has_prefill, uint_value(request->cached_tokens))},
+         value_if(request->has_prompt, uint_value(request->cached_tokens))},
         {"gen_ai.usage.output_tokens",
-         value_if(request->sampled_tokens, uint_value(request->sampled_tokens))},
+         value_if(request->generated_tokens, uint_value(request->generated_tokens))},
         {"gen_ai.response.time_to_first_chunk",
          value_if(request->first_token,
                   real_value((double)(request->first_token - request->start) / 1e9))},
-        {"process.pid", value_if(request->pid, uint_value(request->pid))},
+        {"process.pid", value_if(request->process.pid, uint_value(request->process.pid))},
         {"sonde.request", uint_value(request->number)},
-        {"sonde.quantization", label_value(request->model.quantization)},
+        {"sonde.rank", count_value(request->process.rank)},
+        {"sonde.ending", value_if(request->ending, string_value(ending_name(request->ending)))},
     };
     for (size_t i = 0; i < COUNT_OF(attributes); i++)
         put_attribute(out, OTEL_ATTRIBUTE, attributes[i].key, attributes[i].value);
-    put_message(making, "gen_ai.input.messages", "\"role\":\"user\"", built(&request->prompt));
+    put_message(making, "gen_ai.input.messages", "\"role\":\"user\"", built(&request->prompt_text));
     put_message(making, "gen_ai.output.messages",
-                "\"role\":\"assistant\",\"finish_reason\":\"unknown\"", built(&request->output));
+                "\"role\":\"assistant\",\"finish_reason\":\"unknown\"", making->served->output);
     put_findings(making);
     proto_close(out, span);
 }
@@ -223,15 +227,16 @@ static size_t put_child(const struct making *making, size_t index, const char *n
     return 1;
 }
 
-size_t add_spans(proto *batch, const struct otel_run *run, const struct served *request)
+size_t add_spans(proto *batch, const struct otel_run *run, const struct served *served)
 {
-    struct making making = {batch, run, request};
+    const struct request *request = served->request;
+    struct making making = {batch, run, served, request};
     make_ids(&making);
     if ((double)(making.ids[0] >> 11) >= run->settings->sampled_share * 0x1p53)
         return 0;
     put_request(&making);
     uint64_t turn =
-        request->has_prefill ? MAX(request->first_token, request->prefill_end) : request->start;
+        request->has_prompt ? MAX(request->first_token, request->prefill_end) : request->start;
     return 1 + put_child(&making, 1, "prefill", request->start, turn, request->prompt_tokens) +
            put_child(&making, 2, "decode", turn, request->end, request->decoded_tokens);
 }

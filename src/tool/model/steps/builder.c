@@ -93,11 +93,8 @@ static void file_loose_faults(struct step_list *pass)
 
 static void free_step(struct listed_step *step)
 {
-    vector_each (fault, &step->faults) {
-        const struct text texts[] = {fault->code, fault->message, fault->detail, fault->cause};
-        for (size_t i = 0; i < COUNT_OF(texts); i++)
-            release((void *)texts[i].bytes);
-    }
+    vector_each (fault, &step->faults)
+        release_texts(EVENT_FAULT, fault);
     release(step->faults.items);
     if (step->details) {
         release(step->details->text.items);
@@ -111,8 +108,9 @@ static void tell_and_free(struct step_builder *builder, struct step_list *pass)
 {
     file_loose_faults(pass);
     const struct trace *trace = builder->trace;
-    pass->left_out = builder->left_out |
-                     (trace->models.count ? (step_set)trace->models.items->steps_left_out : 0);
+    const struct model *model =
+        pass->place.model ? trace_model(trace, pass->place.model) : trace_main_model(trace);
+    pass->left_out = builder->left_out | (step_set)model->about.steps_left_out;
     vector_each (step, &pass->steps)
         step->is_left_out = steps_hold(pass->left_out, step->step) && step->faults.count == 0;
     if (!pass->is_unwanted && (pass->steps.count > 0 || pass->parts.count > 0))

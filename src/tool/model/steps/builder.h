@@ -10,19 +10,21 @@ struct step_ref {
     size_t index;
 };
 
-/* A sequence of a context. */
-struct step_sequence {
-    struct step_list *pass; /* its latest */
-    int64_t request;
-    int64_t iteration;
-    bool has_sampled;
+/* What a thread was adding to when a pass began inside it. */
+struct outer_pass {
+    struct step_list *pass;
+    size_t block;
+    size_t leaf;
+    size_t first_open;
 };
 
 struct step_thread {
     const struct track *track;
     struct step_list *pass; /* its latest */
+    VECTOR(struct outer_pass) outer;
 
     VECTOR(struct step_ref) open;
+    size_t first_open;       /* those before it are of outer passes */
     struct step_ref touched; /* by the last result */
 
     /* The steps that nodes are being added to, as indexes + 1. */
@@ -30,11 +32,11 @@ struct step_thread {
     size_t leaf;
 };
 
-/* A text that was tokenized, and waits for the prefill that reads it. */
-struct prompt {
+/* The step of a tokenized text, which waits for the prefill that reads it. */
+struct waiting_prompt {
+    uint64_t number;
     struct step_list *pass; /* with that one step */
-    uint64_t process;
-    uint32_t sequence_state; /* its number + 1, or 0 if that is not known */
+    bool has_request;
 };
 
 struct step_builder {
@@ -44,9 +46,8 @@ struct step_builder {
     void *context;
     bool has_batches;
     VECTOR(struct step_thread *) threads; /* of living threads */
-    struct map sequence_state_keys;
-    VECTOR(struct step_sequence) sequence_states;
-    VECTOR(struct prompt) prompts;
+    VECTOR(struct step_list *) slots;     /* the latest pass of each */
+    VECTOR(struct waiting_prompt) prompts;
     VECTOR(struct node_class) classes; /* by node */
 };
 
@@ -55,7 +56,14 @@ static inline struct listed_step *step_at(struct step_ref ref)
     return &ref.pass->steps.items[ref.index];
 }
 
-/* pass.c */
+/* In the thread's innermost pass. NULL `pass` if none is open. */
+static inline struct step_ref innermost_step(const struct step_thread *thread)
+{
+    return thread->open.count > thread->first_open ? thread->open.items[thread->open.count - 1]
+                                                   : (struct step_ref){0};
+}
+
+/* builder.c */
 
 struct step_list *pass_new(struct place place, uint64_t start);
 
@@ -70,16 +78,16 @@ struct step_details *details_of(struct listed_step *step);
 void add_fault(struct step_list *pass, struct listed_step *step, const struct fault_event *fault);
 struct dimensions dimensions_of(struct list shape);
 
-/* prompts.c */
+/* tokenizing.c */
 
 /* Returns its pass. */
-struct step_list *prompt_begin(struct step_builder *builder, const struct track *track,
-                               uint32_t sequence_state);
+struct step_list *tokenizing_begin(struct step_builder *builder, const struct track *track,
+                                   const struct event *event);
 
-/* Moves the prompt that a part reads, if there is one, into its pass. */
-void prompt_claim(struct step_builder *builder, const struct track *track, struct step_list *pass,
-                  uint32_t sequence_state, struct list tokens);
-void prompts_end(struct step_builder *builder);
+/* Moves the step of a prompt into the pass that reads it. With no request, it is told by itself. */
+void tokenizing_place(struct step_builder *builder, uint64_t prompt, struct step_list *pass,
+                      const struct request *request);
+void tokenizing_end(struct step_builder *builder);
 
 /* nodes.c */
 

@@ -74,12 +74,11 @@ void tell_node(struct step_builder *builder, struct step_thread *thread, const s
 {
     const struct graph_node *node = &builder->trace->nodes.items[span->subject];
     struct node_class class = class_of(builder, span->subject);
-    bool is_marked = thread->open.count > 0;
+    struct step_ref marked = innermost_step(thread);
+    bool is_marked = marked.pass != NULL;
     if (!is_marked && (!thread->pass || span->place.context == 0))
         return;
 
-    struct step_ref marked =
-        is_marked ? thread->open.items[thread->open.count - 1] : (struct step_ref){0};
     enum step step = !is_marked ? derive_step(thread, node, class.step, span)
                      : step_at(marked)->step != STEP_BLOCK ? step_at(marked)->step
                                                            : class.step;

@@ -13,7 +13,7 @@ struct moment {
     struct step_builder *builder;
     struct step_thread *thread;
     const struct track *track;
-    uint32_t sequence_state; /* its number + 1, or 0 */
+    const struct event *event; /* NULL at the end of a span */
 };
 
 static struct step_thread *thread_of(struct step_builder *builder, const struct track *track)
@@ -28,22 +28,18 @@ static struct step_thread *thread_of(struct step_builder *builder, const struct 
     return thread;
 }
 
-/* Says which request the event is for. */
-static struct moment about(struct moment moment, uint64_t context, int64_t sequence)
+/* The latest pass of the sequence that the event names, or without one the thread's. */
+static struct step_list *latest_pass(struct moment moment)
 {
-    uint64_t key[] = {moment.track->process->number, context, (uint64_t)sequence};
-    moment.sequence_state =
-        context ? map_number_of(&moment.builder->sequence_state_keys, key) + 1 : 0;
-    if (moment.sequence_state > moment.builder->sequence_states.count)
-        *vector_push(&moment.builder->sequence_states) =
-            (struct step_sequence){NULL, sequence, UNKNOWN};
-    return moment;
+    uint32_t slot = moment.event->slot;
+    return slot ? *vector_at(&moment.builder->slots, slot) : moment.thread->pass;
 }
 
-static struct step_sequence *sequence_of(struct moment moment)
+/* Whether the step is that of the request that the event names, if it names one. */
+static bool is_own(struct moment moment, const struct listed_step *step)
 {
-    return moment.sequence_state ? &moment.builder->sequence_states.items[moment.sequence_state - 1]
-                                 : NULL;
+    const struct request *request = moment.event->request;
+    return !moment.event->slot || step->request == (request ? (int64_t)request->number : UNKNOWN);
 }
 
 static void point_at(struct moment moment, struct step_ref *ref, struct step_ref step)
@@ -60,64 +56,87 @@ static void begin_pass(struct moment moment, struct place place)
     thread->block = thread->leaf = 0;
 }
 
-static void join_pass(struct moment moment, struct batch_part part, struct list tokens)
+static void begin_batch(struct moment moment)
+{
+    struct step_thread *thread = moment.thread;
+    moment.builder->has_batches = true;
+    if (moment.track->passes.count > 1) {
+        struct outer_pass *outer = vector_push(&thread->outer);
+        *outer = (struct outer_pass){NULL, thread->block, thread->leaf, thread->first_open};
+        pass_hold(moment.builder, &outer->pass, thread->pass);
+        thread->first_open = thread->open.count;
+    }
+    begin_pass(moment, track_place(moment.track));
+}
+
+static void end_batch(struct step_builder *builder, struct step_thread *thread,
+                      const struct span *span)
+{
+    if (thread->pass)
+        thread->pass->has_failed |= span->has_failed;
+    if (thread->outer.count == 0)
+        return;
+    struct outer_pass *outer = &thread->outer.items[--thread->outer.count];
+    thread->block = outer->block;
+    thread->leaf = outer->leaf;
+    thread->first_open = outer->first_open;
+    pass_hold(builder, &thread->pass, outer->pass);
+    pass_hold(builder, &outer->pass, NULL);
+}
+
+static void join_pass(struct moment moment, struct batch_part part, bool is_helper)
 {
     struct step_list *pass = moment.thread->pass;
     struct batch_part *last = pass->parts.count ? &pass->parts.items[pass->parts.count - 1] : NULL;
-    if (last && last->sequence == part.sequence) {
+    if (last && last->sequence == part.sequence && last->slot == part.slot) {
         last->count += part.count;
         return;
     }
     *vector_push(&pass->parts) = part;
-    struct step_sequence *sequence_state = sequence_of(moment);
-    if (!sequence_state)
-        return;
-    bool is_new = !sequence_state->pass || sequence_state->request != part.request ||
-                  part.phase == PHASE_OTHER;
-    pass_hold(moment.builder, &sequence_state->pass, pass);
-    *sequence_state = (struct step_sequence){pass, part.request, part.iteration};
-    if (part.iteration == 0 && is_new)
-        prompt_claim(moment.builder, moment.track, pass, moment.sequence_state, tokens);
+    if (part.slot && !is_helper)
+        pass_hold(moment.builder, vector_at(&moment.builder->slots, part.slot), pass);
 }
 
-/* An engine need not mark its batches. Its next pass then begins when it computes after sampling.
- */
-static struct step_list *pass_for(struct moment moment, enum step step)
+static struct step_list *pass_for(struct moment moment)
 {
-    struct step_thread *thread = moment.thread;
-    struct step_sequence *sequence_state = sequence_of(moment);
-
-    struct step_list *pass = thread->open.count ? thread->open.items[thread->open.count - 1].pass
-                             : sequence_state   ? sequence_state->pass
-                                                : thread->pass;
-    bool moves_on = sequence_state && sequence_state->has_sampled && !thread->open.count &&
-                    step >= STEP_EMBED && step <= STEP_LM_HEAD;
-    if (pass && !moves_on && pass->steps.count < MAX_STEPS)
+    const struct event *event = moment.event;
+    struct step_list *pass = innermost_step(moment.thread).pass;
+    if (!pass && track_pass(moment.track))
+        pass = moment.thread->pass;
+    else if (!pass && !event->begins_pass)
+        pass = latest_pass(moment);
+    if (pass && pass->steps.count < MAX_STEPS)
         return pass;
 
-    int64_t iteration = sequence_state ? sequence_state->iteration + 1 : UNKNOWN;
-    begin_pass(moment, (struct place){PHASE_OTHER, 0, iteration});
-    if (sequence_state)
+    const struct request *request = event->request;
+    struct place place = request ? request->place : moment.track->outside;
+    begin_pass(moment, (struct place){PHASE_OTHER, place.is_left_out, place.model, 0,
+                                      request ? request->decodes : UNKNOWN});
+    if (event->slot)
         join_pass(moment,
-                  (struct batch_part){0, PHASE_OTHER, 0, sequence_state->request, iteration},
-                  (struct list){0});
-    return thread->pass;
+                  (struct batch_part){0, PHASE_OTHER, 0,
+                                      request ? (int64_t)request->number : UNKNOWN,
+                                      moment.thread->pass->place.token, .slot = event->slot},
+                  false);
+    return moment.thread->pass;
 }
 
 static struct step_ref add_step(struct moment moment, enum step step, int64_t layer)
 {
-    struct step_thread *thread = moment.thread;
-    struct step_ref parent =
-        thread->open.count ? thread->open.items[thread->open.count - 1] : (struct step_ref){0};
+    struct step_ref parent = innermost_step(moment.thread);
     struct step_list *pass = step == STEP_TOKENIZE && !parent.pass
-                                 ? prompt_begin(moment.builder, moment.track, moment.sequence_state)
-                                 : pass_for(moment, step);
+                                 ? tokenizing_begin(moment.builder, moment.track, moment.event)
+                                 : pass_for(moment);
     size_t depth = parent.pass && parent.pass == pass ? step_at(parent)->depth + 1 : 0;
     struct step_ref ref = {pass, pass_add_step(pass, step, layer, depth, moment.track->now)};
-    const struct step_sequence *sequence_state = sequence_of(moment);
-    if (sequence_state && step != STEP_TOKENIZE) {
-        step_at(ref)->request = sequence_state->request;
-        step_at(ref)->iteration = sequence_state->iteration;
+    const struct request *request = moment.event->request;
+    if (!request || step == STEP_TOKENIZE)
+        return ref;
+    step_at(ref)->request = (int64_t)request->number;
+    step_at(ref)->iteration = request->decodes;
+    vector_each (part, &pass->parts) {
+        if (part->request == (int64_t)request->number)
+            step_at(ref)->iteration = part->iteration;
     }
     return ref;
 }
@@ -125,7 +144,7 @@ static struct step_ref add_step(struct moment moment, enum step step, int64_t la
 /* NULL `pass` if there is none. */
 static struct step_ref open_step_of(const struct step_thread *thread, enum step step)
 {
-    for (size_t i = thread->open.count; i-- > 0;) {
+    for (size_t i = thread->open.count; i-- > thread->first_open;) {
         if (step_at(thread->open.items[i])->step == step)
             return thread->open.items[i];
     }
@@ -145,12 +164,10 @@ static struct step_ref waiting_step(struct moment moment, enum step step)
     enum {
         LOOK_BACK = 16
     };
-    const struct step_sequence *sequence_state = sequence_of(moment);
-    struct step_list *pass = sequence_state ? sequence_state->pass : moment.thread->pass;
+    struct step_list *pass = latest_pass(moment);
     for (size_t back = 1; pass && back <= MIN(pass->steps.count, (size_t)LOOK_BACK); back++) {
         const struct listed_step *candidate = &pass->steps.items[pass->steps.count - back];
-        if (candidate->step == step &&
-            (!sequence_state || candidate->request == sequence_state->request))
+        if (candidate->step == step && is_own(moment, candidate))
             return (struct step_ref){lacks_result(candidate) ? pass : NULL,
                                      pass->steps.count - back};
     }
@@ -161,10 +178,8 @@ static struct step_ref waiting_step(struct moment moment, enum step step)
 static struct listed_step *step_for_result(struct moment moment, enum step step, int64_t layer)
 {
     struct step_ref ref = open_step_of(moment.thread, step);
-    const struct step_sequence *sequence_state = sequence_of(moment);
     if (ref.pass && step != STEP_TOKENIZE &&
-        (!lacks_result(step_at(ref)) ||
-         (sequence_state && step_at(ref)->request != sequence_state->request)))
+        (!lacks_result(step_at(ref)) || !is_own(moment, step_at(ref))))
         ref.pass = NULL;
     else if (!ref.pass && (step == STEP_LM_HEAD || step == STEP_SAMPLE))
         ref = waiting_step(moment, step);
@@ -185,8 +200,8 @@ static void open_step(struct moment moment, const struct step_event *event)
 
 static void on_span(void *state, const struct track *track, const struct span *span)
 {
-    if (span->has_failed && thread_of(state, track)->pass)
-        thread_of(state, track)->pass->has_failed = true;
+    if (span->kind == SPAN_BATCH)
+        end_batch(state, thread_of(state, track), span);
     struct moment moment = {state, span->kind == SPAN_STEP ? thread_of(state, track) : NULL, track};
     struct step_thread *thread = moment.thread;
     if (!thread || thread->open.count == 0)
@@ -253,15 +268,12 @@ static void tell_fault(struct moment moment, const struct fault_event *fault)
     if (touched.pass && step_at(touched)->step == step && step_at(touched)->layer == fault->layer &&
         (!ref.pass || (ref.pass == touched.pass && ref.index < touched.index)))
         ref = touched;
-    add_fault(ref.pass ? ref.pass : pass_for(moment, STEP_NONE), ref.pass ? step_at(ref) : NULL,
-              fault);
+    add_fault(ref.pass ? ref.pass : pass_for(moment), ref.pass ? step_at(ref) : NULL, fault);
 }
 
 static void tell_tensor(const struct step_thread *thread, const struct tensor_event *event)
 {
-    struct step_ref ref = event->of == TENSOR_OF_LOGITS ? thread->touched
-                          : thread->open.count          ? thread->open.items[thread->open.count - 1]
-                                                        : (struct step_ref){0};
+    struct step_ref ref = event->of == TENSOR_OF_LOGITS ? thread->touched : innermost_step(thread);
     if (ref.pass)
         (event->of == TENSOR_OF_INPUT ? &step_at(ref)->input : &step_at(ref)->output)->stats =
             *event;
@@ -270,8 +282,6 @@ static void tell_tensor(const struct step_thread *thread, const struct tensor_ev
 static void tell_result(struct moment moment, const struct event *event)
 {
     const union event_fields *fields = event->fields;
-    /* These events all begin with their request. */
-    moment = about(moment, fields->token.context, fields->token.sequence);
     enum step step = event->kind == EVENT_LOGITS    ? STEP_LM_HEAD
                      : event->kind == EVENT_DECODED ? STEP_DETOKENIZE
                                                     : STEP_SAMPLE;
@@ -290,17 +300,16 @@ static void tell_result(struct moment moment, const struct event *event)
         add_text(details, fields->decoded.text, fields->decoded.id.count > 0);
     } else {
         add_tokens(details, fields->token.id, 1);
-        if (moment.sequence_state)
-            sequence_of(moment)->has_sampled = true;
     }
 }
 
-static void tell_part(struct moment moment, const struct sequence_event *event)
+static void tell_part(struct moment moment)
 {
-    const struct track *track = moment.track;
-    if (moment.thread->pass && track->parts.count > 0 && track_place(track).context != 0)
-        join_pass(about(moment, track->context, event->sequence),
-                  track->parts.items[track->parts.count - 1], event->tokens);
+    const struct pass *pass = track_pass(moment.track);
+    if (!moment.thread->pass || !pass || pass->parts.count == 0)
+        return;
+    moment.thread->pass->place = pass->place;
+    join_pass(moment, pass->parts.items[pass->parts.count - 1], pass->is_helper);
 }
 
 static void on_event(void *state, const struct track *track, const struct event *event)
@@ -309,20 +318,19 @@ static void on_event(void *state, const struct track *track, const struct event 
     if (event->kind < EVENT_TOKENIZED || event->kind >= EVENT_VALUES ||
         (event->kind >= EVENT_NODE && event->kind <= EVENT_WORK))
         return;
-    struct moment moment = {state, thread_of(state, track), track};
+    struct moment moment = {state, thread_of(state, track), track, event};
     struct step_ref touched = moment.thread->touched;
     switch (event->kind) {
     case EVENT_BATCH:
-        moment.builder->has_batches = true;
-
-        begin_pass(moment, track_place(track));
+        if (track->unpaired == 0)
+            begin_batch(moment);
         break;
     case EVENT_SEQUENCE:
-        tell_part(moment, &fields->sequence);
+        tell_part(moment);
         break;
     case EVENT_STEP:
         if (track->unpaired == 0)
-            open_step(about(moment, fields->step.context, fields->step.sequence), &fields->step);
+            open_step(moment, &fields->step);
         break;
     case EVENT_STEP_END:
         if (touched.pass && fields->step_end.shape.count > 0)
@@ -332,15 +340,13 @@ static void on_event(void *state, const struct track *track, const struct event 
         tell_tensor(moment.thread, &fields->tensor);
         break;
     case EVENT_TOKENIZED:
-        tell_tokenized(about(moment, fields->tokenized.context, fields->tokenized.sequence),
-                       &fields->tokenized);
+        tell_tokenized(moment, &fields->tokenized);
         break;
     case EVENT_KERNEL_LAUNCH:
-        tell_kernel(about(moment, fields->token.context, fields->token.sequence), event->subject,
-                    &fields->kernel_launch);
+        tell_kernel(moment, event->subject, &fields->kernel_launch);
         break;
     case EVENT_FAULT:
-        tell_fault(about(moment, fields->fault.context, fields->fault.sequence), &fields->fault);
+        tell_fault(moment, &fields->fault);
         break;
     case EVENT_LOGITS:
     case EVENT_SAMPLING:
@@ -358,6 +364,12 @@ static void on_node(void *state, const struct track *track, const struct span *s
     tell_node(state, thread_of(state, track), span);
 }
 
+static void on_prompt(void *state, const struct track *track, uint64_t prompt,
+                      const struct request *request)
+{
+    tokenizing_place(state, prompt, request ? thread_of(state, track)->pass : NULL, request);
+}
+
 static void on_track_end(void *state, const struct track *track)
 {
     struct step_builder *builder = state;
@@ -370,6 +382,7 @@ static void on_track_end(void *state, const struct track *track)
     }
     builder->threads.count--;
     release(thread->open.items);
+    release(thread->outer.items);
     release(thread);
 }
 
@@ -380,13 +393,14 @@ struct step_builder *steps_begin(struct trace *trace, step_set left_out,
     struct step_builder *builder = NEW(struct step_builder);
     *builder = (struct step_builder){trace, left_out, tell, context};
     trace_observe(trace, (struct observer){builder, .on_event = on_event, .on_span = on_span,
-                                           .on_node = on_node, .on_track_end = on_track_end});
+                                           .on_node = on_node, .on_track_end = on_track_end,
+                                           .on_prompt = on_prompt, .wants_prompts = true});
     return builder;
 }
 
 void steps_end(struct step_builder *builder)
 {
-    vector_each (sequence_state, &builder->sequence_states)
-        pass_hold(builder, &sequence_state->pass, NULL);
-    prompts_end(builder);
+    vector_each (slot, &builder->slots)
+        pass_hold(builder, slot, NULL);
+    tokenizing_end(builder);
 }

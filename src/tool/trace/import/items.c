@@ -6,7 +6,6 @@
 #include "core/format/device.h"
 #include "core/format/file.h"
 #include "core/format/payload.h"
-#include "tool/trace/blocks.h"
 
 /* Times that seem to be since 1970 are taken to be. */
 static const int64_t YEAR_2001_NS = 1000000000000000000;

@@ -1,6 +1,6 @@
 /* What the parts of the reader share. */
-#ifndef TOOL_MODEL_READER_H
-#define TOOL_MODEL_READER_H
+#ifndef TOOL_MODEL_READING_H
+#define TOOL_MODEL_READING_H
 
 #include "core/format/payload.h"
 #include "tool/model/trace.h"
@@ -12,12 +12,9 @@ enum {
     MAX_DEFINED_BYTES = 64 << 20,
     MAX_LIVE_TRACKS = 1 << 16,
     MAX_SPLIT_NODES = 1 << 20,
-    MAX_BATCH_PARTS = 1 << 16,
     MAX_PHASES = 1 << 10,
-    MAX_MODELS = 1 << 10,
     MAX_SETTINGS = 1 << 10,
-    MAX_WEIGHTS = 1 << 18,
-    MAX_LISTED = 64, /* models, libraries, notices and kinds of fault */
+    MAX_LISTED = 64, /* processes, libraries, notices and kinds of fault */
 };
 
 struct inference;
@@ -39,6 +36,7 @@ struct reader {
     size_t open_capacity;
     size_t defined_bytes;
     struct map node_keys;
+    struct map model_files;
     struct inference *inference;
     struct launches *launches; /* NULL until there are any */
     listeners of_plain_spans;
@@ -46,6 +44,7 @@ struct reader {
     listeners of_nodes;
     bool wants_events;
     bool wants_work;
+    bool wants_prompts;
     bool wants_kind[EVENT_KIND_LIMIT];
     struct list_space lists;
 };
@@ -60,6 +59,8 @@ struct reader {
 static inline void tell_span(const listeners *list, const struct track *track,
                              const struct span *span)
 {
+    if (UNLIKELY(track->process->is_left_out))
+        return;
     vector_each (listener, list)
         listener->hook(listener->state, track, span);
 }
@@ -68,6 +69,8 @@ static inline void tell_span(const listeners *list, const struct track *track,
 struct track *track_select(struct reader *reader, const struct thread_event *thread);
 void track_make_room(struct reader *reader, struct track *track); /* for one more open span */
 void track_end(struct reader *reader, struct track *track);
+/* After its pid, name or rank has changed. */
+void process_select(struct reader *reader, struct process *process);
 void process_end(struct reader *reader, struct process *process);
 /* Events are missing: what is open will not be seen to end, and shapes may have changed. */
 void track_interrupt(struct reader *reader, struct track *track, uint64_t closed, uint64_t opened);
@@ -88,7 +91,7 @@ static inline struct span *span_open(struct reader *reader, struct track *track,
     struct span *span = &track->open.items[depth];
     *span = (struct span){.kind = kind,
                           .subject = subject,
-                          .place = depth ? span[-1].place : NOWHERE,
+                          .place = depth ? span[-1].place : track->outside,
                           .start = track->now};
     return span;
 }
@@ -114,13 +117,15 @@ const struct span *span_close(struct reader *reader, struct track *track, bool f
 /* definitions.c */
 void define(struct reader *reader, struct process *process, uint32_t tag, struct text payload,
             const union event_fields *fields);
-void model_runs(struct trace *trace, struct process *process, uint64_t id);
+
+/* Numbers events by their fields. */
+uint32_t map_number_of_event(struct map *map, enum event_kind kind, const void *fields);
 void keep_recording(struct trace *trace, const struct recording_event *recording);
 void keep_notice(struct trace *trace, const struct notice_event *notice);
-void keep_fault(struct trace *trace, const struct track *track, const struct fault_event *fault);
+void keep_fault(struct trace *trace, const struct track *track, const struct event *event);
 
 /* The node that stands for a whole step. */
-uint32_t node_of_step(struct reader *reader, enum step step, int64_t layer);
+uint32_t node_of_step(struct reader *reader, const struct span *step);
 
 /* off_cpu_events.c: for `system`, `stopped` and `off_cpu` events. */
 void off_cpu_follow(const struct trace *trace, struct track *track, const struct event *event);
@@ -135,23 +140,16 @@ void share_out_work(struct reader *reader, const struct track *track,
 void launches_follow(struct reader *reader, const struct track *track, const struct event *event);
 void launches_finish(struct reader *reader);
 
-/* inference.c */
-struct inference *inference_new(void);
-void inference_begin_batch(struct reader *reader, struct track *track, struct span *span,
-                           const struct batch_event *batch);
-void inference_add_part(struct reader *reader, struct track *track,
-                        const struct sequence_event *event);
-void inference_end_batch(struct reader *reader, struct track *track, const struct span *span);
-void inference_end_wait(struct reader *reader, const struct span *span);
-void inference_token(struct reader *reader, const struct track *track,
-                     const struct token_event *event);
-void inference_text(struct reader *reader, const struct track *track,
-                    const struct decoded_event *event);
+/* models.c */
+void models_begin(struct trace *trace);
+void model_define(struct reader *reader, struct process *process, uint32_t id,
+                  const struct model_event *event);
 
-/* Events are missing, so the next tokens have no latency. */
-void inference_lose_track(struct reader *reader);
-/* Tells the tokens that have waited a second for their text. */
-void inference_settle(struct reader *reader);
-void inference_finish(struct reader *reader);
+/* By its id in the process's dictionary. */
+struct model *process_model(const struct reader *reader, const struct process *process,
+                            uint64_t id);
+void model_computes(struct trace *trace, struct model *model, enum phase phase, bool leads);
+void weight_define(struct reader *reader, const struct process *process,
+                   struct weight_event weight);
 
 #endif

@@ -1,0 +1,131 @@
+/* Hooks the calls that show where a sequence's request ends, and what its cache holds. */
+#include "target/probes/llama/sequences.h"
+
+#include "target/probes/interpose/hook.h"
+#include "target/probes/llama/sampling.h"
+#include "target/probes/llama/tokenize.h"
+#include "target/recorder/recorder.h"
+
+/* NULL for one that has had no request, and for -1, which stands for all. */
+static sonde_request *known_request(struct context *context, int32_t sequence)
+{
+    return context && sequence >= 0 ? context->requests[sequence % SEQUENCE_SLOTS] : NULL;
+}
+
+void sequence_computed(struct context *context, const struct entry *last, enum phase phase)
+{
+    struct sequence_history *history = context_history(context, last->sequence);
+    *context_sequence(context, last->sequence) = (struct sequence){0};
+    history->batch = context->batches;
+    history->phase = phase;
+    if (phase != PHASE_PREFILL)
+        return;
+    history->tokenized = tokenize_count();
+    history->awaits_prompt &= !last->is_output;
+    if (last->is_output)
+        recorder_request_has_result(known_request(context, last->sequence));
+}
+
+void sequence_shares(struct context *context, int32_t source, int32_t copy, uint64_t batch)
+{
+    const int32_t both[] = {source, copy};
+    for (size_t i = 0; i < COUNT_OF(both); i++) {
+        struct sequence_history *history = context_history(context, both[i]);
+        history->is_due = true;
+        history->source = source;
+        history->source_batch = batch;
+    }
+    context_history(context, source)->shared_batch = batch;
+}
+
+int32_t sequence_served(struct context *context, int32_t source)
+{
+    const struct sequence_history *own = context_history(context, source);
+    if (own->phase != PHASE_PREFILL || own->shared_batch != own->batch)
+        return source;
+    for (int32_t id = 0; id < SEQUENCE_SLOTS; id++) {
+        struct sequence_history *history = context_history(context, id);
+        if (!history->is_due || history->source != source || history->source_batch != own->batch)
+            continue;
+        if (id != source && history->batch != own->batch) {
+            recorder_request_share_prompt(context_request(context, id),
+                                          context_request(context, source));
+            history->batch = own->batch;
+            history->tokenized = own->tokenized;
+            history->awaits_prompt = false;
+            *context_sequence(context, id) = (struct sequence){0};
+        }
+        return id;
+    }
+    return source;
+}
+
+void sequence_sampled(struct context *context, int32_t sequence)
+{
+    context_history(context, sequence)->is_due = false;
+}
+
+/* llama-server gives a slot its sampler when a task begins there, and takes it when that ends. */
+HOOK(llama_set_sampler, struct llama_context *context, int32_t sequence)
+{
+    struct context *state = context_find(context);
+    if (!state || state->as_draft || sequence < 0)
+        return;
+    sampling_settle();
+    struct sequence_history *history = context_history(state, sequence);
+    sonde_request *request = context_request(state, sequence);
+    sonde_request_end(request, history->awaits_prompt ? SONDE_ENDED_CANCELLED : 0);
+    recorder_request_is_marked(request);
+    history->is_marked = history->awaits_prompt = true;
+    history->is_due = false;
+    *context_sequence(state, sequence) = (struct sequence){0};
+}
+
+static void cache_changes(struct context *context, int32_t sequence, bool is_shifted)
+{
+    for (int32_t id = MAX(sequence, 0);
+         context && id < (sequence < 0 ? SEQUENCE_SLOTS : sequence + 1); id++)
+        recorder_request_cache_changed(known_request(context, id), is_shifted);
+}
+
+HOOK(llama_memory_seq_cp, const void *memory, int32_t source, int32_t copy)
+{
+    struct context *context = context_of_memory(memory);
+    if (!context || source < 0 || copy < 0 || source == copy)
+        return;
+    cache_changes(context, copy, false);
+    if (!context_sequence(context, source)->was_sampled)
+        sequence_shares(context, source, copy, context_history(context, source)->batch);
+}
+
+HOOK(llama_memory_seq_add, const void *memory, int32_t sequence)
+{
+    cache_changes(context_of_memory(memory), sequence, true);
+}
+
+HOOK(llama_state_set_data, struct llama_context *context)
+{
+    cache_changes(context_find(context), -1, false);
+}
+
+HOOK(llama_state_load_file, struct llama_context *context)
+{
+    cache_changes(context_find(context), -1, false);
+}
+
+HOOK(llama_state_seq_set_data, struct llama_context *context, const void *data, size_t size,
+     int32_t sequence)
+{
+    cache_changes(context_find(context), sequence, false);
+}
+
+HOOK(llama_state_seq_set_data_ext, struct llama_context *context, const void *data, size_t size,
+     int32_t sequence)
+{
+    cache_changes(context_find(context), sequence, false);
+}
+
+HOOK(llama_state_seq_load_file, struct llama_context *context, const char *path, int32_t sequence)
+{
+    cache_changes(context_find(context), sequence, false);
+}

@@ -1,0 +1,54 @@
+/* Writes the file that core/ring/follow.h describes. */
+#include "tool/collect/follow.h"
+
+#include "core/hash.h"
+#include "core/ring/follow.h"
+#include "tool/base/files.h"
+#include "tool/base/output.h"
+#include "tool/model/request_tokens.h"
+
+static void add_ids(token_ids *ids, const struct request_tokens *request, const char *path)
+{
+    for (size_t at = 0; at < MIN(request->prompt_end, request->fed.count); at++)
+        *vector_push(ids) = request->fed.items[at];
+    vector_each (token, &request->sampled) {
+        if (token->id < 0)
+            fail("cannot follow %s: it was recorded with --no-text, and holds no token ids", path);
+        *vector_push(ids) = (int32_t)token->id;
+    }
+}
+
+const char *follow_file_for(const char *path)
+{
+    struct trace *trace = trace_new(path);
+    struct requests *requests = requests_begin(trace);
+    trace_read(trace);
+
+    VECTOR(struct followed_request) entries = {0};
+    token_ids ids = {0};
+    vector_each (request, &requests->all) {
+        if (request->sampled.count == 0)
+            continue;
+        struct text name = trace_model(trace, request->model)->about.name;
+        *vector_push(&entries) = (struct followed_request){
+            .rank = (int32_t)request->process.rank,
+            .model = hash_bytes(name.bytes, name.size),
+            .prompt_count = (uint32_t)MIN(request->prompt_end, request->fed.count),
+            .sampled_count = (uint32_t)request->sampled.count,
+            .offset = ids.count * sizeof *ids.items,
+        };
+        add_ids(&ids, request, path);
+    }
+    if (entries.count == 0)
+        fail("cannot follow %s: no token was sampled in it", path);
+    vector_each (entry, &entries)
+        entry->offset += sizeof(struct follow_file) + entries.count * sizeof *entry;
+
+    const char *written = format("%s/follow", folder_for_scratch());
+    struct output *output = output_open(written, NULL);
+    fwrite(&(uint64_t){entries.count}, sizeof(uint64_t), 1, output->stream);
+    fwrite(entries.items, sizeof *entries.items, entries.count, output->stream);
+    fwrite(ids.items, sizeof *ids.items, ids.count, output->stream);
+    output_commit(output);
+    return absolute_path(written);
+}

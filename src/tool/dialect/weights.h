@@ -1,0 +1,10 @@
+/* The names of weights. */
+#ifndef TOOL_DIALECT_WEIGHTS_H
+#define TOOL_DIALECT_WEIGHTS_H
+
+#include "core/common.h"
+
+/* "ffn_up" for "blk.3.ffn_up.weight". Empty for one that has no name of its own. */
+struct text weight_without_layer(struct text weight);
+
+#endif

@@ -1,0 +1,138 @@
+/* What a run is made of. This folder alone decides which of these an event belongs to.
+ *
+ *     process ─ model ─ context ─ pass ─ node
+ *                  request ─ token ─┘
+ */
+#ifndef TOOL_MODEL_IDENTITY_H
+#define TOOL_MODEL_IDENTITY_H
+
+#include "core/format/events.h"
+#include "tool/base/vector.h"
+
+/* Equal descriptions are one model, in whatever process. */
+struct model {
+    uint16_t id;    /* from 1; 0 for what belongs to no model */
+    int64_t number; /* from 0, in the order of their first passes after warm-up; or UNKNOWN */
+    uint32_t file;  /* the same for the same weights in another role */
+    struct model_event about;
+    bool has_warmed_up;
+    bool leads; /* it has answered requests of its own, and is no draft or encoder */
+    bool has_sampled;
+    bool is_left_out; /* by the selection */
+    bool is_used;     /* by what the selection holds */
+};
+
+struct process_id {
+    uint64_t number;
+    uint64_t pid;
+    int64_t rank; /* or UNKNOWN */
+};
+
+/* Where in the inference something happened. `token` numbers the work towards one token: a decode
+ * pass, or the passes of a prompt, with the sampling that follows. */
+struct place {
+    uint8_t phase;    /* enum phase */
+    bool is_left_out; /* by the selection */
+    uint16_t model;
+    uint32_t context; /* from 1, across all processes; 0 outside any pass */
+    int64_t token;    /* from 0, or UNKNOWN */
+};
+
+#define NOWHERE ((struct place){.token = UNKNOWN})
+
+/* One request's part of a pass. */
+struct batch_part {
+    int64_t sequence;
+    enum phase phase;
+    uint64_t count;
+    int64_t request;   /* UNKNOWN in a warm-up */
+    int64_t iteration; /* 0 for the prompt */
+    bool is_left_out;  /* by the selection */
+    /* For a helper's pass after the request's first token: the model whose decoding waits for it.
+     */
+    uint16_t delays;
+    uint32_t slot;
+};
+
+/* One forward computation of one model. */
+struct pass {
+    struct place place;
+    uint64_t start;
+    size_t depth;      /* of its span */
+    uint64_t context;  /* as its process numbers it */
+    bool is_helper;    /* its requests are another model's, and it does not move them on */
+    uint64_t inner_ns; /* of the passes inside it */
+    uint64_t node_ns;
+    VECTOR(struct batch_part) parts;
+};
+
+struct request_fault {
+    struct fault_event fault;
+    uint64_t time;
+};
+
+typedef VECTOR(struct request_fault) request_faults;
+typedef VECTOR(int32_t) token_ids;
+
+/* One caller's prompt, and what is made for it. */
+struct request {
+    uint64_t number; /* from 0, across all processes */
+    struct process_id process;
+    int64_t sequence;
+    struct place place; /* of its latest pass */
+    int64_t first_work; /* the `token` of its first pass */
+    unsigned phases;    /* a bit for each that it has been in */
+    enum request_ending ending;
+
+    uint64_t start;
+    uint64_t prefill_end;
+    uint64_t first_token; /* 0 without one */
+    uint64_t end;
+
+    bool has_prompt;        /* its beginning was recorded */
+    bool shares_prompt;     /* another request computed it, so all of it counts as cached */
+    uint64_t cached_tokens; /* of the prompt */
+    uint64_t prompt_tokens; /* that were computed */
+    uint64_t decoded_tokens;
+    uint64_t generated_tokens;
+    bool has_tokens; /* sampled, or stood for by its passes */
+    int64_t decodes;
+    uint64_t prompt_end;   /* the position after the prompt */
+    uint64_t position;     /* the same, after its latest pass */
+    request_faults faults; /* the first of each kind */
+
+    /* These only if an observer `wants_prompts`. */
+    token_ids ids; /* by position; UNKNOWN for a cached one that was never seen */
+    bool has_ids;  /* not under --no-text */
+    string_builder prompt_text;
+};
+
+struct token {
+    struct place place;
+    uint64_t request;
+    int64_t sequence;
+    bool is_sampled; /* false for a pass of a program that samples by other means, or not at all */
+    bool is_first;   /* of its request */
+    bool is_from_draft; /* its pass checked several positions of its request */
+    int64_t position;   /* of the logits that it came from, or UNKNOWN */
+    int64_t id;         /* UNKNOWN, and no text, under --no-text */
+    bool has_text;
+    struct text text;
+    /* Since the request's token before; for the first, since its prefill began. Or UNKNOWN. */
+    int64_t latency;
+    uint64_t time;
+    uint64_t process; /* its number */
+};
+
+static inline enum model_role role_of(const struct model *model)
+{
+    return model->about.role < MODEL_ROLE_LIMIT ? (enum model_role)model->about.role : MODEL_MAIN;
+}
+
+/* The length of its prompt as a report gives it: what was computed for it, by whomever. */
+static inline uint64_t request_prompt_tokens(const struct request *request)
+{
+    return request->shares_prompt ? request->cached_tokens : request->prompt_tokens;
+}
+
+#endif

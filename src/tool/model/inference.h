@@ -1,0 +1,202 @@
+/* What the parts that follow an inference share: passes.c, requests.c, tokens.c, prompts.c and
+ * old_traces.c.
+ *
+ * An event names its request by a context and a sequence in it. Those are used again, so here they
+ * make a slot, which holds one request after another. The recorder sees to it that the events of a
+ * slot come in order, whichever threads raise them. */
+#ifndef TOOL_MODEL_INFERENCE_H
+#define TOOL_MODEL_INFERENCE_H
+
+#include "tool/model/reading.h"
+
+/* A request, with what it takes to follow it. */
+struct open_request {
+    struct request request;
+    uint32_t slot;
+    int64_t recorded_number; /* as its process has it, or UNKNOWN */
+    bool is_inferred;        /* the program does not say when it ends */
+    bool is_over;
+    bool is_told;
+    bool is_in_slot;
+
+    bool awaits_first_token;
+    bool has_token;         /* since its last pass */
+    uint64_t pass_position; /* where its part of its latest pass began */
+    uint64_t pass_count;    /* and how long that was */
+    uint64_t pass_tokens;   /* sampled since */
+    int64_t first_id;       /* of those */
+    int64_t since;          /* what the next token's latency counts from, or UNKNOWN */
+    int64_t began;          /* the same, for its first token */
+    bool has_unmarked_pass; /* its first, which has yet to be given its prompt */
+    bool has_prompt_text;
+};
+
+struct slot {
+    uint32_t context;
+    int64_t sequence;
+    struct open_request *latest; /* or NULL */
+    bool has_passes;
+    request_faults early_faults; /* of a prompt that was tokenized for its next request */
+};
+
+/* A further token from a prompt's logits, in an old trace. Another sequence may share that prompt,
+ * and take it. */
+struct spare_token {
+    struct open_request *source;
+    int64_t id;
+    uint64_t time;
+    struct place place;
+    struct text text; /* its bytes are NULL without one */
+};
+
+typedef VECTOR(struct token) tokens;
+
+struct context {
+    struct place place; /* of the last pass */
+    bool has_token;     /* since then */
+    bool has_sampled;
+    bool has_texts; /* its tokens are turned into text */
+    bool has_inferred_requests;
+    uint64_t passes_open;
+    uint64_t idle_from;
+    tokens owed;     /* by the last decode pass, while no token has come of it */
+    tokens textless; /* sampled, and not yet turned into text */
+    VECTOR(struct spare_token) spares;
+};
+
+/* A text that was tokenized, and waits for the request that reads it. */
+struct prompt {
+    uint64_t number; /* from 1 */
+    uint64_t process;
+    uint32_t slot; /* 0 if the program did not say */
+    uint64_t count;
+    token_ids ids;
+    string_builder text;
+};
+
+struct inference {
+    struct map context_keys;
+    VECTOR(struct context *) contexts; /* from 1 */
+    struct map slot_keys;
+    VECTOR(struct slot *) slots; /* from 1 */
+    int64_t token_numbers;
+    uint64_t request_numbers;
+    VECTOR(struct open_request *) unanswered; /* over, but it is not yet known how */
+    VECTOR(struct prompt) prompts;
+    uint64_t prompt_numbers;
+};
+
+static inline struct context *context_at(const struct reader *reader, uint32_t number)
+{
+    return reader->inference->contexts.items[number];
+}
+
+static inline struct slot *slot_at(const struct reader *reader, uint32_t number)
+{
+    return reader->inference->slots.items[number];
+}
+
+/* NULL if it holds none, or one that is over. */
+static inline struct open_request *request_in(const struct reader *reader, uint32_t slot)
+{
+    struct open_request *open = slot ? slot_at(reader, slot)->latest : NULL;
+    return open && !open->is_over ? open : NULL;
+}
+
+/* inference.c */
+
+uint32_t context_number(struct reader *reader, struct process *process, uint64_t context);
+uint32_t slot_number(struct reader *reader, struct process *process, uint64_t context,
+                     int64_t sequence);
+
+/* Follows an event of an inference, and fills in whose it is. */
+void inference_follow(struct reader *reader, struct track *track, struct event *event);
+
+/* Events are missing, so the next tokens have no latency. */
+void inference_lose_track(struct reader *reader);
+
+/* In a file that is still growing: tells what has waited long enough. */
+void inference_settle(struct reader *reader);
+void inference_end_process(struct reader *reader, struct process *process);
+void inference_finish(struct reader *reader);
+
+/* passes.c */
+
+void pass_begin(struct reader *reader, struct track *track, struct span *span,
+                const struct batch_event *batch);
+
+/* Returns the part's slot, or 0 if it makes no sense. */
+uint32_t pass_add_part(struct reader *reader, struct track *track,
+                       const struct sequence_event *event);
+
+/* Returns whether a step begins a pass of an engine that marks none. */
+bool pass_begins_unmarked(struct reader *reader, const struct track *track, uint32_t slot,
+                          enum step step);
+
+/* However its span ended. */
+void pass_end(struct reader *reader, struct track *track, const struct span *span);
+void pass_end_wait(struct reader *reader, const struct span *span);
+
+/* requests.c */
+
+/* Ends the slot's request before it. `recorded_number` may be UNKNOWN. */
+struct open_request *request_begin(struct reader *reader, const struct track *track, uint32_t slot,
+                                   int64_t recorded_number, bool keeps_cache);
+
+/* The slot's request if it has this number, which is new unless its beginning was lost. */
+struct open_request *request_numbered(struct reader *reader, const struct track *track,
+                                      uint32_t slot, int64_t recorded_number);
+void request_share_prompt(struct open_request *open, const struct open_request *source);
+void request_set_place(const struct reader *reader, const struct track *track,
+                       struct open_request *open, struct place place);
+void request_add_ids(struct open_request *open, uint64_t position, struct list ids);
+void request_add_fault(request_faults *faults, const struct fault_event *fault, uint64_t time);
+void request_end(struct reader *reader, struct open_request *open, enum request_ending ending);
+
+/* Tells observers of it, though it may go on. */
+void request_tell(struct reader *reader, struct open_request *open);
+
+/* Tells the unanswered requests of the models that have sampled, or of all. */
+void requests_decide(struct reader *reader, bool of_all);
+
+/* The trace's number for a request that its process numbers so. */
+uint64_t request_number_for(struct reader *reader, struct process *process, uint64_t recorded);
+
+/* tokens.c */
+
+/* `position` may be UNKNOWN. */
+void token_add(struct reader *reader, struct open_request *open, int64_t id, int64_t position,
+               uint64_t time);
+
+/* Returns whether a token was waiting for this text. */
+bool token_add_text(struct reader *reader, const struct slot *slot, int64_t id, struct text text);
+
+/* Where Sonde sees no sampling, a decode pass stands for its token. */
+void token_owe(struct reader *reader, struct open_request *open, const struct span *pass);
+
+/* Tells the tokens that wait in a context: of one request, or with NULL of all. */
+void tokens_settle(struct reader *reader, struct context *context, const struct request *only);
+
+/* prompts.c */
+
+void prompt_begin(struct reader *reader, struct track *track, uint32_t slot);
+void prompt_add(struct reader *reader, const struct track *track, uint32_t slot,
+                const struct tokenized_event *event);
+
+/* After each part of a prefill: gives the request its text, once it is clear which that is. */
+void prompt_claim(struct reader *reader, const struct track *track, struct open_request *open);
+
+/* old_traces.c */
+
+struct open_request *guess_request_of_part(struct reader *reader, const struct track *track,
+                                           uint32_t slot, const struct sequence_event *part);
+void guess_request_of_token(struct reader *reader, const struct track *track, uint32_t slot,
+                            int64_t id);
+int64_t guess_position(const struct open_request *open);
+void spare_add_text(struct reader *reader, uint32_t slot, int64_t id, struct text text);
+
+/* Those that nobody took are their own sequence's after all: of one request, or with NULL of all.
+ */
+void spares_settle(struct reader *reader, struct context *context, const struct open_request *only);
+
+#endif

@@ -1,0 +1,138 @@
+/* Pairs tokenized texts with the requests that read them.
+ *
+ * An engine says which request a text is for. llama.cpp does not, and it tokenizes templates and
+ * stop words too, so there the tokens must match. */
+#include "tool/model/inference.h"
+
+enum {
+    MAX_WAITING = 256,
+    MAX_PROMPT = 1 << 20, /* bytes, and tokens */
+    /* A chat may put the end of the last answer before a new turn's text. */
+    MOST_TOKENS_BEFORE = 4
+};
+
+static void drop(struct reader *reader, const struct track *track, struct prompt *prompt,
+                 const struct request *request)
+{
+    struct inference *inference = reader->inference;
+    NOTIFY(reader, on_prompt, track, prompt->number, request);
+    release(prompt->ids.items);
+    release(prompt->text.items);
+    struct prompt *end = inference->prompts.items + --inference->prompts.count;
+    memmove(prompt, prompt + 1, (size_t)(end - prompt) * sizeof *prompt);
+}
+
+void prompt_begin(struct reader *reader, struct track *track, uint32_t slot)
+{
+    struct inference *inference = reader->inference;
+    if (!reader->wants_prompts)
+        return;
+    if (inference->prompts.count == MAX_WAITING)
+        drop(reader, track, inference->prompts.items, NULL);
+    track->prompt = ++inference->prompt_numbers;
+    *vector_push(&inference->prompts) =
+        (struct prompt){track->prompt, track->process->id.number, slot};
+}
+
+void prompt_add(struct reader *reader, const struct track *track, uint32_t slot,
+                const struct tokenized_event *event)
+{
+    vector_each (prompt, &reader->inference->prompts) {
+        if (prompt->number != track->prompt)
+            continue;
+        prompt->slot = slot ? slot : prompt->slot;
+        prompt->count +=
+            (uint64_t)(event->count >= 0 ? event->count : (int64_t)event->tokens.count);
+        append(&prompt->text, text_prefix(event->text, MAX_PROMPT - prompt->text.count));
+        for (size_t i = 0; i < event->tokens.count && prompt->ids.count < MAX_PROMPT; i++)
+            *vector_push(&prompt->ids) = (int32_t)event->tokens.items[i];
+    }
+}
+
+enum fit {
+    FIT_NONE,
+    FIT_SO_FAR, /* the text goes on */
+    FIT_WHOLE
+};
+
+/* If the text began at position `start`. Under --no-text only lengths are known. */
+static enum fit fit_at(const struct prompt *prompt, const struct request *request, uint64_t start)
+{
+    if (prompt->count == 0 || request->prompt_end <= start ||
+        request->prompt_end - start > prompt->count)
+        return FIT_NONE;
+    for (uint64_t at = MIN(request->prompt_end, request->ids.count); at-- > start;) {
+        int32_t id = request->ids.items[at];
+        if (id != UNKNOWN && at - start < prompt->ids.count && id != prompt->ids.items[at - start])
+            return FIT_NONE;
+    }
+    return request->prompt_end - start == prompt->count ? FIT_WHOLE : FIT_SO_FAR;
+}
+
+/* A text is a whole prompt, of which a server may have the start cached, or a chat's next turn. */
+static enum fit fit_of(const struct prompt *prompt, const struct request *request, uint64_t *start)
+{
+    *start = 0;
+    enum fit best = fit_at(prompt, request, 0);
+    for (uint64_t before = 0; best != FIT_WHOLE && before <= MOST_TOKENS_BEFORE; before++) {
+        uint64_t at = request->cached_tokens + before;
+        enum fit fit = (request->has_ids && request->cached_tokens > 0) || before == 0
+                           ? fit_at(prompt, request, at)
+                           : FIT_NONE;
+        *start = fit > best ? at : *start;
+        best = MAX(best, fit);
+    }
+    return best;
+}
+
+static void take(struct reader *reader, const struct track *track, struct open_request *open,
+                 struct prompt *prompt, uint64_t start)
+{
+    struct request *request = &open->request;
+    open->has_prompt_text = true;
+    append(&request->prompt_text,
+           text_prefix(built(&prompt->text), MAX_PROMPT - request->prompt_text.count));
+    for (size_t at = 0; start == 0 && at < MIN(request->ids.count, prompt->ids.count); at++) {
+        if (request->ids.items[at] == UNKNOWN)
+            request->ids.items[at] = prompt->ids.items[at];
+    }
+    drop(reader, track, prompt, request);
+}
+
+/* Prompts may share a beginning, so one that goes on is taken only if no other fits. */
+static void take_by_tokens(struct reader *reader, const struct track *track,
+                           struct open_request *open)
+{
+    struct prompt *best = NULL;
+    enum fit best_fit = FIT_NONE;
+    uint64_t best_start = 0;
+    size_t fitting = 0;
+    vector_each (prompt, &reader->inference->prompts) {
+        uint64_t start = 0;
+        bool is_free = !prompt->slot && prompt->process == open->request.process.number;
+        enum fit fit = is_free ? fit_of(prompt, &open->request, &start) : FIT_NONE;
+        fitting += fit != FIT_NONE;
+        if (fit > best_fit || (fit == FIT_WHOLE && prompt->count >= best->count)) {
+            best = prompt;
+            best_fit = fit;
+            best_start = start;
+        }
+    }
+    if (best && (best_fit == FIT_WHOLE || fitting == 1))
+        take(reader, track, open, best, best_start);
+}
+
+void prompt_claim(struct reader *reader, const struct track *track, struct open_request *open)
+{
+    struct inference *inference = reader->inference;
+    for (size_t i = 0; i < inference->prompts.count; i++) {
+        struct prompt *prompt = &inference->prompts.items[i];
+        if (prompt->slot != open->slot)
+            continue;
+        bool is_whole = fit_at(prompt, &open->request, 0) != FIT_NONE;
+        take(reader, track, open, prompt, is_whole ? 0 : open->request.cached_tokens);
+        i--;
+    }
+    if (!open->has_prompt_text)
+        take_by_tokens(reader, track, open);
+}

@@ -1,0 +1,206 @@
+/* The life of a request: begun, added to, ended, told. */
+#include "tool/model/inference.h"
+
+enum {
+    NUMBERS_KEPT = 1 << 16, /* of a process's latest requests, for rows that come late */
+    MAX_UNANSWERED = 1 << 10,
+    MAX_FAULTS = 16,
+    MAX_POSITION = 1 << 22 /* up to which token ids are kept */
+};
+
+/* A row may be read before its request's first pass, since another thread records it. */
+static struct request_number *number_kept(struct reader *reader, struct process *process,
+                                          uint64_t recorded)
+{
+    struct request_number *kept = vector_at(&process->requests, recorded % NUMBERS_KEPT);
+    if (!kept->is_set || kept->recorded != recorded)
+        *kept = (struct request_number){recorded, reader->inference->request_numbers++, true};
+    return kept;
+}
+
+uint64_t request_number_for(struct reader *reader, struct process *process, uint64_t recorded)
+{
+    return number_kept(reader, process, recorded)->number;
+}
+
+static uint64_t take_number(struct reader *reader, struct process *process, int64_t recorded)
+{
+    if (recorded < 0)
+        return reader->inference->request_numbers++;
+    struct request_number *kept = number_kept(reader, process, (uint64_t)recorded);
+    if (kept->is_taken) /* an old trace may give two requests one number */
+        kept->number = reader->inference->request_numbers++;
+    kept->is_taken = true;
+    return kept->number;
+}
+
+static void free_if_done(struct open_request *open)
+{
+    if (open->is_in_slot || !open->is_told)
+        return;
+    vector_each (kept, &open->request.faults)
+        release_texts(EVENT_FAULT, &kept->fault);
+    release(open->request.faults.items);
+    release(open->request.ids.items);
+    release(open->request.prompt_text.items);
+    release(open);
+}
+
+static void copy_ids(token_ids *to, const token_ids *from)
+{
+    to->count = 0;
+    if (from->count > 0) {
+        vector_at(to, from->count - 1);
+        memcpy(to->items, from->items, from->count * sizeof *from->items);
+    }
+}
+
+void request_set_place(const struct reader *reader, const struct track *track,
+                       struct open_request *open, struct place place)
+{
+    struct request *request = &open->request;
+    place.is_left_out = track->process->is_left_out ||
+                        trace_model(reader->trace, place.model)->is_left_out ||
+                        !trace_holds_request(reader->trace, request->number);
+    request->place = place;
+    request->process = track->process->id;
+    request->first_work = request->phases ? request->first_work : place.token;
+    if (place.phase != PHASE_OTHER)
+        request->phases |= 1U << place.phase;
+}
+
+struct open_request *request_begin(struct reader *reader, const struct track *track,
+                                   uint32_t slot_index, int64_t recorded_number, bool keeps_cache)
+{
+    struct slot *slot = slot_at(reader, slot_index);
+    struct open_request *before = slot->latest;
+    if (before && !before->is_over)
+        request_end(reader, before, ENDING_UNKNOWN);
+
+    const struct pass *pass = track_pass(track);
+    uint64_t start = pass ? pass->start : track->now;
+    struct open_request *open = NEW(struct open_request);
+    *open = (struct open_request){
+        .request = {.number = take_number(reader, track->process, recorded_number),
+                    .sequence = slot->sequence,
+                    .start = start,
+                    .end = start,
+                    .faults = slot->early_faults},
+        .slot = slot_index,
+        .recorded_number = recorded_number,
+        .is_inferred = true,
+        .is_in_slot = true,
+        .since = UNKNOWN,
+        .began = UNKNOWN,
+    };
+    struct place place = context_at(reader, slot->context)->place;
+    request_set_place(reader, track, open,
+                      (struct place){PHASE_OTHER, false, place.model, place.context, UNKNOWN});
+    slot->early_faults = (request_faults){0};
+    slot->latest = open;
+    if (before) {
+        if (keeps_cache)
+            copy_ids(&open->request.ids, &before->request.ids);
+        before->is_in_slot = false;
+        free_if_done(before);
+    }
+    return open;
+}
+
+struct open_request *request_numbered(struct reader *reader, const struct track *track,
+                                      uint32_t slot, int64_t recorded_number)
+{
+    struct open_request *open = request_in(reader, slot);
+    if (open && open->recorded_number == recorded_number)
+        return open;
+    return request_begin(reader, track, slot, recorded_number, false);
+}
+
+void request_share_prompt(struct open_request *open, const struct open_request *source)
+{
+    struct request *request = &open->request;
+    const struct request *shared = &source->request;
+    request->has_prompt = shared->has_prompt;
+    request->shares_prompt = true;
+    request->cached_tokens = shared->cached_tokens + shared->prompt_tokens;
+    request->position = request->prompt_end = shared->prompt_end;
+    request->start = shared->start;
+    request->end = request->prefill_end = shared->prefill_end;
+    request->has_ids = shared->has_ids;
+    copy_ids(&request->ids, &shared->ids);
+    append(&request->prompt_text, built(&shared->prompt_text));
+    open->awaits_first_token = open->has_prompt_text = true;
+    open->since = open->began = source->began;
+}
+
+/* What lay past `position` is gone from the cache: a rejected draft, or an earlier request's. */
+void request_add_ids(struct open_request *open, uint64_t position, struct list ids)
+{
+    token_ids *kept = &open->request.ids;
+    open->request.has_ids |= ids.count > 0;
+    kept->count = MIN(kept->count, position);
+    while (ids.count > 0 && kept->count < position && position < MAX_POSITION)
+        *vector_push(kept) = UNKNOWN;
+    for (size_t i = 0; i < ids.count && position < MAX_POSITION; i++)
+        *vector_push(kept) = (int32_t)ids.items[i];
+}
+
+void request_add_fault(request_faults *faults, const struct fault_event *fault, uint64_t time)
+{
+    vector_each (known, faults) {
+        if (text_equal(known->fault.code, fault->code))
+            return;
+    }
+    if (faults->count == MAX_FAULTS)
+        return;
+    struct request_fault kept = {*fault, time};
+    keep_texts(EVENT_FAULT, &kept.fault);
+    *vector_push(faults) = kept;
+}
+
+void request_tell(struct reader *reader, struct open_request *open)
+{
+    if (open->is_told)
+        return;
+    open->is_told = true;
+    reader->trace->requests++;
+    reader->trace->selected_requests += !open->request.place.is_left_out;
+    NOTIFY(reader, on_request, &open->request);
+}
+
+/* A request that ended without a result was cancelled if its model answers others. Else the
+ * program may only want the prompt computed, or not say what it samples. */
+void requests_decide(struct reader *reader, bool of_all)
+{
+    struct inference *inference = reader->inference;
+    size_t kept = 0;
+    vector_each (waiting, &inference->unanswered) {
+        struct open_request *open = *waiting;
+        bool answers = trace_model(reader->trace, open->request.place.model)->has_sampled;
+        if (!answers && !of_all) {
+            inference->unanswered.items[kept++] = open;
+            continue;
+        }
+        open->request.ending = answers ? ENDING_CANCELLED : ENDING_UNKNOWN;
+        request_tell(reader, open);
+        free_if_done(open);
+    }
+    inference->unanswered.count = kept;
+}
+
+void request_end(struct reader *reader, struct open_request *open, enum request_ending ending)
+{
+    struct context *context = context_at(reader, slot_at(reader, open->slot)->context);
+    spares_settle(reader, context, open);
+    tokens_settle(reader, context, &open->request);
+    open->is_over = true;
+    open->request.ending = ending;
+    if (ending != ENDING_UNANSWERED || open->is_told) {
+        request_tell(reader, open);
+        return;
+    }
+    *vector_push(&reader->inference->unanswered) = open;
+    bool is_full = reader->inference->unanswered.count == MAX_UNANSWERED;
+    if (is_full || trace_model(reader->trace, open->request.place.model)->has_sampled)
+        requests_decide(reader, is_full);
+}

@@ -1,0 +1,110 @@
+/* Times each sampled token, and holds it until its text has come. */
+#include "tool/model/inference.h"
+
+/* More than the requests of one pass. */
+enum {
+    MAX_TEXTLESS = 1024
+};
+
+static struct context *context_of(const struct reader *reader, const struct open_request *open)
+{
+    return context_at(reader, slot_at(reader, open->slot)->context);
+}
+
+static struct token token_of(const struct open_request *open, uint64_t time)
+{
+    const struct request *request = &open->request;
+    return (struct token){
+        .place = request->place,
+        .request = request->number,
+        .sequence = request->sequence,
+        .position = UNKNOWN,
+        .id = UNKNOWN,
+        .text = text_of(""),
+        .time = time,
+        .process = request->process.number,
+    };
+}
+
+void token_add(struct reader *reader, struct open_request *open, int64_t id, int64_t position,
+               uint64_t time)
+{
+    struct request *request = &open->request;
+    struct context *context = context_of(reader, open);
+    struct model *model = reader->trace->models.items[request->place.model];
+    bool has_latency = open->since >= 0 && time >= (uint64_t)open->since;
+    struct token token = token_of(open, time);
+    token.is_sampled = true;
+    token.is_first = open->awaits_first_token;
+    token.is_from_draft = open->pass_count > 1;
+    token.position = position;
+    token.id = id;
+    token.latency = has_latency ? (int64_t)(time - (uint64_t)open->since) : UNKNOWN;
+
+    request->generated_tokens++;
+    request->has_tokens = true;
+    request->first_token = token.is_first ? time : request->first_token;
+    request->end = MAX(request->end, time);
+    open->first_id = open->has_token ? open->first_id : id;
+    open->has_token = context->has_token = context->has_sampled = true;
+    open->pass_tokens++;
+    open->awaits_first_token = false;
+    open->since = (int64_t)time;
+    if (!model->has_sampled) {
+        model->has_sampled = true;
+        requests_decide(reader, false);
+    }
+    if (context->textless.count == MAX_TEXTLESS)
+        tokens_settle(reader, context, NULL);
+    *vector_push(&context->textless) = token;
+}
+
+bool token_add_text(struct reader *reader, const struct slot *slot, int64_t id, struct text text)
+{
+    struct context *context = context_at(reader, slot->context);
+    tokens *waiting = &context->textless;
+    context->has_texts = true;
+    vector_each (token, waiting) {
+        if (token->sequence != slot->sequence || token->id != id)
+            continue;
+        token->has_text = id != UNKNOWN;
+        token->text = text;
+        NOTIFY(reader, on_token, token);
+        struct token *end = waiting->items + --waiting->count;
+        memmove(token, token + 1, (size_t)(end - token) * sizeof *token);
+        return true;
+    }
+    return false;
+}
+
+void token_owe(struct reader *reader, struct open_request *open, const struct span *pass)
+{
+    struct context *context = context_of(reader, open);
+    struct token token = token_of(open, pass->start + pass->duration);
+    token.latency = (int64_t)pass->duration;
+    if (context->has_sampled)
+        return;
+    open->request.has_tokens = true;
+    *vector_push(&context->owed) = token;
+}
+
+static void tell_waiting(struct reader *reader, tokens *waiting, const struct request *only)
+{
+    size_t kept = 0;
+    vector_each (token, waiting) {
+        if (only && token->request != only->number) {
+            waiting->items[kept++] = *token;
+            continue;
+        }
+        NOTIFY(reader, on_token, token);
+    }
+    waiting->count = kept;
+}
+
+void tokens_settle(struct reader *reader, struct context *context, const struct request *only)
+{
+    if (context->has_sampled)
+        context->owed.count = 0;
+    tell_waiting(reader, &context->textless, only);
+    tell_waiting(reader, &context->owed, only);
+}
