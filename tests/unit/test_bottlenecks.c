@@ -22,13 +22,14 @@ struct ailments {
     int64_t throttled;
     int64_t growth; /* MB, for each of the first `growing` tokens */
     int64_t growing;
-    int64_t uncached; /* percent */
-    uint64_t fetched; /* percent, of a file whose cached part is not known */
-    uint64_t mapped;  /* kB of a weight, in token 7 */
-    uint64_t read;    /* kB from the disk, meanwhile */
-    int64_t disk;     /* the wait for that */
-    int64_t held;     /* in token 20's first node, for this reason: */
-    unsigned reason;  /* a kind of wait, or WAIT_LIMIT if it computed */
+    int64_t uncached;  /* percent */
+    uint64_t fetched;  /* percent, of a file whose cached part is not known */
+    uint64_t mapped;   /* kB of a weight, in token 7 */
+    uint64_t read;     /* kB from the disk, meanwhile */
+    int64_t disk;      /* the wait for that */
+    int64_t preempted; /* in many short waits, in one more node of token 33 */
+    int64_t held;      /* in token 20's first node, for this reason: */
+    unsigned reason;   /* a kind of wait, or WAIT_LIMIT if it computed */
     bool starts_on_cpu;
     bool returns_to_cpu;
     bool is_released_format; /* without `off_cpu` events */
@@ -89,6 +90,12 @@ static uint64_t add_token(struct draft *draft, uint64_t now, int64_t token,
     now = add_split(draft, now, ill->returns_to_cpu ? "CUDA0" : "CPU", ill,
                     token == 20 ? ill->held : 0);
     now = add_split(draft, now, has_gpu && !ill->returns_to_cpu ? "CUDA0" : "CPU", ill, 0);
+    if (ill->preempted && token == 33) {
+        now =
+            add_split(draft, now, "CPU", &(struct ailments){.reason = WAIT_LIMIT}, ill->preempted);
+        ADD(draft, now, OFF_CPU, off_cpu, 0, 0, 0, (ill->preempted + 30) * MB, 30L * MB,
+            ill->preempted * MB, .sleeps = 1, .preemptions = ill->preempted / 4);
+    }
     if (ill->queued)
         add_off_cpu(draft, now, ill, ill->queued / 2, 20 - ill->queued / 2, OFF_CPU_QUEUED);
     bool pages = ill->read && token == 7;
@@ -219,6 +226,18 @@ static void test_no_finding_hides_another_cause(void)
                 "token 30 (240 ms) by the program, between its calls");
 }
 
+static void test_many_short_waits_are_a_cause_beside_a_far_longer_one(void)
+{
+    struct result *result =
+        report_on((struct ailments){.preempted = 200, .held = 60000, .reason = OFF_CPU_QUEUED});
+    assert_text(evidence_of(result->findings.items, "cause").text, "waiting for a CPU");
+    assert_int_equal(evidence_of(result->findings.items, "other_spikes").type, VALUE_NULL);
+    result =
+        report_on((struct ailments){.preempted = 200, .held = 60000, .reason = OFF_CPU_STOPPED});
+    assert_text(evidence_of(result->findings.items, "other_spikes").text,
+                "token 33 (230 ms) by waiting for a CPU");
+}
+
 static void test_a_long_time_off_the_cpu_is_no_operations(void)
 {
     const struct {
@@ -250,4 +269,5 @@ static void test_a_long_time_off_the_cpu_is_no_operations(void)
 RUN_TESTS(TEST(test_what_is_nearly_wrong_raises_nothing),
           TEST(test_each_bottleneck_comes_alone_with_its_measured_share),
           TEST(test_no_finding_hides_another_cause),
+          TEST(test_many_short_waits_are_a_cause_beside_a_far_longer_one),
           TEST(test_a_long_time_off_the_cpu_is_no_operations))

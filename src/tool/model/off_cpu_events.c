@@ -4,6 +4,9 @@
 /* No disk takes longer for a fault, so a longer sleep had another reason. */
 static const double MOST_FAULT_NS = 250e6;
 
+/* The same for the wait after a preemption, which is a few of the scheduler's time slices. */
+static const double MOST_PREEMPTION_NS = 25e6;
+
 static uint64_t less(uint64_t whole, uint64_t part)
 {
     return whole - MIN(part, whole);
@@ -41,6 +44,9 @@ static enum off_cpu_reason reason_for(const struct off_cpu_event *event, uint64_
         return OFF_CPU_QUEUED;
     if ((double)ns <= (double)event->major_faults * MOST_FAULT_NS)
         return OFF_CPU_DISK;
+    if (event->preemptions > event->sleeps &&
+        (double)ns <= (double)event->preemptions * MOST_PREEMPTION_NS)
+        return OFF_CPU_QUEUED;
     uint64_t others_ns =
         less((uint64_t)MAX(event->process_cpu_ns, 0), (uint64_t)event->thread_cpu_ns);
     return others_ns < ns / 2 ? OFF_CPU_BLOCKED : OFF_CPU_ASLEEP;

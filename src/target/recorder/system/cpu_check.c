@@ -33,8 +33,12 @@ static bool read_totals(struct cpu_totals *totals)
     uint64_t wall_ns = clock_ns(CLOCK_MONOTONIC);
     if (getrusage(RUSAGE_SELF, &process) != 0 || getrusage(RUSAGE_THREAD, &thread) != 0)
         return false;
-    *totals = (struct cpu_totals){wall_ns, rusage_cpu_ns(&thread), rusage_cpu_ns(&process),
-                                  (uint64_t)thread.ru_nvcsw, (uint64_t)process.ru_majflt};
+    *totals = (struct cpu_totals){wall_ns,
+                                  rusage_cpu_ns(&thread),
+                                  rusage_cpu_ns(&process),
+                                  (uint64_t)thread.ru_nvcsw,
+                                  (uint64_t)process.ru_majflt,
+                                  (uint64_t)thread.ru_nivcsw};
     return true;
 }
 
@@ -46,8 +50,8 @@ bool cpu_check_run(struct cpu_check *check, enum event_kind kind, uint64_t ticks
     /* What happened since an event that is backdated belongs before a later one. */
     if (runs_model && recorder_now() > ticks + check->interval)
         return false;
-    *event =
-        (struct off_cpu_event){gap, check->waited, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN};
+    *event = (struct off_cpu_event){gap,     check->waited, UNKNOWN, UNKNOWN,
+                                    UNKNOWN, UNKNOWN,       UNKNOWN, UNKNOWN};
     check->waited = 0;
     check->due = UINT64_MAX;
     struct cpu_totals before = check->totals;
@@ -66,6 +70,7 @@ bool cpu_check_run(struct cpu_check *check, enum event_kind kind, uint64_t ticks
     event->process_cpu_ns = (int64_t)(now->process_ns - before.process_ns);
     event->sleeps = (int64_t)(now->sleeps - before.sleeps);
     event->major_faults = (int64_t)(now->major_faults - before.major_faults);
+    event->preemptions = (int64_t)(now->preemptions - before.preemptions);
     return is_first || event->recorder_wait > 0 || event->major_faults > 0 ||
            event->wall_ns - event->thread_cpu_ns >= LEAST_TOLD_NS;
 }

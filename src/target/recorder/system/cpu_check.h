@@ -14,6 +14,7 @@ struct cpu_totals {
     uint64_t process_ns;
     uint64_t sleeps;
     uint64_t major_faults;
+    uint64_t preemptions;
 };
 
 /* A thread's own. Times without a unit are ticks. */

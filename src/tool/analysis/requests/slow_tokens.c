@@ -1,5 +1,5 @@
 /* Splits each token's latency into parts, and compares the slowest tokens' parts and waits with
- * the mean of the others'. */
+ * those of the others. */
 #include "tool/analysis/requests/slow_tokens.h"
 
 #include "tool/analysis/operations/node_totals.h"
@@ -8,6 +8,9 @@ enum {
     SLOWEST_KEPT = 5,
     MOST_KEPT = 100
 };
+
+/* A shorter wait at barriers is the imbalance of an operation. */
+static const double LEAST_BARRIER_NS = 50e6;
 
 /* The parts that are not nodes. Node n is part PART_NODES + n. */
 enum {
@@ -47,7 +50,9 @@ struct slow_tokens {
     VECTOR(uint64_t) draft_ns; /* by request, since its last token */
     struct token_waits *waits;
     struct slow_token token; /* the one at hand */
-    struct slow_token sum;
+    parts sum;
+    /* Waits come in bursts, so that their mean would hide all but the longest. */
+    struct distribution *usual_waits; /* by kind */
     uint64_t count;
     VECTOR(struct slow_token) slowest;
     struct slow_token slowest_by_wait[WAIT_LIMIT + 1]; /* the last did not mostly wait */
@@ -149,10 +154,10 @@ static void on_token(void *state, const struct token *token)
     }
     balance(&now->ns, latency - MIN(now->waits.left_out, latency));
     for (size_t i = 0; i < now->ns.count; i++)
-        *vector_at(&slow->sum.ns, i) += now->ns.items[i];
+        *vector_at(&slow->sum, i) += now->ns.items[i];
     unsigned main_wait = WAIT_LIMIT;
     for (unsigned kind = 0; kind < WAIT_LIMIT; kind++) {
-        slow->sum.waits.ns[kind] += now->waits.ns[kind];
+        distribution_add(&slow->usual_waits[kind], now->waits.ns[kind]);
         main_wait = now->waits.ns[kind] > latency / 2 ? kind : main_wait;
     }
     slow->count++;
@@ -167,6 +172,7 @@ struct slow_tokens *slow_tokens_begin(const struct analysis *analysis)
 {
     struct slow_tokens *slow = NEW(struct slow_tokens);
     slow->analysis = analysis;
+    slow->usual_waits = allocate(WAIT_LIMIT, sizeof *slow->usual_waits);
     slow->waits = token_waits_begin(analysis->trace);
     trace_observe(analysis->trace, (struct observer){slow, .on_node = on_node, .on_stage = on_stage,
                                                      .on_batch = on_batch, .on_token = on_token});
@@ -190,18 +196,14 @@ static const char *describe(const struct trace *trace, const struct cause *cause
                         : op_label(node);
 }
 
-static double over_mean(const struct slow_tokens *slow, uint64_t own, uint64_t sum)
-{
-    return (double)own - (double)(sum - own) / (double)(slow->count - 1);
-}
-
 static struct cause largest_cause(const struct slow_tokens *slow, const parts *ns)
 {
     struct map keys = {0};
     VECTOR(struct cause) causes = {0};
-    for (size_t part = 0; part < slow->sum.ns.count; part++) {
+    for (size_t part = 0; part < slow->sum.count; part++) {
         uint64_t own = part < ns->count ? ns->items[part] : 0;
-        double excess = over_mean(slow, own, slow->sum.ns.items[part]);
+        double excess =
+            (double)own - (double)(slow->sum.items[part] - own) / (double)(slow->count - 1);
         size_t kind =
             part < PART_NODES
                 ? part
@@ -244,14 +246,16 @@ static struct slowest_token explain(const struct slow_tokens *slow, const struct
         /* Other threads may have been doing the operation's work. */
         if (kind == OFF_CPU_ASLEEP || (kind == OFF_CPU_BLOCKED && may_sleep))
             continue;
-        excess[kind] = MAX(over_mean(slow, token->waits.ns[kind], slow->sum.waits.ns[kind]), 0);
+        double usual = (double)distribution_percentile(&slow->usual_waits[kind], 50);
+        excess[kind] = MAX((double)token->waits.ns[kind] - usual, 0);
         off_cpu += kind < OFF_CPU_LIMIT ? excess[kind] : 0;
         largest = kind < OFF_CPU_LIMIT && excess[kind] > excess[largest] ? kind : largest;
     }
     double remains = part.excess - MAX(off_cpu - (double)token->waits.left_out, 0);
-    unsigned wait = off_cpu >= MAX(remains, 1)                           ? largest
-                    : excess[WAIT_AT_BARRIER] >= MAX(part.excess / 2, 1) ? WAIT_AT_BARRIER
-                                                                         : WAIT_LIMIT;
+    unsigned wait = off_cpu >= MAX(remains, 1) ? largest
+                    : excess[WAIT_AT_BARRIER] >= MAX(part.excess / 2, LEAST_BARRIER_NS)
+                        ? WAIT_AT_BARRIER
+                        : WAIT_LIMIT;
     if (wait == WAIT_LIMIT)
         return (struct slowest_token){token->token,
                                       part.excess >= 1 ? describe(trace, &part) : NULL,
@@ -296,7 +300,7 @@ void slow_tokens_table(struct slow_tokens *slow)
         {"text", "text", UNIT_QUOTED},
         {"latency_ns", "latency", UNIT_NS},
         {"cause", "slowed most by", UNIT_LABEL},
-        {"cause_ns", "over its mean", UNIT_NS},
+        {"cause_ns", "over the usual", UNIT_NS},
         {0},
     };
     struct table *table =

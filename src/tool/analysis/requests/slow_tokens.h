@@ -13,7 +13,7 @@ void slow_tokens_table(struct slow_tokens *slow);
 struct slowest_token {
     struct token token;
     const char *cause; /* or NULL */
-    uint64_t cause_ns; /* over its mean in the other tokens */
+    uint64_t cause_ns; /* over a part's mean in the other tokens, or a wait's median */
     unsigned wait;     /* the kind that the cause is, or WAIT_LIMIT */
 };
 

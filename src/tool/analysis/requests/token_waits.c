@@ -1,9 +1,10 @@
 /* Keeps each context's latest waits, and finds those that lie within a token. */
 #include "tool/analysis/requests/token_waits.h"
 
-/* There is one for each split, and for each 20 ms with a wait. */
+/* There is one for each 20 ms with a wait, and for each split with so long at barriers. */
 enum {
-    MOST_KEPT = 2048
+    MOST_KEPT = 2048,
+    LEAST_BARRIER_NS = 1000000
 };
 
 struct timed_waits {
@@ -53,9 +54,8 @@ static void on_kind(void *state, const struct track *track, const struct event *
         memcpy(waits->ns, track->off_cpu.ns, sizeof track->off_cpu.ns);
         waits->left_out = off_cpu_sum(track->off_cpu.left_out);
     } else if (event->fields->work.worker == 0 && track->split_is_whole) {
-        /* A shorter wait is the usual imbalance of an operation. */
         double ns = work_wait_ns(event);
-        if (ns >= OFF_CPU_LONG_NS / 2.0)
+        if (ns >= LEAST_BARRIER_NS)
             keep(state, track, track->now)->ns[WAIT_AT_BARRIER] = (uint64_t)MIN(ns, 0x1p62);
     }
 }
