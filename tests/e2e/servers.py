@@ -33,17 +33,19 @@ def fetch(url, body=None):
 
 
 @contextlib.contextmanager
-def llama_server(model, flags=(), **options):
-    """Gives the recorder's process, and a function that asks for a completion."""
+def llama_server(model, flags=(), arguments=(), build=None, **options):
+    """Gives the recorder's process, and a function that asks for a completion at its `port`."""
     port = free_port()
     url = f"http://127.0.0.1:{port}"
-    command = [program("llama-server"), "-m", model, "--host", "127.0.0.1", "--port", port]
+    command = [program("llama-server", build), "-m", model, "--host", "127.0.0.1", "--port", port]
 
-    def complete(prompt, tokens):
+    def complete(prompt, tokens, **more):
         body = {"prompt": prompt, "n_predict": tokens, "ignore_eos": True, "temperature": 0}
-        return json.loads(fetch(f"{url}/completion", body))
+        return json.loads(fetch(f"{url}/completion", body | more))
 
-    quiet = ["-t", 1, "-np", 2, "--log-disable"]
+    complete.port = port
+
+    quiet = ["-t", 1, "-np", 2, "--log-disable", *arguments]
     with recording(*command, *quiet, flags=flags, stderr=subprocess.PIPE, **options) as process:
         wait_until(lambda: fetch(f"{url}/health"))
         yield process, complete

@@ -220,13 +220,6 @@ def test_the_batched_benchmark_has_all_its_sequences_and_no_warm_up(model):
     assert counts_by_request() == [(0, 8, None), (0, 8, None), (1, 8, None)]
 
 
-def test_a_draft_model_does_not_pass_for_the_target(model):
-    request = ["-m", model, "-md", model, "-p", PROMPT, "-n", 24, "-t", 1, "-td", 1, "-c", 256]
-    draft = ["--spec-type", "draft-simple", "--draft-p-min", 0, "--spec-draft-n-max", 2]
-    record(program("llama-speculative-simple"), *request, *draft, *GREEDY)
-    assert report().findings["mixed-contexts"]["severity"] == "warning"
-
-
 def test_nodes_alone_leaves_out_the_waits_and_nothing_else(model):
     def recorded(*flags):
         record(*completion(model, 3), flags=flags)

@@ -38,6 +38,9 @@ static void on_stage(void *state, const struct track *track, const struct span *
     if (span->finished && span->place.phase == PHASE_WARMUP &&
         (span->kind == SPAN_BATCH || span->stage == STAGE_WAIT))
         whole->warmup_ns += span->duration;
+    uint16_t delays = *vector_at(&whole->delayed_by_context, span->place.context);
+    if (span->finished && span->stage == STAGE_WAIT && delays)
+        overview_of_model(whole, delays)->draft_ns += span->duration;
     if (!query_covers(whole->query, span->place))
         return;
     if (span->finished && span->kind == SPAN_SPLIT)
@@ -93,8 +96,10 @@ static void on_batch(void *state, const struct track *track, const struct span *
     delayed.is_left_out =
         trace_model(whole->trace, delayed.model)->is_left_out ||
         (delayed.model && !trace_holds_request(whole->trace, (uint64_t)pass->parts.items->request));
-    if (delayed.model && query_covers(whole->query, delayed))
-        overview_of_model(whole, delayed.model)->draft_ns += ns;
+    uint16_t *delays = vector_at(&whole->delayed_by_context, pass->place.context);
+    *delays = query_covers(whole->query, delayed) ? delayed.model : 0;
+    if (*delays)
+        overview_of_model(whole, *delays)->draft_ns += ns;
     if (!query_covers(whole->query, span->place))
         return;
     add_pass(whole, pass, ns, span->off_cpu);

@@ -21,7 +21,8 @@ struct overview {
     const struct trace *trace;
     const struct query *query;
     struct phase_totals phases[PHASE_LIMIT];
-    VECTOR(struct overview *) by_model; /* of a whole run; NULL for one that did nothing */
+    VECTOR(struct overview *) by_model;  /* of a whole run; NULL for one that did nothing */
+    VECTOR(uint16_t) delayed_by_context; /* the model that its last pass drafted for */
     uint64_t load_ns;
     uint64_t warmup_ns;
     uint64_t builds;

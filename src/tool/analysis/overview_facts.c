@@ -195,14 +195,19 @@ static const char *decode_words(const struct overview *overview, const struct re
         overview->latency.count ? show_duration(number_fact(facts, "token_p99_ns")) : "");
 }
 
-static void add_speed_headline(struct overview *overview, const char *lead, struct result *result)
+static void add_speed_headline(struct overview *overview, const char *lead, bool names_model,
+                               struct result *result)
 {
     struct result facts = {0};
     overview_speed_facts(overview, &facts);
+    const char *cancelled =
+        overview->cancelled ? format("%s cancelled", show_plural(overview->cancelled, "request"))
+                            : NULL;
     result_headline(result, lead, prefill_words(overview, &facts), decode_words(overview, &facts),
-                    overview->cancelled
-                        ? format("%s cancelled", show_plural(overview->cancelled, "request"))
-                        : NULL);
+                    names_model ? NULL : cancelled);
+    /* A line that wraps would not say whose they are. */
+    if (names_model && cancelled)
+        result_headline(result, lead, cancelled);
 }
 
 /* With one model that leads, the others only work for it, and its figures are the run's. With
@@ -277,7 +282,7 @@ void overview_finish(struct overview *overview, struct result *result)
     double load_ns = number_fact(result, "load_ns");
     const char *load = load_ns > 0 ? format("load %s", show_duration(load_ns)) : NULL;
     if (used.count <= 1) {
-        add_speed_headline(overview, load, result);
+        add_speed_headline(overview, load, false, result);
         return;
     }
     result_headline(result, load);
@@ -286,6 +291,6 @@ void overview_finish(struct overview *overview, struct result *result)
         const char *label = model_label(trace, *model);
         add_speed_headline(overview_of_model(overview, (*model)->id),
                            role == MODEL_MAIN ? label : format("%s (%s)", label, role_name(role)),
-                           result);
+                           true, result);
     }
 }

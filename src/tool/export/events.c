@@ -2,6 +2,7 @@
 #include "tool/export/events.h"
 
 #include "core/format/public_event.h"
+#include "tool/model/shown_fields.h"
 
 struct stream {
     const struct trace *trace;
@@ -72,16 +73,6 @@ static bool is_wanted(const struct stream *stream, const struct track *track,
     return window_touches(stream->visitor.window, place, track->now, 0);
 }
 
-/* A process numbers its requests by itself. Every output has the trace's numbers. */
-static void renumber_request(struct stream *stream, const struct event *event)
-{
-    for (size_t i = 0; event->request_number >= 0 && i < stream->out.event.field_count; i++) {
-        sonde_field *field = &stream->out.fields[i];
-        if (field->type != SONDE_FIELD_NULL && strcmp(field->name, "request") == 0)
-            field->value.i = event->request_number;
-    }
-}
-
 static void on_event(void *state, const struct track *track, const struct event *event)
 {
     struct stream *stream = state;
@@ -105,8 +96,7 @@ static void on_event(void *state, const struct track *track, const struct event 
         add_number(stream, "duration_ns", span_elapsed(ended));
     }
     stream->has_ended = false;
-    public_event_add_fields(&stream->out, event->kind, event->fields, event->tick_length);
-    renumber_request(stream, event);
+    add_shown_fields(&stream->out, stream->trace, track, event);
     stream->visitor.visit(&stream->out.event, stream->visitor.context);
 }
 

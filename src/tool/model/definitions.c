@@ -39,7 +39,7 @@ uint32_t map_number_of_event(struct map *map, enum event_kind kind, const void *
 static uint32_t number_node(struct reader *reader, const struct process *process,
                             struct node_event event)
 {
-    event.model = process_model(reader, process, event.model)->id;
+    event.model = process_model(reader->trace, process, event.model)->id;
     uint32_t number = map_number_of_event(&reader->node_keys, EVENT_NODE, &event) + 1;
     if (number == reader->trace->nodes.count) {
         keep_texts(EVENT_NODE, &event);

@@ -44,7 +44,7 @@ static void follow_begin(struct reader *reader, const struct track *track, uint3
         request_begin(reader, track, slot, event->request, event->keeps_cache);
     open->is_inferred = event->is_inferred;
     struct place place = open->request.place;
-    place.model = process_model(reader, track->process, event->model)->id;
+    place.model = process_model(reader->trace, track->process, event->model)->id;
     request_set_place(reader, track, open, place);
     if (source && source != slot && slot_at(reader, source)->latest) {
         request_share_prompt(open, slot_at(reader, source)->latest);

@@ -45,13 +45,13 @@ void model_define(struct reader *reader, struct process *process, uint32_t id,
     *vector_push(&process->models) = (struct model_id){id, (uint16_t)at};
 }
 
-struct model *process_model(const struct reader *reader, const struct process *process, uint64_t id)
+struct model *process_model(const struct trace *trace, const struct process *process, uint64_t id)
 {
     vector_each (known, &process->models) {
         if (known->recorded == id)
-            return reader->trace->models.items[known->id];
+            return trace->models.items[known->id];
     }
-    return reader->trace->models.items[0];
+    return trace->models.items[0];
 }
 
 void model_computes(struct trace *trace, struct model *model, enum phase phase, bool leads)
@@ -135,7 +135,7 @@ static struct text weight_key(uint32_t file, struct text name)
 void weight_define(struct reader *reader, const struct process *process, struct weight_event weight)
 {
     struct trace *trace = reader->trace;
-    const struct model *model = process_model(reader, process, weight.model);
+    const struct model *model = process_model(reader->trace, process, weight.model);
     struct text key = weight_key(model->file, weight.name);
     weight.model = model->id;
     if (trace->weights.count < MAX_WEIGHTS &&

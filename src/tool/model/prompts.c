@@ -82,6 +82,11 @@ static enum fit fit_of(const struct prompt *prompt, const struct request *reques
         *start = fit > best ? at : *start;
         best = MAX(best, fit);
     }
+    /* After --prompt-cache, llama-completion computes the last cached token again, one further on.
+     */
+    if (best == FIT_NONE && request->has_ids && request->cached_tokens > 1 &&
+        request->ids.count > 0 && request->ids.items[0] == UNKNOWN)
+        best = fit_at(prompt, request, 1);
     return best;
 }
 

@@ -146,8 +146,7 @@ void model_define(struct reader *reader, struct process *process, uint32_t id,
                   const struct model_event *event);
 
 /* By its id in the process's dictionary. */
-struct model *process_model(const struct reader *reader, const struct process *process,
-                            uint64_t id);
+struct model *process_model(const struct trace *trace, const struct process *process, uint64_t id);
 void model_computes(struct trace *trace, struct model *model, enum phase phase, bool leads);
 void weight_define(struct reader *reader, const struct process *process,
                    struct weight_event weight);

@@ -26,17 +26,19 @@ struct stacks {
 };
 
 static uint32_t frame_under(struct stacks *stacks, uint32_t parent, struct text name,
-                            const char *category)
+                            const char *category, uint16_t model)
 {
     stacks->key.count = 0;
     append(&stacks->key, (struct text){(const char *)&parent, sizeof parent});
+    append(&stacks->key, (struct text){(const char *)&model, sizeof model});
     append(&stacks->key, name);
     if (stacks->frames.count == MOST_FRAMES && !map_holds(&stacks->keys, built(&stacks->key)))
         return parent;
     uint32_t number = map_number(&stacks->keys, built(&stacks->key));
     if (number + 1 == stacks->frames.count)
-        *vector_push(&stacks->frames) =
-            (struct frame){parent, stacks->keys.keys.items[number].bytes + sizeof parent, category};
+        *vector_push(&stacks->frames) = (struct frame){
+            parent, stacks->keys.keys.items[number].bytes + sizeof parent + sizeof model, category,
+            model};
     return number + 1;
 }
 
@@ -63,10 +65,11 @@ static void on_begin(void *state, const struct slice *slice)
     open_frames *open = vector_at(&stacks->open, slice->lane->id);
     if (open->count == 0)
         vector_push(open)->frame =
-            frame_under(stacks, 0, slice->lane->name, lane_kind_name(slice->lane->kind));
+            frame_under(stacks, 0, slice->lane->name, lane_kind_name(slice->lane->kind), 0);
     uint32_t frame = open->items[open->count - 1].frame;
     if (open->count < DEEPEST)
-        frame = frame_under(stacks, frame, label_of(stacks, slice), slice->category);
+        frame = frame_under(stacks, frame, label_of(stacks, slice), slice->category,
+                            strcmp(slice->category, "batch") == 0 ? slice->place.model : 0);
     *vector_push(open) = (struct open_frame){frame};
 }
 
@@ -97,8 +100,13 @@ struct stacks *stacks_begin(struct trace *trace, struct window window)
 const frames *stacks_finish(struct stacks *stacks)
 {
     timeline_finish(stacks->timeline);
+    bool has_several = trace_models_used(stacks->trace).count > 1;
     for (size_t i = stacks->frames.count; i-- > 0;) {
         struct frame *frame = &stacks->frames.items[i];
+        if (has_several && frame->model)
+            frame->name =
+                format("%s (%s)", frame->name,
+                       model_label(stacks->trace, trace_model(stacks->trace, frame->model)));
         frame->total_ns += frame->self_ns;
         stacks->frames.items[frame->parent].total_ns += i > 0 ? frame->total_ns : 0;
     }

@@ -9,6 +9,7 @@ struct frame {
     uint32_t parent; /* before it in the list; frame 0 is above the roots */
     const char *name;
     const char *category;
+    uint16_t model; /* of a pass, whose name has it if several ran */
     uint64_t total_ns;
     uint64_t self_ns;
 };

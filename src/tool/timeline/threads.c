@@ -3,6 +3,7 @@
 
 #include "core/format/io.h"
 #include "core/hash.h"
+#include "tool/model/shown_fields.h"
 #include "tool/timeline/lanes.h"
 
 static struct slice slice_of(const struct timeline *timeline, const struct span *span)
@@ -27,12 +28,13 @@ static struct slice slice_of(const struct timeline *timeline, const struct span 
     };
 }
 
-static void add_fields(struct timeline *timeline, struct slice *slice, const struct event *event)
+static void add_fields(struct timeline *timeline, struct slice *slice, const struct track *track,
+                       const struct event *event)
 {
     if (!event || !timeline->sink.wants_fields)
         return;
     public_event_begin(&timeline->event, (sonde_event){0});
-    public_event_add_fields(&timeline->event, event->kind, event->fields, event->tick_length);
+    add_shown_fields(&timeline->event, timeline->trace, track, event);
     slice->fields = timeline->event.fields;
     slice->field_count = timeline->event.event.field_count;
 }
@@ -50,7 +52,7 @@ static void begin_spans(struct timeline *timeline, const struct track *track, si
         struct slice slice = slice_of(timeline, &track->open.items[i]);
         slice.lane = thread_lane(timeline, track->serial);
         slice.depth = (uint32_t)thread->begun.count;
-        add_fields(timeline, &slice, i + 1 == count ? event : NULL);
+        add_fields(timeline, &slice, track, i + 1 == count ? event : NULL);
         *vector_push(&thread->begun) = i;
         TELL(timeline, on_begin, &slice);
     }
@@ -150,7 +152,7 @@ static void on_kind(void *state, const struct track *track, const struct event *
                           .layer = UNKNOWN,
                           .place = track_place(track),
                           .start = track->now};
-    add_fields(timeline, &slice, event);
+    add_fields(timeline, &slice, track, event);
     if (event->kind == EVENT_PROCESS) {
         *timeline_process(timeline, track->process->id.number) = (struct timeline_process){
             (uint32_t)fields->process.pid, text_copy(fields->process.name)};

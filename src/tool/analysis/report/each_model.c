@@ -54,8 +54,13 @@ void each_model_read(const struct analysis *whole, const model_analyses *all)
             overview_of_model(own->overview, own->query->only_model->id)->draft_ns;
         own->overview->has_device = whole->overview->has_device;
         overview_speed_facts(own->overview, own->result);
-        vector_each (fact, &whole->result->facts)
-            result_fact(own->result, fact->key, fact->value);
+        struct map keys = {0};
+        vector_each (fact, &own->result->facts)
+            map_number(&keys, text_of(fact->key));
+        vector_each (fact, &whole->result->facts) {
+            if (!map_holds(&keys, text_of(fact->key)))
+                result_fact(own->result, fact->key, fact->value);
+        }
         bottlenecks_finish(own, (*each)->bottlenecks);
         vector_each (finding, &own->result->findings)
             merge_finding(whole->result, finding, (*each)->label);

@@ -95,7 +95,7 @@ function sectionsOf(whole) {
       .map((finding) => findingCard(finding, false));
     const lines = result.headlines.map((line) => html("p", { class: "dim" }, capitalized(line)));
     const figures = figuresOf(result);
-    const tables = tablesOf(result, figures.length === 0 || name === "ops" ? 1 : 0);
+    const tables = tablesOf(result, figures.length === 0 || name.startsWith("ops") ? 1 : 0);
     return sectionOf(name, title, [...lines, ...notes, ...figures, ...tables]);
   });
   const absent = (whole.sections ?? []).filter(({ result }) => !result);

@@ -1,0 +1,121 @@
+"""Requests and drafts in a stock llama.cpp, against the program's own counts."""
+
+import contextlib
+import http.client
+import json
+import re
+import signal
+
+import pytest
+
+from checking import assert_evidence
+from comparing import diff, divergence, recorded
+from harness import TIMEOUT, TRACE, events, record, report, sonde
+from llama import GREEDY, PROMPT, program
+from servers import attributes, llama_server, spans_in
+from timelines import export
+
+
+@contextlib.contextmanager
+def serving(model, *arguments, flags=(), build=None):
+    with llama_server(model, flags, ["-np", 1, *arguments], build) as (process, complete):
+        yield complete
+        process.send_signal(signal.SIGTERM)
+        process.wait(TIMEOUT)
+
+
+def requests(*keys):
+    return [tuple(row[key] for key in keys) for row in report("tokens").tables["requests"]]
+
+
+@pytest.mark.parametrize("build", [None, pytest.param(5649, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("more", [[], [300, 301]], ids=["alone", "and more"])
+def test_a_prompt_that_is_the_last_one_with_its_answer_is_a_new_request(trained_model, build, more):
+    with serving(trained_model, build=build) as complete:
+        first = complete("Once upon a time", 6, return_tokens=True)
+        again = "Once upon a time" + first["content"]
+        answers = [first, complete([again, *more] if more else again, 4)]
+    told = [(own["timings"]["prompt_n"], own["tokens_predicted"]) for own in answers]
+    assert told[1][0] == 1 + len(more)
+    assert requests("prompt_tokens", "generated_tokens") == told
+
+    spans = [own for own in spans_in(export("otlp").read_bytes()) if not own.parent_span_id]
+    assert len(spans) == report().facts["requests"] == 2
+    assert [attributes(span)["gen_ai.usage.input_tokens"] for span in spans] == [
+        own["tokens_evaluated"] for own in answers
+    ]
+
+
+@pytest.mark.heavy
+def test_a_client_that_hangs_up_in_prefill_has_a_cancelled_request(trained_model):
+    body = {"prompt": [*range(1000, 4000)], "stream": True, "return_progress": True}
+    with serving(trained_model, "-b", 32, "-c", 4096) as complete:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", complete.port)) as client:
+            client.request("POST", "/completion", json.dumps(body))
+            with client.getresponse() as answer:
+                assert b"prompt_progress" in answer.readline()
+        assert complete("Once upon a time", 3)["timings"]["prompt_n"] == 4
+    (computed, *cancelled), second = requests("prompt_tokens", "generated_tokens", "ending")
+    assert 0 < computed < 3000
+    assert (cancelled, second) == ([None, "cancelled"], (4, 3, None))
+    assert re.search(r"\(4 in prompt\).*1 request cancelled", sonde("report").stdout, re.DOTALL)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("flags", [[], ["--tensors"]], ids=["logits", "tensors"])
+def test_speculation_that_keeps_the_text_is_noise(trained_model, flags):
+    prompt = "one two three four five six seven eight, " * 3 + "one two three"
+    ngrams = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 3]
+    with serving(trained_model, flags=["-o", "plain.sonde", *flags]) as complete:
+        plain = complete(prompt, 24)
+    with serving(trained_model, *ngrams, "--spec-ngram-simple-size-m", 6, flags=flags) as complete:
+        drafted = complete(prompt, 24)
+    assert drafted["content"] == plain["content"]
+    assert drafted["timings"]["draft_n_accepted"] > 0
+    facts = diff("plain.sonde", TRACE, "noise", "identical").facts
+    assert_evidence(facts, tokens_compared=24, logit_positions=24, top1_agreement=1)
+    assert_evidence(report().facts, requests=1, generated_tokens=24, decoded_tokens=23)
+
+
+def test_prompts_that_differ_in_the_part_that_a_file_had_cached_differ_there(model):
+    for name, word in (("a", "dog"), ("b", "cat")):
+        start, cache = f"Once upon a time there was a very little {word} and it", f"{name}.cache"
+        recorded("first", model, "--prompt-cache", cache, prompt=start, tokens=1)
+        recorded(name, model, "--prompt-cache", cache, prompt=f"{start} was a little girl")
+    ids = [events("tokenized", trace=trace)[-1]["tokens"] for trace in ("a.sonde", "b.sonde")]
+    position = next(at for at, pair in enumerate(zip(*ids, strict=False)) if pair[0] != pair[1])
+    assert report("tokens", trace="a.sonde").tables["requests"][0]["cached_tokens"] > position
+    assert_evidence(
+        divergence(diff("a.sonde", "b.sonde", "diverged")), stage="prompt", position=position
+    )
+
+
+def test_a_draft_model_has_its_own_figures_and_no_requests(model):
+    draft = [
+        "-md",
+        model,
+        "--spec-type",
+        "draft-simple",
+        "--spec-draft-p-min",
+        0,
+        "--spec-draft-n-max",
+        2,
+    ]
+    with serving(model, *draft) as complete:
+        timings = [complete(prompt, 12)["timings"] for prompt in (PROMPT, "The sun")]
+    assert all(own["draft_n"] > 0 for own in timings)
+    assert requests("prompt_tokens", "generated_tokens") == [
+        (own["prompt_n"], own["predicted_n"]) for own in timings
+    ]
+    result = report()
+    assert_evidence(result.facts, requests=2, generated_tokens=24, decoded_tokens=22, models=2)
+    assert_evidence(result.by("models", "role")["draft"], requests=None, generated_tokens=None)
+    assert result.facts["draft_ns"] == result.by("models", "role")["draft"]["decode_ns"]
+    assert "mixed-contexts" not in result.findings
+
+
+def test_a_draft_that_is_not_recognized_is_warned_of(model):
+    request = ["-m", model, "-md", model, "-p", PROMPT, "-n", 24, "-t", 1, "-td", 1, "-c", 256]
+    draft = ["--spec-type", "draft-simple", "--draft-p-min", 0, "--spec-draft-n-max", 2]
+    record(program("llama-speculative-simple"), *request, *draft, *GREEDY)
+    assert report().findings["mixed-contexts"]["severity"] == "warning"
