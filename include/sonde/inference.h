@@ -137,7 +137,8 @@ SONDE_API void sonde_set_rank(int rank) SONDE_OR();
 /* One prompt and what is generated from it. The handle may be used for one request after another,
  * which may then find the tokens of the one before in its cache. */
 SONDE_API sonde_request *sonde_request_new(sonde_model *model) SONDE_OR(NULL);
-/* Says that the request is over, and how: SONDE_ENDED_*. Freeing it ends it too. */
+/* Says that the request is over, and how: SONDE_ENDED_*. Freeing it ends it too. The next
+ * request on this handle starts at position 0, unless its part gives another. */
 SONDE_API void sonde_request_end(sonde_request *request, int ending) SONDE_OR();
 SONDE_API void sonde_request_free(sonde_request *request) SONDE_OR();
 

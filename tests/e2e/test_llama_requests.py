@@ -4,14 +4,15 @@ import contextlib
 import http.client
 import json
 import re
+import shlex
 import signal
 
 import pytest
 
 from checking import assert_evidence
-from comparing import diff, divergence, recorded
+from comparing import diff, discard_output, divergence, recorded
 from harness import TIMEOUT, TRACE, events, record, report, sonde
-from llama import GREEDY, PROMPT, program
+from llama import GREEDY, PROMPT, completion, program
 from servers import attributes, llama_server, spans_in
 from timelines import export
 
@@ -119,3 +120,31 @@ def test_a_draft_that_is_not_recognized_is_warned_of(model):
     draft = ["--spec-type", "draft-simple", "--draft-p-min", 0, "--spec-draft-n-max", 2]
     record(program("llama-speculative-simple"), *request, *draft, *GREEDY)
     assert report().findings["mixed-contexts"]["severity"] == "warning"
+
+
+def test_two_files_of_one_name_stay_apart_in_whatever_order_they_run(generate):
+    def in_turn(trace, models, *flags):
+        commands = [[*completion(own, 4, threads=1), "-c", 256, "--temp", 5] for own in models]
+        script = "; ".join(shlex.join(map(str, command)) for command in commands)
+        record(
+            "sh", "-c", script, flags=["--tensors", "-o", trace, *flags], preexec_fn=discard_output
+        )
+
+    models = [generate(), generate("--layers", 2)]
+    in_turn("a.sonde", models)
+    in_turn(TRACE, models[::-1], "--follow", "a.sonde")
+    result = diff("a.sonde", TRACE, "identical")
+    assert [row["tokens_compared"] for row in result.tables["models"]] == [4, 4]
+    assert [row["name"] for row in result.tables["settings"]] == ["command"]
+
+    whole = report("tokens")
+    assert [row["model"] for row in whole.tables["requests"]] == [
+        "generated-llama",
+        "generated-llama #1",
+    ]
+    assert_evidence(
+        report("summary", "--model", "generated-llama #1").facts, requests=1, load_ns=None
+    )
+    parts = [report("summary", "--process", row["pid"]).facts for row in whole.tables["requests"]]
+    for key in ("load_ns", "dry_run_ns", "warmup_ns"):
+        assert sum(part[key] for part in parts) == whole.facts[key]

@@ -208,6 +208,38 @@ def test_a_request_that_is_given_up_in_prefill_is_not_a_part_of_the_next(ends):
     assert sum(not span.parent_span_id for span in spans) == report().facts["requests"] == 2
 
 
+def test_a_handle_starts_afresh_once_its_request_has_ended():
+    played("""
+        model = Model("m", layers=1)
+        slot = Request(model)
+        for ending in ("stop", None, None):
+            model.compute([Part(slot, [1, 2, 3], -1)])
+            slot.sample(5)
+            if ending:
+                slot.end(ending)
+    """)
+    assert requests("cached_tokens", "prompt_tokens") == [(0, 3), (0, 3), (3, 3)]
+
+
+def test_tokens_that_were_accepted_together_make_no_pass_a_spike():
+    played(
+        """
+        model = Model("m", layers=1)
+        request = Request(model)
+        model.compute([Part(request, [1], 0)])
+        request.sample(2)
+        for start in range(1, 37, 4):
+            model.compute([Part(request, [2, 3, 4, 5], start, DECODE)], lambda: time.sleep(0.12))
+            for token in (3, 4, 5, 2):
+                request.sample(token)
+    """,
+        flags=(),
+    )
+    result = report("tokens", "--top", "all")
+    assert "latency-spike" not in result.findings
+    assert [row["id"] for row in result.tables["slowest_tokens"]] == [3] * 9
+
+
 @pytest.mark.parametrize("command", [["report"], ["check"], ["diff", TRACE], ["export"]])
 @pytest.mark.parametrize(
     ("flag", "value", "has"),

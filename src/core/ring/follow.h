@@ -10,11 +10,27 @@
 #include <stdatomic.h>
 
 #include "core/common.h"
+#include "core/hash.h"
+
+/* Hashes. */
+struct followed_model {
+    uint64_t name;
+    uint64_t quantization;
+    uint64_t path;
+};
+
+static inline struct followed_model followed_model_of(struct text name, struct text quantization,
+                                                      struct text path)
+{
+    return (struct followed_model){hash_bytes(name.bytes, name.size),
+                                   hash_bytes(quantization.bytes, quantization.size),
+                                   hash_bytes(path.bytes, path.size)};
+}
 
 struct followed_request {
     _Atomic uint32_t is_taken;
-    int32_t rank;   /* or -1 */
-    uint64_t model; /* a hash of its name */
+    int32_t rank; /* or -1 */
+    struct followed_model model;
     uint32_t prompt_count;
     uint32_t sampled_count;
     uint64_t offset; /* in the file, of the prompt's ids and then the sampled ones */

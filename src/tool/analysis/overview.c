@@ -33,9 +33,10 @@ static void add_stage(struct overview *overview, const struct track *track, cons
 static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct overview *whole = state;
-    if (span->finished && span->stage == STAGE_LOAD && !track_is_in_stage(track, STAGE_LOAD))
+    bool counts = span->finished && !span->place.is_left_out;
+    if (counts && span->stage == STAGE_LOAD && !track_is_in_stage(track, STAGE_LOAD))
         whole->load_ns += span->duration;
-    if (span->finished && span->place.phase == PHASE_WARMUP &&
+    if (counts && span->place.phase == PHASE_WARMUP &&
         (span->kind == SPAN_BATCH || span->stage == STAGE_WAIT))
         whole->warmup_ns += span->duration;
     uint16_t delays = *vector_at(&whole->delayed_by_context, span->place.context);

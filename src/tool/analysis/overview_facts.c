@@ -261,7 +261,7 @@ void overview_models_table(struct overview *whole, struct result *result)
         const struct model *model = *each;
         struct result facts = {0};
         overview_speed_facts(overview_of_model(whole, model->id), &facts);
-        table_add(table, string_value(model_label(whole->trace, model)), int_value(model->number),
+        table_add(table, string_value(model->label), int_value(model->number),
                   string_value(role_name(role_of(model))), label_value(model->about.quantization),
                   label_value(model->about.path));
         for (size_t i = OWN_COLUMNS; i < table->width; i++)
@@ -288,7 +288,9 @@ void overview_finish(struct overview *overview, struct result *result)
     result_headline(result, load);
     vector_each (model, &used) {
         enum model_role role = role_of(*model);
-        const char *label = model_label(trace, *model);
+        const char *label = (*model)->label;
+        if ((*model)->about.quantization.size)
+            label = format("%s %s", label, (*model)->about.quantization.bytes);
         add_speed_headline(overview_of_model(overview, (*model)->id),
                            role == MODEL_MAIN ? label : format("%s (%s)", label, role_name(role)),
                            true, result);

@@ -1,7 +1,6 @@
 /* Writes the file that core/ring/follow.h describes. */
 #include "tool/collect/follow.h"
 
-#include "core/hash.h"
 #include "core/ring/follow.h"
 #include "tool/base/files.h"
 #include "tool/base/output.h"
@@ -29,10 +28,10 @@ const char *follow_file_for(const char *path)
     vector_each (request, &requests->all) {
         if (request->sampled.count == 0)
             continue;
-        struct text name = trace_model(trace, request->model)->about.name;
+        const struct model_event *about = &trace_model(trace, request->model)->about;
         *vector_push(&entries) = (struct followed_request){
             .rank = (int32_t)request->process.rank,
-            .model = hash_bytes(name.bytes, name.size),
+            .model = followed_model_of(about->name, about->quantization, about->path),
             .prompt_count = (uint32_t)MIN(request->prompt_end, request->fed.count),
             .sampled_count = (uint32_t)request->sampled.count,
             .offset = ids.count * sizeof *ids.items,

@@ -42,7 +42,7 @@ void add_request_evidence(const struct comparison *comparison, struct finding *f
 /* Returns why the runs cannot be compared, or NULL. */
 const char *models_differ(const struct comparison *comparison);
 
-void compare_settings(struct comparison *comparison);
+void compare_settings(struct comparison *comparison, const model_pairs *pairs);
 void compare_weights(struct comparison *comparison);
 void compare_prompts(struct comparison *comparison);
 void compare_tensors(struct comparison *comparison, const struct run *baseline);

@@ -107,8 +107,7 @@ static void compare_models(struct comparison *whole, const model_pairs *pairs,
     const struct result *deciding = NULL;
     whole->verdict = VERDICT_INCOMPARABLE;
     vector_each (pair, pairs) {
-        const char *label =
-            pair->a ? model_label(whole->a->trace, pair->a) : model_label(whole->b->trace, pair->b);
+        const char *label = pair->a ? pair->a->label : pair->b->label;
         if (!pair->a || !pair->b) {
             result_finding(whole->result, SEVERITY_WARNING, "unmatched-model",
                            format("Only %s has the model %s, so it is not compared.",
@@ -163,9 +162,9 @@ struct result *diff(const struct diff_options *options, enum verdict *verdict)
     struct comparison comparison = {options, a, b, match_requests(a, b), result};
     introduce(a, result);
     introduce(b, result);
-    compare_settings(&comparison);
 
     model_pairs pairs = pair_models(a, b);
+    compare_settings(&comparison, &pairs);
     if (pairs.items->a || pairs.items->b) {
         compare_models(&comparison, &pairs, baseline, keys);
     } else {

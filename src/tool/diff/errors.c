@@ -122,9 +122,10 @@ static bool is_excused(const struct run *run, const struct lined_up *rows, const
     return false;
 }
 
-static size_t experts_per_token(const struct trace *trace)
+static size_t experts_per_token(const struct run *run)
 {
-    vector_each (setting, &trace->settings) {
+    setting_list own = trace_settings(run->trace, run->model);
+    vector_each (setting, &own) {
         if (counts_experts_used(setting->name))
             return MAX(strtoul(setting->value.bytes, NULL, 10), 1);
     }
@@ -212,7 +213,7 @@ struct errors *errors_between(const struct run *a, const struct run *b, const ma
 {
     struct errors *errors = NEW(struct errors);
     lined_up_rows lined = line_up(a, b, requests);
-    errors->flip.chosen = experts_per_token(a->trace);
+    errors->flip.chosen = experts_per_token(a);
     excuses all = {0};
     vector_each (rows, &lined) {
         if (rows->b && rows->a->routing && rows->b->routing)

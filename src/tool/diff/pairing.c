@@ -15,10 +15,21 @@ static models models_of(const struct run *run)
     return used;
 }
 
-static bool are_partners(const struct model *a, const struct model *b, bool by_name)
+/* From the closest on. */
+enum likeness {
+    SAME_FILE,
+    SAME_TYPE,
+    SAME_NAME,
+    SAME_ROLE,
+    LIKENESS_LIMIT
+};
+
+static bool are_partners(const struct model *a, const struct model *b, enum likeness likeness)
 {
     return (a->id == 0) == (b->id == 0) && role_of(a) == role_of(b) &&
-           (!by_name || text_equal(a->about.name, b->about.name));
+           (likeness > SAME_NAME || text_equal(a->about.name, b->about.name)) &&
+           (likeness > SAME_TYPE || text_equal(a->about.quantization, b->about.quantization)) &&
+           (likeness > SAME_FILE || text_equal(a->about.path, b->about.path));
 }
 
 /* An encoder's fault shows in the model that it feeds too. A draft's shows nowhere else. */
@@ -48,10 +59,10 @@ model_pairs pair_models(const struct run *a, const struct run *b)
     }
     vector_each (model, &in_a)
         *vector_push(&pairs) = (struct model_pair){*model, NULL};
-    for (int by_name = 1; by_name >= 0; by_name--) {
+    for (enum likeness likeness = 0; likeness < LIKENESS_LIMIT; likeness++) {
         vector_each (pair, &pairs) {
             vector_each (model, &in_b) {
-                if (!pair->b && *model && are_partners(pair->a, *model, by_name)) {
+                if (!pair->b && *model && are_partners(pair->a, *model, likeness)) {
                     pair->b = *model;
                     *model = NULL;
                 }

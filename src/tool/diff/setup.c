@@ -65,9 +65,9 @@ const char *models_differ(const struct comparison *comparison)
     return weights_are_unrelated(comparison);
 }
 
-static const struct setting_event *setting_named(const struct trace *trace, struct text name)
+static const struct setting_event *setting_named(const setting_list *all, struct text name)
 {
-    vector_each (setting, &trace->settings) {
+    vector_each (setting, all) {
         if (text_equal(setting->name, name))
             return setting;
     }
@@ -106,7 +106,25 @@ static void add_commands(struct table *table, struct value a, struct value b)
     add_if_different(table, text_of("command"), a, b);
 }
 
-void compare_settings(struct comparison *comparison)
+/* A runtime that tells no settings does not thereby differ in all. */
+static void add_settings(struct table *table, const char *prefix, setting_list a, setting_list b)
+{
+    vector_each (setting, &a) {
+        const struct setting_event *other = setting_named(&b, setting->name);
+        if (b.count > 0 && setting == setting_named(&a, setting->name) &&
+            !text_equal(setting->name, text_of("threads")))
+            add_if_different(table, text_of(format("%s%s", prefix, setting->name.bytes)),
+                             text_value(setting->value),
+                             other ? text_value(other->value) : NO_VALUE);
+    }
+    vector_each (setting, &b) {
+        if (a.count > 0 && !setting_named(&a, setting->name))
+            add_if_different(table, text_of(format("%s%s", prefix, setting->name.bytes)), NO_VALUE,
+                             text_value(setting->value));
+    }
+}
+
+void compare_settings(struct comparison *comparison, const model_pairs *pairs)
 {
     static const struct table_column columns[] = {
         {"name", "setting"}, {"a", "A", UNIT_LABEL}, {"b", "B", UNIT_LABEL}, {0}};
@@ -119,21 +137,18 @@ void compare_settings(struct comparison *comparison)
         result_table(comparison->result, "settings", "settings that differ", columns);
     table->rows_shown = rows_to_show(comparison, SETTINGS_SHOWN);
 
-    /* A runtime that tells no settings does not thereby differ in all. */
-    vector_each (setting, &a->settings) {
-        const struct setting_event *other = setting_named(b, setting->name);
-        if (b->settings.count > 0 && setting == setting_named(a, setting->name) &&
-            !text_equal(setting->name, text_of("threads")))
-            add_if_different(table, setting->name, text_value(setting->value),
-                             other ? text_value(other->value) : NO_VALUE);
-    }
-    vector_each (setting, &b->settings) {
-        if (a->settings.count > 0 && !setting_named(a, setting->name))
-            add_if_different(table, setting->name, NO_VALUE, text_value(setting->value));
+    vector_each (pair, pairs) {
+        if (!pair->a && !pair->b)
+            add_settings(table, "", trace_settings(a, trace_main_model(a)),
+                         trace_settings(b, trace_main_model(b)));
+        else if (pair->a && pair->b)
+            add_settings(table, format("%s: ", pair->a->label ? pair->a->label : "no model"),
+                         trace_settings(a, pair->a), trace_settings(b, pair->b));
     }
     add_if_different(table, text_of("environment"), label_value(a->recording.environment),
                      label_value(b->recording.environment));
-    for (size_t i = 0; i < COUNT_OF(facts); i++)
+    /* The first two are of one model. */
+    for (size_t i = pairs->items->a || pairs->items->b ? 2 : 0; i < COUNT_OF(facts); i++)
         add_if_different(table, text_of(facts[i]),
                          result_get(comparison->a->analysis.result, facts[i]),
                          result_get(comparison->b->analysis.result, facts[i]));

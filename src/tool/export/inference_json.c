@@ -289,7 +289,7 @@ static void on_pass(void *context, const struct step_list *pass)
     struct history *history = context;
     if (pass->place.is_left_out)
         return;
-    history->model = model_label(history->trace, trace_model(history->trace, pass->place.model));
+    history->model = trace_model(history->trace, pass->place.model)->label;
     bool is_warmup = pass->place.phase == PHASE_WARMUP;
     struct entered {
         const struct listed_step *step;

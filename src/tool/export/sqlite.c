@@ -127,7 +127,7 @@ static struct text as_json(struct database *database, const sonde_field *fields,
 
 static struct value model_value(const struct database *database, struct place place)
 {
-    return label_value(trace_model(database->job->trace, place.model)->about.name);
+    return string_value(trace_model(database->job->trace, place.model)->label);
 }
 
 static void on_lane(void *state, const struct timeline_lane *lane)
@@ -188,8 +188,9 @@ static void on_request(void *state, const struct request *request)
         INSERT(database, REQUESTS, uint_value(request->number),
                model_value(database, request->place), uint_value(request->process.pid),
                count_value(request->process.rank), int_value(request->sequence),
-               value_if(request->has_prompt, uint_value(request->cached_tokens)),
-               value_if(request->has_prompt, uint_value(request->prompt_tokens)),
+               value_if(request->has_prompt && !request->shares_prompt,
+                        uint_value(request->cached_tokens)),
+               value_if(request->has_prompt, uint_value(request_prompt_tokens(request))),
                value_if(request->generated_tokens, uint_value(request->generated_tokens)),
                uint_value(request->start),
                value_if(request->first_token, uint_value(request->first_token)),

@@ -62,9 +62,11 @@ static void keep_library(struct trace *trace, struct library_event library)
     }
 }
 
-static void keep_setting(struct trace *trace, struct setting_event setting)
+static void keep_setting(struct trace *trace, const struct process *process,
+                         struct setting_event setting)
 {
-    if (trace->settings.count < MAX_SETTINGS) {
+    setting.model = process_model(trace, process, setting.model)->id;
+    if (trace->settings.count < MAX_SETTINGS && !process->is_left_out) {
         keep_texts(EVENT_SETTING, &setting);
         *vector_push(&trace->settings) = setting;
     }
@@ -92,7 +94,7 @@ void define(struct reader *reader, struct process *process, uint32_t tag, struct
     else if (tag_kind(tag) == EVENT_LIBRARY)
         keep_library(reader->trace, fields->library);
     else if (tag_kind(tag) == EVENT_SETTING)
-        keep_setting(reader->trace, fields->setting);
+        keep_setting(reader->trace, process, fields->setting);
     else if (tag_kind(tag) == EVENT_WEIGHT)
         weight_define(reader, process, fields->weight);
     else if (tag_kind(tag) == EVENT_RANK)

@@ -15,6 +15,8 @@ struct model {
     int64_t number; /* from 0, in the order of their first passes after warm-up; or UNKNOWN */
     uint32_t file;  /* the same for the same weights in another role */
     struct model_event about;
+    /* Its name, with its number if an earlier one has that name too. NULL for id 0. */
+    const char *label;
     bool has_warmed_up;
     bool leads; /* it has answered requests of its own, and is no draft or encoder */
     bool has_sampled;
@@ -113,9 +115,10 @@ struct token {
     int64_t sequence;
     bool is_sampled; /* false for a pass of a program that samples by other means, or not at all */
     bool is_first;   /* of its request */
-    bool is_from_draft; /* its pass checked several positions of its request */
-    int64_t position;   /* of the logits that it came from, or UNKNOWN */
-    int64_t id;         /* UNKNOWN, and no text, under --no-text */
+    bool is_from_draft;  /* its pass checked several positions of its request */
+    bool came_with_last; /* from the same pass as its request's token before */
+    int64_t position;    /* of the logits that it came from, or UNKNOWN */
+    int64_t id;          /* UNKNOWN, and no text, under --no-text */
     bool has_text;
     struct text text;
     /* Since the request's token before; for the first, since its prefill began. Or UNKNOWN. */

@@ -13,6 +13,10 @@ static struct model *add_model(struct trace *trace, struct model_event about, ui
     struct model *model = NEW(struct model);
     keep_texts(EVENT_MODEL, &about);
     *model = (struct model){(uint16_t)trace->models.count, UNKNOWN, file, about};
+    if (model->id > 0)
+        model->label = about.name.size   ? about.name.bytes
+                       : about.path.size ? basename(about.path.bytes)
+                                         : "model";
     model->is_left_out = !selection_holds_model(&trace->selection, model);
     *vector_push(&trace->models) = model;
     return model;
@@ -63,7 +67,12 @@ void model_computes(struct trace *trace, struct model *model, enum phase phase, 
     model->leads |= leads && (role == MODEL_MAIN || role == MODEL_EMBEDDING);
     if (model->number >= 0)
         return;
+    bool has_namesake = false;
+    vector_each (other, &trace->models)
+        has_namesake |= (*other)->number >= 0 && strcmp((*other)->label, model->label) == 0;
     model->number = trace->models_run++;
+    if (has_namesake)
+        model->label = format("%s #%" PRId64, model->label, model->number);
     model->is_left_out = !selection_holds_model(&trace->selection, model);
 }
 
@@ -111,22 +120,6 @@ const struct model *trace_main_model(const struct trace *trace)
     return best;
 }
 
-const char *model_label(const struct trace *trace, const struct model *model)
-{
-    const struct model_event *about = &model->about;
-    const char *name = about->name.size ? about->name.bytes : basename(about->path.bytes);
-    bool has_namesake = !name[0];
-    vector_each (other, &trace->models) {
-        has_namesake |= *other != model && (*other)->number >= 0 &&
-                        text_equal((*other)->about.name, about->name);
-    }
-    if (model->id == 0)
-        return NULL;
-    return has_namesake && model->number >= 0
-               ? format("%s #%" PRId64, name[0] ? name : "model", model->number)
-               : name;
-}
-
 static struct text weight_key(uint32_t file, struct text name)
 {
     return text_of(format("%" PRIu32 " %.*s", file, (int)name.size, name.bytes));
@@ -158,4 +151,14 @@ const struct weight_event *trace_weight(const struct trace *trace, const struct 
         release((void *)key.bytes);
     }
     return number < 0 ? NULL : &trace->weights.items[number];
+}
+
+setting_list trace_settings(const struct trace *trace, const struct model *model)
+{
+    setting_list own = {0};
+    vector_each (setting, &trace->settings) {
+        if (setting->model == 0 || trace->models.items[setting->model]->file == model->file)
+            *vector_push(&own) = *setting;
+    }
+    return own;
 }

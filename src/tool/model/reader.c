@@ -158,7 +158,8 @@ static void follow_program(struct reader *reader, struct track *track, const str
         open_stage(reader, track, event);
         break;
     case EVENT_DRY_RUN:
-        reader->trace->dry_run_ns += ticks_to_ns(fields->dry_run.duration, event->tick_length);
+        if (!track->outside.is_left_out)
+            reader->trace->dry_run_ns += ticks_to_ns(fields->dry_run.duration, event->tick_length);
         break;
     case EVENT_BATCH:
         span = span_open(reader, track, SPAN_BATCH, event->subject);

@@ -26,7 +26,7 @@ bool selection_holds_model(const struct selection *selection, const struct model
         return false;
     const char *path = model->about.path.bytes;
     return (model->number >= 0 && number_in(word) == model->number) ||
-           strcmp(word, role_name(role_of(model))) == 0 ||
+           strcmp(word, role_name(role_of(model))) == 0 || strcmp(word, model->label) == 0 ||
            is_named(word, model->about.name.bytes) || is_named(word, path) ||
            is_named(word, basename(path));
 }

@@ -427,8 +427,9 @@ size_t trace_leaders(const struct trace *trace);
 /* The one that a report is headed by. */
 const struct model *trace_main_model(const struct trace *trace);
 
-/* Its name, with its number if another has that too. NULL for id 0. */
-const char *model_label(const struct trace *trace, const struct model *model);
+/* Those that are the model's, or that name no model. */
+typedef VECTOR(struct setting_event) setting_list;
+setting_list trace_settings(const struct trace *trace, const struct model *model);
 
 /* NULL if it was not hashed. */
 const struct weight_event *trace_weight(const struct trace *trace, const struct model *model,

@@ -300,8 +300,7 @@ static void report_weights(const struct origins *origins, struct result *result)
                count > 1 ? format(", and %s more are not finite", show_count(count - 1)) : ""),
         BAD_WEIGHT_HINT);
     finding_fact(finding, "weight", text_value(first->name));
-    finding_fact(finding, "model",
-                 string_value(model_label(trace, trace_model(trace, (uint16_t)first->model))));
+    finding_fact(finding, "model", string_value(trace_model(trace, (uint16_t)first->model)->label));
 }
 
 static void report_range(const struct origins *origins, struct result *result)

@@ -9,7 +9,7 @@ const char *whose_words(const struct trace *trace, struct whose whose)
     if (whose.request >= 0 && trace->requests > 1)
         append_format(&words, ", request %" PRId64, whose.request);
     if (whose.model && trace->models_run > 1)
-        append_format(&words, ", model %s", model_label(trace, trace_model(trace, whose.model)));
+        append_format(&words, ", model %s", trace_model(trace, whose.model)->label);
     if (whose.process.rank >= 0)
         append_format(&words, ", rank %" PRId64, whose.process.rank);
     else if (trace->recorded_processes.count > 1)
@@ -20,8 +20,7 @@ const char *whose_words(const struct trace *trace, struct whose whose)
 void add_whose(struct finding *finding, const struct trace *trace, struct whose whose)
 {
     finding_fact(finding, "request", count_value(whose.request));
-    finding_fact(finding, "model",
-                 string_value(model_label(trace, trace_model(trace, whose.model))));
+    finding_fact(finding, "model", string_value(trace_model(trace, whose.model)->label));
     finding_fact(finding, "rank", count_value(whose.process.rank));
     finding_fact(finding, "pid", value_if(whose.process.pid, uint_value(whose.process.pid)));
 }

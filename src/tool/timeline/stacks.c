@@ -105,8 +105,7 @@ const frames *stacks_finish(struct stacks *stacks)
         struct frame *frame = &stacks->frames.items[i];
         if (has_several && frame->model)
             frame->name =
-                format("%s (%s)", frame->name,
-                       model_label(stacks->trace, trace_model(stacks->trace, frame->model)));
+                format("%s (%s)", frame->name, trace_model(stacks->trace, frame->model)->label);
         frame->total_ns += frame->self_ns;
         stacks->frames.items[frame->parent].total_ns += i > 0 ? frame->total_ns : 0;
     }

@@ -126,7 +126,7 @@ static void show_array(const struct gguf_file *file, int64_t key, char *out, siz
     snprintf(out, capacity, "%zu items, hash %08" PRIx32, count, (uint32_t)hash);
 }
 
-static void describe_entry(const struct gguf_file *file, int64_t key)
+static void describe_entry(const struct gguf_file *file, int64_t key, uint32_t model)
 {
     char shown[64] = "";
     unsigned type = gguf.get_kv_type(file, key);
@@ -138,8 +138,9 @@ static void describe_entry(const struct gguf_file *file, int64_t key)
         show_array(file, key, shown, sizeof shown);
     else if (type < GGUF_TYPES && value_sizes[type] > 0)
         show_number(type, gguf.get_val_data(file, key), shown, sizeof shown);
-    recorder_define(EVENT_SETTING, &(struct setting_event){true, text_of(gguf.get_key(file, key)),
-                                                           shown[0] ? text_of(shown) : string});
+    recorder_define(EVENT_SETTING,
+                    &(struct setting_event){true, text_of(gguf.get_key(file, key)),
+                                            shown[0] ? text_of(shown) : string, model});
 }
 
 static void describe_weight(const char *name, int type, struct text data, uint32_t model)
@@ -199,7 +200,7 @@ static bool describe_part(const char *path, bool with_metadata, uint32_t model)
     if (!file)
         return false;
     for (int64_t key = 0; with_metadata && key < gguf.get_n_kv(file); key++)
-        describe_entry(file, key);
+        describe_entry(file, key, model);
     describe_weights(file, path, model);
     gguf.free(file);
     return true;

@@ -77,7 +77,7 @@ struct open_batch batch_begin(struct context *state, const struct llama_context 
     sampling_settle();
     size_t count = list_parts(state, context, is_encoding);
     if (!state->has_computed)
-        describe_context(context);
+        describe_context(context, state->described);
     context_computes(state);
 
     /* Another thread may have run the last batch, or tokenized this prompt. */

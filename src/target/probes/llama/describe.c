@@ -79,7 +79,7 @@ sonde_model *describe_model(const struct llama_model *model, const char *path, u
     return described;
 }
 
-void describe_context(const struct llama_context *context)
+void describe_context(const struct llama_context *context, const sonde_model *model)
 {
     const struct {
         const char *name;
@@ -93,7 +93,8 @@ void describe_context(const struct llama_context *context)
     for (size_t i = 0; recorder_session()->tensors && i < COUNT_OF(settings); i++) {
         char value[16];
         if (settings[i].get && snprintf(value, sizeof value, "%u", settings[i].get(context)) > 0)
-            recorder_define(EVENT_SETTING, &(struct setting_event){false, text_of(settings[i].name),
-                                                                   text_of(value)});
+            recorder_define(EVENT_SETTING,
+                            &(struct setting_event){false, text_of(settings[i].name),
+                                                    text_of(value), recorder_model_id(model)});
     }
 }

@@ -10,6 +10,6 @@
 sonde_model *describe_model(const struct llama_model *model, const char *path, uint64_t role);
 
 /* Under --tensors, records its settings. */
-void describe_context(const struct llama_context *context);
+void describe_context(const struct llama_context *context, const sonde_model *model);
 
 #endif

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "core/format/steps.h"
+#include "core/ring/follow.h"
 #include "target/recorder/values.h"
 
 enum {
@@ -22,7 +23,7 @@ struct sonde_model {
     sonde_request *spare; /* so that sequence numbers stay few, and a reader's memory bounded */
 
     uint32_t id; /* in the dictionary */
-    uint64_t name_hash;
+    struct followed_model to_follow;
 
     /* A pass does not keep its requests, so they look these up by the serial of their last. */
     _Atomic uint32_t failed_passes[FAILED_PASSES_KEPT];

@@ -54,8 +54,15 @@ static int fit_of(const struct followed_request *entry, const sonde_request *req
     uint64_t hash = 0;
     for (int64_t at = turn->prompt_start; has_length && at < turn->prompt_end; at++)
         hash += follow_token_hash((uint64_t)at, ids[at]);
-    return 1 + 8 * (has_length && hash == turn->prompt_hash) + 4 * (entry->rank == rank) +
-           2 * (entry->model == request->model->name_hash) + has_length;
+    const struct followed_model *own = &request->model->to_follow;
+    const bool agreements[] = {
+        has_length && hash == turn->prompt_hash, entry->rank == rank,
+        entry->model.name == own->name,          entry->model.quantization == own->quantization,
+        entry->model.path == own->path,          has_length};
+    int fit = 1;
+    for (size_t i = 0; i < COUNT_OF(agreements); i++)
+        fit = 2 * fit + agreements[i];
+    return fit;
 }
 
 static void take_entry(sonde_request *request)

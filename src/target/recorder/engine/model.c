@@ -3,7 +3,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "core/hash.h"
 #include "target/recorder/engine/engine.h"
 #include "target/recorder/sized.h"
 
@@ -60,7 +59,8 @@ sonde_model *sonde_model_new(const sonde_model_info *given)
         return NULL;
     *model = (sonde_model){info, ++last_number, left_out, PTHREAD_MUTEX_INITIALIZER};
     model->id = describe(&info, left_out);
-    model->name_hash = hash_bytes(text_of(info.name).bytes, text_of(info.name).size);
+    model->to_follow =
+        followed_model_of(text_of(info.name), text_of(info.quantization), text_of(info.path));
     rank_from_environment();
     return model;
 }

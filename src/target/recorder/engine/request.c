@@ -74,6 +74,7 @@ void sonde_request_end(sonde_request *request, int ending)
         return;
     bool is_known = ending >= SONDE_ENDED_STOP && ending <= SONDE_ENDED_ERROR;
     request_end(request, is_known ? (enum request_ending)ending : ENDING_UNKNOWN);
+    request->position = 0;
 }
 
 /* A prompt is another request's if it comes after decoding, or goes back over what was computed. */

@@ -53,7 +53,7 @@ static const char *other_spikes(const slowest_tokens *slowest, double median)
 static void finish(const struct analysis *analysis, void *state)
 {
     /* The tokens of two engines that name no model have no common median. */
-    struct distribution *latency = &analysis->overview->latency;
+    struct distribution *latency = slow_tokens_latencies(state);
     if (latency->count < LEAST_TOKENS || result_finds(analysis->result, "mixed-contexts"))
         return;
     slowest_tokens all = slow_tokens_slowest(state);

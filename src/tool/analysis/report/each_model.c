@@ -12,7 +12,7 @@ static struct model_analysis *begin_model(const struct analysis *whole, struct t
     *query = *whole->query;
     query->only_model = model;
     struct model_analysis *own = NEW(struct model_analysis);
-    *own = (struct model_analysis){model_label(whole->trace, model), *whole};
+    *own = (struct model_analysis){model->label, *whole};
     own->analysis.trace = trace;
     own->analysis.query = query;
     own->analysis.overview = overview_begin(trace, query);

@@ -54,6 +54,7 @@ struct slow_tokens {
     /* Waits come in bursts, so that their mean would hide all but the longest. */
     struct distribution *usual_waits; /* by kind */
     uint64_t count;
+    struct distribution latencies;
     VECTOR(struct slow_token) slowest;
     struct slow_token slowest_by_wait[WAIT_LIMIT + 1]; /* the last did not mostly wait */
 };
@@ -141,7 +142,8 @@ static void keep(struct slow_token *kept, const struct slow_token *token)
 static void on_token(void *state, const struct token *token)
 {
     struct slow_tokens *slow = state;
-    if (token->is_first || token->latency < 0 || !query_covers(slow->analysis->query, token->place))
+    if (token->is_first || token->came_with_last || token->latency < 0 ||
+        !query_covers(slow->analysis->query, token->place))
         return;
     struct slow_token *now = &slow->token;
     uint64_t latency = (uint64_t)token->latency;
@@ -161,6 +163,7 @@ static void on_token(void *state, const struct token *token)
         main_wait = now->waits.ns[kind] > latency / 2 ? kind : main_wait;
     }
     slow->count++;
+    distribution_add(&slow->latencies, latency);
     struct slow_token *kept = place_among_slowest(slow, token->latency);
     if (kept)
         keep(kept, now);
@@ -177,6 +180,11 @@ struct slow_tokens *slow_tokens_begin(const struct analysis *analysis)
     trace_observe(analysis->trace, (struct observer){slow, .on_node = on_node, .on_stage = on_stage,
                                                      .on_batch = on_batch, .on_token = on_token});
     return slow;
+}
+
+struct distribution *slow_tokens_latencies(struct slow_tokens *slow)
+{
+    return &slow->latencies;
 }
 
 /* Parts of one kind, such as an op in all layers. */

@@ -23,4 +23,7 @@ typedef VECTOR(struct slowest_token) slowest_tokens;
  * wait, and the slowest that did not mostly wait. A token may come twice. */
 slowest_tokens slow_tokens_slowest(const struct slow_tokens *slow);
 
+/* Of the tokens that took a pass: without the further ones of an accepted draft. */
+struct distribution *slow_tokens_latencies(struct slow_tokens *slow);
+
 #endif

@@ -147,7 +147,7 @@ static void add_requests(const struct analysis *analysis, const struct tokens *t
             value_if(whole->ending, string_value(ending_name(whole->ending))),
             count_value(whole->process.rank),
             value_if(whole->process.pid, uint_value(whole->process.pid)),
-            string_value(model_label(analysis->trace, model)));
+            string_value(model->label));
     }
 }
 

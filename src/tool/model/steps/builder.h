@@ -85,7 +85,7 @@ struct step_list *tokenizing_begin(struct step_builder *builder, const struct tr
                                    const struct event *event);
 
 /* Moves the step of a prompt into the pass that reads it. With no request, it is told by itself. */
-void tokenizing_place(struct step_builder *builder, uint64_t prompt, struct step_list *pass,
+void tokenizing_place(struct step_builder *builder, uint64_t number, struct step_list *pass,
                       const struct request *request);
 void tokenizing_end(struct step_builder *builder);
 
