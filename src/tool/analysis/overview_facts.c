@@ -1,6 +1,7 @@
 /* The facts and lines that head every report. docs/commands.md defines each. */
 #include "tool/analysis/overview.h"
 #include "tool/base/units.h"
+#include "tool/dialect/backends.h"
 
 static struct value percentile_value(struct distribution *distribution, unsigned percent)
 {

@@ -115,6 +115,11 @@ bool is_gated_activation(const char *name, const char *op)
     return strstr(op, "GLU") || strcmp(op, "FFN") == 0 || starts_with(name, "ffn_gate_par");
 }
 
+bool is_lookup(const char *op)
+{
+    return starts_with(op, "GET_ROWS");
+}
+
 bool is_product(const char *op)
 {
     return starts_with(op, "MUL_MAT");

@@ -27,6 +27,7 @@ bool is_attention(const char *name, const char *op, const char *weight);
 bool is_fused_attention(const char *op);
 bool is_gated_activation(const char *name, const char *op);
 bool is_product(const char *op);
+bool is_lookup(const char *op);
 
 /* What the program hands to a graph. No op computes it. */
 bool is_graph_input(const char *op);

@@ -5,6 +5,7 @@
 #include <fnmatch.h>
 #include <math.h>
 
+#include "tool/dialect/backends.h"
 #include "tool/dialect/tensor_names.h"
 
 /* How many times the largest error before it an error may be, over all positions and at one. */
@@ -71,8 +72,7 @@ double noise_of_logits(const struct run *a, const struct run *b)
 
 static bool is_on_device(const struct graph_node *node)
 {
-    return node->backend.size > 0 && strcasecmp(node->backend.bytes, "CPU") != 0 &&
-           strcmp(node->backend.bytes, "BLAS") != 0;
+    return backend_is_device(node->backend);
 }
 
 static bool attends(const struct graph_node *node)

@@ -1,6 +1,8 @@
 /* Works out from the kernel's counts why a thread was off the CPU, and tells its open spans. */
 #include "tool/model/reading.h"
 
+#include "tool/dialect/backends.h"
+
 /* No disk takes longer for a fault, so a longer sleep had another reason. */
 static const double MOST_FAULT_NS = 250e6;
 

@@ -314,13 +314,6 @@ static inline bool trace_is_whole(const struct trace *trace)
            trace->dropped + trace->overwritten + trace->pauses == 0;
 }
 
-/* Anything but the CPU and its libraries. False if the backend is not known. */
-static inline bool backend_is_device(struct text backend)
-{
-    return backend.size > 0 && strncasecmp(backend.bytes, "CPU", strlen("CPU")) != 0 &&
-           strcasecmp(backend.bytes, "BLAS") != 0;
-}
-
 /* From its start to its end. */
 static inline uint64_t span_elapsed(const struct span *span)
 {

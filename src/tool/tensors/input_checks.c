@@ -1,6 +1,7 @@
 /* Keeps a few facts for each node, so that the rows themselves need not be kept. */
 #include "tool/tensors/input_checks.h"
 
+#include "tool/dialect/backends.h"
 #include "tool/dialect/tensor_names.h"
 #include "tool/tensors/figures.h"
 #include "tool/tensors/inputs.h"

@@ -1,6 +1,8 @@
 /* slow-build: the CPU has vector units that ggml was built without. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 
+#include "tool/dialect/tensor_names.h"
+
 /* With less of the time in the CPU's products, as beside a GPU, a rebuild is not worth it. */
 static const double LEAST_SHARE = 0.1;
 
@@ -42,7 +44,7 @@ static void finish(const struct analysis *analysis, void *state)
     for (size_t i = 0; feature && i < build->node_ns.count; i++) {
         const struct graph_node *node = &trace->nodes.items[i];
         if (text_equal(node->backend, text_of("CPU")) &&
-            (starts_with(node->op.bytes, "MUL_MAT") || starts_with(node->op.bytes, "FLASH_ATTN")))
+            (is_product(node->op.bytes) || is_fused_attention(node->op.bytes)))
             ns += (double)build->node_ns.items[i];
     }
     if (ns <= LEAST_SHARE * inference_ns(analysis))

@@ -5,6 +5,7 @@
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/operations/node_totals.h"
 #include "tool/base/units.h"
+#include "tool/dialect/backends.h"
 
 enum {
     OPS_NAMED = 3

@@ -1,6 +1,10 @@
 /* Puts layers together from their nodes, and from what a scheduler did between those. */
 #include "tool/analysis/layers/profiles.h"
 
+#include "tool/dialect/backends.h"
+#include "tool/dialect/layer_parts.h"
+#include "tool/dialect/tensor_names.h"
+
 /* What is not in the nodes' totals. */
 struct extras {
     int64_t layer;
@@ -144,19 +148,6 @@ struct derived *derived_begin(const struct analysis *analysis)
     return derived;
 }
 
-/* What a layer is made of, by the names of its weights or steps. */
-static const struct {
-    const char *part;
-    const char *clues[3];
-} parts[] = {
-    {"embedding", {"token_embd", "EMBED"}},
-    {"attention", {"attn_", "ATTENTION"}},
-    {"ssm", {"ssm_"}},
-    {"experts", {"_exps"}},
-    {"ffn", {"ffn_up.", "ffn_down.", "FFN"}},
-    {"output", {"output_norm", "LM_HEAD"}},
-};
-
 struct assembly {
     struct profile profile;
     struct map weights;
@@ -169,33 +160,11 @@ struct assembly {
     bool has_untimed; /* nodes on a device */
 };
 
-static unsigned parts_of(const struct graph_node *node)
-{
-    const char *name = node->weight.size ? node->weight.bytes : node->op.bytes;
-    unsigned found = 0;
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        for (size_t k = 0; k < COUNT_OF(parts[i].clues) && parts[i].clues[k]; k++)
-            found |= (unsigned)(strstr(name, parts[i].clues[k]) != NULL) << i;
-    }
-    return strstr(name, "_norm") && node->layer >= 0 ? 0 : found;
-}
-
-static struct text type_of(unsigned found)
-{
-    string_builder type = {0};
-    for (size_t i = 0; i < COUNT_OF(parts); i++) {
-        if (found >> i & 1)
-            append_format(&type, "%s%s", type.count ? "+" : "", parts[i].part);
-    }
-    return built(&type);
-}
-
 /* In a product or a look-up the weight comes first. */
 static struct text input_of(const struct graph_node *node, struct text inputs)
 {
     const char *space = memchr(inputs.bytes, ' ', inputs.size);
-    if (space &&
-        (starts_with(node->op.bytes, "MUL_MAT") || starts_with(node->op.bytes, "GET_ROWS")))
+    if (space && (is_product(node->op.bytes) || is_lookup(node->op.bytes)))
         inputs = text_after(inputs, (size_t)(space + 1 - inputs.bytes));
     return (struct text){inputs.bytes, strcspn(inputs.bytes, " ")};
 }
@@ -238,7 +207,7 @@ static void add_node(struct assembly *layer, const struct graph_node *node,
     if (total->tally.kernels > 0)
         add_known(&profile->costs.gpu_ns, (int64_t)total->tally.device_ns);
     layer->has_untimed |= backend_is_device(node->backend) && total->tally.kernels == 0;
-    layer->parts |= parts_of(node);
+    layer->parts |= layer_parts_of(node->weight, node->op, node->layer);
     add_sizes(layer, node, total);
 }
 
@@ -267,7 +236,7 @@ static void add_extras(struct profile *profile, const struct extras *extras,
 static struct profile whole_of(const struct assembly *layer)
 {
     struct profile profile = layer->profile;
-    profile.type = type_of(layer->parts);
+    profile.type = layer_type_of(layer->parts);
     profile.footprint = layer->weight_bytes;
     if (layer->weight_bytes >= 0)
         add_known(&profile.footprint, layer->most_other_bytes);

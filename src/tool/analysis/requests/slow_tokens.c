@@ -3,6 +3,7 @@
 #include "tool/analysis/requests/slow_tokens.h"
 
 #include "tool/analysis/operations/node_totals.h"
+#include "tool/dialect/backends.h"
 
 enum {
     SLOWEST_KEPT = 5,

@@ -4,6 +4,7 @@
 #include "core/format/bound.h"
 #include "tool/analysis/operations/ops.h"
 #include "tool/base/units.h"
+#include "tool/dialect/backends.h"
 
 enum {
     OPS_SHOWN = 8 /* of each phase */

@@ -1,0 +1,16 @@
+/* The names of ggml's backends. */
+#ifndef TOOL_DIALECT_BACKENDS_H
+#define TOOL_DIALECT_BACKENDS_H
+
+#include <strings.h>
+
+#include "core/common.h"
+
+/* Anything but the CPU and its libraries. False if the backend is not known. */
+static inline bool backend_is_device(struct text backend)
+{
+    return backend.size > 0 && strncasecmp(backend.bytes, "CPU", strlen("CPU")) != 0 &&
+           strcasecmp(backend.bytes, "BLAS") != 0;
+}
+
+#endif
