@@ -46,7 +46,8 @@ void model_define(struct reader *reader, struct process *process, uint32_t id,
         at++;
     if (at == trace->models.count)
         add_model(trace, *event, file);
-    *vector_push(&process->models) = (struct model_id){id, (uint16_t)at};
+    *vector_push(&process->models) =
+        (struct model_id){id, (uint16_t)at, event->host_time != 0, event->steps_left_out};
 }
 
 struct model *process_model(const struct trace *trace, const struct process *process, uint64_t id)
@@ -56,6 +57,19 @@ struct model *process_model(const struct trace *trace, const struct process *pro
             return trace->models.items[known->id];
     }
     return trace->models.items[0];
+}
+
+struct model *model_of_pass(const struct trace *trace, const struct process *process, uint64_t id)
+{
+    struct model *model = process_model(trace, process, id);
+    vector_each (known, &process->models) {
+        if (known->recorded != id)
+            continue;
+        model->about.host_time =
+            known->host_time || (model->has_warmed_up && model->about.host_time);
+        model->about.steps_left_out = known->steps_left_out;
+    }
+    return model;
 }
 
 void model_computes(struct trace *trace, struct model *model, enum phase phase, bool leads)

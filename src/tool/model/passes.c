@@ -36,7 +36,7 @@ void pass_begin(struct reader *reader, struct track *track, struct span *span,
     uint32_t number = context_number(reader, track->process, batch->context);
     struct context *context = context_at(reader, number);
     const struct pass *outer = track_pass(track);
-    struct model *model = process_model(reader->trace, track->process, batch->model);
+    struct model *model = model_of_pass(reader->trace, track->process, batch->model);
     enum phase phase = batch->phase < PHASE_LIMIT ? (enum phase)batch->phase : PHASE_OTHER;
     if (!context->has_texts)
         tokens_settle(reader, context, NULL);

@@ -147,6 +147,8 @@ void model_define(struct reader *reader, struct process *process, uint32_t id,
 
 /* By its id in the process's dictionary. */
 struct model *process_model(const struct trace *trace, const struct process *process, uint64_t id);
+/* The same, which takes on the way in which this copy is recorded. */
+struct model *model_of_pass(const struct trace *trace, const struct process *process, uint64_t id);
 void model_computes(struct trace *trace, struct model *model, enum phase phase, bool leads);
 void weight_define(struct reader *reader, const struct process *process,
                    struct weight_event weight);

@@ -91,6 +91,9 @@ struct timed_node {
 struct model_id {
     uint32_t recorded; /* in its process's dictionary */
     uint16_t id;
+    /* How this copy is recorded, which may differ from others of the same model. */
+    bool host_time;
+    uint64_t steps_left_out;
 };
 
 struct request_number {

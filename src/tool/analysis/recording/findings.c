@@ -120,7 +120,10 @@ void recording_findings(const struct trace *trace, struct result *result)
     const char *problem = trace_selection_problem(trace);
     if (problem)
         result_finding(result, SEVERITY_WARNING, "no-match", problem, "Choose one of those.");
-    if (trace_main_model(trace)->about.host_time)
+    bool has_host_time = trace_main_model(trace)->about.host_time;
+    vector_each (model, &trace->models)
+        has_host_time |= (*model)->is_used && (*model)->about.host_time;
+    if (has_host_time)
         result_finding(
             result, SEVERITY_NOTE, "host-time",
             "The model runs on a device, and its steps are timed on the host. These are not the "
