@@ -2,8 +2,8 @@
 #include "target/probes/ggml/worker_times.h"
 
 #include "target/probes/ggml/tensor_readers.h"
-#include "target/probes/interpose/hook.h"
 #include "target/probes/interpose/registry.h"
+#include "target/probes/interpose/shortcut.h"
 #include "target/recorder/recorder.h"
 
 enum {
@@ -56,9 +56,9 @@ struct member {
     struct cell
         *cell; /* the present node's. The row's own fields are only written, which is cheap. */
     struct cell *last_cell;
-    bool has_arrived;
     enum clock_source clock;
-    uint64_t released; /* from the latest barrier */
+    uint64_t arrived;  /* at the latest barrier; 0 before the first */
+    uint64_t released; /* from it */
     uint64_t work;     /* ticks, in the present node */
     uint64_t wait;
 };
@@ -141,7 +141,7 @@ uint64_t workers_enter_node(const struct ggml_worker *worker, const struct ggml_
         return member.group ? member.released : 0;
     }
     struct row *row = member.row;
-    if (UNLIKELY(!member.has_arrived || member.cell == member.last_cell)) {
+    if (UNLIKELY(!member.arrived || member.cell == member.last_cell)) {
         /* The barriers are hidden from us, or there are nodes that nobody announced. */
         row->generation = 0;
         member.group = NULL;
@@ -154,28 +154,50 @@ uint64_t workers_enter_node(const struct ggml_worker *worker, const struct ggml_
     return member.released;
 }
 
-HOOK(ggml_barrier)
+INLINED void arrive(uint64_t ticks)
 {
-    /* The frame of ggml's loop over the nodes lies above this call, and is larger than this. */
-    enum {
-        STACK_BYTES = 64
-    };
-    if (UNLIKELY(readers_put_off.tensor)) {
-        forward_call_with(call, STACK_BYTES);
-        readers_read_put_off();
-        return;
-    }
-    if (!is_member())
-        return;
-    uint64_t arrived = clock_ticks(member.clock);
-    member.work += arrived - member.released;
-    member.has_arrived = true;
-    member.row->arrived = arrived;
+    member.work += ticks - member.released;
+    member.arrived = ticks;
+    member.row->arrived = ticks;
     member.row->work = member.work;
     member.row->wait = member.wait;
-    forward_call_with(call, STACK_BYTES);
-    member.released = clock_ticks(member.clock);
-    member.wait += member.released - arrived;
+}
+
+INLINED void leave(uint64_t ticks)
+{
+    member.released = ticks;
+    member.wait += ticks - member.arrived;
+}
+
+/* The frame of ggml's loop over the nodes lies above a barrier, and is larger than
+ * SHORTCUT_STACK_BYTES. */
+KEEPS_REGISTERS enum shortcut before_barrier(void)
+{
+    if (UNLIKELY(readers_put_off.tensor))
+        return SHORTCUT_USE_WRAPPER;
+    if (!is_member())
+        return SHORTCUT_PASS_ON;
+    if (UNLIKELY(member.clock != CLOCK_SOURCE_COUNTER))
+        return SHORTCUT_USE_WRAPPER;
+    arrive(clock_counter());
+    return SHORTCUT_CALL_AFTER;
+}
+
+KEEPS_REGISTERS void after_barrier(void)
+{
+    leave(clock_counter());
+}
+
+HOOK_WITH_SHORTCUT(ggml_barrier, before_barrier, after_barrier)
+{
+    if (readers_put_off.tensor) {
+        forward_call_with(call, SHORTCUT_STACK_BYTES);
+        readers_read_put_off();
+    } else if (is_member()) {
+        arrive(clock_ticks(member.clock));
+        forward_call_with(call, SHORTCUT_STACK_BYTES);
+        leave(clock_ticks(member.clock));
+    }
 }
 
 static void record_row(struct worker_times *group, int index, uint64_t ticks)

@@ -17,7 +17,8 @@ _Static_assert(offsetof(struct hooked_call, integers) == 128 &&
                    offsetof(struct hooked_call, stack) == 288 &&
                    offsetof(struct hooked_call, real) == 296 &&
                    offsetof(struct hooked_call, was_forwarded) == 304 &&
-                   sizeof(struct hooked_call) == 320,
+                   sizeof(struct hooked_call) == 320 && offsetof(struct binding, size) == 8 &&
+                   offsetof(struct binding, real) == 16 && offsetof(struct hook, wrapper) == 192,
                "the assembly has these numbers");
 
 /* The kernel reads the mask before it finds fault with the request, and so changes nothing. */
@@ -89,10 +90,12 @@ __attribute__((used)) void *forward_prepare(struct hooked_call *call, struct hoo
     "mov %rcx, 152(%rsp)\n mov %r8, 160(%rsp)\n mov %r9, 168(%rsp)\n"                    \
     "mov %rax, 176(%rsp)\n"                                                              \
     "lea 336(%rsp), %rax\n mov %rax, 288(%rsp)\n"                                        \
-    "mov %rsp, %rdi\n mov %r11, %rsi\n mov 328(%rsp), %rdx\n call forward_prepare\n"     \
+    FORWARD_UNLESS_FIRST_BINDING_("328(%rsp)", "3f")                                     \
+    "mov 16(%r11), %rax\n mov %rax, 296(%rsp)\n movb $0, 304(%rsp)\n"                    \
+    "mov 192(%r11), %rax\n"                                                              \
     /* The wrapper takes the call, and then the first arguments. */                      \
-    "mov %rsp, %rdi\n mov 128(%rsp), %rsi\n mov 136(%rsp), %rdx\n mov 144(%rsp), %rcx\n" \
-    "mov 152(%rsp), %r8\n mov 160(%rsp), %r9\n movups (%rsp), %xmm0\n"                   \
+    "2: mov %r8, %r9\n mov %rcx, %r8\n mov %rdx, %rcx\n mov %rsi, %rdx\n"                \
+    "mov %rdi, %rsi\n mov %rsp, %rdi\n"                                                  \
     "call *%rax\n"                                                                       \
     "cmpb $0, 304(%rsp)\n jne 1f\n"                                                      \
     LOAD_ARGUMENTS("%rsp")                                                               \
@@ -103,7 +106,12 @@ __attribute__((used)) void *forward_prepare(struct hooked_call *call, struct hoo
     "movups 208(%rsp), %xmm0\n movups 224(%rsp), %xmm1\n"                                \
     "mov 272(%rsp), %rax\n mov 280(%rsp), %rdx\n"                                        \
     "add $328, %rsp\n .cfi_adjust_cfa_offset -328\n"                                     \
-    "ret\n"
+    "ret\n"                                                                              \
+    "3: .cfi_adjust_cfa_offset 328\n"                                                    \
+    "mov %rsp, %rdi\n mov %r11, %rsi\n mov 328(%rsp), %rdx\n call forward_prepare\n"     \
+    "mov %rax, %r11\n"                                                                   \
+    LOAD_ARGUMENTS("%rsp")                                                               \
+    "mov %r11, %rax\n jmp 2b\n"
 
 /* The copy is aligned to 64 bytes, as the caller's arguments are if a struct among them asks. */
 #define FORWARD                                                                          \

@@ -63,15 +63,21 @@ static inline const void *by_value_bytes(const struct hooked_call *call, struct 
 #endif
 }
 
-/* Exports `function`, and hides `entry_function`, which go to the entry with `hook_function`. */
+/* A stub goes to the entry with its hook. */
 #ifdef __x86_64__
 #define FORWARD_STUB_(hook) "endbr64\n lea " hook "(%rip), %r11\n jmp forward_entry\n"
+
+/* hook_real() for the first binding of the hook in r11. It overwrites rax and r10. */
+#define FORWARD_UNLESS_FIRST_BINDING_(caller, label) \
+    "mov 8(%r11), %r10\n mov " caller ", %rax\n sub (%r11), %rax\n cmp %r10, %rax\n jae " label "\n"
 #else
 #define FORWARD_STUB_(hook) \
     "hint 34\n adrp x9, " hook "\n add x9, x9, :lo12:" hook "\n b forward_entry\n"
 #endif
+
+/* Exports `function`, and hides `entry_function`, which are both the stub. */
 /* clang-format off */
-#define FORWARD_EXPORT(function)                    \
+#define FORWARD_EXPORT(function, stub)              \
     __asm__(".pushsection .text\n"                  \
             ".globl " #function "\n"                \
             ".globl entry_" #function "\n"          \
@@ -81,7 +87,7 @@ static inline const void *by_value_bytes(const struct hooked_call *call, struct 
             #function ":\n"                         \
             "entry_" #function ":\n"                \
             ".cfi_startproc\n"                      \
-            FORWARD_STUB_("hook_" #function)        \
+            stub                                    \
             ".cfi_endproc\n"                        \
             ".size " #function ", . - " #function "\n" \
             ".popsection\n")

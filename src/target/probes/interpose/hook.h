@@ -26,16 +26,18 @@ struct binding {
     void *real;
 };
 
+/* The assembly in forward.c knows where the first binding and the wrapper are. */
 struct hook {
     struct binding bindings[8];
-    const char *name;
-    void *entry; /* what is exported under the name */
     void *wrapper;
+    const char *name;
+    void *entry;               /* what is exported under the name */
     _Atomic(void *) by_handle; /* what dlsym() would have returned in place of the entry */
 };
 
-#define HOOK(function, ...)                                                                     \
-    FORWARD_EXPORT(function);                                                                   \
+#define HOOK(function, ...) HOOK_THROUGH_(FORWARD_STUB_("hook_" #function), function, ##__VA_ARGS__)
+#define HOOK_THROUGH_(stub, function, ...)                                                      \
+    FORWARD_EXPORT(function, stub);                                                             \
     __attribute__((visibility("hidden"))) void entry_##function(void);                          \
     static void wrapper_##function(struct hooked_call *call, ##__VA_ARGS__);                    \
     __attribute__((used)) static struct hook hook_##function = {                                \
