@@ -137,6 +137,11 @@ SONDE_API void sonde_set_rank(int rank) SONDE_OR();
 /* One prompt and what is generated from it. The handle may be used for one request after another,
  * which may then find the tokens of the one before in its cache. */
 SONDE_API sonde_request *sonde_request_new(sonde_model *model) SONDE_OR(NULL);
+/* Begins a request that reached your engine `waited_ns` ago, and ends the handle's one before. The
+ * time from then to its first pass is its time in the queue. */
+SONDE_API void sonde_request_arrived(sonde_request *request, uint64_t waited_ns) SONDE_OR();
+/* So many tokens were cut from the request's prompt, or shifted out of its context. */
+SONDE_API void sonde_request_truncated(sonde_request *request, uint64_t tokens) SONDE_OR();
 /* Says that the request is over, and how: SONDE_ENDED_*. Freeing it ends it too. The next
  * request on this handle starts at position 0, unless its part gives another. */
 SONDE_API void sonde_request_end(sonde_request *request, int ending) SONDE_OR();

@@ -5,7 +5,7 @@ from harness import ROOT, report, run
 SOURCES = ROOT / "tests/fixtures/fork"
 WRITTEN_OUT = {
     *("llama_decode", "llama_encode", "whisper_pcm_to_mel_with_state", "whisper_full_with_state"),
-    *("dlsym", "sonde_probe_ggml_attach"),
+    *("dlsym", "sonde_probe_ggml_attach", "recv", "__recv_chk", "send", "shutdown"),
 }
 OUTPUT = "0.25 0.75\n0\n0\n"
 

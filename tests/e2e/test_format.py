@@ -13,7 +13,17 @@ STORED = sorted(GOLDEN.glob("*.sonde"))
 # These are exported by name.
 ENUMS = {"phase", "step", "of", "op", "via", "device", "outcome", "role", "ending"}
 # These have no time.
-DEFINITIONS = {"model", "library", "node", "weight", "setting", "module", "runtime", "agent"}
+DEFINITIONS = {
+    "model",
+    "library",
+    "node",
+    "weight",
+    "setting",
+    "module",
+    "context",
+    "runtime",
+    "agent",
+}
 
 
 def assert_holds(actual, expected):

@@ -110,6 +110,25 @@ enum request_ending {
     ENDING_COUNT
 };
 
+/* Why a server had no room for a request. */
+enum overflow {
+    OVERFLOW_NONE,
+    OVERFLOW_PROMPT, /* it is longer than a slot's context */
+    OVERFLOW_CACHE,  /* the slots share a KV cache, which is full */
+    OVERFLOW_BATCH,  /* it must be computed in one piece, and the micro-batch is smaller */
+    OVERFLOW_LIMIT
+};
+
+/* What happens to a sequence between its passes. */
+enum slot_change {
+    SLOT_TAKEN = 1, /* by a request */
+    SLOT_RELEASED,
+    SLOT_CLEARED,  /* its cache is empty */
+    SLOT_SAVED,    /* so many bytes of its cache were copied out */
+    SLOT_RESTORED, /* or in */
+    SLOT_TRUNCATED /* its request has lost so many tokens */
+};
+
 /* In a row of values. */
 #define NO_REQUEST UINT32_MAX
 
@@ -124,6 +143,7 @@ enum stage {
     STAGE_WAIT,    /* waiting for the last batch's results */
     STAGE_COPY,    /* of a tensor, from one backend to another */
     STAGE_SYNC,    /* waiting for a backend, between two splits */
+    STAGE_DRAFT,   /* guessing tokens, with a model or without */
     STAGE_LIMIT,
 };
 

@@ -113,13 +113,20 @@ SONDE_API void recorder_request_has_result(sonde_request *request);
 /* Its cache was replaced, or its positions were shifted, by other means than a pass. */
 SONDE_API void recorder_request_cache_changed(sonde_request *request, bool was_shifted);
 
+/* `amount` may be UNKNOWN. */
+SONDE_API void recorder_slot_changed(sonde_request *request, enum slot_change change,
+                                     int64_t amount);
+
+/* Fills in the first two fields. */
+SONDE_API void recorder_describe_context(const sonde_model *model, struct context_event limits);
+
 /* sonde_logits(), for the row at a position, which may be UNKNOWN. */
 SONDE_API void recorder_logits_at(sonde_request *request, int64_t position,
                                   const sonde_tensor *logits);
 
 /* sonde_sampled() in the same way, backdated to `ticks` unless that is 0. */
 SONDE_API void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t position,
-                                   int32_t token, const sonde_sampling *sampling);
+                                   int32_t token, bool is_last, const sonde_sampling *sampling);
 
 /* Where a backend that queues its work has got to in the open split. The ggml probe moves it, and
  * a GPU's probe claims it for each kernel that it will time. */

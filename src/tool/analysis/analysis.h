@@ -15,6 +15,7 @@ struct analysis {
     struct io *io;
     struct heap *heap;
     struct devices *devices;
+    struct request_findings *request_findings;
 };
 
 struct view {

@@ -113,7 +113,7 @@ static void add_token(struct overview *overview, const struct token *token)
     overview->accepted_tokens += token->is_from_draft && token->place.phase == PHASE_DECODE;
     if (token->latency >= 0)
         distribution_add(token->is_first ? &overview->first_token : &overview->latency,
-                         (uint64_t)token->latency);
+                         (uint64_t)token->latency + token->waited);
 }
 
 static void on_token(void *state, const struct token *token)
@@ -125,8 +125,31 @@ static void on_token(void *state, const struct token *token)
     add_token(overview_of_model(whole, token->place.model), token);
 }
 
+static void keep_worst(struct worst *worst, int64_t ns, const struct request *request)
+{
+    if (ns > 0 && (uint64_t)ns > worst->ns)
+        *worst = (struct worst){(uint64_t)ns, request->number};
+}
+
+static void add_times(struct overview *overview, const struct request *request)
+{
+    struct time_split split = request_split(request);
+    uint64_t began = request_began(request);
+    overview->first_began = overview->total.count ? MIN(overview->first_began, began) : began;
+    overview->last_end = MAX(overview->last_end, request->end);
+    distribution_add(&overview->total, split.total);
+    if (request->account.arrival >= 0)
+        distribution_add(&overview->queue, split.queue);
+    if (split.per_token > 0)
+        distribution_add(&overview->per_token, (uint64_t)split.per_token);
+    keep_worst(&overview->first_token_worst, split.first_token, request);
+    keep_worst(&overview->per_token_worst, split.per_token, request);
+}
+
 static void add_request(struct overview *overview, const struct request *request)
 {
+    add_times(overview, request);
+    overview->failed += request->ending == ENDING_ERROR;
     overview->requests++;
     overview->cancelled += request->ending == ENDING_CANCELLED;
     if (request->first_token && overview->first_prompt == 0)

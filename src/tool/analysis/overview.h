@@ -16,6 +16,12 @@ struct phase_totals {
     uint64_t stage_ns[STAGE_LIMIT];
 };
 
+/* The request that fared worst by some measure. */
+struct worst {
+    uint64_t ns; /* 0 for none */
+    uint64_t request;
+};
+
 /* Of a whole run, or of one of its models. */
 struct overview {
     const struct trace *trace;
@@ -38,6 +44,16 @@ struct overview {
     bool has_device;          /* among those, once it is finished */
     struct distribution first_token;
     struct distribution latency; /* of the other tokens */
+
+    /* These have one value for each request. */
+    struct distribution queue;
+    struct distribution per_token;
+    struct distribution total;
+    struct worst first_token_worst;
+    struct worst per_token_worst;
+    uint64_t failed;
+    uint64_t first_began;
+    uint64_t last_end;
 };
 
 struct overview *overview_begin(struct trace *trace, const struct query *query);

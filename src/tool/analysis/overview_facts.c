@@ -1,4 +1,6 @@
 /* The facts and lines that head every report. docs/commands.md defines each. */
+#include <inttypes.h>
+
 #include "tool/analysis/overview.h"
 #include "tool/base/units.h"
 #include "tool/dialect/backends.h"
@@ -94,6 +96,22 @@ static uint64_t decoded_tokens(const struct overview *overview)
                : computed;
 }
 
+/* What the clients felt. */
+static void add_request_facts(struct overview *overview, struct result *result)
+{
+    struct distribution *per_token = &overview->per_token;
+    result_fact(result, "failed_requests",
+                value_if(overview->requests, uint_value(overview->failed)));
+    result_fact(result, "ttft_p90_ns", percentile_value(&overview->first_token, 90));
+    result_fact(result, "ttft_p99_ns", percentile_value(&overview->first_token, 99));
+    result_fact(result, "ttft_max_ns", percentile_value(&overview->first_token, 100));
+    result_fact(result, "queue_p50_ns", percentile_value(&overview->queue, 50));
+    result_fact(result, "queue_max_ns", percentile_value(&overview->queue, 100));
+    result_fact(result, "request_tokens_per_s",
+                ratio_value(1e9, value_number(percentile_value(per_token, 50))));
+    result_fact(result, "slowest_tokens_per_s", ratio_value(1e9, (double)per_token->max));
+}
+
 void overview_speed_facts(struct overview *overview, struct result *result)
 {
     const struct phase_totals *prefill = &overview->phases[PHASE_PREFILL];
@@ -122,6 +140,7 @@ void overview_speed_facts(struct overview *overview, struct result *result)
     result_fact(result, "token_p90_ns", percentile_value(&overview->latency, 90));
     result_fact(result, "token_p99_ns", percentile_value(&overview->latency, 99));
     result_fact(result, "token_max_ns", positive_value(overview->latency.max));
+    add_request_facts(overview, result);
     result_fact(result, "graph_builds",
                 value_if(prefill->graph_ns + decode->graph_ns + other->graph_ns > 0,
                          uint_value(overview->builds)));
@@ -168,12 +187,19 @@ static void add_subject_headline(const struct trace *trace, size_t model_count,
                         trace->processes > 1 ? show_plural(trace->processes, "process") : NULL);
 }
 
+static const char *worst_words(const char *figure, struct worst worst)
+{
+    return worst.ns ? format(", worst %s (request %" PRIu64 ")", figure, worst.request) : "";
+}
+
 static const char *prefill_words(const struct overview *overview, const struct result *facts)
 {
     const char *first_token = show_duration(number_fact(facts, "ttft_ns"));
     if (overview->first_token.count > 1)
-        return format("first token %s (median of %s)", first_token,
-                      show_plural(overview->first_token.count, "request"));
+        return format("first token %s (median of %s)%s", first_token,
+                      show_plural(overview->first_token.count, "request"),
+                      worst_words(show_duration((double)overview->first_token_worst.ns),
+                                  overview->first_token_worst));
     if (overview->first_token.count == 1)
         return format("first token %s (%s in prompt)", first_token,
                       show_count(overview->first_prompt));
@@ -187,6 +213,15 @@ static const char *prefill_words(const struct overview *overview, const struct r
 static const char *decode_words(const struct overview *overview, const struct result *facts)
 {
     uint64_t decoded = overview->phases[PHASE_DECODE].tokens;
+    /* With several requests, the model's own speed is not what any client got. */
+    if (overview->requests > 1 && overview->per_token.count > 0)
+        return format("%s tokens/s for each (%s in all)%s",
+                      show_real(number_fact(facts, "request_tokens_per_s")),
+                      show_plural(overview->generated_tokens, "token"),
+                      overview->per_token.count > 1
+                          ? worst_words(show_real(number_fact(facts, "slowest_tokens_per_s")),
+                                        overview->per_token_worst)
+                          : "");
     if (decoded == 0)
         return NULL;
     return format(
@@ -204,19 +239,28 @@ static void add_speed_headline(struct overview *overview, const char *lead, bool
     const char *cancelled =
         overview->cancelled ? format("%s cancelled", show_plural(overview->cancelled, "request"))
                             : NULL;
-    result_headline(result, lead, prefill_words(overview, &facts), decode_words(overview, &facts),
-                    names_model ? NULL : cancelled);
-    /* A line that wraps would not say whose they are. */
-    if (names_model && cancelled)
-        result_headline(result, lead, cancelled);
+    const char *failed =
+        overview->failed ? format("%s failed", show_plural(overview->failed, "request")) : NULL;
+    const char *prefill = prefill_words(overview, &facts);
+    const char *decode = decode_words(overview, &facts);
+    /* A line that wraps would not say whose its figures are. */
+    bool is_long = names_model && overview->requests > 1 && prefill && decode;
+    result_headline(result, lead, prefill, is_long ? NULL : decode, names_model ? NULL : cancelled,
+                    names_model ? NULL : failed);
+    if (is_long)
+        result_headline(result, lead, decode);
+    if (names_model && (cancelled || failed))
+        result_headline(result, lead, cancelled, failed);
 }
 
 /* With one model that leads, the others only work for it, and its figures are the run's. With
  * several, counts and times add up, but there is no one speed. */
 static void add_speed_of_run(struct overview *whole, const models *used, struct result *result)
 {
-    static const char *const speeds[] = {"ttft_ns",      "prompt_tokens_per_s", "tokens_per_s",
-                                         "token_p50_ns", "token_p90_ns",        "token_p99_ns"};
+    static const char *const speeds[] = {
+        "ttft_ns",      "prompt_tokens_per_s", "tokens_per_s", "token_p50_ns",
+        "token_p90_ns", "token_p99_ns",        "ttft_p90_ns",  "ttft_p99_ns",
+        "queue_p50_ns", "request_tokens_per_s"};
     size_t leaders = trace_leaders(whole->trace);
     if (used->count == 0 || (used->count > 1 && leaders != 1)) {
         overview_speed_facts(whole, result);

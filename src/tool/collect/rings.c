@@ -292,6 +292,25 @@ void rings_note_group_stop(struct rings *rings)
     }
 }
 
+static struct source *reversed(struct source *list)
+{
+    struct source *turned = NULL;
+    for (struct source *next = NULL; list; turned = list, list = next) {
+        next = list->next;
+        list->next = turned;
+    }
+    return turned;
+}
+
+/* So that a request reaches a router in the trace before it reaches the router's child. */
+static void sweep_oldest_first(struct rings *rings)
+{
+    struct source *oldest = reversed(rings->sources);
+    for (struct source *source = oldest; source && !rings->overwrite; source = source->next)
+        drain_sweep(source->drain);
+    rings->sources = reversed(oldest);
+}
+
 int rings_serve(struct rings *rings)
 {
     rings->served = clock_elapsed(rings->clock);
@@ -304,13 +323,13 @@ int rings_serve(struct rings *rings)
         rings->checked_ms = now;
     if (check_pids && rings->overwrite)
         forget_old_processes(rings);
+    sweep_oldest_first(rings);
     int timeout = DRAIN_IDLE_MS;
     for (struct source **link = &rings->sources; *link && !rings->overwrite;) {
         if (check_pids && has_ended(*link)) {
             finish_first(rings, link);
             continue;
         }
-        drain_sweep((*link)->drain);
         int rest = drain_rest((*link)->drain);
         timeout = MIN(timeout, rest);
         link = &(*link)->next;
@@ -332,6 +351,7 @@ struct rings_outcome rings_finish(struct rings *rings)
     while (receive(rings))
         ;
     close_socket(rings);
+    sweep_oldest_first(rings);
     if (rings->overwrite)
         rings_snapshot(rings, rings->writer);
     while (rings->sources) {

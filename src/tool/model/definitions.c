@@ -97,6 +97,8 @@ void define(struct reader *reader, struct process *process, uint32_t tag, struct
         keep_setting(reader->trace, process, fields->setting);
     else if (tag_kind(tag) == EVENT_WEIGHT)
         weight_define(reader, process, fields->weight);
+    else if (tag_kind(tag) == EVENT_CONTEXT)
+        context_define(reader, process, &fields->context);
     else if (tag_kind(tag) == EVENT_RANK)
         keep_rank(reader, process, fields->rank);
     if (reader->trace->names.keys.count + reader->trace->nodes.count > known)

@@ -8,6 +8,7 @@
 
 #include "core/format/events.h"
 #include "tool/base/vector.h"
+#include "tool/model/account.h"
 
 /* Equal descriptions are one model, in whatever process. */
 struct model {
@@ -66,6 +67,8 @@ struct pass {
     uint64_t inner_ns; /* of the passes inside it */
     uint64_t node_ns;
     VECTOR(struct batch_part) parts;
+    struct limits limits;   /* of its context */
+    uint64_t cached_tokens; /* in all of that context's sequences, with this pass's */
 };
 
 struct request_fault {
@@ -86,7 +89,8 @@ struct request {
     unsigned phases;    /* a bit for each that it has been in */
     enum request_ending ending;
 
-    uint64_t start;
+    bool has_started; /* anything has been computed for it */
+    uint64_t start;   /* of that; its account says when it arrived */
     uint64_t prefill_end;
     uint64_t first_token; /* 0 without one */
     uint64_t end;
@@ -102,8 +106,8 @@ struct request {
     uint64_t prompt_end;   /* the position after the prompt */
     uint64_t position;     /* the same, after its latest pass */
     request_faults faults; /* the first of each kind */
+    struct request_account account;
 
-    /* These only if an observer `wants_prompts`. */
     token_ids ids; /* by position; UNKNOWN for a cached one that was never seen */
     bool has_ids;  /* not under --no-text */
     string_builder prompt_text;
@@ -123,6 +127,7 @@ struct token {
     struct text text;
     /* Since the request's token before; for the first, since its prefill began. Or UNKNOWN. */
     int64_t latency;
+    uint64_t waited; /* for the first: how long its request did before that */
     uint64_t time;
     uint64_t process; /* its number */
 };
@@ -131,6 +136,14 @@ static inline enum model_role role_of(const struct model *model)
 {
     return model->about.role < MODEL_ROLE_LIMIT ? (enum model_role)model->about.role : MODEL_MAIN;
 }
+
+/* When it arrived, if that is known, and else when its first pass began. */
+static inline uint64_t request_began(const struct request *request)
+{
+    return MIN((uint64_t)request->account.arrival, request->start);
+}
+
+struct time_split request_split(const struct request *request);
 
 /* The length of its prompt as a report gives it: what was computed for it, by whomever. */
 static inline uint64_t request_prompt_tokens(const struct request *request)

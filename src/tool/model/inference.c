@@ -15,6 +15,7 @@ uint32_t context_number(struct reader *reader, struct process *process, uint64_t
     if (number >= inference->contexts.count) {
         struct context *made = NEW(struct context);
         made->place = (struct place){.context = number, .token = UNKNOWN};
+        made->limits = NO_LIMITS;
         *vector_at(&inference->contexts, number) = made;
     }
     return number;
@@ -43,22 +44,28 @@ static void follow_begin(struct reader *reader, const struct track *track, uint3
     struct open_request *open =
         request_begin(reader, track, slot, event->request, event->keeps_cache);
     open->is_inferred = event->is_inferred;
+    if (event->waited_ns >= 0)
+        open->request.account.arrival = time_before(track->now, event->waited_ns);
     struct place place = open->request.place;
     place.model = process_model(reader->trace, track->process, event->model)->id;
     request_set_place(reader, track, open, place);
     if (source && source != slot && slot_at(reader, source)->latest) {
-        request_share_prompt(open, slot_at(reader, source)->latest);
+        request_share_prompt(reader, open, slot_at(reader, source)->latest);
         request_set_place(reader, track, open, slot_at(reader, source)->latest->request.place);
     }
 }
 
-static void follow_end(struct reader *reader, uint32_t slot, const struct request_end_event *event)
+static void follow_end(struct reader *reader, const struct track *track, struct open_request *open,
+                       const struct request_end_event *event)
 {
-    struct open_request *open = request_in(reader, slot);
-    if (open && (open->recorded_number == event->request || open->recorded_number < 0))
-        request_end(reader, open,
-                    event->ending < ENDING_COUNT ? (enum request_ending)event->ending
-                                                 : ENDING_UNKNOWN);
+    if (!open || (open->recorded_number != event->request && open->recorded_number >= 0))
+        return;
+    open->was_released = true;
+    if (!open->request.has_started && !open->request.has_tokens)
+        open->request.start = open->request.end = track->now;
+    slot_set_busy(reader, slot_at(reader, open->slot), false, track->now);
+    request_end(reader, open,
+                event->ending < ENDING_COUNT ? (enum request_ending)event->ending : ENDING_UNKNOWN);
 }
 
 /* One without a request of its own is of all in its pass. */
@@ -88,11 +95,13 @@ static int64_t id_in(struct list id)
 static void follow_token(struct reader *reader, const struct track *track, uint32_t slot,
                          const struct token_event *event)
 {
-    if (event->request < 0)
+    if (event->request < 0) {
         guess_request_of_token(reader, track, slot, id_in(event->id));
-    else
-        token_add(reader, request_numbered(reader, track, slot, event->request), id_in(event->id),
-                  event->position, track->now);
+        return;
+    }
+    struct open_request *open = request_numbered(reader, track, slot, event->request);
+    if (token_is_delivered(open, event))
+        token_add(reader, open, id_in(event->id), event->position, track->now);
 }
 
 static void follow_tokenizing(struct reader *reader, struct track *track, struct event *event)
@@ -131,6 +140,8 @@ static uint32_t follow_addressed(struct reader *reader, struct track *track, str
     } else if (event->kind == EVENT_LOGITS) {
         event->position = fields->logits.position >= 0 ? fields->logits.position
                                                        : guess_position(request_in(reader, slot));
+    } else if (event->kind == EVENT_SLOT) {
+        slot_follow(reader, track, slot, &fields->slot);
     } else if (event->kind == EVENT_FAULT) {
         follow_fault(reader, track, event);
     } else if (event->kind == EVENT_STEP && fields->step.step == STEP_TOKENIZE) {
@@ -166,6 +177,12 @@ void inference_follow(struct reader *reader, struct track *track, struct event *
     case EVENT_EXPERTS:
         follow_row(reader, track, event, &fields->values);
         return;
+    case EVENT_ARRIVAL:
+        client_arrive(reader, track, &fields->arrival);
+        return;
+    case EVENT_ANSWER:
+        client_answer(reader, track, &fields->answer);
+        return;
     case EVENT_TOKENIZED:
         if (fields->tokenized.context)
             event->slot = slot_number(reader, track->process, fields->tokenized.context,
@@ -183,7 +200,7 @@ void inference_follow(struct reader *reader, struct track *track, struct event *
     if (event->kind == EVENT_STEP && fields->step.step == STEP_TOKENIZE)
         return;
     if (event->kind == EVENT_REQUEST_END)
-        follow_end(reader, slot, &fields->request_end);
+        follow_end(reader, track, open, &fields->request_end);
     event->request_number = open ? (int64_t)open->request.number : UNKNOWN;
     if (open && !open->is_over)
         event->request = &open->request;
@@ -217,7 +234,8 @@ void inference_settle(struct reader *reader)
     for (uint32_t slot = 1; slot < inference->slots.count; slot++) {
         struct open_request *open = request_in(reader, slot);
         const struct context *context = context_at(reader, slot_at(reader, slot)->context);
-        if (open && !open->is_told && context->passes_open == 0 &&
+        if (open && !open->is_told && !open->client && open->request.has_started &&
+            context->passes_open == 0 &&
             MAX(open->request.end, context->idle_from) +
                     (open->is_inferred ? IDLE_NS : LONG_IDLE_NS) <
                 now)
@@ -237,9 +255,23 @@ void inference_end_process(struct reader *reader, struct process *process)
     }
     vector_each (slot, &process->slots) {
         struct open_request *open = request_in(reader, *slot);
+        if (open && !open->request.has_started && !open->request.has_tokens)
+            open->request.start = open->request.end = MAX(process->now, open->request.start);
         if (open)
             request_end(reader, open, ENDING_UNKNOWN);
     }
+    clients_end_process(reader, process);
+}
+
+void trace_each_in_flight(const struct trace *trace, request_visitor *visit, void *state)
+{
+    const struct reader *reader = trace->reader;
+    for (uint32_t slot = 1; slot < reader->inference->slots.count; slot++) {
+        const struct open_request *open = request_in(reader, slot);
+        if (open && !open->is_told)
+            visit(state, &open->request);
+    }
+    clients_each_waiting(reader, visit, state);
 }
 
 void inference_finish(struct reader *reader)

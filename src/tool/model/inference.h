@@ -1,5 +1,5 @@
-/* What the parts that follow an inference share: passes.c, requests.c, tokens.c, prompts.c and
- * old_traces.c.
+/* What the parts that follow an inference share: passes.c, requests.c, tokens.c, prompts.c,
+ * clients.c, slots.c, accounts.c and old_traces.c.
  *
  * An event names its request by a context and a sequence in it. Those are used again, so here they
  * make a slot, which holds one request after another. The recorder sees to it that the events of a
@@ -29,6 +29,44 @@ struct open_request {
     int64_t began;          /* the same, for its first token */
     bool has_unmarked_pass; /* its first, which has yet to be given its prompt */
     bool has_prompt_text;
+    uint64_t
+        sampled_end; /* the position after its latest token's logits, if those were a draft's */
+    bool is_replay;  /* its latest pass repeats a draft that was accepted in part */
+
+    struct client *client; /* until that has been answered and this is over */
+    bool has_sought_client;
+    bool was_released; /* its end was recorded */
+
+    /* For its account. */
+    uint64_t thread;    /* the serial + 1 of the one that ran its last pass; 0 during a pass */
+    uint64_t busy_ns;   /* that thread's, then */
+    uint64_t idle_from; /* and the time */
+    uint64_t stall_since_token;
+    struct blocker blocker;       /* the latest */
+    uint64_t slot_freed;          /* before it began, if all slots were busy until then */
+    struct blocker prompt_before; /* the last that was computed before it began */
+    uint64_t prompt_before_ended;
+};
+
+/* One HTTP request to a server, which may hold several prompts. */
+struct client {
+    struct process *process;
+    uint64_t number;
+    int64_t arrival; /* or UNKNOWN */
+    int64_t bytes;
+    uint64_t longest_text; /* in tokens */
+    uint64_t requests;     /* that are tied to it */
+    uint64_t running;      /* of those, not yet told */
+    bool is_known_by_prompt;
+    bool is_in_doubt; /* a request may be its own, or another client's */
+    bool is_passed_on;
+
+    bool is_answered;
+    bool was_cut_off;
+    uint64_t answered;
+    enum request_ending ending;
+    enum overflow overflow;
+    VECTOR(struct open_request *) ended; /* and waiting for the answer */
 };
 
 struct slot {
@@ -37,6 +75,10 @@ struct slot {
     struct open_request *latest; /* or NULL */
     bool has_passes;
     request_faults early_faults; /* of a prompt that was tokenized for its next request */
+    uint64_t cached_tokens;
+    bool is_busy;
+    uint64_t taken_as;        /* its context's `slots_taken`, when it became so */
+    uint64_t freed_when_full; /* when it last was, if all others were busy; else 0 */
 };
 
 /* A further token from a prompt's logits, in an old trace. Another sequence may share that prompt,
@@ -62,13 +104,19 @@ struct context {
     tokens owed;     /* by the last decode pass, while no token has come of it */
     tokens textless; /* sampled, and not yet turned into text */
     VECTOR(struct spare_token) spares;
+    uint16_t model;
+    struct limits limits;
+    uint64_t cached_tokens;
+    int64_t busy_slots;
+    uint64_t slots_taken;
 };
 
 /* A text that was tokenized, and waits for the request that reads it. */
 struct prompt {
     uint64_t number; /* from 1 */
     uint64_t process;
-    uint32_t slot; /* 0 if the program did not say */
+    uint32_t slot;         /* 0 if the program did not say */
+    struct client *client; /* or NULL */
     uint64_t count;
     token_ids ids;
     string_builder text;
@@ -84,7 +132,13 @@ struct inference {
     VECTOR(struct open_request *) unanswered; /* over, but it is not yet known how */
     VECTOR(struct prompt) prompts;
     uint64_t prompt_numbers;
+    VECTOR(struct client *) clients; /* in the order of their arrival */
 };
+
+static inline int64_t time_before(uint64_t time, int64_t ns)
+{
+    return (int64_t)((time - MIN((uint64_t)ns, time)) & INT64_MAX);
+}
 
 static inline struct context *context_at(const struct reader *reader, uint32_t number)
 {
@@ -146,12 +200,16 @@ struct open_request *request_begin(struct reader *reader, const struct track *tr
 /* The slot's request if it has this number, which is new unless its beginning was lost. */
 struct open_request *request_numbered(struct reader *reader, const struct track *track,
                                       uint32_t slot, int64_t recorded_number);
-void request_share_prompt(struct open_request *open, const struct open_request *source);
+void request_share_prompt(struct reader *reader, struct open_request *open,
+                          struct open_request *source);
 void request_set_place(const struct reader *reader, const struct track *track,
                        struct open_request *open, struct place place);
 void request_add_ids(struct open_request *open, uint64_t position, struct list ids);
 void request_add_fault(request_faults *faults, const struct fault_event *fault, uint64_t time);
 void request_end(struct reader *reader, struct open_request *open, enum request_ending ending);
+
+/* For one that is over, and waits for no answer. */
+void request_conclude(struct reader *reader, struct open_request *open);
 
 /* Tells observers of it, though it may go on. */
 void request_tell(struct reader *reader, struct open_request *open);
@@ -167,6 +225,9 @@ uint64_t request_number_for(struct reader *reader, struct process *process, uint
 /* `position` may be UNKNOWN. */
 void token_add(struct reader *reader, struct open_request *open, int64_t id, int64_t position,
                uint64_t time);
+
+/* Returns false for one that its client never gets. */
+bool token_is_delivered(struct open_request *open, const struct token_event *event);
 
 /* Returns whether a token was waiting for this text. */
 bool token_add_text(struct reader *reader, const struct slot *slot, int64_t id, struct text text);
@@ -185,6 +246,56 @@ void prompt_add(struct reader *reader, const struct track *track, uint32_t slot,
 
 /* After each part of a prefill: gives the request its text, once it is clear which that is. */
 void prompt_claim(struct reader *reader, const struct track *track, struct open_request *open);
+
+/* At its first token or its end: ties it to its client, if that has not been done. */
+void prompt_find_client(struct reader *reader, struct open_request *open);
+
+void prompts_forget(struct reader *reader, const struct client *client);
+
+/* clients.c */
+
+void client_arrive(struct reader *reader, struct track *track, const struct arrival_event *event);
+void client_answer(struct reader *reader, struct track *track, const struct answer_event *event);
+struct client *client_of_track(const struct reader *reader, const struct track *track);
+
+/* Whether it was waiting when the request began. */
+bool client_may_own(const struct client *client, const struct request *request);
+
+/* How many clients that have no request yet came before it. */
+size_t client_place_in_queue(const struct reader *reader, const struct client *client);
+void client_tie(struct reader *reader, struct client *client, struct open_request *open);
+
+/* For a request whose prompt is no client's text. */
+void client_seek(struct reader *reader, struct open_request *open);
+void clients_settle(struct reader *reader);
+void clients_end_process(struct reader *reader, const struct process *process);
+void clients_each_waiting(const struct reader *reader, request_visitor *visit, void *state);
+
+/* slots.c */
+
+void slot_follow(struct reader *reader, const struct track *track, uint32_t number,
+                 const struct slot_event *event);
+void slot_hold(struct reader *reader, struct slot *slot, uint64_t count);
+void slot_set_busy(struct reader *reader, struct slot *slot, bool is_busy, uint64_t time);
+
+/* How many slots were taken before this one, for clients that are not yet known. */
+size_t slot_place_in_queue(const struct reader *reader, const struct process *process,
+                           uint32_t own);
+
+/* accounts.c */
+
+struct request_account account_new(void);
+
+/* Once its start is known. `arrival` may be UNKNOWN. */
+void account_arrive(struct request *request, const struct process *process, int64_t arrival);
+void account_explain_wait(struct open_request *open, const struct client *client);
+void account_start(struct reader *reader, const struct track *track, struct open_request *open,
+                   uint64_t time);
+
+/* For each part of a pass, and at the pass's end. */
+void account_join(struct reader *reader, const struct track *track, struct open_request *open);
+void account_pass(struct reader *reader, struct track *track, const struct span *span);
+void account_stage(struct reader *reader, struct track *track, const struct span *span);
 
 /* old_traces.c */
 

@@ -56,13 +56,13 @@ static void take_spare(struct reader *reader, const struct track *track, uint32_
         open->first_id == id)
         return;
     for (size_t at = 0; at < context->spares.count; at++) {
-        const struct open_request *source = context->spares.items[at].source;
+        struct open_request *source = context->spares.items[at].source;
         if (source->slot == slot || context->spares.items[at].id != id ||
             (int64_t)source->request.prompt_end != part->position)
             continue;
         struct spare_token spare = remove_spare(context, at);
         open = request_begin(reader, track, slot, part->request, false);
-        request_share_prompt(open, source);
+        request_share_prompt(reader, open, source);
         request_set_place(reader, track, open, spare.place);
         give_spare(reader, spare, open);
         return;

@@ -53,8 +53,9 @@ void pass_begin(struct reader *reader, struct track *track, struct span *span,
     model->is_used |= !place.is_left_out && phase != PHASE_WARMUP;
     context->has_token = false;
     context->passes_open++;
-    *vector_push(&track->passes) = (struct pass){place, span->start, track->open.count - 1,
-                                                 batch->context, batch->is_helper != 0};
+    *vector_push(&track->passes) =
+        (struct pass){place,          span->start,           track->open.count - 1,
+                      batch->context, batch->is_helper != 0, .limits = context->limits};
 }
 
 static void move_request_on(struct reader *reader, struct open_request *open,
@@ -72,6 +73,8 @@ static void move_request_on(struct reader *reader, struct open_request *open,
     open->awaits_first_token = is_prompt;
     open->has_token = false;
     open->pass_tokens = 0;
+    if (!continues_part)
+        open->is_replay = !is_prompt && open->sampled_end && position == open->pass_position;
     open->pass_position = continues_part ? open->pass_position : position;
     request->position = position + event->count;
     open->pass_count = is_prompt ? 1 : request->position - open->pass_position;
@@ -79,8 +82,8 @@ static void move_request_on(struct reader *reader, struct open_request *open,
         request->prompt_end = request->position;
         open->pass_position = request->position - 1;
     }
-    if (reader->wants_prompts)
-        request_add_ids(open, position, event->tokens);
+    request_add_ids(open, position, event->tokens);
+    slot_hold(reader, slot_at(reader, open->slot), request->position);
 }
 
 static void select_part(const struct reader *reader, struct track *track, struct pass *pass,
@@ -105,6 +108,7 @@ static void join_request(struct reader *reader, const struct track *track, const
                                     ? request_numbered(reader, track, part->slot, event->request)
                                     : guess_request_of_part(reader, track, part->slot, event);
     struct request *request = &open->request;
+    account_join(reader, track, open);
     part->request = (int64_t)request->number;
     part->iteration = part->phase == PHASE_PREFILL ? 0 : request->decodes + 1;
     if (pass->is_helper) {
@@ -148,8 +152,10 @@ bool pass_begins_unmarked(struct reader *reader, const struct track *track, uint
     struct open_request *open = request_in(reader, slot);
     if (!open && !slot_at(reader, slot)->has_passes)
         open = request_begin(reader, track, slot, UNKNOWN, false);
-    if (open && !slot_at(reader, slot)->has_passes && open->request.generated_tokens == 0)
+    if (open && !slot_at(reader, slot)->has_passes && open->request.generated_tokens == 0) {
         open->has_unmarked_pass = true;
+        account_start(reader, track, open, track->now);
+    }
     if (!open || !open->has_token)
         return false;
     open->has_token = false;
@@ -167,6 +173,8 @@ static void count_part(struct reader *reader, const struct pass *pass, const str
         request->decoded_tokens += part->count;
     request->decodes = part->iteration;
     bool is_last = part + 1 == pass->parts.items + pass->parts.count || part[1].slot != part->slot;
+    if (is_last && part->phase == PHASE_DECODE && !open->is_replay)
+        request->account.drafted_tokens += MAX(open->pass_count, 1) - 1;
     if (is_last && pass->place.phase == PHASE_DECODE)
         token_owe(reader, open, span);
 }
@@ -190,6 +198,8 @@ void pass_end(struct reader *reader, struct track *track, const struct span *spa
         if (has_succeeded && !pass->is_helper)
             count_part(reader, pass, span, part, open);
     }
+    account_pass(reader, track, span);
+    pass->cached_tokens = context->cached_tokens;
     if (has_succeeded && !track->process->is_left_out)
         NOTIFY(reader, on_batch, track, span);
     track->last_pass = pass->place;

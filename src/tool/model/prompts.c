@@ -5,7 +5,7 @@
 #include "tool/model/inference.h"
 
 enum {
-    MAX_WAITING = 256,
+    MAX_WAITING = 1024,
     MAX_PROMPT = 1 << 20, /* bytes, and tokens */
     /* A chat may put the end of the last answer before a new turn's text. */
     MOST_TOKENS_BEFORE = 4
@@ -25,27 +25,37 @@ static void drop(struct reader *reader, const struct track *track, struct prompt
 void prompt_begin(struct reader *reader, struct track *track, uint32_t slot)
 {
     struct inference *inference = reader->inference;
-    if (!reader->wants_prompts)
-        return;
     if (inference->prompts.count == MAX_WAITING)
         drop(reader, track, inference->prompts.items, NULL);
     track->prompt = ++inference->prompt_numbers;
-    *vector_push(&inference->prompts) =
-        (struct prompt){track->prompt, track->process->id.number, slot};
+    *vector_push(&inference->prompts) = (struct prompt){track->prompt, track->process->id.number,
+                                                        slot, client_of_track(reader, track)};
 }
 
 void prompt_add(struct reader *reader, const struct track *track, uint32_t slot,
                 const struct tokenized_event *event)
 {
-    vector_each (prompt, &reader->inference->prompts) {
-        if (prompt->number != track->prompt)
-            continue;
-        prompt->slot = slot ? slot : prompt->slot;
-        prompt->count +=
-            (uint64_t)(event->count >= 0 ? event->count : (int64_t)event->tokens.count);
-        append(&prompt->text, text_prefix(event->text, MAX_PROMPT - prompt->text.count));
-        for (size_t i = 0; i < event->tokens.count && prompt->ids.count < MAX_PROMPT; i++)
-            *vector_push(&prompt->ids) = (int32_t)event->tokens.items[i];
+    struct prompt *prompt = NULL;
+    for (size_t at = reader->inference->prompts.count; !prompt && at-- > 0;) {
+        if (reader->inference->prompts.items[at].number == track->prompt)
+            prompt = &reader->inference->prompts.items[at];
+    }
+    if (!prompt)
+        return;
+    prompt->slot = slot ? slot : prompt->slot;
+    prompt->count += (uint64_t)(event->count >= 0 ? event->count : (int64_t)event->tokens.count);
+    append(&prompt->text, text_prefix(event->text, MAX_PROMPT - prompt->text.count));
+    for (size_t i = 0; i < event->tokens.count && prompt->ids.count < MAX_PROMPT; i++)
+        *vector_push(&prompt->ids) = (int32_t)event->tokens.items[i];
+    if (prompt->client)
+        prompt->client->longest_text = MAX(prompt->client->longest_text, prompt->count);
+}
+
+void prompts_forget(struct reader *reader, const struct client *client)
+{
+    for (size_t at = reader->inference->prompts.count; at-- > 0;) {
+        if (reader->inference->prompts.items[at].client == client)
+            drop(reader, NULL, &reader->inference->prompts.items[at], NULL);
     }
 }
 
@@ -74,6 +84,8 @@ static enum fit fit_of(const struct prompt *prompt, const struct request *reques
 {
     *start = 0;
     enum fit best = fit_at(prompt, request, 0);
+    if (prompt->client)
+        return client_may_own(prompt->client, request) ? best : FIT_NONE;
     for (uint64_t before = 0; best != FIT_WHOLE && before <= MOST_TOKENS_BEFORE; before++) {
         uint64_t at = request->cached_tokens + before;
         enum fit fit = (request->has_ids && request->cached_tokens > 0) || before == 0
@@ -90,6 +102,14 @@ static enum fit fit_of(const struct prompt *prompt, const struct request *reques
     return best;
 }
 
+static void tie(struct reader *reader, struct client *client, struct open_request *open)
+{
+    if (!client)
+        return;
+    client->is_known_by_prompt = true;
+    client_tie(reader, client, open);
+}
+
 static void take(struct reader *reader, const struct track *track, struct open_request *open,
                  struct prompt *prompt, uint64_t start)
 {
@@ -101,7 +121,31 @@ static void take(struct reader *reader, const struct track *track, struct open_r
         if (request->ids.items[at] == UNKNOWN)
             request->ids.items[at] = prompt->ids.items[at];
     }
+    tie(reader, prompt->client, open);
     drop(reader, track, prompt, request);
+}
+
+/* A server may also tokenize the start of a prompt, to end a pass there. */
+static bool has_longer_text(const struct reader *reader, const struct client *client,
+                            const struct request *request)
+{
+    vector_each (prompt, &reader->inference->prompts) {
+        if (prompt->client == client && fit_at(prompt, request, 0) == FIT_SO_FAR)
+            return true;
+    }
+    return false;
+}
+
+/* Of two texts that both fit whole. A server gives its slots to clients in the order in which they
+ * came; elsewhere a text that nothing has read is likelier to be an old one. */
+static bool is_likelier(const struct reader *reader, const struct open_request *open,
+                        const struct prompt *prompt, const struct prompt *earlier)
+{
+    if (!prompt->client || !earlier->client)
+        return prompt->client || (!earlier->client && prompt->count >= earlier->count);
+    long place = (long)slot_place_in_queue(reader, prompt->client->process, open->slot);
+    return labs((long)client_place_in_queue(reader, prompt->client) - place) <
+           labs((long)client_place_in_queue(reader, earlier->client) - place);
 }
 
 /* Prompts may share a beginning, so one that goes on is taken only if no other fits. */
@@ -116,8 +160,11 @@ static void take_by_tokens(struct reader *reader, const struct track *track,
         uint64_t start = 0;
         bool is_free = !prompt->slot && prompt->process == open->request.process.number;
         enum fit fit = is_free ? fit_of(prompt, &open->request, &start) : FIT_NONE;
+        if (fit == FIT_WHOLE && prompt->client &&
+            has_longer_text(reader, prompt->client, &open->request))
+            fit = FIT_SO_FAR;
         fitting += fit != FIT_NONE;
-        if (fit > best_fit || (fit == FIT_WHOLE && prompt->count >= best->count)) {
+        if (fit > best_fit || (fit == FIT_WHOLE && is_likelier(reader, open, prompt, best))) {
             best = prompt;
             best_fit = fit;
             best_start = start;
@@ -140,4 +187,21 @@ void prompt_claim(struct reader *reader, const struct track *track, struct open_
     }
     if (!open->has_prompt_text)
         take_by_tokens(reader, track, open);
+}
+
+void prompt_find_client(struct reader *reader, struct open_request *open)
+{
+    if (open->has_sought_client)
+        return;
+    /* Only a request that has ended early has read less than its whole prompt. */
+    enum fit wanted = open->request.ending == ENDING_CANCELLED ? FIT_SO_FAR : FIT_WHOLE;
+    const struct prompt *best = NULL;
+    vector_each (prompt, &reader->inference->prompts) {
+        uint64_t start = 0;
+        if (prompt->client && fit_of(prompt, &open->request, &start) >= wanted &&
+            (!best || is_likelier(reader, open, prompt, best)))
+            best = prompt;
+    }
+    tie(reader, best ? best->client : NULL, open);
+    client_seek(reader, open);
 }

@@ -50,6 +50,8 @@ static void open_step(struct reader *reader, struct track *track, const struct e
     span->step = (uint8_t)step_numbered(event->fields->step.step);
     span->layer = (int32_t)MIN(event->fields->step.layer, INT32_MAX);
     span->stage = span->step == STEP_SAMPLE ? STAGE_SAMPLE : STAGE_NONE;
+    if (span->stage == STAGE_SAMPLE)
+        track->sampling_slot = event->slot;
     if (span->place.context == 0 && span->step >= STEP_LM_HEAD)
         span->place = event->request ? event->place : track->last_pass;
 }
@@ -91,6 +93,8 @@ static void close_span(struct reader *reader, struct track *track, bool batch_su
     const struct span *span = span_close(reader, track, true);
     if (span && span->stage == STAGE_WAIT)
         pass_end_wait(reader, span);
+    if (span && span->stage != STAGE_NONE)
+        account_stage(reader, track, span);
 }
 
 static void tell_range(struct reader *reader, const struct track *track, const struct event *event)
@@ -192,6 +196,7 @@ static bool follow_stream(struct reader *reader, struct track *track, const stru
     case EVENT_PROCESS:
         reader->trace->processes += track->process->id.pid == 0;
         track->process->id.pid = fields->process.pid;
+        track->process->parent = fields->process.parent;
         track->process->name = text_copy(fields->process.name);
         process_select(reader, track->process);
         return true;
@@ -271,7 +276,8 @@ static const bool is_of_inference[EVENT_KIND_LIMIT] = {
     [EVENT_SEQUENCE] = true, [EVENT_TOKEN] = true,         [EVENT_STEP] = true,
     [EVENT_LOGITS] = true,   [EVENT_SAMPLING] = true,      [EVENT_DECODED] = true,
     [EVENT_FAULT] = true,    [EVENT_KERNEL_LAUNCH] = true, [EVENT_VALUES] = true,
-    [EVENT_DUMP] = true,     [EVENT_EXPERTS] = true,
+    [EVENT_DUMP] = true,     [EVENT_EXPERTS] = true,       [EVENT_ARRIVAL] = true,
+    [EVENT_ANSWER] = true,   [EVENT_SLOT] = true,
 };
 
 /* Where a block's walk has got to. */
@@ -425,7 +431,6 @@ static void enlist(struct reader *reader, const struct observer *observer)
     add_listener(&reader->of_stages, observer->on_stage, observer->state);
     add_listener(&reader->of_nodes, observer->on_node, observer->state);
     reader->wants_events |= observer->on_event != NULL;
-    reader->wants_prompts |= observer->wants_prompts;
     reader->wants_work |= observer->on_work != NULL;
     for (const enum event_kind *kind = observer->kinds; kind && *kind; kind++)
         reader->wants_kind[*kind] = true;
@@ -435,6 +440,7 @@ void trace_read(struct trace *trace)
 {
     struct reader *reader = NEW(struct reader);
     reader->trace = trace;
+    trace->reader = reader;
     reader->inference = NEW(struct inference);
     models_begin(trace);
     vector_each (observer, &trace->observers)

@@ -44,7 +44,6 @@ struct reader {
     listeners of_nodes;
     bool wants_events;
     bool wants_work;
-    bool wants_prompts;
     bool wants_kind[EVENT_KIND_LIMIT];
     struct list_space lists;
 };
@@ -135,6 +134,10 @@ void keep_shape(struct reader *reader, struct track *track, uint32_t node,
                 const struct shape_event *event);
 void share_out_work(struct reader *reader, const struct track *track,
                     const struct work_event *event, uint64_t tick_length);
+
+/* slots.c */
+void context_define(struct reader *reader, struct process *process,
+                    const struct context_event *event);
 
 /* launches.c */
 void launches_follow(struct reader *reader, const struct track *track, const struct event *event);

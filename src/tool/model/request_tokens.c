@@ -62,7 +62,6 @@ struct requests *requests_begin(struct trace *trace)
     static const enum event_kind kinds[] = {EVENT_LOGITS, 0};
     struct requests *requests = NEW(struct requests);
     trace_observe(trace, (struct observer){requests, .on_kind = on_logits, .kinds = kinds,
-                                           .on_token = on_token, .on_request = on_request,
-                                           .wants_prompts = true});
+                                           .on_token = on_token, .on_request = on_request});
     return requests;
 }

@@ -36,7 +36,7 @@ static uint64_t take_number(struct reader *reader, struct process *process, int6
 
 static void free_if_done(struct open_request *open)
 {
-    if (open->is_in_slot || !open->is_told)
+    if (open->is_in_slot || !open->is_told || open->client)
         return;
     vector_each (kept, &open->request.faults)
         release_texts(EVENT_FAULT, &kept->fault);
@@ -85,14 +85,17 @@ struct open_request *request_begin(struct reader *reader, const struct track *tr
                     .sequence = slot->sequence,
                     .start = start,
                     .end = start,
-                    .faults = slot->early_faults},
+                    .faults = slot->early_faults,
+                    .account = account_new()},
         .slot = slot_index,
         .recorded_number = recorded_number,
         .is_inferred = true,
         .is_in_slot = true,
         .since = UNKNOWN,
         .began = UNKNOWN,
+        .blocker.request = UNKNOWN,
     };
+    slot_set_busy(reader, slot, true, track->now);
     struct place place = context_at(reader, slot->context)->place;
     request_set_place(reader, track, open,
                       (struct place){PHASE_OTHER, false, place.model, place.context, UNKNOWN});
@@ -116,15 +119,22 @@ struct open_request *request_numbered(struct reader *reader, const struct track 
     return request_begin(reader, track, slot, recorded_number, false);
 }
 
-void request_share_prompt(struct open_request *open, const struct open_request *source)
+void request_share_prompt(struct reader *reader, struct open_request *open,
+                          struct open_request *source)
 {
+    prompt_find_client(reader, source);
     struct request *request = &open->request;
     const struct request *shared = &source->request;
     request->has_prompt = shared->has_prompt;
     request->shares_prompt = true;
     request->cached_tokens = shared->cached_tokens + shared->prompt_tokens;
     request->position = request->prompt_end = shared->prompt_end;
+    request->has_started = true;
     request->start = shared->start;
+    if (source->client)
+        client_tie(reader, source->client, open);
+    request->account.limits = shared->account.limits;
+    open->has_sought_client = true;
     request->end = request->prefill_end = shared->prefill_end;
     request->has_ids = shared->has_ids;
     copy_ids(&request->ids, &shared->ids);
@@ -188,19 +198,31 @@ void requests_decide(struct reader *reader, bool of_all)
     inference->unanswered.count = kept;
 }
 
-void request_end(struct reader *reader, struct open_request *open, enum request_ending ending)
+void request_conclude(struct reader *reader, struct open_request *open)
 {
-    struct context *context = context_at(reader, slot_at(reader, open->slot)->context);
-    spares_settle(reader, context, open);
-    tokens_settle(reader, context, &open->request);
-    open->is_over = true;
-    open->request.ending = ending;
-    if (ending != ENDING_UNANSWERED || open->is_told) {
+    if (open->request.ending != ENDING_UNANSWERED || open->is_told) {
         request_tell(reader, open);
+        free_if_done(open);
         return;
     }
     *vector_push(&reader->inference->unanswered) = open;
     bool is_full = reader->inference->unanswered.count == MAX_UNANSWERED;
     if (is_full || trace_model(reader->trace, open->request.place.model)->has_sampled)
         requests_decide(reader, is_full);
+}
+
+void request_end(struct reader *reader, struct open_request *open, enum request_ending ending)
+{
+    struct context *context = context_at(reader, slot_at(reader, open->slot)->context);
+    spares_settle(reader, context, open);
+    tokens_settle(reader, context, &open->request);
+    if (ending != ENDING_UNKNOWN || open->request.ending != ENDING_STOP)
+        open->request.ending = ending;
+    prompt_find_client(reader, open);
+    open->is_over = true;
+    if (open->client)
+        *vector_push(&open->client->ended) = open;
+    else
+        request_conclude(reader, open);
+    clients_settle(reader);
 }

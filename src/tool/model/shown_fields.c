@@ -11,7 +11,7 @@ void add_shown_fields(struct public_event *out, const struct trace *trace,
     uint64_t model_id = 0;
     bool has_model = event->kind == EVENT_BATCH || event->kind == EVENT_REQUEST ||
                      event->kind == EVENT_NODE || event->kind == EVENT_WEIGHT ||
-                     event->kind == EVENT_SETTING;
+                     event->kind == EVENT_SETTING || event->kind == EVENT_CONTEXT;
     bool has_request = event->request_number >= 0;
     for (size_t i = first; (has_model || has_request) && i < out->event.field_count; i++) {
         sonde_field *field = &out->fields[i];

@@ -26,6 +26,24 @@ static struct token token_of(const struct open_request *open, uint64_t time)
     };
 }
 
+/* A model that cannot roll back computes an accepted draft again, and its tokens are sampled again.
+ * A draft may also go on past the token that ends the answer. */
+bool token_is_delivered(struct open_request *open, const struct token_event *event)
+{
+    struct request *request = &open->request;
+    bool follows_draft = open->pass_count > 1 && open->pass_tokens > 0;
+    bool is_repeat = open->is_replay && (uint64_t)event->position < open->sampled_end;
+    bool is_past_end = follows_draft && request->ending == ENDING_STOP;
+    request->account.accepted_tokens += follows_draft && !open->is_replay;
+    if (is_repeat || is_past_end) {
+        open->pass_tokens++;
+        return false;
+    }
+    request->ending = event->is_last ? ENDING_STOP : ENDING_UNKNOWN;
+    open->sampled_end = open->pass_count > 1 ? (uint64_t)event->position + 1 : 0;
+    return true;
+}
+
 void token_add(struct reader *reader, struct open_request *open, int64_t id, int64_t position,
                uint64_t time)
 {
@@ -41,7 +59,12 @@ void token_add(struct reader *reader, struct open_request *open, int64_t id, int
     token.position = position;
     token.id = id;
     token.latency = has_latency ? (int64_t)(time - (uint64_t)open->since) : UNKNOWN;
+    prompt_find_client(reader, open);
+    token.waited = token.is_first ? request->start - request_began(request) : 0;
+    if (has_latency && !token.is_first)
+        request->account.longest_gap = MAX(request->account.longest_gap, (uint64_t)token.latency);
 
+    open->stall_since_token = 0;
     request->generated_tokens++;
     request->has_tokens = true;
     request->first_token = token.is_first ? time : request->first_token;

@@ -108,6 +108,14 @@ struct process {
     struct text name;
     struct rank_event rank; /* the last in its dictionary, which may be its parent's */
     bool is_left_out;       /* by the selection: observers hear nothing of what it does */
+    uint64_t parent;        /* its pid */
+    uint64_t now;           /* of its latest thread to end */
+    bool has_clients;
+    uint32_t serving; /* the context whose slots it gives them, or 0 */
+    /* Its latest loads and warm-ups, with no request between them. */
+    bool is_loading;
+    uint64_t load_began;
+    uint64_t load_ended;
     uint64_t highest_thread;
     struct stop stop;
     uint64_t dropped;
@@ -150,6 +158,21 @@ struct execution {
     struct launch launch;
 };
 
+/* A request in a pass. */
+struct member {
+    uint32_t slot;
+    uint64_t request;
+    uint64_t prompt_tokens;
+};
+
+/* Whom a pass's time is charged to, which also holds for the wait for its results. */
+struct last_pass {
+    VECTOR(struct member) members;
+    uint64_t tokens;
+    uint64_t prompt_tokens;
+    enum model_role role; /* of a helper; else 0 */
+};
+
 /* A thread. Thread 0 is its process as a whole. */
 struct track {
     struct process *process;
@@ -170,6 +193,15 @@ struct track {
     struct place outside;                /* of all spans */
     uint64_t prompt;                     /* the last that it tokenized */
     VECTOR(struct timed_section) phases; /* of the iteration that is coming */
+
+    /* For the accounts of requests. */
+    uint64_t client; /* that it is serving, or 0 */
+    uint32_t sampling_slot;
+    uint64_t busy_ns; /* in all its passes so far */
+    struct last_pass charged;
+    int64_t last_request;
+    struct blocker last_prompt; /* with the time of its passes so far */
+    uint64_t last_prompt_ended;
 };
 
 struct event {
@@ -229,10 +261,10 @@ struct observer {
     void (*on_token)(void *state, const struct token *token);
     /* Once for each request, after its last token. */
     void (*on_request)(void *state, const struct request *request);
-    /* A tokenized text is read by the request of the part that comes next, or with NULL by none. */
+    /* A tokenized text is read by the request of the part that comes next, or by none: then
+     * the request is NULL, and the track may be. */
     void (*on_prompt)(void *state, const struct track *track, uint64_t prompt,
                       const struct request *request);
-    bool wants_prompts; /* for that, and for the ids and text of requests */
     void (*on_work)(void *state, const struct work *work);
     /* A node whose work went to a device. Its executions come later. */
     void (*on_queued)(void *state, const struct track *track, uint32_t node);
@@ -252,6 +284,7 @@ struct trace {
     VECTOR(struct observer) observers;
     struct follower follower; /* zeroed, unless the file is still being written */
     struct selection selection;
+    struct reader *reader; /* while it is being read */
 
     struct map names;
     VECTOR(struct graph_node) nodes;
@@ -299,6 +332,14 @@ void trace_observe(struct trace *trace, struct observer observer);
 
 /* Fails only if the file cannot be read at all. */
 void trace_read(struct trace *trace);
+
+/* The `number` of a request that is still waiting for a slot. */
+#define NO_NUMBER_YET UINT64_MAX
+
+typedef void request_visitor(void *state, const struct request *request);
+
+/* For an observer: the requests that have arrived or begun, and have not ended. */
+void trace_each_in_flight(const struct trace *trace, request_visitor *visit, void *state);
 
 static inline struct text trace_name(const struct trace *trace, uint32_t name)
 {

@@ -58,6 +58,7 @@ struct track *track_select(struct reader *reader, const struct thread_event *thr
         track->process = process;
         track->thread = thread->thread;
         track->serial = thread->thread ? reader->tracks_seen++ : 0;
+        track->last_request = track->last_prompt.request = UNKNOWN;
         track->last_pass = track->outside = place_outside(reader->trace, process);
         *vector_push(&reader->tracks) = track;
     }
@@ -170,6 +171,7 @@ void track_end(struct reader *reader, struct track *track)
     name_open_spans(reader->trace, track);
     track_interrupt(reader, track, UINT64_MAX, 0);
     NOTIFY(reader, on_track_end, track);
+    track->process->now = MAX(track->process->now, track->now);
     size_t at = 0;
     while (reader->tracks.items[at] != track)
         at++;
@@ -184,6 +186,7 @@ void track_end(struct reader *reader, struct track *track)
     release(track->split_nodes.items);
     release(track->passes.items);
     release(track->phases.items);
+    release(track->charged.members.items);
     release(track);
 }
 

@@ -15,6 +15,7 @@ static const char *number_text(struct value value, enum unit unit)
     case UNIT_TALLY:
         return show_count(value.type == VALUE_REAL ? (uint64_t)llround(number) : value.u);
     case UNIT_NS:
+    case UNIT_NS_PART:
     case UNIT_NS_BAR:
         return show_duration(number);
     case UNIT_BYTES:
@@ -64,7 +65,8 @@ bool column_is_shown(const struct table *table, size_t column)
 {
     for (size_t row = 0; table->columns[column].title && row < table_rows_shown(table); row++) {
         struct value value = table_row(table, row)[column];
-        if (table->columns[column].unit == UNIT_TALLY ? value.u > 0 : value.type != VALUE_NULL)
+        enum unit unit = table->columns[column].unit;
+        if (unit == UNIT_TALLY || unit == UNIT_NS_PART ? value.u > 0 : value.type != VALUE_NULL)
             return true;
     }
     return false;

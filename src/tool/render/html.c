@@ -89,6 +89,7 @@ static void write_table(const struct page *page, const struct table *table, bool
                                         [UNIT_COUNT] = "count",
                                         [UNIT_TALLY] = "tally",
                                         [UNIT_NS] = "ns",
+                                        [UNIT_NS_PART] = "ns_part",
                                         [UNIT_NS_BAR] = "ns bar",
                                         [UNIT_BYTES] = "bytes",
                                         [UNIT_SHARE] = "share",

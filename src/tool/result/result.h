@@ -57,6 +57,7 @@ enum unit {
     UNIT_COUNT,
     UNIT_TALLY, /* a count whose column is left out when all are 0 */
     UNIT_NS,
+    UNIT_NS_PART, /* a time whose column is left out when all are 0 */
     UNIT_NS_BAR,
     UNIT_BYTES,
     UNIT_SHARE, /* 0 to 1 */

@@ -36,6 +36,8 @@ struct sequence_history {
     enum phase phase;   /* of its part of that */
     bool is_marked;     /* the program says where its requests begin and end */
     bool awaits_prompt; /* one has begun, and its prompt's end has not come */
+    bool is_taken;      /* by a task of llama-server's */
+    int32_t removed;    /* how many positions were last cut out of the middle of its cache */
     uint64_t tokenized; /* how many texts had been, at its last prefill */
 
     /* It has a copy of the prompt that `source` read in `source_batch`, and no token from it yet.

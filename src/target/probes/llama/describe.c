@@ -79,8 +79,33 @@ sonde_model *describe_model(const struct llama_model *model, const char *path, u
     return described;
 }
 
+static int64_t limit(uint32_t (*get)(const struct llama_context *),
+                     const struct llama_context *context)
+{
+    return get ? (int64_t)get(context) : UNKNOWN;
+}
+
+static struct context_event limits_of(const struct llama_context *context)
+{
+    const struct llama_model *model = llama.get_model(context);
+    struct context_event limits = {
+        .size = limit(llama.n_ctx, context),
+        .slot_size = limit(llama.n_ctx_seq, context),
+        .batch_size = limit(llama.n_batch, context),
+        .slots = limit(llama.n_seq_max, context),
+        .window = llama.model_n_swa ? llama.model_n_swa(model) : UNKNOWN,
+        .is_recurrent = (llama.model_is_recurrent && llama.model_is_recurrent(model)) ||
+                        (llama.model_is_hybrid && llama.model_is_hybrid(model)),
+    };
+    /* llama-server gives a slot no more than the model was trained for. */
+    if (llama.model_n_ctx_train && llama.model_n_ctx_train(model) > 0)
+        limits.slot_size = MIN(limits.slot_size, llama.model_n_ctx_train(model));
+    return limits;
+}
+
 void describe_context(const struct llama_context *context, const sonde_model *model)
 {
+    recorder_describe_context(model, limits_of(context));
     const struct {
         const char *name;
         uint32_t (*get)(const struct llama_context *);

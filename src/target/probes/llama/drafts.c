@@ -37,8 +37,9 @@ HOOK(_Z24common_speculative_beginP18common_speculativeiRKSt6vectorIiSaIiEE)
     draft(call);
 }
 
-HOOK(_Z24common_speculative_draftP18common_speculative)
+HOOK(_Z24common_speculative_draftP18common_speculative, const void *speculation)
 {
+    STAGE_SCOPE(speculation && SONDE_RECORDING(), STAGE_DRAFT, "draft");
     draft(call);
 }
 

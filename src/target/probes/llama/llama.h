@@ -68,6 +68,13 @@ struct llama_functions {
     uint32_t (*n_batch)(const struct llama_context *);
     uint32_t (*n_ubatch)(const struct llama_context *);
     uint32_t (*n_threads)(const struct llama_context *);
+    uint32_t (*n_ctx_seq)(const struct llama_context *);
+    uint32_t (*n_seq_max)(const struct llama_context *);
+    int32_t (*model_n_ctx_train)(const struct llama_model *);
+    int32_t (*model_n_swa)(const struct llama_model *);
+    bool (*model_is_recurrent)(const struct llama_model *);
+    bool (*model_is_hybrid)(const struct llama_model *);
+    bool (*vocab_is_eog)(const struct llama_vocabulary *, int32_t);
     int (*pooling_type)(const struct llama_context *);
     void *(*get_memory)(const struct llama_context *);
     int32_t (*memory_seq_pos_max)(void *, int32_t);

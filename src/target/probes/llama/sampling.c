@@ -47,16 +47,13 @@ static THREAD_LOCAL struct choice choice;
 static THREAD_LOCAL bool in_sampling;
 static THREAD_LOCAL bool in_chain;
 
-static struct text text_of_token(const struct context *state, int32_t token, char *out,
-                                 size_t capacity)
+/* NULL where llama.cpp would throw or abort if it were asked about the token. */
+static const struct llama_vocabulary *vocabulary_with(const struct context *state, int32_t token)
 {
     const struct llama_vocabulary *vocabulary = llama.model_get_vocab(state->model);
-    /* llama.cpp throws or aborts in these cases. */
-    if (llama.vocab_type(vocabulary) == LLAMA_NO_VOCABULARY || token < 0 ||
-        token >= llama.vocab_n_tokens(vocabulary))
-        return text_of("");
-    int32_t size = llama.token_to_piece(vocabulary, token, out, (int32_t)capacity, 0, true);
-    return (struct text){out, (size_t)MAX(size, 0)};
+    bool has_it = llama.vocab_type(vocabulary) != LLAMA_NO_VOCABULARY && token >= 0 &&
+                  token < llama.vocab_n_tokens(vocabulary);
+    return has_it ? vocabulary : NULL;
 }
 
 static void record_token(int32_t token, uint64_t ticks)
@@ -84,10 +81,13 @@ static void record_token(int32_t token, uint64_t ticks)
         .tokens = made.likeliest,
         .count = made.count,
     };
-    recorder_sampled_at(ticks, request, made.position, token, &sampling);
-    char room[EVENT_MAX_TEXT];
-    struct text text = text_of_token(state, token, room, sizeof room);
-    sonde_decoded(request, token, text.bytes, text.size);
+    const struct llama_vocabulary *vocabulary = vocabulary_with(state, token);
+    bool is_last = vocabulary && llama.vocab_is_eog && llama.vocab_is_eog(vocabulary, token);
+    recorder_sampled_at(ticks, request, made.position, token, is_last, &sampling);
+    char text[EVENT_MAX_TEXT];
+    int32_t size =
+        vocabulary ? llama.token_to_piece(vocabulary, token, text, sizeof text, 0, true) : 0;
+    sonde_decoded(request, token, text, (size_t)MAX(size, 0));
 }
 
 void sampling_settle(void)

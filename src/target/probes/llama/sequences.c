@@ -65,7 +65,15 @@ void sequence_sampled(struct context *context, int32_t sequence)
     context_history(context, sequence)->is_due = false;
 }
 
-/* llama-server gives a slot its sampler when a task begins there, and takes it when that ends. */
+static THREAD_LOCAL bool has_new_sampler;
+
+HOOK(llama_sampler_chain_init)
+{
+    has_new_sampler = true;
+}
+
+/* llama-server gives a slot a new sampler when a task begins there, and takes it when that ends. It
+ * also does that once at the start, and for a task that samples nothing only at the end. */
 HOOK(llama_set_sampler, struct llama_context *context, int32_t sequence)
 {
     struct context *state = context_find(context);
@@ -75,6 +83,11 @@ HOOK(llama_set_sampler, struct llama_context *context, int32_t sequence)
     struct sequence_history *history = context_history(state, sequence);
     sonde_request *request = context_request(state, sequence);
     sonde_request_end(request, history->awaits_prompt ? SONDE_ENDED_CANCELLED : 0);
+    history->is_taken = has_new_sampler && history->is_marked && !history->is_taken;
+    has_new_sampler = false;
+    /* The client's thread has tokenized the prompt. */
+    recorder_follow_others();
+    recorder_slot_changed(request, history->is_taken ? SLOT_TAKEN : SLOT_RELEASED, UNKNOWN);
     recorder_request_is_marked(request);
     history->is_marked = history->awaits_prompt = true;
     history->is_due = false;
@@ -98,9 +111,28 @@ HOOK(llama_memory_seq_cp, const void *memory, int32_t source, int32_t copy)
         sequence_shares(context, source, copy, context_history(context, source)->batch);
 }
 
-HOOK(llama_memory_seq_add, const void *memory, int32_t sequence)
+HOOK(llama_memory_seq_rm, const void *memory, int32_t sequence, int32_t from, int32_t to)
 {
-    cache_changes(context_of_memory(memory), sequence, true);
+    struct context *context = context_of_memory(memory);
+    if (!context || sequence < 0)
+        return;
+    context_history(context, sequence)->removed = to > from ? to - MAX(from, 0) : 0;
+    if (from <= 0 && to < 0)
+        recorder_slot_changed(known_request(context, sequence), SLOT_CLEARED, UNKNOWN);
+}
+
+/* A context shift closes the gap that has just been cut. So does --cache-reuse, but before a prompt
+ * is read, and with nothing lost. */
+HOOK(llama_memory_seq_add, const void *memory, int32_t sequence, int32_t from, int32_t to,
+     int32_t distance)
+{
+    struct context *context = context_of_memory(memory);
+    cache_changes(context, sequence, true);
+    if (!context || sequence < 0)
+        return;
+    const struct sequence_history *history = context_history(context, sequence);
+    if (history->removed > 0 && distance == -history->removed && !history->awaits_prompt)
+        recorder_slot_changed(known_request(context, sequence), SLOT_TRUNCATED, history->removed);
 }
 
 HOOK(llama_state_set_data, struct llama_context *context)
@@ -113,6 +145,21 @@ HOOK(llama_state_load_file, struct llama_context *context)
     cache_changes(context_find(context), -1, false);
 }
 
+static void copy_state(struct llama_context *context, int32_t sequence, enum slot_change change,
+                       size_t size)
+{
+    struct context *state = context_find(context);
+    recorder_slot_changed(known_request(state, sequence), change, (int64_t)(size & INT64_MAX));
+    if (change == SLOT_RESTORED)
+        cache_changes(state, sequence, false);
+}
+
+HOOK(llama_state_seq_get_data_ext, struct llama_context *context, void *data, size_t size,
+     int32_t sequence)
+{
+    copy_state(context, sequence, SLOT_SAVED, size);
+}
+
 HOOK(llama_state_seq_set_data, struct llama_context *context, const void *data, size_t size,
      int32_t sequence)
 {
@@ -122,7 +169,7 @@ HOOK(llama_state_seq_set_data, struct llama_context *context, const void *data, 
 HOOK(llama_state_seq_set_data_ext, struct llama_context *context, const void *data, size_t size,
      int32_t sequence)
 {
-    cache_changes(context_find(context), sequence, false);
+    copy_state(context, sequence, SLOT_RESTORED, size);
 }
 
 HOOK(llama_state_seq_load_file, struct llama_context *context, const char *path, int32_t sequence)

@@ -80,6 +80,15 @@ uint32_t recorder_model_id(const sonde_model *model)
     return model ? model->id : 0;
 }
 
+void recorder_describe_context(const sonde_model *model, struct context_event limits)
+{
+    if (!model)
+        return;
+    limits.context = model->number;
+    limits.model = model->id;
+    recorder_define(EVENT_CONTEXT, &limits);
+}
+
 void sonde_load_begin(const char *name)
 {
     if (SONDE_RECORDING())

@@ -20,7 +20,7 @@ void request_take(sonde_request *request)
     request->thread = this_thread.number;
 }
 
-static void begin_turn(sonde_request *request, const sonde_request *source)
+static void begin_turn(sonde_request *request, const sonde_request *source, int64_t waited_ns)
 {
     static atomic_uint last_number;
     request->turn.number = ++last_number;
@@ -29,7 +29,7 @@ static void begin_turn(sonde_request *request, const sonde_request *source)
         rank_from_environment();
         EMIT(REQUEST, request, 0, request->model->number, request->sequence,
              request_number(request), request->model->id, request->keeps_cache,
-             source ? source->sequence : UNKNOWN, request->is_inferred);
+             source ? source->sequence : UNKNOWN, request->is_inferred, waited_ns);
     }
     request->keeps_cache = true;
 }
@@ -37,7 +37,7 @@ static void begin_turn(sonde_request *request, const sonde_request *source)
 void request_begin(sonde_request *request)
 {
     if (request->turn.number == 0)
-        begin_turn(request, NULL);
+        begin_turn(request, NULL, UNKNOWN);
 }
 
 static bool has_failed(const sonde_request *request)
@@ -75,6 +75,32 @@ void sonde_request_end(sonde_request *request, int ending)
     bool is_known = ending >= SONDE_ENDED_STOP && ending <= SONDE_ENDED_ERROR;
     request_end(request, is_known ? (enum request_ending)ending : ENDING_UNKNOWN);
     request->position = 0;
+}
+
+void sonde_request_arrived(sonde_request *request, uint64_t waited_ns)
+{
+    if (!request)
+        return;
+    request_end(request, request_ending(request));
+    request_take(request);
+    request->position = 0;
+    begin_turn(request, NULL, (int64_t)MIN(waited_ns, (uint64_t)INT64_MAX - 1));
+}
+
+void recorder_slot_changed(sonde_request *request, enum slot_change change, int64_t amount)
+{
+    request_take(request);
+    if (request && is_live())
+        EMIT(SLOT, slot, 0, request->model->number, request->sequence, change, amount);
+}
+
+void sonde_request_truncated(sonde_request *request, uint64_t tokens)
+{
+    if (!request || tokens == 0)
+        return;
+    request_take(request);
+    request_begin(request);
+    recorder_slot_changed(request, SLOT_TRUNCATED, (int64_t)MIN(tokens, (uint64_t)INT32_MAX));
 }
 
 /* A prompt is another request's if it comes after decoding, or goes back over what was computed. */
@@ -138,7 +164,7 @@ void recorder_request_share_prompt(sonde_request *request, const sonde_request *
         return;
     request_end(request, ENDING_UNKNOWN);
     request_take(request);
-    begin_turn(request, source);
+    begin_turn(request, source, UNKNOWN);
     struct turn *turn = &request->turn;
     turn->has_prompt = true;
     turn->prompt_start = source->turn.prompt_start;

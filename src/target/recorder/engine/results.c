@@ -135,7 +135,7 @@ static void watch_latency(struct turn *turn, uint64_t ticks)
 }
 
 void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t position, int32_t token,
-                         const sonde_sampling *sampling)
+                         bool is_last, const sonde_sampling *sampling)
 {
     struct whereabouts at = whereabouts_of(request, STEP_SAMPLE);
     if (at.request)
@@ -160,7 +160,7 @@ void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t positio
     if (sampling && step_is_wanted(&at))
         record_sampling(&at, sampling);
     EMIT_AT(&at, TOKEN, token, 0, context_of(&at), sequence_of(&at), {&(int64_t){token}, 1},
-            request_number(at.request), position);
+            request_number(at.request), position, is_last);
     check_tokens(&at, &token, 1);
     check_repeats(&at);
     watch_latency(turn, at.ticks);
@@ -168,7 +168,7 @@ void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t positio
 
 void sonde_sampled(sonde_request *request, int32_t token, const sonde_sampling *sampling)
 {
-    recorder_sampled_at(0, request, UNKNOWN, token, sampling);
+    recorder_sampled_at(0, request, UNKNOWN, token, false, sampling);
 }
 
 void sonde_decoded(sonde_request *request, int32_t token, const char *bytes, size_t size)

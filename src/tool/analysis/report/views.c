@@ -7,15 +7,22 @@
 #include "tool/analysis/io/totals.h"
 #include "tool/analysis/recording/findings.h"
 #include "tool/analysis/report/each_model.h"
+#include "tool/analysis/requests/findings.h"
+#include "tool/analysis/requests/table.h"
 #include "tool/analysis/steps/faults.h"
 #include "tool/analysis/system/system.h"
 #include "tool/base/units.h"
 #include "tool/tensors/origin.h"
 
+enum {
+    SUMMARY_REQUESTS_SHOWN = 5,
+    SUMMARY_REQUESTS_LISTED = 10000
+};
+
 const struct view *const views[] = {
-    &summary_view,  &tokens_view,  &layers_view,  &ops_view,    &threads_view, &spans_view,
-    &steps_view,    &loops_view,   &tensors_view, &io_view,     &system_view,  &heap_view,
-    &roofline_view, &kernels_view, &devices_view, &causal_view, NULL};
+    &summary_view, &requests_view, &tokens_view,  &layers_view,  &ops_view,    &threads_view,
+    &spans_view,   &steps_view,    &loops_view,   &tensors_view, &io_view,     &system_view,
+    &heap_view,    &roofline_view, &kernels_view, &devices_view, &causal_view, NULL};
 
 const struct view brief_view = {.name = "brief"};
 
@@ -30,6 +37,7 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
     analysis->io = io_begin(analysis);
     analysis->heap = heap_begin(analysis);
     analysis->devices = devices_begin(analysis);
+    analysis->request_findings = request_findings_begin(analysis);
     return analysis;
 }
 
@@ -40,6 +48,7 @@ void analysis_read(const struct analysis *analysis)
     overview_finish(analysis->overview, result);
     fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
     recording_findings(analysis->trace, result);
+    request_findings_add(analysis, analysis->request_findings);
     system_finish(analysis);
     io_finish(analysis);
     heap_finish(analysis);
@@ -53,10 +62,32 @@ void analysis_read(const struct analysis *analysis)
                                show_plural(analysis->trace->experiments, "causal experiment")));
 }
 
+/* The summary is made for each model, but its requests are of the whole run, and come first. */
+static void add_requests_to_summary(const struct analysis *analysis, struct request_list *list)
+{
+    struct result *result = analysis->result;
+    uint64_t left_out = 0;
+    if (analysis->overview->requests < 2)
+        return;
+    struct table *table = request_list_table(list, &left_out);
+    if (table_rows(table) > SUMMARY_REQUESTS_SHOWN) {
+        table->title = NULL;
+        result->tables.count -= left_out > 0;
+        table = request_list_slowest(list, "requests that waited longest", SUMMARY_REQUESTS_SHOWN);
+    }
+    result_make_main(result, table);
+    if (analysis->overview->per_token.count > 1 || analysis->overview->queue.count > 0)
+        result->next = analysis->trace->faults.count ? result->next
+                                                     : format("sonde report %s --view requests",
+                                                              shell_quoted(analysis->trace->path));
+}
+
 struct result *analyze(const char *path, const struct view *view, const struct query *query)
 {
     struct analysis *analysis = analysis_begin(path, query);
     void *state = view->begin ? view->begin(analysis) : NULL;
+    struct request_list *requests =
+        view == &summary_view ? request_list_begin(analysis, SUMMARY_REQUESTS_LISTED) : NULL;
     void **bottlenecks = bottlenecks_begin(analysis);
     analysis_read(analysis);
     bool has_several = trace_models_used(analysis->trace).count > 1;
@@ -67,7 +98,9 @@ struct result *analyze(const char *path, const struct view *view, const struct q
     bottlenecks_finish(analysis, bottlenecks);
     if (view->finish && !(has_several && view->is_of_one_model))
         view->finish(analysis, state);
-    if (view == &summary_view || view == &tokens_view)
+    if (requests)
+        add_requests_to_summary(analysis, requests);
+    if (view == &summary_view || view == &tokens_view || view == &requests_view)
         overview_models_table(analysis->overview, analysis->result);
     result_sort_findings(analysis->result);
     return analysis->result;

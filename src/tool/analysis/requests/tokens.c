@@ -35,7 +35,8 @@ static void add_to_request(struct tokens *tokens, const struct token *token)
         vector_at(&tokens->requests, map_number_of(&tokens->request_keys, token->request));
     request->sampled += token->is_sampled;
     if (token->is_first) {
-        request->ttft = count_value(token->latency);
+        request->ttft =
+            value_if(token->latency >= 0, uint_value((uint64_t)token->latency + token->waited));
     } else if (token->latency >= 0) {
         request->intervals++;
         request->interval_ns += (uint64_t)token->latency;

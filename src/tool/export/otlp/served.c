@@ -49,7 +49,6 @@ void serving_begin(struct trace *trace, struct served_sink sink)
 {
     struct serving *serving = NEW(struct serving);
     *serving = (struct serving){trace, sink};
-    trace_observe(trace,
-                  (struct observer){serving, .on_token = sink.wants_text ? on_token : NULL,
-                                    .on_request = on_request, .wants_prompts = sink.wants_text});
+    trace_observe(trace, (struct observer){serving, .on_token = sink.wants_text ? on_token : NULL,
+                                           .on_request = on_request});
 }

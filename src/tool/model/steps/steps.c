@@ -394,7 +394,7 @@ struct step_builder *steps_begin(struct trace *trace, step_set left_out,
     *builder = (struct step_builder){trace, left_out, tell, context};
     trace_observe(trace, (struct observer){builder, .on_event = on_event, .on_span = on_span,
                                            .on_node = on_node, .on_track_end = on_track_end,
-                                           .on_prompt = on_prompt, .wants_prompts = true});
+                                           .on_prompt = on_prompt});
     return builder;
 }
 

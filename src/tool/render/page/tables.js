@@ -49,7 +49,8 @@ export function sortableTable(table, isOpen) {
   const rows = tableRows(table);
   const columns = table.columns.filter(
     ({ key, title, unit }) =>
-      title && rows.some((row) => (unit === "tally" ? row[key] : row[key] !== null)),
+      title &&
+      rows.some((row) => (unit === "tally" || unit === "ns_part" ? row[key] : row[key] !== null)),
   );
   const makers = columns.map((column) => cellMaker(column, rows));
   const body = html("tbody");

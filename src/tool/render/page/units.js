@@ -56,6 +56,7 @@ const BY_UNIT = {
   count,
   tally: count,
   ns: duration,
+  ns_part: duration,
   bytes,
   share,
   "bytes/s": byteRate,

@@ -1,0 +1,323 @@
+/* The findings `queued`, `stalled`, `prompt-truncated` and `model-reloaded`. */
+#include "tool/analysis/requests/findings.h"
+
+#include <inttypes.h>
+
+#include "tool/base/units.h"
+#include "tool/dialect/remedies.h"
+
+/* A person notices a wait of this length. */
+static const uint64_t NOTICED_NS = 500000000;
+
+/* Any server pauses its streams for a short prompt. A stream has frozen if one pause is this long,
+ * and takes as long as so many of its tokens, and the prompt is a long one. */
+static const uint64_t FROZEN_NS = 100000000;
+enum {
+    FROZEN_TOKENS = 10,
+    LONG_PROMPT = 128,
+    /* With so many tokens of a prompt in a pass, no pause reaches FROZEN_TOKENS. */
+    GENTLE_BATCH = 8,
+    RECENT_ENDS = 256
+};
+
+enum cut {
+    CUT_SHIFTED,
+    CUT_ANSWER,
+    CUT_PROMPT_REFUSED,
+    CUT_CACHE_FULL,
+    CUT_BATCH_TOO_SMALL,
+    CUT_LIMIT
+};
+
+/* Where a model last served a request. */
+struct residence {
+    uint32_t context;
+    uint64_t process;
+};
+
+struct request_findings {
+    const struct query *query;
+    uint64_t requests;
+    struct concerned without_slot;
+    struct concerned behind_prompt;
+    struct concerned stalled;
+    struct concerned cut[CUT_LIMIT];
+    struct concerned reloaded;
+    bool has_other_process; /* the worst reload */
+    VECTOR(struct residence) residences;
+    uint64_t recent_ends[RECENT_ENDS];
+    uint64_t most_in_flight; /* when one that waited for a slot arrived */
+};
+
+bool concerned_add(struct concerned *concerned, const struct request *request, uint64_t cost)
+{
+    bool is_worst = concerned->count++ == 0 || cost > concerned->worst_cost;
+    concerned->cost += cost;
+    if (is_worst) {
+        concerned->worst_cost = cost;
+        concerned->worst = *request;
+    }
+    return is_worst;
+}
+
+struct finding *concerned_finding(const struct analysis *analysis,
+                                  const struct concerned *concerned, const char *code,
+                                  const char *message, const char *hint)
+{
+    struct finding *finding =
+        result_finding(analysis->result, SEVERITY_WARNING, code, message, hint);
+    finding_fact(finding, "requests", uint_value(concerned->count));
+    finding_fact(finding, "request", uint_value(concerned->worst.number));
+    finding_fact(finding, "model",
+                 string_value(trace_model(analysis->trace, concerned->worst.place.model)->label));
+    return finding;
+}
+
+static void note_queue(struct request_findings *findings, const struct request *request,
+                       const struct time_split *split)
+{
+    const struct request_account *account = &request->account;
+    /* Without slots to go by, all of the wait counts. */
+    bool is_unexplained = account->limits.slots < 0 || !request->has_started;
+    uint64_t for_slot = is_unexplained ? split->queue : account->slot_wait_ns;
+    if (account->limits.slots >= 0 && !request->has_started && request->ending == ENDING_ERROR)
+        return;
+    if (for_slot >= NOTICED_NS) {
+        uint64_t in_flight = 1;
+        for (size_t i = 0; i < RECENT_ENDS; i++)
+            in_flight += findings->recent_ends[i] > request_began(request);
+        findings->most_in_flight = MAX(findings->most_in_flight, in_flight);
+        concerned_add(&findings->without_slot, request, for_slot);
+    } else if (account->queued_by.ns >= NOTICED_NS &&
+               account->queued_by.prompt_tokens >= LONG_PROMPT) {
+        concerned_add(&findings->behind_prompt, request, account->queued_by.ns);
+    }
+}
+
+static bool has_frozen(const struct request *request, const struct time_split *split)
+{
+    const struct request_account *account = &request->account;
+    uint64_t token_ns = split->decode / (MAX(request->generated_tokens, 2) - 1);
+    return account->after.stalled >= NOTICED_NS &&
+           account->longest_stall >= MAX(FROZEN_NS, FROZEN_TOKENS * token_ns) &&
+           account->stalled_by.prompt_tokens >= LONG_PROMPT;
+}
+
+static void note_cut(struct request_findings *findings, const struct request *request)
+{
+    static const enum cut by_overflow[OVERFLOW_LIMIT] = {[OVERFLOW_PROMPT] = CUT_PROMPT_REFUSED,
+                                                         [OVERFLOW_CACHE] = CUT_CACHE_FULL,
+                                                         [OVERFLOW_BATCH] = CUT_BATCH_TOO_SMALL};
+    const struct request_account *account = &request->account;
+    if (account->lost_tokens > 0)
+        concerned_add(&findings->cut[CUT_SHIFTED], request, account->lost_tokens);
+    else if (account->overflow)
+        concerned_add(&findings->cut[by_overflow[account->overflow]], request,
+                      account->sent_tokens);
+    else if (request->ending == ENDING_LIMIT && account->limits.slot_size > 0 &&
+             request->position + 1 >= (uint64_t)account->limits.slot_size)
+        concerned_add(&findings->cut[CUT_ANSWER], request, request->position);
+}
+
+/* Other requests that waited for the same load are not counted again. */
+static void note_reload(struct request_findings *findings, const struct request *request)
+{
+    if (!request->has_started)
+        return;
+    struct residence *last = vector_at(&findings->residences, request->place.model);
+    bool has_moved = last->context && last->context < request->place.context;
+    if (has_moved && request->account.load_ns > 0 &&
+        concerned_add(&findings->reloaded, request, request->account.load_ns))
+        findings->has_other_process = last->process != request->process.number;
+    if (!last->context || has_moved)
+        *last = (struct residence){request->place.context, request->process.number};
+}
+
+static void on_request(void *state, const struct request *request)
+{
+    struct request_findings *findings = state;
+    struct time_split split = request_split(request);
+    if (query_covers_request(findings->query, request)) {
+        note_reload(findings, request);
+        note_queue(findings, request, &split);
+        note_cut(findings, request);
+        if (has_frozen(request, &split))
+            concerned_add(&findings->stalled, request, request->account.after.stalled);
+    }
+    findings->recent_ends[findings->requests++ % RECENT_ENDS] = request->end;
+}
+
+struct request_findings *request_findings_begin(const struct analysis *analysis)
+{
+    struct request_findings *findings = NEW(struct request_findings);
+    findings->query = analysis->query;
+    trace_observe(analysis->trace, (struct observer){findings, .on_request = on_request});
+    return findings;
+}
+
+static const char *remedy(const struct analysis *analysis, const struct concerned *concerned,
+                          enum remedy remedy, uint64_t number)
+{
+    const struct model *model = trace_model(analysis->trace, concerned->worst.place.model);
+    return remedy_for(model->about.runtime, remedy, number);
+}
+
+/* A sentence on the others, if there are any. */
+static const char *in_all(const struct concerned *concerned, const char *did)
+{
+    return concerned->count == 1
+               ? ""
+               : format(" In all, %s %s for %s.", show_plural(concerned->count, "request"), did,
+                        show_duration((double)concerned->cost));
+}
+
+static void add_queued(const struct analysis *analysis, const struct request_findings *findings)
+{
+    bool is_for_slot = findings->without_slot.cost >= findings->behind_prompt.cost;
+    struct concerned all = is_for_slot ? findings->without_slot : findings->behind_prompt;
+    all.count = findings->without_slot.count + findings->behind_prompt.count;
+    all.cost = findings->without_slot.cost + findings->behind_prompt.cost;
+    if (all.count == 0)
+        return;
+    const struct request_account *account = &all.worst.account;
+    int64_t slots = account->limits.slots;
+    const char *cause = !is_for_slot
+                            ? format("while request %" PRId64 "'s prompt of %s was computed",
+                                     account->queued_by.request,
+                                     show_plural(account->queued_by.prompt_tokens, "token"))
+                        : !all.worst.has_started ? "and was never served"
+                        : slots == 1             ? "for the server's only slot"
+                        : slots > 1 ? format("for one of the server's %" PRId64 " slots", slots)
+                                    : "before its first pass";
+    struct finding *finding = concerned_finding(
+        analysis, &all, "queued",
+        format("Request %" PRIu64 " waited %s %s.%s", all.worst.number,
+               show_duration((double)all.worst_cost), cause, in_all(&all, "waited")),
+        remedy(analysis, &all, is_for_slot ? REMEDY_NO_FREE_SLOT : REMEDY_QUEUED_BEHIND_PROMPT,
+               MAX(findings->most_in_flight, (uint64_t)(slots + 1))));
+    finding_fact(finding, "cost_ns", uint_value(all.cost));
+    finding_fact(finding, "cause", string_value(is_for_slot ? "no free slot" : "long prompt"));
+}
+
+static void add_stalled(const struct analysis *analysis, const struct concerned *stalled)
+{
+    if (stalled->count == 0)
+        return;
+    const struct request_account *account = &stalled->worst.account;
+    struct finding *finding = concerned_finding(
+        analysis, stalled, "stalled",
+        format("Request %" PRIu64 " stood still for %s in the middle of its answer, with up to %s "
+               "between two tokens. Request %" PRId64 "'s prompt of %s took %s of that.%s",
+               stalled->worst.number, show_duration((double)stalled->worst_cost),
+               show_duration((double)account->longest_gap), account->stalled_by.request,
+               show_plural(account->stalled_by.prompt_tokens, "token"),
+               show_duration((double)account->stalled_by.ns), in_all(stalled, "stalled")),
+        remedy(analysis, stalled, REMEDY_STALLED, GENTLE_BATCH));
+    finding_fact(finding, "cost_ns", uint_value(stalled->cost));
+    finding_fact(finding, "stalled_by", count_value(account->stalled_by.request));
+}
+
+static const char *cut_words(enum cut cut, const struct request *request)
+{
+    const struct request_account *account = &request->account;
+    const char *context =
+        account->limits.slot_size > 0
+            ? format("its context of %s", show_plural((uint64_t)account->limits.slot_size, "token"))
+            : "its context";
+    const char *prompt = account->sent_tokens ? format("its prompt of %s",
+                                                       show_plural(account->sent_tokens, "token"))
+                                              : "its prompt";
+    switch (cut) {
+    case CUT_SHIFTED:
+        return format("lost %s, which did not fit %s", show_plural(account->lost_tokens, "token"),
+                      context);
+    case CUT_ANSWER:
+        return format("was cut off after %s of its answer, when %s was full",
+                      show_plural(request->generated_tokens, "token"), context);
+    case CUT_PROMPT_REFUSED:
+        return format("was refused, since %s did not fit %s", prompt, context);
+    case CUT_CACHE_FULL:
+        return "failed, since the KV cache that all slots share was full";
+    default:
+        return format("was refused, since %s did not fit one micro-batch", prompt);
+    }
+}
+
+static const char *cut_remedy(const struct analysis *analysis, enum cut cut,
+                              const struct concerned *concerned)
+{
+    const struct request *request = &concerned->worst;
+    const struct limits *limits = &request->account.limits;
+    /* Each slot has either all of the cache, or an equal part. */
+    uint64_t parts = limits->slots > 1 && limits->slot_size * limits->slots <= limits->size
+                         ? (uint64_t)limits->slots
+                         : 1;
+    uint64_t whole = request->prompt_end + request->generated_tokens + 1;
+    uint64_t sent = MAX(request->account.sent_tokens, (uint64_t)MAX(limits->slot_size, 0));
+    switch (cut) {
+    case CUT_SHIFTED:
+        return remedy(analysis, concerned, REMEDY_SHIFTED,
+                      parts * MAX(whole, request->position + request->account.lost_tokens));
+    case CUT_CACHE_FULL:
+        return remedy(analysis, concerned, REMEDY_SHARED_CACHE_FULL,
+                      2 * (uint64_t)MAX(limits->size, 0));
+    case CUT_BATCH_TOO_SMALL:
+        return remedy(analysis, concerned, REMEDY_BATCH_TOO_SMALL, request->account.sent_tokens);
+    default:
+        return remedy(analysis, concerned, REMEDY_CONTEXT_FULL, parts * sent);
+    }
+}
+
+static void add_truncated(const struct analysis *analysis, const struct request_findings *findings)
+{
+    string_builder message = {0};
+    struct concerned all = {0};
+    enum cut commonest = CUT_SHIFTED;
+    for (enum cut cut = 0; cut < CUT_LIMIT; cut++) {
+        const struct concerned *own = &findings->cut[cut];
+        if (own->count == 0)
+            continue;
+        append_format(&message, "%sRequest %" PRIu64 " %s.", message.count ? " " : "",
+                      own->worst.number, cut_words(cut, &own->worst));
+        if (own->count > 1)
+            append_format(&message, " The same happened to %s.",
+                          show_plural(own->count - 1, "other request"));
+        commonest = own->count > findings->cut[commonest].count ? cut : commonest;
+        all.count += own->count;
+    }
+    if (all.count == 0)
+        return;
+    all.worst = findings->cut[commonest].worst;
+    struct finding *finding = concerned_finding(analysis, &all, "prompt-truncated", message.items,
+                                                cut_remedy(analysis, commonest, &all));
+    finding_fact(finding, "lost_tokens", uint_value(findings->cut[CUT_SHIFTED].cost));
+}
+
+static void add_reloaded(const struct analysis *analysis, const struct request_findings *findings)
+{
+    const struct concerned *reloaded = &findings->reloaded;
+    if (reloaded->count == 0)
+        return;
+    const char *others = reloaded->count == 1 ? ""
+                                              : format(" In all, %s took %s.",
+                                                       show_plural(reloaded->count, "reload"),
+                                                       show_duration((double)reloaded->cost));
+    struct finding *finding = concerned_finding(
+        analysis, reloaded, "model-reloaded",
+        format("Request %" PRIu64 " waited %s while %s was loaded again, which also emptied its "
+               "prompt cache.%s",
+               reloaded->worst.number, show_duration((double)reloaded->worst_cost),
+               trace_model(analysis->trace, reloaded->worst.place.model)->label ?: "its model",
+               others),
+        remedy(analysis, reloaded, findings->has_other_process ? REMEDY_SWAPPED : REMEDY_SLEPT,
+               MAX(trace_leaders(analysis->trace), 2)));
+    finding_fact(finding, "cost_ns", uint_value(reloaded->cost));
+}
+
+void request_findings_add(const struct analysis *analysis, const struct request_findings *findings)
+{
+    add_queued(analysis, findings);
+    add_stalled(analysis, &findings->stalled);
+    add_truncated(analysis, findings);
+    add_reloaded(analysis, findings);
+}

@@ -1,0 +1,151 @@
+/* Lists requests. */
+#include "tool/analysis/requests/table.h"
+
+enum {
+    SLOWEST_KEPT = 20
+};
+
+const struct table_column request_columns[] = {
+    {"request", "request"},
+    {"model"},
+    {"cached_tokens", "cached", UNIT_TALLY},
+    {"prompt_tokens", "computed", UNIT_COUNT},
+    {"generated_tokens", "generated", UNIT_TALLY},
+    {"drafted_tokens", "drafted", UNIT_TALLY, true},
+    {"accepted_tokens", "accepted", UNIT_TALLY, true},
+    {"queue_ns", "queue", UNIT_NS_PART},
+    {"load_ns", "load", UNIT_NS_PART},
+    {"encoder_ns", "encoder", UNIT_NS_PART},
+    {"prefill_ns", "prefill", UNIT_NS},
+    {"decode_ns", "decode", UNIT_NS_PART},
+    {"sampling_ns", "sampling", UNIT_NS_PART, true},
+    {"stalled_ns", "stalled", UNIT_NS_PART},
+    {"total_ns", "total", UNIT_NS},
+    {"ttft_ns", "first token", UNIT_NS_PART, true},
+    {"ending", "ending", UNIT_LABEL},
+    {"time_per_token_ns"},
+    {"longest_gap_ns"},
+    {"stalled_by"},
+    {"draft_ns"},
+    {"lost_tokens"},
+    {"start_ns"},
+    {"sequence"},
+    {"pid"},
+    {"rank"},
+    {0},
+};
+
+void request_row_add(struct table *table, const struct trace *trace, const struct request *request)
+{
+    const struct request_account *account = &request->account;
+    struct time_split split = request_split(request);
+    bool has_arrival = account->arrival >= 0;
+    bool has_counts = request->has_prompt || !request->has_started;
+    bool is_sampled = request->generated_tokens > 0 || request->decodes == 0;
+    table_add(table, value_if(request->number != NO_NUMBER_YET, uint_value(request->number)),
+              string_value(trace_model(trace, request->place.model)->label),
+              value_if(has_counts, uint_value(request->cached_tokens)),
+              value_if(has_counts, uint_value(request->prompt_tokens)),
+              value_if(is_sampled, uint_value(request->generated_tokens)),
+              uint_value(account->drafted_tokens), uint_value(account->accepted_tokens),
+              value_if(has_arrival, uint_value(split.queue)),
+              value_if(has_arrival, uint_value(split.load)), uint_value(split.encoder),
+              uint_value(split.prefill), uint_value(split.decode), uint_value(split.sampling),
+              uint_value(split.stalled), uint_value(split.total), count_value(split.first_token),
+              value_if(request->ending, string_value(ending_name(request->ending))),
+              count_value(split.per_token),
+              value_if(split.per_token >= 0, uint_value(account->longest_gap)),
+              count_value(account->stalled_by.request),
+              uint_value(account->before.draft + account->after.draft),
+              uint_value(account->lost_tokens), uint_value(request_began(request)),
+              count_value(request->sequence),
+              value_if(request->process.pid, uint_value(request->process.pid)),
+              count_value(request->process.rank));
+}
+
+struct request_list {
+    const struct analysis *analysis;
+    struct table rows;
+    size_t most;
+    uint64_t left_out;
+    size_t slowest_count;
+    uint64_t waits[SLOWEST_KEPT]; /* the longest first */
+    struct request slowest[SLOWEST_KEPT];
+};
+
+static void keep_if_slow(struct request_list *list, const struct request *request)
+{
+    struct time_split split = request_split(request);
+    uint64_t wait = split.first_token < 0
+                        ? split.total
+                        : (uint64_t)split.first_token + request->account.after.stalled;
+    if (list->slowest_count == SLOWEST_KEPT && wait <= list->waits[SLOWEST_KEPT - 1])
+        return;
+    list->slowest_count += list->slowest_count < SLOWEST_KEPT;
+    size_t at = list->slowest_count - 1;
+    for (; at > 0 && list->waits[at - 1] < wait; at--) {
+        list->waits[at] = list->waits[at - 1];
+        list->slowest[at] = list->slowest[at - 1];
+    }
+    list->waits[at] = wait;
+    list->slowest[at] = *request;
+}
+
+static void on_request(void *state, const struct request *request)
+{
+    struct request_list *list = state;
+    if (!query_covers_request(list->analysis->query, request))
+        return;
+    keep_if_slow(list, request);
+    if (table_rows(&list->rows) < list->most)
+        request_row_add(&list->rows, list->analysis->trace, request);
+    else
+        list->left_out++;
+}
+
+struct request_list *request_list_begin(const struct analysis *analysis, size_t most)
+{
+    struct request_list *list = NEW(struct request_list);
+    list->analysis = analysis;
+    list->rows = (struct table){.columns = request_columns, .width = COUNT_OF(request_columns) - 1};
+    list->most = most;
+    trace_observe(analysis->trace, (struct observer){list, .on_request = on_request});
+    return list;
+}
+
+static int by_number(const void *a, const void *b)
+{
+    return ORDER(((const struct value *)a)->u, ((const struct value *)b)->u);
+}
+
+/* People need the model's name only where there are several. */
+static const struct table_column *columns_for(const struct trace *trace)
+{
+    struct table_column *columns = allocate(COUNT_OF(request_columns), sizeof *columns);
+    memcpy(columns, request_columns, sizeof request_columns);
+    columns[1].title = trace_leaders(trace) > 1 ? "model" : NULL;
+    return columns;
+}
+
+struct table *request_list_table(struct request_list *list, uint64_t *left_out)
+{
+    const struct analysis *analysis = list->analysis;
+    struct table *table =
+        result_table(analysis->result, "requests", "requests", columns_for(analysis->trace));
+    table->cells = list->rows.cells;
+    if (table_rows(table) > 1)
+        qsort(table->cells.items, table_rows(table), table->width * sizeof(struct value),
+              by_number);
+    *left_out = list->left_out;
+    return table;
+}
+
+struct table *request_list_slowest(const struct request_list *list, const char *title, size_t rows)
+{
+    const struct analysis *analysis = list->analysis;
+    struct table *table =
+        result_table(analysis->result, "slowest_requests", title, columns_for(analysis->trace));
+    for (size_t i = 0; i < MIN(list->slowest_count, rows); i++)
+        request_row_add(table, analysis->trace, &list->slowest[i]);
+    return table;
+}

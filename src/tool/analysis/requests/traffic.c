@@ -1,0 +1,151 @@
+/* Adds passes and tokens up by period. Periods double in length, so that there are few. */
+#include "tool/analysis/requests/traffic.h"
+
+enum {
+    PERIODS = 12,
+    SHORTEST_PERIOD_NS = 1000000
+};
+
+struct period {
+    uint64_t passes;
+    uint64_t requests; /* the most in one pass */
+    uint64_t prompt_tokens;
+    uint64_t generated_tokens;
+    uint64_t batch_tokens;
+    uint64_t batch_room;    /* of the passes whose limit is known */
+    uint64_t cached_tokens; /* the most */
+    double cache_fill;
+};
+
+struct traffic {
+    const struct query *query;
+    bool has_begun;
+    uint64_t origin;
+    uint64_t end;
+    uint64_t length;
+    VECTOR(struct period *) by_model; /* PERIODS for each that has computed */
+};
+
+static void merge(struct period *to, const struct period *from)
+{
+    to->passes += from->passes;
+    to->requests = MAX(to->requests, from->requests);
+    to->prompt_tokens += from->prompt_tokens;
+    to->generated_tokens += from->generated_tokens;
+    to->batch_tokens += from->batch_tokens;
+    to->batch_room += from->batch_room;
+    to->cached_tokens = MAX(to->cached_tokens, from->cached_tokens);
+    to->cache_fill = MAX(to->cache_fill, from->cache_fill);
+}
+
+static void double_periods(struct traffic *traffic)
+{
+    traffic->length *= 2;
+    vector_each (periods, &traffic->by_model) {
+        for (size_t i = 1; *periods && i < PERIODS; i++) {
+            struct period moved = (*periods)[i];
+            (*periods)[i] = (struct period){0};
+            merge(&(*periods)[i / 2], &moved);
+        }
+    }
+}
+
+/* Threads come in turns, so the first period also takes what lies a little before it. */
+static struct period *period_at(struct traffic *traffic, uint16_t model, uint64_t start,
+                                uint64_t time)
+{
+    traffic->origin = traffic->has_begun ? traffic->origin : start;
+    traffic->has_begun = true;
+    traffic->end = MAX(traffic->end, time);
+    uint64_t since = time - MIN(traffic->origin, time);
+    while (since / traffic->length >= PERIODS)
+        double_periods(traffic);
+    if (!*vector_at(&traffic->by_model, model))
+        traffic->by_model.items[model] = allocate(PERIODS, sizeof(struct period));
+    return &traffic->by_model.items[model][since / traffic->length];
+}
+
+static void on_batch(void *state, const struct track *track, const struct span *span)
+{
+    struct traffic *traffic = state;
+    const struct pass *pass = track_pass(track);
+    if (pass->is_helper || !query_covers(traffic->query, pass->place))
+        return;
+    struct period own = {.passes = 1, .cached_tokens = pass->cached_tokens};
+    vector_each (part, &pass->parts) {
+        own.requests += part == pass->parts.items || part->request != part[-1].request;
+        own.prompt_tokens += part->phase == PHASE_PREFILL ? part->count : 0;
+        own.batch_tokens += pass->limits.batch_size > 0 ? part->count : 0;
+    }
+    own.batch_room = (uint64_t)MAX(pass->limits.batch_size, 0);
+    if (pass->limits.size > 0)
+        own.cache_fill = MIN((double)pass->cached_tokens / (double)pass->limits.size, 1);
+    merge(period_at(traffic, pass->place.model, span->start, track->now), &own);
+}
+
+static void on_token(void *state, const struct token *token)
+{
+    struct traffic *traffic = state;
+    if (token->is_sampled && query_covers(traffic->query, token->place))
+        period_at(traffic, token->place.model, token->time, token->time)->generated_tokens++;
+}
+
+struct traffic *traffic_begin(const struct analysis *analysis)
+{
+    struct traffic *traffic = NEW(struct traffic);
+    *traffic = (struct traffic){analysis->query, .length = SHORTEST_PERIOD_NS};
+    trace_observe(analysis->trace,
+                  (struct observer){traffic, .on_batch = on_batch, .on_token = on_token});
+    return traffic;
+}
+
+static struct value batch_fill(const struct period *period)
+{
+    return ratio_value((double)period->batch_tokens, (double)period->batch_room);
+}
+
+static struct value cache_fill(const struct period *period)
+{
+    return value_if(period->cache_fill > 0, real_value(period->cache_fill));
+}
+
+struct table *traffic_table(const struct analysis *analysis, const struct traffic *traffic)
+{
+    static const struct table_column columns[] = {
+        {"model", "model"},
+        {"start_ns", "from", UNIT_NS},
+        {"duration_ns"},
+        {"requests", "at once", UNIT_COUNT},
+        {"prompt_tokens", "prompt tokens", UNIT_COUNT},
+        {"generated_tokens_per_s", "generated/s"},
+        {"batch_fill", "batch fill", UNIT_SHARE},
+        {"cached_tokens", "in cache", UNIT_COUNT, true},
+        {"cache_fill", "KV cache fill", UNIT_GAUGE},
+        {0},
+    };
+    bool has_several = trace_leaders(analysis->trace) > 1;
+    struct table_column *own = memcpy(allocate(1, sizeof columns), columns, sizeof columns);
+    own->title = has_several ? own->title : NULL;
+    struct table *table = result_table(analysis->result, "traffic", "over time", own);
+    struct period all = {0};
+    for (size_t model = 0; model < traffic->by_model.count; model++) {
+        const struct period *periods = traffic->by_model.items[model];
+        for (uint64_t i = 0; periods && i < PERIODS; i++) {
+            const struct period *period = &periods[i];
+            uint64_t start = traffic->origin + i * traffic->length;
+            if (period->passes + period->generated_tokens == 0)
+                continue;
+            uint64_t ns = MIN(traffic->length, traffic->end - MIN(start, traffic->end));
+            merge(&all, period);
+            table_add(
+                table, string_value(trace_model(analysis->trace, (uint16_t)model)->label),
+                uint_value(start), uint_value(ns), uint_value(period->requests),
+                uint_value(period->prompt_tokens),
+                ratio_value((double)period->generated_tokens * 1e9, (double)ns), batch_fill(period),
+                value_if(period->passes, uint_value(period->cached_tokens)), cache_fill(period));
+        }
+    }
+    result_fact(analysis->result, "batch_fill", value_if(!has_several, batch_fill(&all)));
+    result_fact(analysis->result, "peak_cache_fill", cache_fill(&all));
+    return table;
+}

@@ -1,0 +1,23 @@
+/* What to do about a server's troubles, in its runtime's own words. */
+#ifndef TOOL_DIALECT_REMEDIES_H
+#define TOOL_DIALECT_REMEDIES_H
+
+#include "core/common.h"
+
+enum remedy {
+    REMEDY_NO_FREE_SLOT,
+    REMEDY_QUEUED_BEHIND_PROMPT,
+    REMEDY_STALLED,
+    REMEDY_SHIFTED,
+    REMEDY_CONTEXT_FULL,
+    REMEDY_SHARED_CACHE_FULL,
+    REMEDY_BATCH_TOO_SMALL,
+    REMEDY_SLEPT,
+    REMEDY_SWAPPED,
+    REMEDY_LIMIT
+};
+
+/* `runtime` is a model's. Each {} in the remedy becomes the number. */
+const char *remedy_for(struct text runtime, enum remedy remedy, uint64_t number);
+
+#endif

@@ -1,0 +1,69 @@
+/* Where a request's time went, and what befell it in a server. accounts.c keeps this up. */
+#ifndef TOOL_MODEL_ACCOUNT_H
+#define TOOL_MODEL_ACCOUNT_H
+
+#include "core/format/events.h"
+
+/* Parts of the time before a request's first token, or after it. */
+struct costs {
+    uint64_t encoder;
+    uint64_t sampling;
+    uint64_t stalled; /* while the model worked for other requests */
+    uint64_t draft;   /* in guessing its tokens */
+};
+
+/* Another request, which held this one up. */
+struct blocker {
+    int64_t request; /* or UNKNOWN */
+    uint64_t prompt_tokens;
+    uint64_t ns;
+};
+
+/* Of a context. Each is UNKNOWN unless a probe has told it. */
+struct limits {
+    int64_t size; /* in tokens, of its KV cache */
+    int64_t slot_size;
+    int64_t batch_size;
+    int64_t slots;
+    int64_t window; /* of sliding-window attention; 0 without */
+    bool is_recurrent;
+};
+
+#define NO_LIMITS ((struct limits){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN})
+
+struct request_account {
+    int64_t arrival;           /* or UNKNOWN */
+    uint64_t load_ns;          /* of its wait for its first pass */
+    uint64_t slot_wait_ns;     /* of that wait too: all slots were busy */
+    struct blocker queued_by;  /* the prompt that was being computed during the rest */
+    struct costs before;       /* its first token */
+    struct costs after;        /* it */
+    struct blocker stalled_by; /* the most, after its first token */
+    uint64_t longest_stall;    /* between two tokens */
+    uint64_t longest_gap;      /* between two tokens, for whatever reason */
+
+    uint64_t drafted_tokens;
+    uint64_t accepted_tokens;
+
+    uint64_t lost_tokens; /* cut from its prompt, or shifted out of its context */
+    uint64_t sent_tokens; /* of a prompt that was never computed; 0 if that is not known */
+    enum overflow overflow;
+    bool was_cut_off; /* its process or the trace ended while its client waited */
+    struct limits limits;
+};
+
+/* The first seven add up to the total. `queue` and `load` are 0 without an arrival. */
+struct time_split {
+    uint64_t queue;
+    uint64_t load;
+    uint64_t encoder;
+    uint64_t prefill;
+    uint64_t decode;
+    uint64_t sampling;
+    uint64_t stalled;
+    uint64_t total;
+    int64_t first_token; /* or UNKNOWN */
+    int64_t per_token;   /* as its client saw the later ones come, or UNKNOWN */
+};
+
+#endif

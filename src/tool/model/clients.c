@@ -1,0 +1,258 @@
+/* Ties a server's clients to the requests that it runs for them.
+ *
+ * A client's thread tokenizes its prompt, and prompts.c finds the request that reads it. A prompt
+ * that was not tokenized in one piece is tied only if no other client can have sent it. A request
+ * is told once its client has been answered, since only the answer says how it ended. */
+#include "tool/model/inference.h"
+
+enum {
+    MAX_CLIENTS = 1 << 12
+};
+
+/* Clients that reached a router within this time of each other are as good as one. */
+static const uint64_t SAME_MOMENT_NS = 20000000;
+
+static struct client *client_numbered(const struct reader *reader, uint64_t process,
+                                      uint64_t number)
+{
+    vector_each (client, &reader->inference->clients) {
+        if ((*client)->process->id.number == process && (*client)->number == number)
+            return *client;
+    }
+    return NULL;
+}
+
+/* A router passes a body on as it is, to a child of its own. Returns when it had it, or UNKNOWN if
+ * several clients fit. */
+static int64_t arrival_at_router(const struct reader *reader, const struct client *client)
+{
+    struct client *first = NULL;
+    bool is_in_doubt = false;
+    vector_each (each, &reader->inference->clients) {
+        struct client *other = *each;
+        if (other->process->id.pid != client->process->parent || other->process->slots.count > 0 ||
+            other->is_passed_on || other->is_answered || other->bytes != client->bytes ||
+            other->arrival > client->arrival)
+            continue;
+        first = first ? first : other;
+        is_in_doubt |=
+            other->is_in_doubt || (uint64_t)llabs(other->arrival - first->arrival) > SAME_MOMENT_NS;
+        other->is_in_doubt = is_in_doubt;
+    }
+    if (!first)
+        return client->arrival;
+    first->is_passed_on = true;
+    return is_in_doubt ? UNKNOWN : first->arrival;
+}
+
+static void forget(struct reader *reader, struct client *client)
+{
+    struct inference *inference = reader->inference;
+    size_t at = 0;
+    while (inference->clients.items[at] != client)
+        at++;
+    memmove(inference->clients.items + at, inference->clients.items + at + 1,
+            (--inference->clients.count - at) * sizeof(struct client *));
+    prompts_forget(reader, client);
+    release(client->ended.items);
+    release(client);
+}
+
+/* All that can be said of a client for which nothing has been computed. */
+static struct request request_of(const struct reader *reader, const struct client *client,
+                                 uint64_t now)
+{
+    const struct process *process = client->process;
+    const struct context *context = context_at(reader, process->serving);
+    struct request request = {
+        .process = process->id,
+        .sequence = UNKNOWN,
+        .place = {PHASE_OTHER, false, context->model, process->serving, UNKNOWN},
+        .first_work = UNKNOWN,
+        .ending = client->ending,
+        .start = now,
+        .end = now,
+        .account = account_new(),
+    };
+    request.place.is_left_out =
+        process->is_left_out || trace_model(reader->trace, context->model)->is_left_out;
+    request.account.overflow = client->overflow;
+    request.account.sent_tokens = client->longest_text;
+    request.account.limits = context->limits;
+    account_arrive(&request, process, client->arrival);
+    return request;
+}
+
+static bool has_no_request(const struct client *client)
+{
+    return client->requests == 0 && !client->is_in_doubt && client->process->serving;
+}
+
+static void tell_unserved(struct reader *reader, const struct client *client)
+{
+    struct open_request open = {request_of(reader, client, client->answered)};
+    open.request.number = reader->inference->request_numbers++;
+    open.request.place.is_left_out |= !trace_holds_request(reader->trace, open.request.number);
+    open.request.account.was_cut_off = client->was_cut_off;
+    request_tell(reader, &open);
+}
+
+/* Whether a request that began before this answer has yet to be tied. */
+static bool may_be_running(const struct reader *reader, const struct client *client)
+{
+    vector_each (slot, &client->process->slots) {
+        const struct open_request *open = request_in(reader, *slot);
+        if (open && !open->has_sought_client && open->request.start <= client->answered)
+            return true;
+    }
+    return false;
+}
+
+static void apply_answer(const struct client *client, struct open_request *open)
+{
+    struct request *request = &open->request;
+    request->account.overflow = client->overflow;
+    request->account.was_cut_off = client->was_cut_off && !open->was_released;
+    /* Of several requests, some may have finished before their client left or another failed. */
+    bool was_finished = client->requests > 1 && open->was_released && request->has_tokens &&
+                        request->end < client->answered &&
+                        (client->ending == ENDING_CANCELLED || client->ending == ENDING_ERROR);
+    bool has_stopped = request->ending == ENDING_STOP;
+    if (client->ending != ENDING_UNKNOWN && !was_finished && !has_stopped)
+        request->ending = client->ending;
+}
+
+/* Tells what has waited for the answer, and forgets the client once nothing more can be its. */
+static void settle(struct reader *reader, struct client *client)
+{
+    if (!client->is_answered)
+        return;
+    vector_each (open, &client->ended) {
+        apply_answer(client, *open);
+        (*open)->client = NULL;
+        request_conclude(reader, *open);
+    }
+    client->running -= client->ended.count;
+    client->ended.count = 0;
+    if (client->running > 0 || may_be_running(reader, client))
+        return;
+    if (has_no_request(client))
+        tell_unserved(reader, client);
+    forget(reader, client);
+}
+
+void clients_settle(struct reader *reader)
+{
+    const struct inference *inference = reader->inference;
+    for (size_t at = 0, count = 0; at < (count = inference->clients.count);) {
+        settle(reader, inference->clients.items[at]);
+        at += inference->clients.count == count;
+    }
+}
+
+void client_arrive(struct reader *reader, struct track *track, const struct arrival_event *event)
+{
+    struct inference *inference = reader->inference;
+    track->client = 0;
+    if (inference->clients.count == MAX_CLIENTS)
+        return;
+    struct client *client = NEW(struct client);
+    *client = (struct client){.process = track->process,
+                              .number = event->client,
+                              .arrival = time_before(track->now, MAX(event->waited_ns, 0)),
+                              .bytes = event->bytes};
+    client->arrival = arrival_at_router(reader, client);
+    track->client = event->client;
+    track->process->has_clients = true;
+    *vector_push(&inference->clients) = client;
+}
+
+void client_answer(struct reader *reader, struct track *track, const struct answer_event *event)
+{
+    struct client *client = client_numbered(reader, track->process->id.number, event->client);
+    track->client = 0;
+    if (!client || client->is_answered)
+        return;
+    client->is_answered = true;
+    client->answered = track->now;
+    client->ending =
+        event->ending < ENDING_UNANSWERED ? (enum request_ending)event->ending : ENDING_UNKNOWN;
+    client->overflow = event->overflow < OVERFLOW_LIMIT ? (enum overflow)event->overflow : 0;
+    settle(reader, client);
+}
+
+struct client *client_of_track(const struct reader *reader, const struct track *track)
+{
+    return track->client ? client_numbered(reader, track->process->id.number, track->client) : NULL;
+}
+
+bool client_may_own(const struct client *client, const struct request *request)
+{
+    return client->process->id.number == request->process.number &&
+           client->arrival <= (int64_t)request->start &&
+           (!client->is_answered || client->answered >= request->start);
+}
+
+size_t client_place_in_queue(const struct reader *reader, const struct client *client)
+{
+    size_t before = 0;
+    for (struct client **other = reader->inference->clients.items; *other != client; other++)
+        before += (*other)->process == client->process && has_no_request(*other) &&
+                  !(*other)->is_answered;
+    return before;
+}
+
+void client_tie(struct reader *reader, struct client *client, struct open_request *open)
+{
+    if (open->has_sought_client)
+        return;
+    open->has_sought_client = true;
+    open->client = client;
+    client->requests++;
+    client->running++;
+    account_arrive(&open->request, client->process, client->arrival);
+    account_explain_wait(open, client);
+}
+
+void client_seek(struct reader *reader, struct open_request *open)
+{
+    if (open->has_sought_client)
+        return;
+    struct client *only = NULL;
+    size_t count = 0;
+    vector_each (client, &reader->inference->clients) {
+        if (client_may_own(*client, &open->request) && !(*client)->is_known_by_prompt) {
+            only = *client;
+            count++;
+        }
+    }
+    vector_each (client, &reader->inference->clients) {
+        if (count > 1 && client_may_own(*client, &open->request))
+            (*client)->is_in_doubt = true;
+    }
+    if (count == 1)
+        client_tie(reader, only, open);
+    open->has_sought_client = true;
+}
+
+void clients_end_process(struct reader *reader, const struct process *process)
+{
+    vector_each (client, &reader->inference->clients) {
+        if ((*client)->process == process && !(*client)->is_answered) {
+            (*client)->is_answered = (*client)->was_cut_off = true;
+            (*client)->answered = MAX(process->now, (uint64_t)MAX((*client)->arrival, 0));
+        }
+    }
+    clients_settle(reader);
+}
+
+void clients_each_waiting(const struct reader *reader, request_visitor *visit, void *state)
+{
+    vector_each (client, &reader->inference->clients) {
+        if (!has_no_request(*client) || (*client)->is_answered)
+            continue;
+        struct request request = request_of(reader, *client, reader->trace->duration);
+        request.number = NO_NUMBER_YET;
+        visit(state, &request);
+    }
+}
