@@ -31,9 +31,13 @@ _TABLES = {
     ),
     "tokens": ("tokens", "phase model", "token request latency_ns", ""),
     "requests": (
-        "tokens",
+        "requests",
         "model ending",
-        "request rank cached_tokens prompt_tokens generated_tokens ttft_ns mean_latency_ns",
+        (
+            "request rank cached_tokens prompt_tokens generated_tokens ttft_ns mean_latency_ns "
+            "drafted_tokens accepted_tokens start_ns queue_ns load_ns encoder_ns prefill_ns "
+            "decode_ns sampling_ns stalled_ns total_ns"
+        ),
         "",
     ),
     "models": (

@@ -13,6 +13,8 @@ static const struct plan {
     const char *remedy;
     const char *column; /* if not NULL, one of those rows must have a value there */
 } plans[] = {
+    {"Requests", &requests_view, &waterfall_figure, "requests",
+     "record llama.cpp, or mark your engine's requests"},
     {"Tokens", &tokens_view, &latency_figure, "tokens",
      "record llama.cpp, or mark your engine's tokens"},
     {"Operations", &ops_view, &heat_figure, "ops",
@@ -45,7 +47,7 @@ static struct section finish_section(const struct plan *plan, struct making *mak
     vector_each (fact, &whole->facts)
         result_fact(own, fact->key, fact->value);
     plan->view->finish(&making->analysis, making->state);
-    if (plan->figure)
+    if (plan->figure && plan->figure->finish)
         plan->figure->finish(&making->analysis, making->figure);
     const struct table *table = result_table_named(own, plan->table);
     bool has_data = false;

@@ -77,13 +77,12 @@ void histograms_count(struct histograms *histograms, const struct served *served
     struct of_model *own =
         vector_at(&histograms->models, map_number_of(&histograms->ids, request->place.model));
     own->model = *served->model;
-    count(own, DURATION, (double)(request->end - request->start));
-    if (request->first_token)
-        count(own, FIRST_TOKEN, (double)(request->first_token - request->start));
-    if (request->first_token && request->generated_tokens > 1)
-        count(own, LATER_TOKENS,
-              (double)(request->end - request->first_token) /
-                  (double)(request->generated_tokens - 1));
+    struct time_split split = request_split(request);
+    count(own, DURATION, (double)split.total);
+    if (split.first_token >= 0)
+        count(own, FIRST_TOKEN, (double)split.first_token);
+    if (split.per_token >= 0)
+        count(own, LATER_TOKENS, (double)split.per_token);
 }
 
 static void put_point(proto *out, const struct otel_run *run, uint64_t since,

@@ -89,7 +89,7 @@ struct making {
     const struct otel_run *run;
     const struct served *served;
     const struct request *request;
-    uint64_t ids[5]; /* two for the trace, and one for each span */
+    uint64_t ids[6]; /* two for the trace, and one for each span */
 };
 
 /* The same request always gets the same, so sending a trace again adds nothing new. */
@@ -126,7 +126,8 @@ static void put_message(const struct making *making, const char *key, const char
 {
     char *json = NULL;
     size_t size = 0;
-    FILE *stream = text.size ? open_memstream(&json, &size) : NULL;
+    bool is_wanted = text.size > 0 && making->run->settings->captures_text;
+    FILE *stream = is_wanted ? open_memstream(&json, &size) : NULL;
     if (!stream)
         return;
     fprintf(stream, "[{%s,\"parts\":[{\"type\":\"text\",\"content\":", opening);
@@ -152,6 +153,16 @@ static void put_finding(const struct making *making, uint64_t time, struct text 
     proto_close(out, event);
 }
 
+/* A finding that sums up requests goes to the one that it names. */
+static bool concerns(const struct finding *finding, const struct request *request)
+{
+    vector_each (fact, &finding->evidence) {
+        if (strcmp(fact->key, "request") == 0 && fact->value.type != VALUE_NULL)
+            return fact->value.u == request->number;
+    }
+    return true;
+}
+
 /* A fault's own message never holds content, but a finding's may quote a token. */
 static void put_findings(const struct making *making)
 {
@@ -168,17 +179,39 @@ static void put_findings(const struct making *making)
         bool is_a_fault = false;
         vector_each (total, &making->run->trace->faults)
             is_a_fault |= text_equal(total->first.code, text_of(finding->code));
-        if (finding->severity == SEVERITY_WARNING && !is_a_fault)
+        if (finding->severity == SEVERITY_WARNING && !is_a_fault &&
+            concerns(finding, making->request))
             put_finding(making, making->request->end, text_of(finding->code), finding->severity,
                         text_of(making->run->settings->captures_text ? finding->message : ""));
     }
-    if (error) {
-        put_attribute(making->out, OTEL_ATTRIBUTE, "error.type", text_value(error->code));
+    if (error || making->request->ending == ENDING_ERROR) {
+        put_attribute(making->out, OTEL_ATTRIBUTE, "error.type",
+                      error ? text_value(error->code) : string_value("_OTHER"));
         size_t status = proto_open(making->out, OTEL_STATUS);
-        proto_text(making->out, STATUS_MESSAGE, error->message);
+        proto_text(making->out, STATUS_MESSAGE, error ? error->message : text_of(""));
         proto_varint(making->out, STATUS_CODE, CODE_ERROR);
         proto_close(making->out, status);
     }
+}
+
+/* As in tables.requests. */
+static void put_account(proto *out, const struct request *request, const struct time_split *split)
+{
+    const struct request_account *account = &request->account;
+    bool has_arrival = account->arrival >= 0;
+    const struct fact attributes[] = {
+        {"sonde.queue_ns", value_if(has_arrival, uint_value(split->queue))},
+        {"sonde.load_ns", value_if(has_arrival, uint_value(split->load))},
+        {"sonde.encoder_ns", uint_value(split->encoder)},
+        {"sonde.prefill_ns", uint_value(split->prefill)},
+        {"sonde.decode_ns", uint_value(split->decode)},
+        {"sonde.sampling_ns", uint_value(split->sampling)},
+        {"sonde.stalled_ns", uint_value(split->stalled)},
+        {"sonde.drafted_tokens", uint_value(account->drafted_tokens)},
+        {"sonde.accepted_tokens", uint_value(account->accepted_tokens)},
+    };
+    for (size_t i = 0; i < COUNT_OF(attributes); i++)
+        put_attribute(out, OTEL_ATTRIBUTE, attributes[i].key, attributes[i].value);
 }
 
 static void put_request(const struct making *making)
@@ -188,7 +221,8 @@ static void put_request(const struct making *making)
     proto *out = making->out;
     char *name =
         model->name.size ? format("%s %s", OPERATION, model->name.bytes) : format("%s", OPERATION);
-    size_t span = open_span(making, 0, name, request->start, request->end);
+    struct time_split split = request_split(request);
+    size_t span = open_span(making, 0, name, request_began(request), request->end);
     release(name);
     put_subject(out, OTEL_ATTRIBUTE, model);
     const struct fact attributes[] = {
@@ -200,8 +234,7 @@ static void put_request(const struct making *making)
         {"gen_ai.usage.output_tokens",
          value_if(request->generated_tokens, uint_value(request->generated_tokens))},
         {"gen_ai.response.time_to_first_chunk",
-         value_if(request->first_token,
-                  real_value((double)(request->first_token - request->start) / 1e9))},
+         value_if(split.first_token >= 0, real_value((double)split.first_token / 1e9))},
         {"process.pid", value_if(request->process.pid, uint_value(request->process.pid))},
         {"sonde.request", uint_value(request->number)},
         {"sonde.rank", count_value(request->process.rank)},
@@ -209,6 +242,7 @@ static void put_request(const struct making *making)
     };
     for (size_t i = 0; i < COUNT_OF(attributes); i++)
         put_attribute(out, OTEL_ATTRIBUTE, attributes[i].key, attributes[i].value);
+    put_account(out, request, &split);
     put_message(making, "gen_ai.input.messages", "\"role\":\"user\"", built(&request->prompt_text));
     put_message(making, "gen_ai.output.messages",
                 "\"role\":\"assistant\",\"finish_reason\":\"unknown\"", making->served->output);
@@ -237,6 +271,10 @@ size_t add_spans(proto *batch, const struct otel_run *run, const struct served *
     put_request(&making);
     uint64_t turn =
         request->has_prompt ? MAX(request->first_token, request->prefill_end) : request->start;
-    return 1 + put_child(&making, 1, "prefill", request->start, turn, request->prompt_tokens) +
+    bool has_waited = request_began(request) < request->start;
+    if (has_waited)
+        proto_close(batch, open_span(&making, 3, "queue", request_began(request), request->start));
+    return 1U + has_waited +
+           put_child(&making, 1, "prefill", request->start, turn, request->prompt_tokens) +
            put_child(&making, 2, "decode", turn, request->end, request->decoded_tokens);
 }

@@ -17,11 +17,13 @@ import { capitalized, passageOf, sortableTable } from "./tables.js";
 import { flameGraph } from "./timeline.js";
 import { tokenFigures } from "./tokens.js";
 import { change, namedText } from "./units.js";
+import { requestWaterfall } from "./waterfall.js";
 
 /** @import { Result, Row } from "./data.js" */
 
 /** Each gives null unless the result has its table. */
 const FIGURES = [
+  requestWaterfall,
   tokenFigures,
   layerHeatMap,
   flameGraph,
@@ -53,9 +55,19 @@ const TILES = {
   captured: "captured",
 };
 
+/** What the clients felt. */
+const SERVER_TILES = {
+  requests: "requests",
+  ttft_ns: "to the first token",
+  ttft_max_ns: "at worst",
+  request_tokens_per_s: "tokens/s for each",
+  slowest_tokens_per_s: "for the slowest",
+  peak_resident_bytes: "peak memory",
+};
+
 /** @param {Row} facts */
 function tilesOf(facts) {
-  const tiles = Object.entries(TILES)
+  const tiles = Object.entries(facts.requests > 1 && facts.ttft_max_ns ? SERVER_TILES : TILES)
     .filter(([key]) => (facts[key] ?? null) !== null)
     .slice(0, 6)
     .map(([key, label]) =>
