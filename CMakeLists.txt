@@ -32,6 +32,7 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 find_path(CURL_INCLUDE curl/curl.h REQUIRED) # the library is loaded at run time
+find_path(CURSES_INCLUDE curses.h REQUIRED) # and so is ncursesw
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 
 add_compile_definitions(_GNU_SOURCE $<$<BOOL:${SONDE_FUZZ}>:SONDE_FUZZ>)
@@ -124,7 +125,7 @@ set_source_files_properties(src/tool/analysis/roofline/measure.c PROPERTIES COMP
 target_compile_definitions(tool PRIVATE PROBE_FOLDER="../lib/sonde")
 target_link_libraries(tool PUBLIC core PkgConfig::ZSTD PkgConfig::LIBDW PkgConfig::JANSSON
                       PkgConfig::YAML PkgConfig::ZLIB PkgConfig::SQLITE Threads::Threads ${CMAKE_DL_LIBS} m)
-target_include_directories(tool PRIVATE ${XXHASH_INCLUDE} ${CURL_INCLUDE})
+target_include_directories(tool PRIVATE ${XXHASH_INCLUDE} ${CURL_INCLUDE} ${CURSES_INCLUDE})
 
 glob_sources(sources src/tool/library)
 add_library(sonde-read SHARED ${sources})

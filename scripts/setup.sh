@@ -12,7 +12,7 @@ usage() {
 usage: scripts/setup.sh WHAT...
 
   build         a C compiler, make, CMake, pkg-config, zstd, xxHash, libdw, Jansson, libyaml, zlib,
-                SQLite and libcurl; and if they can be had, the headers of Vulkan and OpenCL
+                SQLite, libcurl and ncurses; and if they can be had, Vulkan's and OpenCL's headers
   python        CACHE/venv, with numpy, gguf, huggingface_hub and pytest
   llama         llama.cpp from PATH or conda-forge, linked as CACHE/llama-bin; else llama-native
   llama-native  CACHE/llama-native, with llama-cpp-python compiled for this CPU
@@ -132,7 +132,7 @@ leave_out() {
 setup_build() {
     need_packages cc:gcc make:make cmake:cmake pkg-config:pkg-config \
         libzstd:libzstd-dev libxxhash:libxxhash-dev libdw:libdw-dev libjansson-dev libyaml-dev \
-        zlib1g-dev libsqlite3-dev libcurl:libcurl4-openssl-dev
+        zlib1g-dev libsqlite3-dev libcurl:libcurl4-openssl-dev libncurses-dev
     [[ -e /usr/include/stdio.h ]] || ! have apt-get || need_packages libc6-dev
     # Sonde builds without these, so they are asked for once.
     if [[ ! -e $cache/.gpu-headers ]]; then
@@ -187,7 +187,7 @@ setup_torch() {
 
 setup_test() {
     setup_build
-    need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace perf:linux-perf
+    need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace perf:linux-perf tmux:tmux
     setup_python
     setup_llama
 }
@@ -201,20 +201,20 @@ need_gpu_libraries() {
 # Unpacked under the cache, with package lists of their own, so that the system stays as it is.
 need_arm64_libraries() (
     local folder=$cache/arm64 package
-    [[ -e $folder/.installed ]] && return
+    local packages=(libcmocka{0,-dev} libzstd{1,-dev} libdw{1,-dev} libelf{1,-dev}
+        libjansson{4,-dev} libyaml-{0-2,dev} zlib1g{,-dev} libsqlite3-{0,dev} liblzma{5,-dev}
+        libbz2-1.0 libxxhash-dev libcurl4-openssl-dev libncurses-dev libvulkan-dev opencl-c-headers)
+    [[ -e $folder/.installed && $(<"$folder/.installed") == "${packages[*]}" ]] && return
     say "unpacking Debian's libraries for arm64 into $folder"
     mkdir -p "$folder/lists/partial" && cd "$folder" || return
     local apt=(apt-get -o APT::Architecture=arm64 -o APT::Architectures=arm64
         -o Dir::State::Lists="$folder/lists" -o Dir::Cache="$folder")
     "${apt[@]}" update >"$log" 2>&1
-    "${apt[@]}" download libcmocka{0,-dev} libzstd{1,-dev} libdw{1,-dev} libelf{1,-dev} \
-        libjansson{4,-dev} libyaml-{0-2,dev} zlib1g{,-dev} libsqlite3-{0,dev} liblzma{5,-dev} \
-        libbz2-1.0 libxxhash-dev libcurl4-openssl-dev libvulkan-dev opencl-c-headers \
-        >"$log" 2>&1 || return
+    "${apt[@]}" download "${packages[@]}" >"$log" 2>&1 || return
     for package in *.deb; do
         dpkg-deb --extract "$package" . || return
     done
-    rm -r lists ./*.deb && touch .installed
+    rm -r lists ./*.deb && echo "${packages[*]}" >.installed
 )
 
 setup_test_all() {

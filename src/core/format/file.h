@@ -80,4 +80,19 @@ static inline uint32_t block_header_checksum(const struct block_header *header)
     return checksum(header, offsetof(struct block_header, header_checksum));
 }
 
+/* The size of the block with its header, or 0 if the header is not sound. */
+static inline size_t block_size(const struct block_header *header)
+{
+    if (memcmp(header->marker, BLOCK_MARKER, sizeof header->marker) != 0 ||
+        header->header_checksum != block_header_checksum(header))
+        return 0;
+    size_t size = sizeof *header;
+    for (int i = 0; i < COLUMN_COUNT; i++) {
+        if (header->size[i] > COLUMN_MAX_SIZE || header->stored_size[i] > header->size[i])
+            return 0;
+        size += header->stored_size[i];
+    }
+    return size;
+}
+
 #endif

@@ -135,9 +135,10 @@ static void add_times(struct overview *overview, const struct request *request)
 {
     struct time_split split = request_split(request);
     uint64_t began = request_began(request);
-    overview->first_began = overview->total.count ? MIN(overview->first_began, began) : began;
+    overview->first_began = overview->requests ? MIN(overview->first_began, began) : began;
     overview->last_end = MAX(overview->last_end, request->end);
-    distribution_add(&overview->total, split.total);
+    if (!request->account.is_running)
+        distribution_add(&overview->total, split.total);
     if (request->account.arrival >= 0)
         distribution_add(&overview->queue, split.queue);
     if (split.per_token > 0)

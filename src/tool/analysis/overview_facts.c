@@ -51,6 +51,7 @@ static void add_recording_facts(struct overview *overview, struct result *result
     result_fact(result, "dropped", uint_value(trace->dropped));
     result_fact(result, "overwritten", uint_value(trace->overwritten));
     result_fact(result, "complete", bool_value(trace->file.has_end && !trace_is_damaged(trace)));
+    result_fact(result, "running", bool_value(trace->file.is_running));
     result_fact(result, "error_count", uint_value(trace_faults(trace, false)));
     result_fact(result, "warning_count", uint_value(trace_faults(trace, true)));
     result_fact(result, "file_bytes", uint_value(trace->file.size));

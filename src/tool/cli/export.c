@@ -132,6 +132,9 @@ static int run(struct arguments *arguments)
     trace_require_selected(job.trace);
     output_commit(job.output);
     struct result state = {0};
+    running_findings(job.trace, &state);
+    vector_each (finding, &state.findings)
+        complain(finding->message);
     recording_findings(job.trace, &state);
     present_warnings(&state);
     return STATUS_FINE;

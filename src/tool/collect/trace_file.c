@@ -10,6 +10,7 @@
 #include "core/format/paths.h"
 #include "tool/base/job.h"
 #include "tool/base/output.h"
+#include "tool/trace/running.h"
 
 /* Columns repeat in long runs or not at all. Searching harder saves little, and the time comes out
  * of the program's cores. */
@@ -71,8 +72,7 @@ static void open_descriptor(struct trace_file *file)
     if (file->descriptor >= 0 || errno != EEXIST || access(file->wanted, W_OK) != 0)
         return;
     for (int number = 1; number < MAX_SIBLINGS; number++) {
-        file->path = number > 1 ? format("%s.partial%d", file->wanted, number)
-                                : format("%s.partial", file->wanted);
+        file->path = partial_path(file->wanted, number);
         file->descriptor = create_new(file->path);
         if (file->descriptor >= 0 || errno != EEXIST)
             return;
@@ -88,6 +88,8 @@ struct trace_file *trace_file_create(const char *path)
     open_descriptor(file);
     if (file->descriptor < 0)
         fail("cannot write %s: %s", path, strerror(errno));
+    if (file->is_regular)
+        running_mark(file->descriptor);
     file->zstd = ZSTD_createCCtx();
     if (file->zstd) {
         ZSTD_CCtx_setParameter(file->zstd, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);

@@ -49,6 +49,7 @@ struct request_account {
     uint64_t sent_tokens; /* of a prompt that was never computed; 0 if that is not known */
     enum overflow overflow;
     bool was_cut_off; /* its process or the trace ended while its client waited */
+    bool is_running;  /* the recording runs, and this had not ended when that was read */
     struct limits limits;
 };
 

@@ -56,6 +56,10 @@ static void forget(struct reader *reader, struct client *client)
     prompts_forget(reader, client);
     release(client->ended.items);
     release(client);
+    if (inference->clients.count == 0 && inference->ties_are_off) {
+        inference->ties_are_off = false;
+        inference->unread_clients = inference->untied_requests = 0;
+    }
 }
 
 /* All that can be said of a client for which nothing has been computed. */
@@ -63,7 +67,8 @@ static struct request request_of(const struct reader *reader, const struct clien
                                  uint64_t now)
 {
     const struct process *process = client->process;
-    const struct context *context = context_at(reader, process->serving);
+    static const struct context none = {.limits = {UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN}};
+    const struct context *context = process->serving ? context_at(reader, process->serving) : &none;
     struct request request = {
         .process = process->id,
         .sequence = UNKNOWN,
@@ -122,13 +127,24 @@ static void apply_answer(const struct client *client, struct open_request *open)
         request->ending = client->ending;
 }
 
+/* Its client may be another's, so only what the server did for it is known. */
+static void forget_arrival(struct request_account *account)
+{
+    account->arrival = UNKNOWN;
+    account->load_ns = account->slot_wait_ns = 0;
+    account->queued_by = (struct blocker){UNKNOWN};
+}
+
 /* Tells what has waited for the answer, and forgets the client once nothing more can be its. */
 static void settle(struct reader *reader, struct client *client)
 {
     if (!client->is_answered)
         return;
     vector_each (open, &client->ended) {
-        apply_answer(client, *open);
+        if (reader->inference->ties_are_off)
+            forget_arrival(&(*open)->request.account);
+        else
+            apply_answer(client, *open);
         (*open)->client = NULL;
         request_conclude(reader, *open);
     }
@@ -136,7 +152,7 @@ static void settle(struct reader *reader, struct client *client)
     client->ended.count = 0;
     if (client->running > 0 || may_be_running(reader, client))
         return;
-    if (has_no_request(client))
+    if (has_no_request(client) && !client->is_waiting && !reader->inference->ties_are_off)
         tell_unserved(reader, client);
     forget(reader, client);
 }
@@ -171,6 +187,10 @@ void client_answer(struct reader *reader, struct track *track, const struct answ
 {
     struct client *client = client_numbered(reader, track->process->id.number, event->client);
     track->client = 0;
+    struct inference *inference = reader->inference;
+    if (!client && reader->trace->file.unread_ns > 0 && track->process->slots.count > 0)
+        inference->ties_are_off |= ++inference->unread_clients > inference->untied_requests &&
+                                   inference->clients.count > 0;
     if (!client || client->is_answered)
         return;
     client->is_answered = true;
@@ -212,6 +232,8 @@ void client_tie(struct reader *reader, struct client *client, struct open_reques
     client->running++;
     account_arrive(&open->request, client->process, client->arrival);
     account_explain_wait(open, client);
+    if (reader->inference->ties_are_off)
+        forget_arrival(&open->request.account);
 }
 
 void client_seek(struct reader *reader, struct open_request *open)
@@ -232,6 +254,7 @@ void client_seek(struct reader *reader, struct open_request *open)
     }
     if (count == 1)
         client_tie(reader, only, open);
+    reader->inference->untied_requests += count != 1;
     open->has_sought_client = true;
 }
 
@@ -239,11 +262,20 @@ void clients_end_process(struct reader *reader, const struct process *process)
 {
     vector_each (client, &reader->inference->clients) {
         if ((*client)->process == process && !(*client)->is_answered) {
-            (*client)->is_answered = (*client)->was_cut_off = true;
+            (*client)->is_answered = true;
+            (*client)->is_waiting = reader->is_at_present;
+            (*client)->was_cut_off = !reader->is_at_present;
             (*client)->answered = MAX(process->now, (uint64_t)MAX((*client)->arrival, 0));
         }
     }
     clients_settle(reader);
+}
+
+struct request client_as_request(const struct reader *reader, const struct client *client)
+{
+    struct request request = request_of(reader, client, reader->trace->duration);
+    request.number = NO_NUMBER_YET;
+    return request;
 }
 
 void clients_each_waiting(const struct reader *reader, request_visitor *visit, void *state)
@@ -251,8 +283,7 @@ void clients_each_waiting(const struct reader *reader, request_visitor *visit, v
     vector_each (client, &reader->inference->clients) {
         if (!has_no_request(*client) || (*client)->is_answered)
             continue;
-        struct request request = request_of(reader, *client, reader->trace->duration);
-        request.number = NO_NUMBER_YET;
+        struct request request = client_as_request(reader, *client);
         visit(state, &request);
     }
 }

@@ -95,6 +95,7 @@ struct request {
     uint64_t first_token; /* 0 without one */
     uint64_t end;
 
+    bool began_unread;      /* before the tail of a file, so that its figures are not whole */
     bool has_prompt;        /* its beginning was recorded */
     bool shares_prompt;     /* another request computed it, so all of it counts as cached */
     uint64_t cached_tokens; /* of the prompt */

@@ -257,8 +257,10 @@ void inference_end_process(struct reader *reader, struct process *process)
         struct open_request *open = request_in(reader, *slot);
         if (open && !open->request.has_started && !open->request.has_tokens)
             open->request.start = open->request.end = MAX(process->now, open->request.start);
-        if (open)
-            request_end(reader, open, ENDING_UNKNOWN);
+        if (!open)
+            continue;
+        open->request.account.is_running = reader->is_at_present;
+        request_end(reader, open, ENDING_UNKNOWN);
     }
     clients_end_process(reader, process);
 }

@@ -29,6 +29,7 @@ struct open_request {
     int64_t began;          /* the same, for its first token */
     bool has_unmarked_pass; /* its first, which has yet to be given its prompt */
     bool has_prompt_text;
+    uint64_t prompt_length; /* by those texts */
     uint64_t
         sampled_end; /* the position after its latest token's logits, if those were a draft's */
     bool is_replay;  /* its latest pass repeats a draft that was accepted in part */
@@ -63,6 +64,7 @@ struct client {
 
     bool is_answered;
     bool was_cut_off;
+    bool is_waiting; /* still, where a running recording was read to */
     uint64_t answered;
     enum request_ending ending;
     enum overflow overflow;
@@ -133,6 +135,12 @@ struct inference {
     VECTOR(struct prompt) prompts;
     uint64_t prompt_numbers;
     VECTOR(struct client *) clients; /* in the order of their arrival */
+
+    /* In the tail of a file: answers to clients whose arrival was not read, and requests that found
+     * no client. With more of the former, some request has been tied to a later client. */
+    uint64_t unread_clients;
+    uint64_t untied_requests;
+    bool ties_are_off;
 };
 
 static inline int64_t time_before(uint64_t time, int64_t ns)
@@ -250,6 +258,9 @@ void prompt_claim(struct reader *reader, const struct track *track, struct open_
 /* At its first token or its end: ties it to its client, if that has not been done. */
 void prompt_find_client(struct reader *reader, struct open_request *open);
 
+/* With what is cached; UNKNOWN while the texts of several clients fit. */
+int64_t prompt_length(const struct reader *reader, const struct open_request *open);
+
 void prompts_forget(struct reader *reader, const struct client *client);
 
 /* clients.c */
@@ -269,6 +280,9 @@ void client_tie(struct reader *reader, struct client *client, struct open_reques
 void client_seek(struct reader *reader, struct open_request *open);
 void clients_settle(struct reader *reader);
 void clients_end_process(struct reader *reader, const struct process *process);
+
+/* For one that is still waiting. */
+struct request client_as_request(const struct reader *reader, const struct client *client);
 void clients_each_waiting(const struct reader *reader, request_visitor *visit, void *state);
 
 /* slots.c */

@@ -115,6 +115,7 @@ static void take(struct reader *reader, const struct track *track, struct open_r
 {
     struct request *request = &open->request;
     open->has_prompt_text = true;
+    open->prompt_length = MAX(open->prompt_length, start) + prompt->count;
     append(&request->prompt_text,
            text_prefix(built(&prompt->text), MAX_PROMPT - request->prompt_text.count));
     for (size_t at = 0; start == 0 && at < MIN(request->ids.count, prompt->ids.count); at++) {
@@ -187,6 +188,23 @@ void prompt_claim(struct reader *reader, const struct track *track, struct open_
     }
     if (!open->has_prompt_text)
         take_by_tokens(reader, track, open);
+}
+
+int64_t prompt_length(const struct reader *reader, const struct open_request *open)
+{
+    const struct prompt *longest = NULL;
+    if (open->has_prompt_text)
+        return open->prompt_length >= open->request.prompt_end ? (int64_t)open->prompt_length
+                                                               : UNKNOWN;
+    vector_each (prompt, &reader->inference->prompts) {
+        uint64_t start = 0;
+        if (!prompt->client || fit_of(prompt, &open->request, &start) == FIT_NONE)
+            continue;
+        if (longest && longest->client != prompt->client && longest->count != prompt->count)
+            return UNKNOWN;
+        longest = !longest || prompt->count > longest->count ? prompt : longest;
+    }
+    return longest ? (int64_t)longest->count : UNKNOWN;
 }
 
 void prompt_find_client(struct reader *reader, struct open_request *open)

@@ -1,5 +1,6 @@
 /* Walks the events of each block, and hands each to the part of the model that it concerns. */
 #include "tool/model/inference.h"
+#include "tool/model/progress.h"
 
 struct trace *trace_new(const char *path)
 {
@@ -13,6 +14,14 @@ struct trace *trace_new(const char *path)
         (struct graph_node){unknown, unknown, none, none, none, none, UNKNOWN, none};
     trace_observe(trace, (struct observer){0}); /* so that the list has an address */
     trace->observers.count = 0;
+    return trace;
+}
+
+struct trace *trace_again(const struct trace *first)
+{
+    struct trace *trace = trace_new(first->path);
+    trace->selection = first->selection;
+    trace->follower.limit = first->file.is_running ? first->file.size : 0;
     return trace;
 }
 
@@ -207,6 +216,9 @@ static bool follow_stream(struct reader *reader, struct track *track, const stru
         reader->trace->exit = fields->exit;
         return true;
     case EVENT_LOSS:
+        reader->trace->dropped += fields->loss.dropped - track->process->dropped;
+        reader->trace->cut += fields->loss.cut - track->process->cut;
+        reader->trace->overwritten += fields->loss.overwritten - track->process->overwritten;
         track->process->dropped = fields->loss.dropped;
         track->process->cut = fields->loss.cut;
         track->process->overwritten = fields->loss.overwritten;
@@ -411,6 +423,25 @@ static bool read_block(struct reader *reader, const struct block_view *block)
     return true;
 }
 
+/* Of the events before a tail, follows only those that say what is being recorded. */
+static void skim_block(struct reader *reader, const struct block_view *block)
+{
+    struct cursor payloads =
+        cursor_over(block->columns[COLUMN_PAYLOADS].bytes, block->columns[COLUMN_PAYLOADS].size);
+    struct walk walk = {.tick_length = block->header.tick_length};
+    uint32_t tag = 0;
+    for (struct text tags = block->columns[COLUMN_TAGS]; tags.size >= sizeof tag;
+         tags = text_after(tags, sizeof tag)) {
+        memcpy(&tag, tags.bytes, sizeof tag);
+        struct text payload = tag & TAG_HAS_PAYLOAD ? cursor_text(&payloads) : (struct text){"", 0};
+        enum event_kind kind = tag_kind(tag);
+        bool is_wanted = kind == EVENT_THREAD || kind == EVENT_PROCESS || kind == EVENT_RECORDING ||
+                         kind == EVENT_NOTICE;
+        if (payloads.failed || (is_wanted && !follow_slowly(reader, &walk, tag, payload)))
+            return;
+    }
+}
+
 static void interrupt_all(struct reader *reader)
 {
     vector_each (track, &reader->tracks)
@@ -453,7 +484,9 @@ void trace_read(struct trace *trace)
             continue;
         trace->duration =
             MAX(trace->duration, ticks_to_ns(block.header.last_tick, block.header.tick_length));
-        if (!read_block(reader, &block)) {
+        if (block.is_before_tail && block.header.type == BLOCK_EVENTS) {
+            skim_block(reader, &block);
+        } else if (!read_block(reader, &block)) {
             trace->malformed_blocks++;
             interrupt_all(reader);
         }
@@ -464,6 +497,9 @@ void trace_read(struct trace *trace)
                 observer->on_block(observer->state);
         }
     }
+    reader->is_at_present = trace->file.is_running;
+    if (reader->is_at_present)
+        trace->in_flight = trace_progress(trace).count;
     launches_finish(reader);
     while (reader->processes.count > 0)
         process_end(reader, reader->processes.items[0]);

@@ -42,6 +42,7 @@ struct reader {
     listeners of_plain_spans;
     listeners of_stages;
     listeners of_nodes;
+    bool is_at_present; /* all of a running recording has been read, and what is open goes on */
     bool wants_events;
     bool wants_work;
     bool wants_kind[EVENT_KIND_LIMIT];

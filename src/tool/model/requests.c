@@ -116,7 +116,15 @@ struct open_request *request_numbered(struct reader *reader, const struct track 
     struct open_request *open = request_in(reader, slot);
     if (open && open->recorded_number == recorded_number)
         return open;
-    return request_begin(reader, track, slot, recorded_number, false);
+    open = request_begin(reader, track, slot, recorded_number, false);
+    if (reader->trace->file.unread_ns > 0) {
+        open->request.began_unread = open->has_sought_client = open->has_prompt_text = true;
+        open->is_inferred = false;
+        reader->inference->untied_requests++;
+        if (!track->process->serving)
+            track->process->serving = slot_at(reader, slot)->context;
+    }
+    return open;
 }
 
 void request_share_prompt(struct reader *reader, struct open_request *open,
@@ -126,6 +134,7 @@ void request_share_prompt(struct reader *reader, struct open_request *open,
     struct request *request = &open->request;
     const struct request *shared = &source->request;
     request->has_prompt = shared->has_prompt;
+    request->began_unread = shared->began_unread;
     request->shares_prompt = true;
     request->cached_tokens = shared->cached_tokens + shared->prompt_tokens;
     request->position = request->prompt_end = shared->prompt_end;
@@ -173,6 +182,8 @@ void request_tell(struct reader *reader, struct open_request *open)
     if (open->is_told)
         return;
     open->is_told = true;
+    if (open->request.began_unread)
+        return;
     reader->trace->requests++;
     reader->trace->selected_requests += !open->request.place.is_left_out;
     NOTIFY(reader, on_request, &open->request);

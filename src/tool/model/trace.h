@@ -292,6 +292,7 @@ struct trace {
     int64_t models_run;
     uint64_t requests;
     uint64_t selected_requests;
+    uint64_t in_flight; /* requests and waiting clients, where a running recording was read to */
     VECTOR(struct known_process) recorded_processes; /* the first of those that ran a model */
     bool has_selected_process;
     VECTOR(struct library_event) libraries;
@@ -328,6 +329,9 @@ struct trace {
 };
 
 struct trace *trace_new(const char *path);
+
+/* For a second reading, of the same selection and the same part of a running recording. */
+struct trace *trace_again(const struct trace *first);
 void trace_observe(struct trace *trace, struct observer observer);
 
 /* Fails only if the file cannot be read at all. */

@@ -108,7 +108,7 @@ const struct span *span_close(struct reader *reader, struct track *track, bool f
     struct span *span = span_pop(track, finished);
     if (UNLIKELY(span->kind == SPAN_LOST))
         return NULL;
-    reader->trace->unfinished += !finished;
+    reader->trace->unfinished += !finished && !reader->is_at_present;
     if (UNLIKELY(span->kind == SPAN_STEP))
         stand_in_for_nodes(reader, track, span);
     if (span->kind != SPAN_NODE) {
@@ -168,7 +168,8 @@ static void name_open_spans(struct trace *trace, const struct track *track)
 
 void track_end(struct reader *reader, struct track *track)
 {
-    name_open_spans(reader->trace, track);
+    if (!reader->is_at_present)
+        name_open_spans(reader->trace, track);
     track_interrupt(reader, track, UINT64_MAX, 0);
     NOTIFY(reader, on_track_end, track);
     track->process->now = MAX(track->process->now, track->now);
@@ -205,9 +206,6 @@ void process_end(struct reader *reader, struct process *process)
     while (reader->processes.items[at] != process)
         at++;
     reader->processes.items[at] = reader->processes.items[--reader->processes.count];
-    reader->trace->dropped += process->dropped;
-    reader->trace->cut += process->cut;
-    reader->trace->overwritten += process->overwritten;
     release(process->names.items);
     release(process->nodes.items);
     release(process->models.items);

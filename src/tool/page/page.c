@@ -65,8 +65,7 @@ static struct section causal_section(const struct trace *trace, const struct que
     struct section section = {causal_view.name, "Causal profile", NULL, "record with --causal"};
     if (trace->experiments > 0 && file_size(trace->path) >= 0) {
         struct analysis *analysis = NEW(struct analysis);
-        *analysis = (struct analysis){trace_new(trace->path), query, NULL, NEW(struct result)};
-        analysis->trace->selection = query->selection;
+        *analysis = (struct analysis){trace_again(trace), query, NULL, NEW(struct result)};
         analysis->overview = overview_begin(analysis->trace, query);
         void *state = causal_view.begin(analysis);
         trace_read(analysis->trace);

@@ -4,9 +4,11 @@
 
 #include <stdio.h>
 
+#include "tool/render/terminal.h"
 #include "tool/result/result.h"
 
 void render_text(FILE *out, const struct result *result);
+void render_text_on(const struct terminal *terminal, const struct result *result);
 void render_json(FILE *out, const struct result *result);
 void render_csv(FILE *out, const struct result *result);
 void render_markdown(FILE *out, const struct result *result);

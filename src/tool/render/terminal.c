@@ -9,7 +9,6 @@
 #include "tool/base/unicode.h"
 
 enum {
-    NARROWEST = 30,
     LONGEST_PROSE = 100
 };
 
@@ -22,7 +21,7 @@ struct terminal terminal_of(FILE *out)
     if (wanted <= 0 && ioctl(fileno(out), TIOCGWINSZ, &size) == 0)
         wanted = size.ws_col;
     if (wanted > 0)
-        terminal.width = (size_t)MAX(wanted, NARROWEST);
+        terminal.width = (size_t)MAX(wanted, TERMINAL_NARROWEST);
 
     const char *no_color = getenv("NO_COLOR");
     const char *kind = getenv("TERM");
@@ -37,6 +36,10 @@ void terminal_write(const struct terminal *terminal, enum style style, struct te
         [STYLE_BOLD] = "1",      [STYLE_DIM] = "2",   [STYLE_RED] = "1;31",
         [STYLE_YELLOW] = "1;33", [STYLE_CYAN] = "36", [STYLE_GREEN] = "32",
     };
+    if (terminal->marks_styles) {
+        fprintf(terminal->out, "%c%.*s%c", style + 1, (int)text.size, text.bytes, STYLE_PLAIN + 1);
+        return;
+    }
     bool colored = terminal->has_color && style != STYLE_PLAIN && text.size > 0;
     if (colored)
         fprintf(terminal->out, "\033[%sm", codes[style]);

@@ -13,14 +13,30 @@ enum style {
     STYLE_RED,
     STYLE_YELLOW,
     STYLE_CYAN,
-    STYLE_GREEN
+    STYLE_GREEN,
+    STYLE_LIMIT
+};
+
+enum {
+    TERMINAL_NARROWEST = 30
 };
 
 struct terminal {
     FILE *out;
     size_t width; /* SIZE_MAX for a pipe or a file, unless COLUMNS is set */
     bool has_color;
+    bool marks_styles; /* for a screen: by one byte each, which printable text never has */
 };
+
+static inline bool is_style_mark(char byte)
+{
+    return byte >= 1 && byte <= STYLE_LIMIT;
+}
+
+static inline enum style marked_style(char mark)
+{
+    return (enum style)(mark - 1);
+}
 
 struct terminal terminal_of(FILE *out);
 void terminal_write(const struct terminal *terminal, enum style style, struct text text);

@@ -37,30 +37,36 @@ static void write_next(const struct terminal *terminal, const char *command, siz
         write_paragraph(terminal, STYLE_DIM, line, indent);
 }
 
-void render_text(FILE *out, const struct result *result)
+void render_text_on(const struct terminal *terminal, const struct result *result)
 {
-    struct terminal terminal = terminal_of(out);
+    FILE *out = terminal->out;
     vector_each (headline, &result->headlines)
-        write_paragraph(&terminal, headline == result->headlines.items ? STYLE_BOLD : STYLE_PLAIN,
+        write_paragraph(terminal, headline == result->headlines.items ? STYLE_BOLD : STYLE_PLAIN,
                         *headline, 0);
     vector_each (passage, &result->passages) {
         putc('\n', out);
-        text_passage(&terminal, passage);
+        text_passage(terminal, passage);
     }
     vector_each (table, &result->tables) {
         if (table_is_shown(*table)) {
             putc('\n', out);
-            text_table(&terminal, *table);
+            text_table(terminal, *table);
         }
     }
     if (result->findings.count > 0 || result->closing || result->next)
         putc('\n', out);
     vector_each (finding, &result->findings)
-        write_finding(&terminal, finding, 0, strlen(severity_name(finding->severity)) + 2);
+        write_finding(terminal, finding, 0, strlen(severity_name(finding->severity)) + 2);
     if (result->closing)
-        write_paragraph(&terminal, STYLE_BOLD, result->closing, 0);
+        write_paragraph(terminal, STYLE_BOLD, result->closing, 0);
     if (result->next)
-        write_next(&terminal, result->next, 0);
+        write_next(terminal, result->next, 0);
+}
+
+void render_text(FILE *out, const struct result *result)
+{
+    struct terminal terminal = terminal_of(out);
+    render_text_on(&terminal, result);
 }
 
 void render_brief(FILE *out, const char *opening, const struct result *result)

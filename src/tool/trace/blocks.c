@@ -3,12 +3,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
 
 #include "tool/base/job.h"
 #include "tool/trace/import/import.h"
 #include "tool/trace/recover.h"
+#include "tool/trace/running.h"
+#include "tool/trace/tail.h"
 
 enum {
     LARGEST_BLOCK = sizeof(struct block_header) + (size_t)COLUMN_COUNT * COLUMN_MAX_SIZE
@@ -25,7 +28,10 @@ struct block_reader {
     struct file_state *state;
     struct follower follower;
     struct recovery recovery; /* what is left of it */
-    size_t start;             /* of the unread bytes in `buffer` */
+    struct tail tail;
+    size_t next_extent; /* of those before it */
+    uint64_t head_size; /* of those and the header, together */
+    size_t start;       /* of the unread bytes in `buffer` */
     size_t end;
     char buffer[BUFFER_SIZE];
     char columns[COLUMN_COUNT][COLUMN_MAX_SIZE];
@@ -39,10 +45,24 @@ static void close_reader(void *context)
     ZSTD_freeDCtx(reader->zstd);
 }
 
+static ssize_t read_before_tail(struct block_reader *reader, char *out)
+{
+    struct extent *extent = &reader->tail.before.items[reader->next_extent];
+    ssize_t got =
+        pread(reader->file, out, MIN(extent->size, (uint64_t)READ_SIZE), (off_t)extent->offset);
+    size_t size = (size_t)MAX(got, 0);
+    *extent = (struct extent){extent->offset + size, extent->size - size};
+    reader->next_extent += extent->size == 0 || got == 0;
+    reader->state->size += size;
+    return got;
+}
+
 /* The file, and then what its ring adds. */
 static ssize_t read_more(struct block_reader *reader, char *out)
 {
     struct recovery *recovery = &reader->recovery;
+    if (reader->next_extent < reader->tail.before.count)
+        return read_before_tail(reader, out);
     if (recovery->file_size == 0) {
         struct text part = {recovery->tail.bytes, MIN(recovery->tail.size, (size_t)READ_SIZE)};
         if (part.size > 0)
@@ -68,8 +88,10 @@ static struct text peek(struct block_reader *reader, size_t size)
         ssize_t got = read_more(reader, reader->buffer + reader->end);
         if (got == 0 && !reader->follower.wait)
             break;
-        if (got == 0 && !reader->follower.wait(reader->follower.state))
+        if (got == 0 && !reader->follower.wait(reader->follower.state)) {
             reader->follower.wait = NULL; /* but what came meanwhile is still read */
+            reader->state->is_running = false;
+        }
         if (got < 0 && errno != EINTR)
             fail("cannot read %s: %s", reader->path, strerror(errno));
         reader->end += (size_t)MAX(got, 0);
@@ -135,6 +157,33 @@ static void check_header(struct block_reader *reader)
              reader->path, (int)sizeof header.required_names, header.required_names);
 }
 
+/* Bytes that came during the reading would make a block that is half written look damaged. */
+static void stop_at_present_end(struct block_reader *reader)
+{
+    struct stat status;
+    if (reader->follower.limit)
+        reader->recovery = (struct recovery){reader->follower.limit, {"", 0}};
+    else if (reader->state->is_running && fstat(reader->file, &status) == 0)
+        reader->recovery.file_size = (uint64_t)status.st_size;
+}
+
+static void skip_to_tail(struct block_reader *reader)
+{
+    struct tail tail = tail_find(reader->file, reader->follower.tail_size);
+    if (tail.offset == 0 || tail.offset > reader->recovery.file_size ||
+        lseek(reader->file, (off_t)tail.offset, SEEK_SET) < 0)
+        return;
+    /* The first blocks are always among those, and follow the header. */
+    tail.before.items[0] =
+        (struct extent){0, tail.before.items[0].offset + tail.before.items[0].size};
+    vector_each (extent, &tail.before)
+        reader->head_size += extent->size;
+    reader->tail = tail;
+    reader->recovery.file_size -= tail.offset;
+    reader->state->unread_bytes = tail.offset - reader->head_size;
+    reader->state->unread_ns = MAX(tail.after_ns, 1);
+}
+
 struct block_reader *blocks_open(const char *path, struct file_state *state,
                                  struct follower follower)
 {
@@ -148,6 +197,11 @@ struct block_reader *blocks_open(const char *path, struct file_state *state,
     if (reader->file < 0)
         fail("cannot open %s: %s", path, strerror(errno));
     reader->recovery = recover(path, reader->file);
+    state->is_running = running_holds(path, reader->file);
+    if (!follower.wait)
+        stop_at_present_end(reader);
+    if (follower.tail_size)
+        skip_to_tail(reader);
     state->has_ring_merged = reader->recovery.tail.size > 0;
     import_if_foreign(reader);
     check_header(reader);
@@ -155,21 +209,6 @@ struct block_reader *blocks_open(const char *path, struct file_state *state,
     if (!reader->zstd)
         fail("out of memory");
     return reader;
-}
-
-/* The size of the block with its header, or 0 if the header is not sound. */
-static size_t block_size(const struct block_header *header)
-{
-    if (memcmp(header->marker, BLOCK_MARKER, sizeof header->marker) != 0 ||
-        header->header_checksum != block_header_checksum(header))
-        return 0;
-    size_t size = sizeof *header;
-    for (int i = 0; i < COLUMN_COUNT; i++) {
-        if (header->size[i] > COLUMN_MAX_SIZE || header->stored_size[i] > header->size[i])
-            return 0;
-        size += header->stored_size[i];
-    }
-    return size;
 }
 
 static bool unpack(struct block_reader *reader, struct text body, struct block_view *block)
@@ -218,8 +257,12 @@ bool blocks_next(struct block_reader *reader, struct block_view *block)
             !unpack(reader, text_after(bytes, sizeof block->header), block))
             continue;
         reader->start += size;
+        block->is_before_tail =
+            reader->head_size > 0 &&
+            reader->state->size - (reader->end - reader->start) <= reader->head_size;
         reader->state->damaged_bytes += skipped;
         reader->state->has_end = block->header.type == BLOCK_END;
+        reader->state->is_running &= !reader->state->has_end;
         block->follows_damage = skipped > 0;
         return true;
     }

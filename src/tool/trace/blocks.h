@@ -9,12 +9,16 @@ struct block_view {
     struct block_header header;
     struct text columns[COLUMN_COUNT];
     bool follows_damage;
+    bool is_before_tail; /* so that the events which follow it may be left out */
 };
 
 struct file_state {
     uint64_t size;
     uint64_t damaged_bytes;
     bool has_end;
+    bool is_running;       /* it has no end yet, and its recorder lives */
+    uint64_t unread_bytes; /* before the tail, if only that is read, */
+    uint64_t unread_ns;    /* and the time that they cover */
     bool has_ring_merged;
     bool is_import;
     uint64_t skipped_arguments; /* by the import */
@@ -24,6 +28,8 @@ struct file_state {
 struct follower {
     bool (*wait)(void *state);
     void *state;
+    uint64_t tail_size; /* to begin with, uncompressed; 0 for the whole file */
+    uint64_t limit;     /* without `wait`: the bytes to read; 0 for all that are there */
 };
 
 struct block_reader;

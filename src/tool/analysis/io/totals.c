@@ -124,7 +124,8 @@ void io_finish(const struct analysis *analysis)
     const struct totals_event *totals = &analysis->system->totals;
     bool is_whole = trace_is_whole(analysis->trace) && !query_filters(analysis->query);
     if (is_whole)
-        add_unended(io);
+        if (!analysis->trace->file.is_running)
+            add_unended(io);
     const struct {
         const char *seen;
         const char *kernel;

@@ -4,6 +4,29 @@
 #include <signal.h>
 
 #include "tool/base/units.h"
+#include "tool/trace/running.h"
+
+void running_findings(const struct trace *trace, struct result *result)
+{
+    const char *replacement = trace->file.is_running ? NULL : running_replacement(trace->path);
+    if (trace->file.is_running)
+        result_finding(result, SEVERITY_NOTE, "live-trace",
+                       format("The recording is still running%s. The figures cover its first %s.",
+                              trace->in_flight ? format(", with %s in flight",
+                                                        show_plural(trace->in_flight, "request"))
+                                               : "",
+                              show_duration((double)trace->duration)),
+                       format("`sonde top %s` shows it as it goes.", shell_quoted(trace->path)));
+    if (!replacement)
+        return;
+    result_headline(result,
+                    format("this is the earlier trace: a recording is running in %s", replacement));
+    result_finding(result, SEVERITY_NOTE, "earlier-trace",
+                   format("This trace is from an earlier run. The recording that will replace it "
+                          "is still running, in %s.",
+                          replacement),
+                   "Name that file to see the one that runs.");
+}
 
 static void report_file(const struct trace *trace, struct result *result)
 {
@@ -17,13 +40,12 @@ static void report_file(const struct trace *trace, struct result *result)
                    extent),
             "If this is a copy, compare it with the original.");
     }
-    if (!trace->file.has_end)
+    if (!trace->file.has_end && !trace->file.is_running)
         result_finding(
             result, SEVERITY_WARNING, "truncated-trace",
             format("The trace is cut short after %s. The figures cover what comes before.",
                    show_duration((double)trace->duration)),
-            "It is still being written, or the recorder was killed, the disk filled, or a copy "
-            "stopped.");
+            "The recorder was killed, the disk filled, or this is a copy of a part of it.");
     if (trace->file.is_import)
         result_fact(result, "skipped_arguments", uint_value(trace->file.skipped_arguments));
     if (trace->file.skipped_arguments > 0)

@@ -7,4 +7,7 @@
 
 void recording_findings(const struct trace *trace, struct result *result);
 
+/* Says so if the recording still runs, or one that will replace it does. */
+void running_findings(const struct trace *trace, struct result *result);
+
 #endif

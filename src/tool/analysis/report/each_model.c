@@ -31,8 +31,7 @@ model_analyses each_model_begin(const struct analysis *whole)
                        "Name a file, or choose one model with --model.");
         return all;
     }
-    struct trace *trace = trace_new(whole->trace->path);
-    trace->selection = whole->trace->selection;
+    struct trace *trace = trace_again(whole->trace);
     const struct model *main = trace_main_model(whole->trace);
     models used = trace_models_used(whole->trace);
     *vector_push(&all) = begin_model(whole, trace, main);

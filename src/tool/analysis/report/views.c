@@ -47,6 +47,7 @@ void analysis_read(const struct analysis *analysis)
     trace_read(analysis->trace);
     overview_finish(analysis->overview, result);
     fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
+    running_findings(analysis->trace, result);
     recording_findings(analysis->trace, result);
     request_findings_add(analysis, analysis->request_findings);
     system_finish(analysis);

@@ -82,6 +82,8 @@ static void note_queue(struct request_findings *findings, const struct request *
     uint64_t for_slot = is_unexplained ? split->queue : account->slot_wait_ns;
     if (account->limits.slots >= 0 && !request->has_started && request->ending == ENDING_ERROR)
         return;
+    if (account->is_running && !request->has_started)
+        return;
     if (for_slot >= NOTICED_NS) {
         uint64_t in_flight = 1;
         for (size_t i = 0; i < RECENT_ENDS; i++)

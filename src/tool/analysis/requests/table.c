@@ -42,6 +42,9 @@ void request_row_add(struct table *table, const struct trace *trace, const struc
     bool has_arrival = account->arrival >= 0;
     bool has_counts = request->has_prompt || !request->has_started;
     bool is_sampled = request->generated_tokens > 0 || request->decodes == 0;
+    const char *ending = account->is_running ? "running"
+                         : request->ending   ? ending_name(request->ending)
+                                             : NULL;
     table_add(table, value_if(request->number != NO_NUMBER_YET, uint_value(request->number)),
               string_value(trace_model(trace, request->place.model)->label),
               value_if(has_counts && !request->shares_prompt, uint_value(request->cached_tokens)),
@@ -52,8 +55,7 @@ void request_row_add(struct table *table, const struct trace *trace, const struc
               value_if(has_arrival, uint_value(split.load)), uint_value(split.encoder),
               uint_value(split.prefill), uint_value(split.decode), uint_value(split.sampling),
               uint_value(split.stalled), uint_value(split.total), count_value(split.first_token),
-              value_if(request->ending, string_value(ending_name(request->ending))),
-              count_value(split.per_token),
+              string_value(ending), count_value(split.per_token),
               value_if(split.per_token >= 0, uint_value(account->longest_gap)),
               count_value(account->stalled_by.request),
               uint_value(account->before.draft + account->after.draft),
@@ -118,20 +120,25 @@ static int by_number(const void *a, const void *b)
     return ORDER(((const struct value *)a)->u, ((const struct value *)b)->u);
 }
 
-/* People need the model's name only where there are several. */
-static const struct table_column *columns_for(const struct trace *trace)
+const struct table_column *columns_of_models(const struct trace *trace,
+                                             const struct table_column *all)
 {
-    struct table_column *columns = allocate(COUNT_OF(request_columns), sizeof *columns);
-    memcpy(columns, request_columns, sizeof request_columns);
-    columns[1].title = trace_leaders(trace) > 1 ? "model" : NULL;
+    size_t count = 1;
+    while (all[count - 1].key)
+        count++;
+    struct table_column *columns = memcpy(allocate(count, sizeof *all), all, count * sizeof *all);
+    for (struct table_column *column = columns; column->key; column++) {
+        if (strcmp(column->key, "model") == 0)
+            column->title = trace_leaders(trace) > 1 ? "model" : NULL;
+    }
     return columns;
 }
 
 struct table *request_list_table(struct request_list *list, uint64_t *left_out)
 {
     const struct analysis *analysis = list->analysis;
-    struct table *table =
-        result_table(analysis->result, "requests", "requests", columns_for(analysis->trace));
+    struct table *table = result_table(analysis->result, "requests", "requests",
+                                       columns_of_models(analysis->trace, request_columns));
     table->cells = list->rows.cells;
     if (table_rows(table) > 1)
         qsort(table->cells.items, table_rows(table), table->width * sizeof(struct value),
@@ -143,8 +150,8 @@ struct table *request_list_table(struct request_list *list, uint64_t *left_out)
 struct table *request_list_slowest(const struct request_list *list, const char *title, size_t rows)
 {
     const struct analysis *analysis = list->analysis;
-    struct table *table =
-        result_table(analysis->result, "slowest_requests", title, columns_for(analysis->trace));
+    struct table *table = result_table(analysis->result, "slowest_requests", title,
+                                       columns_of_models(analysis->trace, request_columns));
     for (size_t i = 0; i < MIN(list->slowest_count, rows); i++)
         request_row_add(table, analysis->trace, &list->slowest[i]);
     return table;

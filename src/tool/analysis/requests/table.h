@@ -6,6 +6,10 @@
 
 extern const struct table_column request_columns[];
 
+/* A copy in which people get the column `model` only if there are several. */
+const struct table_column *columns_of_models(const struct trace *trace,
+                                             const struct table_column *all);
+
 /* For a table with those columns. */
 void request_row_add(struct table *table, const struct trace *trace, const struct request *request);
 

@@ -1,0 +1,15 @@
+/* What a recording did in its last seconds: tokens, operations and memory. */
+#ifndef TOOL_ANALYSIS_LIVE_LATELY_H
+#define TOOL_ANALYSIS_LIVE_LATELY_H
+
+#include "tool/analysis/analysis.h"
+
+struct lately *lately_begin(struct trace *trace);
+
+/* Adds facts and headlines. */
+void lately_facts(const struct lately *lately, struct result *result);
+
+/* Adds tables.ops. */
+void lately_ops(const struct lately *lately, struct result *result);
+
+#endif

@@ -1,0 +1,107 @@
+/* Puts the parts of `sonde top` together, and says what they cover. */
+#include "tool/analysis/live/live.h"
+
+#include <inttypes.h>
+
+#include "tool/analysis/live/lately.h"
+#include "tool/analysis/live/requests.h"
+#include "tool/analysis/recording/findings.h"
+#include "tool/analysis/requests/findings.h"
+#include "tool/analysis/steps/faults.h"
+#include "tool/base/units.h"
+#include "tool/model/progress.h"
+
+/* The recorder writes once a second, even for an idle program. */
+static const uint64_t SILENT_NS = 3000000000;
+
+struct live {
+    struct query query;
+    struct analysis analysis;
+    struct lately *lately;
+    struct live_requests *requests;
+};
+
+struct live *live_begin(struct trace *trace)
+{
+    struct live *live = NEW(struct live);
+    live->analysis = (struct analysis){trace, &live->query};
+    live->analysis.request_findings = request_findings_begin(&live->analysis);
+    live->lately = lately_begin(trace);
+    live->requests = live_requests_begin(trace);
+    return live;
+}
+
+static const char *show_age(uint64_t ns)
+{
+    uint64_t seconds = ns / 1000000000;
+    uint64_t minutes = seconds / 60;
+    uint64_t hours = minutes / 60;
+    return hours >= 48   ? format("%" PRIu64 " d %" PRIu64 " h", hours / 24, hours % 24)
+           : hours > 0   ? format("%" PRIu64 " h %" PRIu64 " min", hours, minutes % 60)
+           : minutes > 0 ? format("%" PRIu64 " min %" PRIu64 " s", minutes, seconds % 60)
+           : seconds > 0 ? format("%" PRIu64 " s", seconds)
+                         : show_duration((double)ns);
+}
+
+static const char *state_words(const struct trace *trace, struct live_file file)
+{
+    const char *age = show_age(trace->duration);
+    if (file.is_running)
+        return format("recording for %s%s", age, file.is_behind ? ", catching up" : "");
+    if (!trace->file.has_end)
+        return format("the recording was cut short after %s", age);
+    return format("the recording has ended, after %s", age);
+}
+
+static const char *model_words(const struct trace *trace)
+{
+    size_t leaders = trace_leaders(trace);
+    return leaders > 1 ? show_plural(leaders, "model") : trace_main_model(trace)->label;
+}
+
+static void add_coverage(const struct trace *trace, struct live_file file, struct result *result)
+{
+    uint64_t unread = MIN(trace->file.unread_ns, trace->duration);
+    result_fact(result, "trace", string_value(file.name));
+    result_fact(result, "running", bool_value(file.is_running));
+    result_fact(result, "duration_ns", uint_value(trace->duration));
+    result_fact(result, "unread_ns", uint_value(unread));
+    result_fact(result, "started_unix_ns",
+                value_if(trace->recording.unix_ns, uint_value(trace->recording.unix_ns)));
+    result_fact(result, "dropped", uint_value(trace->dropped));
+    if (unread > 0)
+        result_headline(
+            result,
+            format(
+                "this covers the last %s, and numbers its requests from 0 again, unlike a report",
+                show_age(trace->duration - unread)));
+    if (file.is_running && file.silent_ns >= SILENT_NS)
+        result_finding(
+            result, SEVERITY_NOTE, "silent-recording",
+            format("The recorder has written nothing for %s, so these figures are that old.",
+                   show_age(file.silent_ns)),
+            "It is paused or stopped, its disk is full, or the program records itself and is idle. "
+            "Under --ring it writes only snapshots.");
+}
+
+struct result *live_result(const struct live *live, struct live_file file)
+{
+    struct analysis analysis = live->analysis;
+    struct trace trace = *analysis.trace;
+    struct result *result = analysis.result = NEW(struct result);
+    result_headline(result, file.name, model_words(&trace), state_words(&trace, file));
+    add_coverage(&trace, file, result);
+    const char *counts = live_requests_add(live->requests, result);
+    result_headline(result, trace_is_loading(&trace) ? "loading a model" : NULL, counts);
+    lately_facts(live->lately, result);
+    lately_ops(live->lately, result);
+
+    fault_findings(&trace, false, result);
+    request_findings_add(&analysis, analysis.request_findings);
+    trace.file.is_running = file.is_running;
+    recording_findings(&trace, result);
+    result_sort_findings(result);
+    if (!file.is_running)
+        result->next = format("sonde report %s", shell_quoted(file.name));
+    return result;
+}
