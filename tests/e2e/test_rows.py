@@ -201,7 +201,7 @@ def test_a_nan_in_an_encoder_is_named_without_a_position(model, encoder, weight,
     finding = check(1).findings["nan"]
     assert_evidence(finding, op=op, position=None, request=None)
     assert "at position" not in finding["message"]
-    assert f"its weight {weight} was not checked" in finding["message"]
+    assert f"Its weight {weight} (f32) holds 1 NaN" in finding["message"]
 
 
 def test_encoders_are_compared_image_by_image(model, encoder):

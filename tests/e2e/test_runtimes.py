@@ -1,10 +1,8 @@
 """Other builds and backends, and a trained model."""
 
-import sys
-
 import pytest
 
-from harness import CACHE, FIXTURES, ROOT, need, record, report, run
+from harness import CACHE, FIXTURES, need, record, report, run
 from llama import PROMPT, Timings, completion, lavapipe, program, python_completion
 
 pytestmark = pytest.mark.heavy
@@ -61,18 +59,6 @@ def test_a_gpus_nodes_are_timed_only_on_request(model):
 
     record(*command, env=software, flags=["--ops", "callback"])
     assert report().by("ops", "weight")["ffn_up"]["backend"] == "Vulkan0"
-
-
-def test_whisper_cpp_is_recorded():
-    run(sys.executable, ROOT / "scripts/generate_whisper.py", "-o", "model", "--audio", "in.wav")
-    command = [need(CACHE / "whisper/bin/whisper-cli"), "-m", "model", "-f", "in.wav"]
-    command += ["-nt", "-nf", "-bs", 1, "-bo", 1, "-ng", "-ac", 64, "-t", 2]
-    assert record(*command).stdout == run(*command).stdout
-    result = report()
-    assert result.facts["runtime"] == "whisper.cpp"
-    assert {"MUL_MAT", "IM2COL", "GELU"} <= {row["op"] for row in result.tables["ops"]}
-    assert result.counts()["transcribe"] == (1, 0)
-    assert result.findings == {}
 
 
 def test_attach_times_a_ggml_that_no_hook_reaches_and_keeps_the_programs_callback():

@@ -23,7 +23,10 @@ _ROLES = {
 _LAST_OF_STEPS = {"self_attn.o_proj", "mlp.down_proj", "attn.c_proj", "mlp.c_proj"}
 # llama.cpp rotates neighbours where these rotate a head's two halves, so its converter interleaves
 # the halves of each head of Q and K.
-_INTERLEAVED_MODELS = {"llama", "mistral", "mixtral", "granite"}
+_INTERLEAVED_MODELS = {
+    *("llama", "mistral", "mixtral", "smollm3", "olmo", "arcee", "minicpm"),
+    *("granite", "granitemoe", "granitemoeshared", "granitemoehybrid"),
+}
 
 
 class Projection(NamedTuple):

@@ -128,6 +128,9 @@ SONDE_API void recorder_logits_at(sonde_request *request, int64_t position,
 SONDE_API void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t position,
                                    int32_t token, bool is_last, const sonde_sampling *sampling);
 
+/* A token was sampled, but which is not known. */
+SONDE_API void recorder_sampled_unseen(sonde_request *request);
+
 /* Where a backend that queues its work has got to in the open split. The ggml probe moves it, and
  * a GPU's probe claims it for each kernel that it will time. */
 struct node_cursor {

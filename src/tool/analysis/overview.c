@@ -81,9 +81,24 @@ static void add_pass(struct overview *overview, const struct pass *pass, uint64_
     vector_each (part, &pass->parts) {
         uint64_t count = part->is_left_out ? 0 : part->count;
         totals->tokens += count;
-        overview->prompt_tokens += part->phase == PHASE_PREFILL ? count : 0;
+        overview->prompt_tokens +=
+            part->phase == PHASE_PREFILL && count ? count - part->starts_decoder : 0;
         if (pass->place.phase == PHASE_DECODE && !pass->is_helper && count > 1)
             overview->drafted_tokens += count;
+    }
+}
+
+/* Where an encoder reads the prompt, its decoder's figures for prompts include that. */
+static void add_encoded_prompts(struct overview *whole, const struct pass *pass, uint64_t ns)
+{
+    vector_each (part, &pass->parts) {
+        struct place place = pass->place;
+        place.model = part->reads_for;
+        if (!part->reads_for || part->is_left_out || !query_covers(whole->query, place))
+            continue;
+        struct overview *decoder = overview_of_model(whole, part->reads_for);
+        decoder->prompt_tokens += part->count;
+        decoder->encoder_ns += part == pass->parts.items ? ns : 0;
     }
 }
 
@@ -101,6 +116,7 @@ static void on_batch(void *state, const struct track *track, const struct span *
     *delays = query_covers(whole->query, delayed) ? delayed.model : 0;
     if (*delays)
         overview_of_model(whole, *delays)->draft_ns += ns;
+    add_encoded_prompts(whole, pass, ns);
     if (!query_covers(whole->query, span->place))
         return;
     add_pass(whole, pass, ns, span->off_cpu);

@@ -40,6 +40,7 @@ struct overview {
     uint64_t drafted_tokens;  /* in decode passes that checked several positions of a request */
     uint64_t accepted_tokens; /* that came of those */
     uint64_t draft_ns;        /* of other models' passes, which its decoding waited for */
+    uint64_t encoder_ns;      /* in which its encoder read its prompts */
     VECTOR(bool) is_backend;  /* by name */
     bool has_device;          /* among those, once it is finished */
     struct distribution first_token;

@@ -133,7 +133,8 @@ void overview_speed_facts(struct overview *overview, struct result *result)
                 positive_value(prefill->stage_ns[STAGE_SAMPLE] + decode->stage_ns[STAGE_SAMPLE]));
     result_fact(result, "ttft_ns", percentile_value(&overview->first_token, 50));
     result_fact(result, "prompt_tokens_per_s",
-                ratio_value((double)overview->prompt_tokens * 1e9, (double)prefill->batch_ns));
+                ratio_value((double)overview->prompt_tokens * 1e9,
+                            (double)(prefill->batch_ns + overview->encoder_ns)));
     result_fact(result, "tokens_per_s",
                 ratio_value((double)decoded_tokens(overview) * 1e9,
                             (double)(decode->batch_ns + overview->draft_ns)));
@@ -193,6 +194,21 @@ static const char *worst_words(const char *figure, struct worst worst)
     return worst.ns ? format(", worst %s (request %" PRIu64 ")", figure, worst.request) : "";
 }
 
+/* An encoder's tokens are no prompt's, and an embedding is all of its request's answer. */
+static const char *vector_words(struct overview *overview, enum model_role role)
+{
+    const struct phase_totals *prefill = &overview->phases[PHASE_PREFILL];
+    if (role == MODEL_ENCODER && prefill->batches > 0)
+        return format("%s in %s", show_duration((double)prefill->batch_ns),
+                      show_plural(prefill->batches, "pass"));
+    if (role != MODEL_EMBEDDING || overview->total.count < 2 || overview->generated_tokens > 0)
+        return NULL;
+    return format("%s each (median of %s), worst %s",
+                  show_duration((double)distribution_percentile(&overview->total, 50)),
+                  show_plural(overview->total.count, "input"),
+                  show_duration((double)overview->total.max));
+}
+
 static const char *prefill_words(const struct overview *overview, const struct result *facts)
 {
     const char *first_token = show_duration(number_fact(facts, "ttft_ns"));
@@ -232,8 +248,8 @@ static const char *decode_words(const struct overview *overview, const struct re
         overview->latency.count ? show_duration(number_fact(facts, "token_p99_ns")) : "");
 }
 
-static void add_speed_headline(struct overview *overview, const char *lead, bool names_model,
-                               struct result *result)
+static void add_speed_headline(struct overview *overview, enum model_role role, const char *lead,
+                               bool names_model, struct result *result)
 {
     struct result facts = {0};
     overview_speed_facts(overview, &facts);
@@ -244,6 +260,11 @@ static void add_speed_headline(struct overview *overview, const char *lead, bool
         overview->failed ? format("%s failed", show_plural(overview->failed, "request")) : NULL;
     const char *prefill = prefill_words(overview, &facts);
     const char *decode = decode_words(overview, &facts);
+    const char *vectors = vector_words(overview, role);
+    if (vectors) {
+        decode = role == MODEL_ENCODER ? NULL : prefill;
+        prefill = vectors;
+    }
     /* A line that wraps would not say whose its figures are. */
     bool is_long = names_model && overview->requests > 1 && prefill && decode;
     result_headline(result, lead, prefill, is_long ? NULL : decode, names_model ? NULL : cancelled,
@@ -328,7 +349,7 @@ void overview_finish(struct overview *overview, struct result *result)
     double load_ns = number_fact(result, "load_ns");
     const char *load = load_ns > 0 ? format("load %s", show_duration(load_ns)) : NULL;
     if (used.count <= 1) {
-        add_speed_headline(overview, load, false, result);
+        add_speed_headline(overview, role_of(trace_main_model(trace)), load, false, result);
         return;
     }
     result_headline(result, load);
@@ -337,7 +358,7 @@ void overview_finish(struct overview *overview, struct result *result)
         const char *label = (*model)->label;
         if ((*model)->about.quantization.size)
             label = format("%s %s", label, (*model)->about.quantization.bytes);
-        add_speed_headline(overview_of_model(overview, (*model)->id),
+        add_speed_headline(overview_of_model(overview, (*model)->id), role,
                            role == MODEL_MAIN ? label : format("%s (%s)", label, role_name(role)),
                            true, result);
     }

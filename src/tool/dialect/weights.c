@@ -9,8 +9,13 @@ struct text weight_without_layer(struct text weight)
 {
     if (ends_with(weight, ".weight"))
         weight.size -= strlen(".weight");
-    if (starts_with(weight.bytes, "blk.")) {
-        size_t end = strlen("blk.");
+    /* An encoder's layers are `v.blk.N`, `a.blk.N` or `enc.blk.N`, and its decoder's `dec.blk.N`.
+     */
+    static const char *const starts[] = {"blk.", "v.blk.", "a.blk.", "enc.blk.", "dec.blk."};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        if (!starts_with(weight.bytes, starts[i]))
+            continue;
+        size_t end = strlen(starts[i]);
         while (end < weight.size && isdigit((unsigned char)weight.bytes[end]))
             end++;
         if (end + 1 < weight.size && weight.bytes[end] == '.')

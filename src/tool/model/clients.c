@@ -177,6 +177,8 @@ void client_arrive(struct reader *reader, struct track *track, const struct arri
                               .number = event->client,
                               .arrival = time_before(track->now, MAX(event->waited_ns, 0)),
                               .bytes = event->bytes};
+    client->wants_ranks =
+        text_equal(text_prefix(event->route, strlen("rerank")), text_of("rerank"));
     client->arrival = arrival_at_router(reader, client);
     track->client = event->client;
     track->process->has_clients = true;

@@ -54,6 +54,8 @@ struct batch_part {
     /* For a helper's pass after the request's first token: the model whose decoding waits for it.
      */
     uint16_t delays;
+    uint16_t reads_for;  /* for an encoder that reads the prompt itself: its decoder */
+    bool starts_decoder; /* after that, with a token that is not the prompt's */
     uint32_t slot;
 };
 

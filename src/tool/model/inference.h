@@ -58,6 +58,7 @@ struct client {
     uint64_t longest_text; /* in tokens */
     uint64_t requests;     /* that are tied to it */
     uint64_t running;      /* of those, not yet told */
+    bool wants_ranks;
     bool is_known_by_prompt;
     bool is_in_doubt; /* a request may be its own, or another client's */
     bool is_passed_on;
@@ -254,6 +255,10 @@ void prompt_add(struct reader *reader, const struct track *track, uint32_t slot,
 
 /* After each part of a prefill: gives the request its text, once it is clear which that is. */
 void prompt_claim(struct reader *reader, const struct track *track, struct open_request *open);
+
+/* For a request whose encoder has read so many tokens, which are not among its decoder's. */
+void prompt_claim_encoded(struct reader *reader, const struct track *track,
+                          struct open_request *open, uint64_t count);
 
 /* At its first token or its end: ties it to its client, if that has not been done. */
 void prompt_find_client(struct reader *reader, struct open_request *open);

@@ -99,6 +99,13 @@ static void select_part(const struct reader *reader, struct track *track, struct
     model->is_used = true;
 }
 
+/* An encoder in its decoder's file that has a vocabulary, as T5's, is given the prompt's tokens. */
+static bool reads_prompt(const struct model *helper, const struct model *model)
+{
+    return role_of(helper) == MODEL_ENCODER && helper->about.vocabulary > 0 &&
+           helper->about.path.size > 0 && text_equal(helper->about.path, model->about.path);
+}
+
 static void join_request(struct reader *reader, const struct track *track, const struct pass *pass,
                          struct batch_part *part, const struct sequence_event *event)
 {
@@ -113,10 +120,14 @@ static void join_request(struct reader *reader, const struct track *track, const
     part->iteration = part->phase == PHASE_PREFILL ? 0 : request->decodes + 1;
     if (pass->is_helper) {
         part->delays = request->first_token ? request->place.model : 0;
+        if (reads_prompt(trace_model(reader->trace, pass->place.model),
+                         trace_model(reader->trace, request->place.model)))
+            part->reads_for = request->place.model;
         return;
     }
     context_at(reader, pass->place.context)->has_inferred_requests |= open->is_inferred;
     tokens_settle(reader, context_at(reader, slot_at(reader, part->slot)->context), request);
+    part->starts_decoder = part->count > 0 && !request->has_prompt && request->prompt_tokens > 0;
     move_request_on(reader, open, pass, event, last && last->slot == part->slot);
     request_set_place(reader, track, open, pass->place);
     if (part->phase == PHASE_PREFILL)
@@ -168,7 +179,7 @@ static void count_part(struct reader *reader, const struct pass *pass, const str
 {
     struct request *request = &open->request;
     if (part->phase == PHASE_PREFILL)
-        request->prompt_tokens += part->count;
+        request->prompt_tokens += part->count - part->starts_decoder;
     else
         request->decoded_tokens += part->count;
     request->decodes = part->iteration;
@@ -197,6 +208,10 @@ void pass_end(struct reader *reader, struct track *track, const struct span *spa
             open->request.prefill_end = track->now;
         if (has_succeeded && !pass->is_helper)
             count_part(reader, pass, span, part, open);
+        if (has_succeeded && part->reads_for) {
+            open->request.prompt_tokens += part->count;
+            prompt_claim_encoded(reader, track, open, open->request.prompt_tokens);
+        }
     }
     account_pass(reader, track, span);
     pass->cached_tokens = context->cached_tokens;

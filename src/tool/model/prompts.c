@@ -8,7 +8,8 @@ enum {
     MAX_WAITING = 1024,
     MAX_PROMPT = 1 << 20, /* bytes, and tokens */
     /* A chat may put the end of the last answer before a new turn's text. */
-    MOST_TOKENS_BEFORE = 4
+    MOST_TOKENS_BEFORE = 4,
+    MOST_MARKS = 4 /* BOS, EOS, a separator and EOS */
 };
 
 static void drop(struct reader *reader, const struct track *track, struct prompt *prompt,
@@ -43,6 +44,9 @@ void prompt_add(struct reader *reader, const struct track *track, uint32_t slot,
     if (!prompt)
         return;
     prompt->slot = slot ? slot : prompt->slot;
+    /* An image's tokens have no ids. */
+    while (event->tokens.count > 0 && prompt->ids.count < MIN(prompt->count, MAX_PROMPT))
+        *vector_push(&prompt->ids) = UNKNOWN;
     prompt->count += (uint64_t)(event->count >= 0 ? event->count : (int64_t)event->tokens.count);
     append(&prompt->text, text_prefix(event->text, MAX_PROMPT - prompt->text.count));
     for (size_t i = 0; i < event->tokens.count && prompt->ids.count < MAX_PROMPT; i++)
@@ -175,6 +179,78 @@ static void take_by_tokens(struct reader *reader, const struct track *track,
         take(reader, track, open, best, best_start);
 }
 
+/* Whether the request has these tokens within a few positions of `*at`, which it then moves past
+ * them. Under --no-text there is nothing to compare. */
+static bool holds_next(const struct request *request, const struct prompt *piece, uint64_t *at)
+{
+    size_t size = piece->ids.count * sizeof *piece->ids.items;
+    for (uint64_t from = *at; size > 0 && from + piece->ids.count <= request->ids.count; from++) {
+        if (from > *at + MOST_MARKS)
+            break;
+        if (memcmp(request->ids.items + from, piece->ids.items, size) == 0) {
+            *at = from + piece->ids.count;
+            return true;
+        }
+    }
+    return size == 0;
+}
+
+/* To rerank, a server tokenizes the query and a document in turn, and puts marks around them. */
+static bool is_pair_of(const struct request *request, const struct prompt *query,
+                       const struct prompt *document)
+{
+    uint64_t at = 0;
+    return request->prompt_end - query->count - document->count <= MOST_MARKS &&
+           holds_next(request, query, &at) && holds_next(request, document, &at);
+}
+
+static struct prompt *next_text_of_client(const struct reader *reader, struct prompt *prompt)
+{
+    struct prompt *end = reader->inference->prompts.items + reader->inference->prompts.count;
+    for (struct prompt *next = prompt + 1; next < end; next++) {
+        if (next->client == prompt->client)
+            return next;
+    }
+    return NULL;
+}
+
+/* Lengths alone are too weak a sign if they fit two clients. */
+static void take_pair(struct reader *reader, const struct track *track, struct open_request *open)
+{
+    struct prompt *best = NULL;
+    vector_each (query, &reader->inference->prompts) {
+        bool is_open = query->client && query->client->wants_ranks &&
+                       client_may_own(query->client, &open->request);
+        const struct prompt *document = is_open ? next_text_of_client(reader, query) : NULL;
+        if (!document || !is_pair_of(&open->request, query, document))
+            continue;
+        if (best && best->client != query->client && !open->request.has_ids)
+            return;
+        if (!best || (best->client != query->client && is_likelier(reader, open, query, best)))
+            best = query;
+    }
+    if (!best)
+        return;
+    /* The document moves up when the query is dropped. */
+    struct prompt *document = next_text_of_client(reader, best) - 1;
+    take(reader, track, open, best, 1);
+    append(&open->request.prompt_text, text_of("\n"));
+    take(reader, track, open, document, 1);
+}
+
+void prompt_claim_encoded(struct reader *reader, const struct track *track,
+                          struct open_request *open, uint64_t count)
+{
+    struct prompt *latest = NULL;
+    vector_each (prompt, &reader->inference->prompts) {
+        if (!prompt->slot && prompt->process == open->request.process.number &&
+            prompt->count == count)
+            latest = prompt;
+    }
+    if (latest && !open->has_prompt_text)
+        take(reader, track, open, latest, 1);
+}
+
 void prompt_claim(struct reader *reader, const struct track *track, struct open_request *open)
 {
     struct inference *inference = reader->inference;
@@ -186,6 +262,8 @@ void prompt_claim(struct reader *reader, const struct track *track, struct open_
         take(reader, track, open, prompt, is_whole ? 0 : open->request.cached_tokens);
         i--;
     }
+    if (!open->has_prompt_text)
+        take_pair(reader, track, open);
     if (!open->has_prompt_text)
         take_by_tokens(reader, track, open);
 }

@@ -8,6 +8,7 @@
 #define SONDE_GGML_DECLARATIONS_ONLY
 #include <sonde/ggml.h>
 
+#include "target/probes/ggml/experts.h"
 #include "target/probes/ggml/node.h"
 #include "target/probes/interpose/hook.h"
 #include "target/recorder/recorder.h"
@@ -50,7 +51,11 @@ bool callback_observe(struct ggml_tensor *tensor, bool ask, void *user_data)
     uint32_t id = node_define(node, backend_of(observer, tensor), &observer->layer);
     observer->output = (struct output){
         tensor, id, this_rows && observer->scheduler ? traits_of(tensor, observer->layer) : 0};
-    node_tell_shape(node, id);
+    enum routing routing = observer->scheduler ? routing_of(tensor) : ROUTING_NONE;
+    if (routing)
+        experts_tell(tensor, id, routing);
+    else
+        node_tell_shape(node, id);
     recorder_emit(EVENT_NODE_BEGIN, id, NULL);
     observer->node_is_open = true;
     return true;

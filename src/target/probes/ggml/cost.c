@@ -18,14 +18,79 @@ static void multiply(const struct ggml_tensor *node, struct cost *cost)
     cost->flops = 2 * node->sources[0]->shape[0] * tensor_elements(node);
 }
 
+static int64_t expert_bytes(const struct ggml_tensor *node)
+{
+    return tensor_bytes(node->sources[0]) / MAX(node->sources[0]->shape[2], 1);
+}
+
+static int64_t most_experts_used(const struct ggml_tensor *node)
+{
+    return MIN(tensor_elements(node->sources[2]), node->sources[0]->shape[2]);
+}
+
 /* Only the chosen experts are read. With several tokens this is the most that they can choose. */
 static void multiply_by_experts(const struct ggml_tensor *node, struct cost *cost)
 {
-    const struct ggml_tensor *weights = node->sources[0];
-    int64_t experts = MAX(weights->shape[2], 1);
-    int64_t unused = experts - MIN(tensor_elements(node->sources[2]), experts);
     multiply(node, cost);
-    cost->bytes -= tensor_bytes(weights) / experts * unused;
+    cost->bytes += expert_bytes(node) * most_experts_used(node) - tensor_bytes(node->sources[0]);
+}
+
+/* One row of biases for each choice. */
+static void add_by_experts(const struct ggml_tensor *node, struct cost *cost)
+{
+    cost->bytes -= MAX(tensor_bytes(node->sources[1]) - tensor_bytes(node), 0);
+}
+
+/* Each output takes one channel's part of the kernel, which is the first source. */
+static void convolve(const struct ggml_tensor *node, struct cost *cost)
+{
+    cost->flops =
+        2 * tensor_elements(node->sources[0]) / MAX(node->shape[2], 1) * tensor_elements(node);
+}
+
+static void convolve_states(const struct ggml_tensor *node, struct cost *cost)
+{
+    cost->flops = 2 * node->sources[1]->shape[0] * tensor_elements(node);
+}
+
+/* A recurrence does a few operations on each value of its state for each token. Its output holds
+ * the last state too, so the count goes by the input, which has one value for each row of that. */
+static int64_t state_updates(const struct ggml_tensor *node, int input, int row)
+{
+    return tensor_elements(node->sources[input]) * node->sources[row]->shape[0];
+}
+
+/* The decay, and a multiply-add each to write and to read. */
+static void scan(const struct ggml_tensor *node, struct cost *cost)
+{
+    const struct ggml_tensor *states = node->sources[0];
+    cost->flops = 5 * state_updates(node, 1, 0);
+    /* Newer builds pass the states of all sequences, and the indexes of those that are meant. */
+    if (node->sources[6] && states->shape[3] > 0)
+        cost->bytes += tensor_bytes(states) / states->shape[3] *
+                       (tensor_elements(node->sources[6]) - states->shape[3]);
+}
+
+static void attend_linearly(const struct ggml_tensor *node, struct cost *cost)
+{
+    cost->flops = 5 * state_updates(node, 1, 0);
+}
+
+/* A further multiply-add: for RWKV 6's bonus, or to read what the delta rule corrects. */
+static void attend_with_bonus(const struct ggml_tensor *node, struct cost *cost)
+{
+    cost->flops = 7 * state_updates(node, 1, 0);
+}
+
+static void attend_by_delta(const struct ggml_tensor *node, struct cost *cost)
+{
+    cost->flops = 7 * state_updates(node, 2, 1);
+}
+
+/* Two further ones, to read the state and to write its correction. */
+static void attend_with_removal(const struct ggml_tensor *node, struct cost *cost)
+{
+    cost->flops = 9 * state_updates(node, 3, 2);
 }
 
 static void outer_product(const struct ggml_tensor *node, struct cost *cost)
@@ -38,6 +103,11 @@ static void attend(const struct ggml_tensor *node, struct cost *cost)
 {
     cost->flops = 2 * node->sources[1]->shape[1] *
                   (tensor_elements(node->sources[0]) + tensor_elements(node));
+}
+
+static void sum(const struct ggml_tensor *node, struct cost *cost)
+{
+    cost->flops = tensor_elements(node->sources[0]);
 }
 
 static void get_rows(const struct ggml_tensor *node, struct cost *cost)
@@ -68,6 +138,15 @@ static const struct rule {
 } rules[] = {
     {"MUL_MAT", 0, 1, multiply},
     {"MUL_MAT_ID", 0, 3, multiply_by_experts},
+    {"ADD_ID", 1, 2, add_by_experts},
+    {"CONV_2D", 0, 1, convolve},
+    {"CONV_2D_DW", 0, 1, convolve},
+    {"SSM_CONV", 0, 2, convolve_states},
+    {"SSM_SCAN", 0, 2, scan},
+    {"GATED_LINEAR_ATTN", 0, 2, attend_linearly},
+    {"RWKV_WKV6", 0, 2, attend_with_bonus},
+    {"GATED_DELTA_NET", 0, 3, attend_by_delta},
+    {"RWKV_WKV7", 0, 4, attend_with_removal},
     {"OUT_PROD", 0, 1, outer_product},
     {"FLASH_ATTN_EXT", 0, 2, attend},
     {"GET_ROWS", 0, 1, get_rows},
@@ -82,6 +161,12 @@ static const struct rule {
     {"SQRT", 1, 0, NULL},
     {"RELU", 1, 0, NULL},
     {"TANH", 1, 0, NULL},
+    {"EXP", 1, 0, NULL},
+    {"NEG", 1, 0, NULL},
+    {"CLAMP", 2, 0, NULL},
+    {"SOFTPLUS", 3, 0, NULL},
+    {"L2_NORM", 3, 0, NULL},
+    {"SUM_ROWS", 0, 1, sum},
     {"RMS_NORM", 3, 0, NULL},
     {"ROPE", 3, 0, NULL},
     {"SIGMOID", 3, 0, NULL},
@@ -90,7 +175,11 @@ static const struct rule {
     {"NORM", 5, 0, NULL},
     {"SOFT_MAX", 5, 0, NULL},
     {"GELU", 8, 0, NULL},
+    {"GELU_ERF", 5, 0, NULL},
+    {"GELU_QUICK", 4, 0, NULL},
     {"GEGLU", 9, 0, NULL},
+    {"ARGSORT", 0, 0, NULL},
+    {"TOP_K", 0, 0, NULL},
     {"CONT", 0, 0, NULL},
     {"DUP", 0, 0, NULL},
     {"CONCAT", 0, 0, NULL},
@@ -117,6 +206,13 @@ struct cost cost_of(const struct ggml_tensor *node)
             rule->adjust(node, &cost);
         break;
     }
+    return cost;
+}
+
+struct cost cost_of_routed(const struct ggml_tensor *node, int64_t experts_used)
+{
+    struct cost cost = cost_of(node);
+    cost.bytes -= expert_bytes(node) * (most_experts_used(node) - experts_used);
     return cost;
 }
 

@@ -109,7 +109,9 @@ INLINED void enter_node(const struct ggml_worker *worker, struct node node)
     uint32_t id = id_of(node);
     recorder_emit_at(ticks, pass.event, id, NULL);
     pass.event = EVENT_NODE_NEXT;
-    if (UNLIKELY(pass.check_shapes))
+    if (UNLIKELY(!pass.strayed && pass.next[-1].routing))
+        experts_tell(node.tensor, id, pass.next[-1].routing);
+    else if (UNLIKELY(pass.check_shapes))
         node_tell_shape(node, id);
 }
 

@@ -1,6 +1,7 @@
 /* Reads a model's file again, since backends repack the weights that they load. */
 #include "target/probes/ggml/model_file.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -16,6 +17,7 @@
 #include "target/recorder/recorder.h"
 
 enum {
+    GGUF_U32 = 4,
     GGUF_F32 = 6,
     GGUF_STRING = 8,
     GGUF_ARRAY = 9,
@@ -227,4 +229,84 @@ void model_file_describe(const void *neighbour, const char *path, uint32_t model
     for (int number = 1;
          model_file_part(path, number, part) && describe_part(part, number == 1, model);)
         number++;
+}
+
+/* The entry `clip.KIND.NAME`, or else `NAME`, if it has that type; or -1. */
+static int64_t find_key(const struct gguf_file *file, const char *kind, const char *name,
+                        unsigned type)
+{
+    char own[64];
+    int64_t found = -1;
+    snprintf(own, sizeof own, "clip.%s.%s", kind, name);
+    for (int64_t key = 0; key < gguf.get_n_kv(file); key++) {
+        const char *at = gguf.get_key(file, key);
+        if ((strcmp(at, own) == 0 || strcmp(at, name) == 0) && gguf.get_kv_type(file, key) == type)
+            found = key;
+    }
+    return found;
+}
+
+static int64_t size_in(const struct gguf_file *file, const char *kind, const char *name)
+{
+    uint32_t size = 0;
+    int64_t key = find_key(file, kind, name, GGUF_U32);
+    if (key >= 0)
+        memcpy(&size, gguf.get_val_data(file, key), sizeof size);
+    return size;
+}
+
+static const char *string_in(const struct gguf_file *file, const char *kind, const char *name,
+                             const char *otherwise)
+{
+    int64_t key = find_key(file, kind, name, GGUF_STRING);
+    return key >= 0 ? gguf.get_val_str(file, key) : otherwise;
+}
+
+static void weigh(const struct gguf_file *file, bool of_audio, bool of_all,
+                  struct encoder_outline *outline)
+{
+    enum {
+        MAX_TYPES = 64
+    };
+    int64_t bytes[MAX_TYPES] = {0};
+    int commonest = 0;
+    for (int64_t i = 0; i < gguf.get_n_tensors(file); i++) {
+        const char *name = gguf.get_tensor_name(file, i);
+        int type = gguf.get_tensor_type(file, i);
+        if (!of_all && of_audio != (starts_with(name, "a.") || starts_with(name, "mm.a.")))
+            continue;
+        const struct type_traits *traits = gguf.get_type_traits(type);
+        size_t size = gguf.get_tensor_size(file, i);
+        outline->bytes += (int64_t)size;
+        outline->parameters += (int64_t)(size / traits->block_size) * traits->block_length;
+        if (type < MAX_TYPES) {
+            bytes[type] += (int64_t)size;
+            commonest = bytes[type] > bytes[commonest] ? type : commonest;
+        }
+    }
+    snprintf(outline->type, sizeof outline->type, "%s", gguf.type_name(commonest));
+    for (char *at = outline->type; *at; at++)
+        *at = (char)toupper((unsigned char)*at);
+}
+
+struct encoder_outline model_file_outline(const void *neighbour, const char *path, const char *kind,
+                                          bool is_alone)
+{
+    OWN_WORK();
+    struct encoder_outline outline = {0};
+    struct gguf_file *file = library_adopt(&gguf_library, symbol_near, neighbour)
+                                 ? gguf.init_from_file(path, (struct gguf_settings){true})
+                                 : NULL;
+    if (!file)
+        return outline;
+    snprintf(outline.name, sizeof outline.name, "%s", string_in(file, kind, "general.name", ""));
+    snprintf(
+        outline.architecture, sizeof outline.architecture, "%s",
+        string_in(file, kind, "projector_type", string_in(file, kind, "clip.projector_type", "")));
+    outline.layers = size_in(file, kind, "block_count");
+    outline.hidden = size_in(file, kind, "embedding_length");
+    outline.heads = size_in(file, kind, "attention.head_count");
+    weigh(file, strcmp(kind, "audio") == 0, is_alone, &outline);
+    gguf.free(file);
+    return outline;
 }

@@ -6,7 +6,7 @@
 
 #include "core/hash.h"
 #include "target/probes/ggml/cost.h"
-
+#include "target/probes/ggml/whisper.h"
 #include "target/recorder/recorder.h"
 
 static THREAD_LOCAL uint32_t shapes_told;
@@ -56,7 +56,12 @@ static int64_t number_after(const struct ggml_tensor *tensor, const char *prefix
 static int64_t layer_of(const struct ggml_tensor *node, const struct ggml_tensor *weight,
                         int64_t previous)
 {
-    int64_t layer = weight ? number_after(weight, "blk.", ".") : UNKNOWN;
+    if (whisper_is_computing())
+        return whisper_layer_of(node, previous);
+    /* All layers of a T5 use the first one's bias by position. */
+    bool is_own =
+        weight && !memmem(weight->name, name_of(weight).size, "_rel_b.", strlen("_rel_b."));
+    int64_t layer = is_own ? number_after(weight, "blk.", ".") : UNKNOWN;
     if (layer == UNKNOWN)
         layer = number_after(node, "-", " ");
     if (layer == UNKNOWN)
@@ -140,20 +145,15 @@ static void list_operands(struct node node, struct operands *operands)
     }
 }
 
-static bool is_news(const struct operands *operands, uint32_t id)
-{
-    return recorder_shape_is_news(
-        id, hash_bytes(operands->shapes, operands->count * sizeof *operands->shapes) ^
-                hash_bytes(operands->types, operands->count * sizeof *operands->types));
-}
-
-void node_tell_shape(struct node node, uint32_t id)
+/* Returns whether they were news. */
+static bool tell_shape(struct node node, uint32_t id, int64_t experts_used)
 {
     struct operands operands;
     list_operands(node, &operands);
-    if (!is_news(&operands, id))
-        return;
-    shapes_told++;
+    uint64_t hash = hash_bytes(operands.shapes, operands.count * sizeof *operands.shapes) ^
+                    hash_bytes(operands.types, operands.count * sizeof *operands.types);
+    if (!recorder_shape_is_news(id, hash + (uint64_t)experts_used))
+        return false;
 
     char types[256];
     size_t size = 0;
@@ -166,13 +166,27 @@ void node_tell_shape(struct node node, uint32_t id)
         memcpy(types + size, type.bytes, type.size);
         size += type.size;
     }
-    struct cost cost = node.fused ? cost_of_fused(node.tensor, node.fused) : cost_of(node.tensor);
+    struct cost cost = node.fused          ? cost_of_fused(node.tensor, node.fused)
+                       : experts_used >= 0 ? cost_of_routed(node.tensor, experts_used)
+                                           : cost_of(node.tensor);
     const struct ggml_tensor *weight = weight_of_either(node);
     EMIT(SHAPE, shape, id, .output_type = text_of(ggml.type_name(operands.types[0])),
          .output_shape = {operands.shapes[0], GGML_DIMENSIONS}, .input_types = {types, size},
          .input_shapes = {operands.shapes[1], (operands.count - 1) * GGML_DIMENSIONS},
          .flops = cost.flops, .bytes = cost.bytes,
          .parameters = weight ? tensor_elements(weight) : 0, .weight_bytes = tensor_bytes(weight));
+    return true;
+}
+
+void node_tell_shape(struct node node, uint32_t id)
+{
+    shapes_told += tell_shape(node, id, UNKNOWN);
+}
+
+/* Such a node is looked at in every pass, so its news need not unsettle the others. */
+void node_tell_routed_shape(const struct ggml_tensor *node, uint32_t id, int64_t experts_used)
+{
+    tell_shape((struct node){node, NULL}, id, experts_used);
 }
 
 uint64_t node_shapes_version(void)

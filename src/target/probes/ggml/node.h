@@ -24,6 +24,9 @@ uint64_t node_fingerprint(const struct ggml_tensor *tensor);
 /* Records the node's shapes, unless they are what this thread last recorded for `id`. */
 void node_tell_shape(struct node node, uint32_t id);
 
+/* The same for a product that reads so many of its experts, which may be UNKNOWN. */
+void node_tell_routed_shape(const struct ggml_tensor *node, uint32_t id, int64_t experts_used);
+
 /* While this stays the same, node_tell_shape() would repeat its earlier silences. Never 0. */
 uint64_t node_shapes_version(void);
 

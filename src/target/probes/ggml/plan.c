@@ -29,6 +29,7 @@ static void describe_node(struct plan *plan, struct split *split, struct ggml_te
         node->id = node_define((struct node){tensor, NULL}, split->backend, &node->layer);
         node->traits = recorder_session()->tensors ? traits_of(tensor, node->layer) : 0;
         node->deals_work = strcmp(ggml.op_desc(tensor), "MUL_MAT") == 0;
+        node->routing = (uint8_t)routing_of(tensor);
         if (place > 0)
             node[-1].fused_id = 0;
     }

@@ -5,6 +5,7 @@
 #ifndef TARGET_PROBES_GGML_PLAN_H
 #define TARGET_PROBES_GGML_PLAN_H
 
+#include "target/probes/ggml/experts.h"
 #include "target/probes/ggml/node.h"
 
 struct planned_node {
@@ -16,6 +17,7 @@ struct planned_node {
     size_t fused_count; /* how many nodes that id stands for, on a device */
     unsigned traits;    /* for its values */
     bool deals_work;    /* in chunks, to whichever worker is free */
+    uint8_t routing;    /* enum routing */
 };
 
 /* The weights of one token push all else out of the caches, so a walk fetches nodes this far ahead.

@@ -3,6 +3,7 @@
 #include "target/probes/ggml/callback.h"
 #include "target/probes/ggml/split.h"
 #include "target/probes/ggml/values.h"
+#include "target/probes/ggml/whisper.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/interpose/registry.h"
 #include "target/recorder/recorder.h"
@@ -19,6 +20,7 @@ struct open_graph {
     struct scheduler *state; /* NULL when nothing is recorded */
     struct computation computation;
     int status;
+    bool is_whispers;
 };
 
 static struct registry schedulers;
@@ -55,7 +57,8 @@ HOOK(ggml_backend_sched_reset, struct ggml_scheduler *scheduler)
     forget_graph(state, scheduler);
     if (state) {
         plan_forget(&state->plan);
-        state->reset_at = recorder_now();
+        /* whisper.cpp resets after computing, and samples before it builds again. */
+        state->reset_at = whisper_is_at_work() ? 0 : recorder_now();
     }
 }
 
@@ -109,7 +112,7 @@ static bool has_opaque_nodes(struct ggml_scheduler *scheduler, struct ggml_graph
 static void begin_graph(struct open_graph *open, const void *real, struct ggml_scheduler *scheduler,
                         struct ggml_graph *graph)
 {
-    *open = (struct open_graph){.status = UNKNOWN};
+    *open = (struct open_graph){.status = UNKNOWN, .is_whispers = whisper_begin_graph(real, graph)};
     if (this_computation || !(open->state = state_of(scheduler)) ||
         !library_observes(&ggml_library, real)) {
         open->state = NULL;
@@ -146,10 +149,8 @@ static bool missed_something(const struct open_graph *open)
            open->computation.splits_seen < (observer->chained ? MIN(splits, 1) : splits);
 }
 
-static void end_graph(struct open_graph *open)
+static void end_computation(struct open_graph *open)
 {
-    if (!open->state)
-        return;
     struct observer *observer = &open->state->observer;
     if (!open->computation.plan) {
         callback_finish(observer);
@@ -164,12 +165,20 @@ static void end_graph(struct open_graph *open)
     this_computation = NULL;
 }
 
+static void end_graph(struct open_graph *open)
+{
+    if (open->state)
+        end_computation(open);
+    if (open->is_whispers)
+        whisper_end_graph(open->status);
+}
+
 static void compute(struct hooked_call *call, struct ggml_scheduler *scheduler,
                     struct ggml_graph *graph)
 {
     __attribute__((cleanup(end_graph))) struct open_graph open;
     begin_graph(&open, call->real, scheduler, graph);
-    if (open.state)
+    if (open.state || open.is_whispers)
         open.status = forward_call(call).integer;
 }
 

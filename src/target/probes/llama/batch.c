@@ -7,6 +7,7 @@
 #include "target/probes/llama/describe.h"
 #include "target/probes/llama/drafts.h"
 #include "target/probes/llama/phase.h"
+#include "target/probes/llama/positions.h"
 #include "target/probes/llama/sampling.h"
 #include "target/probes/llama/sequences.h"
 #include "target/probes/llama/tokenize.h"
@@ -41,7 +42,8 @@ static size_t list_parts(struct context *state, const struct llama_context *cont
                          bool is_encoding)
 {
     const struct entries *batch = &state->batch;
-    bool is_warmup = phase_is_warmup(state);
+    bool is_warmup = (state->has_warmed_encoder && !is_encoding) || phase_is_warmup(state);
+    state->has_warmed_encoder = is_warmup && is_encoding && state->as_encoder;
     struct context *owner = is_warmup ? state : draft_target(state, context);
     size_t count = 0;
     for (size_t start = 0, length = 0; start < batch->count; start += length) {
@@ -53,6 +55,7 @@ static size_t list_parts(struct context *state, const struct llama_context *cont
             if (first[i].position < 0 && position >= 0)
                 first[i].position = (int32_t)(position + (int64_t)i);
         }
+        position = positions_count_tokens(state, first, length, position);
         state->parts[count++] = (sonde_batch_part){
             .request = owner ? context_request(owner, first->sequence) : NULL,
             .tokens = first->token == LLAMA_NO_TOKEN ? NULL : state->tokens + start,
@@ -75,6 +78,7 @@ struct open_batch batch_begin(struct context *state, const struct llama_context 
         !RESERVE(state->tokens, state->token_capacity, state->batch.count))
         return (struct open_batch){0};
     sampling_settle();
+    sonde_model *encoder = is_encoding && !state->as_draft ? context_encoder(state) : NULL;
     size_t count = list_parts(state, context, is_encoding);
     if (!state->has_computed)
         describe_context(context, state->described);
@@ -90,10 +94,12 @@ struct open_batch batch_begin(struct context *state, const struct llama_context 
 
     paging_before_batch();
     state->part_count = count;
-    sonde_batch_begin_on(state->as_draft, state->parts, count);
-    rows_begin_batch(&state->batch.items->sequence, sizeof *state->batch.items);
+    sonde_batch_begin_on(state->as_draft ? state->as_draft : encoder, state->parts, count);
+    /* An encoder's rows have no position. */
+    if (!encoder || state->has_warmed_encoder)
+        rows_begin_batch(&state->batch.items->sequence, sizeof *state->batch.items);
     in_batch = true;
-    return (struct open_batch){state, STATUS_THROWN};
+    return (struct open_batch){state, STATUS_THROWN, encoder != NULL};
 }
 
 /* A status above 0 only asks for a smaller batch, or says that the program gave up. */
@@ -126,7 +132,10 @@ void batch_end(const struct open_batch *open)
     const struct entry *end = state->batch.items;
     for (size_t i = 0; i < state->part_count; i++) {
         end += state->parts[i].count;
-        sequence_computed(state, end - 1, (enum phase)state->parts[i].pass);
+        if (open->is_for_decoder)
+            context_history(state, end[-1].sequence)->awaits_prompt = !state->has_warmed_encoder;
+        else
+            sequence_computed(state, end - 1, (enum phase)state->parts[i].pass);
     }
 }
 

@@ -7,6 +7,7 @@
 struct open_batch {
     struct context *context; /* NULL when nothing is recorded */
     int32_t status;
+    bool is_for_decoder; /* whose first batch ends the prompt */
 };
 
 /* `state->batch` holds the entries. `state` may be NULL. */

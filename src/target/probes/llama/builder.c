@@ -81,11 +81,21 @@ HOOK(llama_batch_ext_set_pos, struct llama_builder *builder, int32_t index, cons
         entry->position = *position;
 }
 
-HOOK(llama_batch_ext_set_output_logits, struct llama_builder *builder, int32_t index, bool wanted)
+static void set_output(struct llama_builder *builder, int32_t index, bool wanted)
 {
     struct entry *entry = entry_at(builder, index);
     if (entry)
         entry->is_output = wanted;
+}
+
+HOOK(llama_batch_ext_set_output_logits, struct llama_builder *builder, int32_t index, bool wanted)
+{
+    set_output(builder, index, wanted);
+}
+
+HOOK(llama_batch_ext_set_output_embd, struct llama_builder *builder, int32_t index, bool wanted)
+{
+    set_output(builder, index, wanted);
 }
 
 HOOK(llama_batch_ext_clear, struct llama_builder *builder)

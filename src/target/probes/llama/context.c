@@ -6,6 +6,7 @@
 #include "target/probes/ggml/model_file.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/llama/describe.h"
+#include "target/probes/llama/positions.h"
 #include "target/probes/llama/sampling.h"
 #include "target/recorder/recorder.h"
 
@@ -25,8 +26,7 @@ static struct registry models;
 static struct registry memories;
 static struct registry contexts;
 
-/* Returns when the load began. */
-static uint64_t begin_load(const char *path)
+uint64_t model_begin_load(const char *path)
 {
     OWN_WORK();
     uint64_t started = recorder_now();
@@ -52,7 +52,7 @@ static void adopt_model(struct llama_model *model, const char *path, uint64_t st
 static void load_model(struct hooked_call *call, const char *path)
 {
     STAGE_SCOPE(true, STAGE_LOAD, "load model");
-    uint64_t started = begin_load(path);
+    uint64_t started = model_begin_load(path);
     adopt_model(forward_call(call).pointer, path, started);
 }
 
@@ -66,6 +66,23 @@ HOOK(llama_model_load_from_splits, const char **paths, size_t count)
 {
     if (library_observes(&llama_library, call->real))
         load_model(call, count > 0 ? paths[0] : NULL);
+}
+
+HOOK(llama_model_load_from_file_ptr)
+{
+    if (library_observes(&llama_library, call->real))
+        load_model(call, NULL);
+}
+
+HOOK(llama_model_init_from_user)
+{
+    if (library_observes(&llama_library, call->real))
+        load_model(call, NULL);
+}
+
+bool model_is_known(const struct llama_model *model)
+{
+    return registry_find(&models, model) != NULL;
 }
 
 HOOK(llama_model_free, struct llama_model *model)
@@ -100,6 +117,7 @@ struct context *context_of(const void *real, const struct llama_context *context
         bool pools = llama.pooling_type && llama.pooling_type(context) > LLAMA_NO_POOLING;
         state->described = describe_as(state, pools ? SONDE_ROLE_EMBEDDING : SONDE_ROLE_MAIN);
         state->memory = llama.get_memory ? llama.get_memory(context) : NULL;
+        state->answers_at_once = pools || (llama.get_memory && !state->memory);
         struct memory *memory =
             state->memory ? registry_get(&memories, state->memory, sizeof *memory) : NULL;
         if (memory)
@@ -112,6 +130,35 @@ struct context *context_of_memory(const void *memory)
 {
     const struct memory *known = registry_find(&memories, memory);
     return known ? known->context : NULL;
+}
+
+struct context *context_of_model(const struct llama_model *model)
+{
+    struct context *found = NULL;
+    size_t count = 0;
+    for (struct registered *each = contexts.first; each; each = each->next) {
+        struct context *context = (struct context *)each;
+        if (!each->object || context->model != model || context->as_draft)
+            continue;
+        if (context_history(context, 0)->is_marked)
+            return context;
+        found = context;
+        count++;
+    }
+    return count == 1 ? found : NULL;
+}
+
+sonde_model *context_encoder(struct context *context)
+{
+    if (context->as_encoder || !llama.model_has_encoder || !llama.model_has_decoder ||
+        !llama.model_has_encoder(context->model) || !llama.model_has_decoder(context->model))
+        return context->as_encoder;
+    const struct model *model = registry_find(&models, context->model);
+    context->as_encoder = describe_as(context, SONDE_ROLE_ENCODER);
+    if (model && model->path)
+        model_file_describe((const void *)llama.get_model, model->path,
+                            recorder_model_id(context->as_encoder));
+    return context->as_encoder;
 }
 
 void context_drafts(struct context *context)
@@ -144,7 +191,7 @@ HOOK(llama_init_from_model)
     if (!library_observes(&llama_library, call->real))
         return;
     STAGE_SCOPE(true, STAGE_LOAD, "create context");
-    uint64_t started = begin_load(NULL);
+    uint64_t started = model_begin_load(NULL);
     struct context *state = context_of(call->real, forward_call(call).pointer);
     if (state) {
         recorder_usage_end();
@@ -167,6 +214,8 @@ HOOK(llama_free, struct llama_context *context)
         struct memory *memory = registry_find(&memories, state->memory);
         if (memory && memory->context == state)
             registry_remove(memory, sizeof *memory);
+        positions_free(state);
+        sonde_model_free(state->as_encoder);
         sonde_model_free(state->as_draft);
         sonde_model_free(state->described);
         free(state->batch.items);

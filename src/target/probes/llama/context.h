@@ -56,15 +56,18 @@ struct context {
     struct registered head;
     const struct llama_model *model;
     sonde_model *described;
-    sonde_model *as_draft; /* once it has drafted for another */
+    sonde_model *as_draft;   /* once it has drafted for another */
+    sonde_model *as_encoder; /* once it has encoded a prompt for its decoder, as T5 does */
     const void *memory;
     uint64_t batches;
     uint64_t load_ticks;
     const void *thread; /* stands for the one that computed last */
     bool has_computed;
     bool is_warm;
-    bool results_pending; /* nobody has waited for the last batch yet */
-    struct entries batch; /* the last one */
+    bool has_warmed_encoder; /* in its last batch */
+    bool answers_at_once;    /* a sequence is done when its embedding is read */
+    bool results_pending;    /* nobody has waited for the last batch yet */
+    struct entries batch;    /* the last one */
     struct sequence sequences[SEQUENCE_SLOTS];
     struct sequence_history histories[SEQUENCE_SLOTS];
     sonde_request *requests[SEQUENCE_SLOTS];
@@ -79,6 +82,13 @@ struct context {
     size_t token_capacity;
 };
 
+/* Within a stage of loading, which recorder_usage_end() closes. `path` may be NULL. Returns when
+ * it began. */
+uint64_t model_begin_load(const char *path);
+
+/* Whether its loading was recorded. */
+bool model_is_known(const struct llama_model *model);
+
 /* `real` is the function behind the hook that asks. NULL if its calls are not recorded. */
 struct context *context_of(const void *real, const struct llama_context *context);
 struct context *context_find(const struct llama_context *context);
@@ -88,6 +98,12 @@ void context_computes(struct context *context);
 
 /* The one that has this cache, or NULL. */
 struct context *context_of_memory(const void *memory);
+
+/* The one that serves this model's requests. NULL if there is none, or several might. */
+struct context *context_of_model(const struct llama_model *model);
+
+/* NULL unless its model has both an encoder and a decoder. */
+sonde_model *context_encoder(struct context *context);
 
 /* From now on its passes are a draft's. */
 void context_drafts(struct context *context);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "target/probes/llama/phase.h"
 #include "target/recorder/recorder.h"
@@ -21,7 +22,7 @@ static const char *metadata(const struct llama_model *model, const char *key, ch
 /* The description is "ARCHITECTURE SIZE TYPE", and the type may have spaces: "Q4_K - Medium". */
 static const char *quantization_in(const char *description)
 {
-    static const char *const starts[] = {" all F32", " F16", " BF16", " Q",
+    static const char *const starts[] = {" all F32", " F16", " F8_",  " BF16", " Q",
                                          " IQ",      " TQ",  " MXFP", " NVFP"};
     for (const char *at = description; (at = strchr(at, ' ')); at++) {
         for (size_t i = 0; i < COUNT_OF(starts); i++) {
@@ -49,6 +50,16 @@ static void describe_tokens(const struct llama_vocabulary *vocabulary, sonde_mod
     }
 }
 
+/* llama.cpp's count of layers is the encoder's, where a model has both. */
+static int32_t layers_of(const struct llama_model *model, const char *architecture, uint64_t role)
+{
+    char key[96];
+    char value[16];
+    snprintf(key, sizeof key, "%s.decoder_block_count", architecture);
+    bool has_own = role != SONDE_ROLE_ENCODER && metadata(model, key, value, sizeof value)[0];
+    return has_own ? (int32_t)strtol(value, NULL, 10) : llama.model_n_layer(model);
+}
+
 sonde_model *describe_model(const struct llama_model *model, const char *path, uint64_t role)
 {
     char name[128];
@@ -59,7 +70,6 @@ sonde_model *describe_model(const struct llama_model *model, const char *path, u
     sonde_model_info info = {
         .size = sizeof info,
         .name = metadata(model, "general.name", name, sizeof name),
-        .layers = layers,
         .hidden = llama.model_n_embd(model),
         .vocabulary = llama.vocab_n_tokens(llama.model_get_vocab(model)),
         /* llama.cpp aborts when asked for the heads of a model loaded for its vocabulary alone. */
@@ -74,6 +84,10 @@ sonde_model *describe_model(const struct llama_model *model, const char *path, u
     };
     describe_tokens(llama.model_get_vocab(model), &info);
     int saved_errno = errno;
+    char encoder_name[sizeof name + 8];
+    snprintf(encoder_name, sizeof encoder_name, "%s text", info.name[0] ? info.name : "prompt");
+    info.name = role == SONDE_ROLE_ENCODER ? encoder_name : info.name;
+    info.layers = layers_of(model, info.architecture, role);
     sonde_model *described = sonde_model_new(&info);
     errno = saved_errno;
     return described;

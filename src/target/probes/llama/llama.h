@@ -73,6 +73,8 @@ struct llama_functions {
     int32_t (*model_n_ctx_train)(const struct llama_model *);
     int32_t (*model_n_swa)(const struct llama_model *);
     bool (*model_is_recurrent)(const struct llama_model *);
+    bool (*model_has_encoder)(const struct llama_model *);
+    bool (*model_has_decoder)(const struct llama_model *);
     bool (*model_is_hybrid)(const struct llama_model *);
     bool (*vocab_is_eog)(const struct llama_vocabulary *, int32_t);
     int (*pooling_type)(const struct llama_context *);

@@ -90,14 +90,36 @@ HOOK(llama_get_logits_ith, struct llama_context *context, int32_t index)
         tell_logits(context, index, forward_call(call).pointer, false);
 }
 
-HOOK(llama_get_embeddings_ith, struct llama_context *context)
+/* A context that pools, or keeps no cache, has then done all that it can for the sequence. */
+static void take_embedding(struct context *state, int32_t sequence)
 {
-    wait_for_results(call, context);
+    if (state && state->answers_at_once && !state->as_draft && sequence >= 0)
+        sonde_request_end(state->requests[sequence % SEQUENCE_SLOTS], SONDE_ENDED_STOP);
 }
 
-HOOK(llama_get_embeddings_seq, struct llama_context *context)
+HOOK(llama_get_embeddings, struct llama_context *context)
 {
     wait_for_results(call, context);
+    struct context *state = context_find(context);
+    for (size_t i = 0; state && i < state->batch.count; i++) {
+        if (state->batch.items[i].is_output)
+            take_embedding(state, state->batch.items[i].sequence);
+    }
+}
+
+HOOK(llama_get_embeddings_ith, struct llama_context *context, int32_t index)
+{
+    wait_for_results(call, context);
+    struct context *state = context_find(context);
+    const struct entry *entry = state ? output_at(&state->batch, index) : NULL;
+    if (entry)
+        take_embedding(state, entry->sequence);
+}
+
+HOOK(llama_get_embeddings_seq, struct llama_context *context, int32_t sequence)
+{
+    wait_for_results(call, context);
+    take_embedding(context_find(context), sequence);
 }
 
 /* The token that a backend sampled as part of the graph, if it did. */

@@ -2,6 +2,8 @@
 #include "target/probes/llama/sequences.h"
 
 #include "target/probes/interpose/hook.h"
+#include "target/probes/llama/mtmd.h"
+#include "target/probes/llama/positions.h"
 #include "target/probes/llama/sampling.h"
 #include "target/probes/llama/tokenize.h"
 #include "target/recorder/recorder.h"
@@ -107,12 +109,14 @@ HOOK(llama_memory_seq_cp, const void *memory, int32_t source, int32_t copy)
     if (!context || source < 0 || copy < 0 || source == copy)
         return;
     cache_changes(context, copy, false);
+    positions_copy(context, source, copy);
     if (!context_sequence(context, source)->was_sampled)
         sequence_shares(context, source, copy, context_history(context, source)->batch);
 }
 
 HOOK(llama_memory_seq_rm, const void *memory, int32_t sequence, int32_t from, int32_t to)
 {
+    mtmd_turn_to(MAX(sequence, 0));
     struct context *context = context_of_memory(memory);
     if (!context || sequence < 0)
         return;
@@ -155,8 +159,10 @@ static void copy_state(struct llama_context *context, int32_t sequence, enum slo
 }
 
 HOOK(llama_state_seq_get_data_ext, struct llama_context *context, void *data, size_t size,
-     int32_t sequence)
+     int32_t sequence, uint32_t only_parts)
 {
+    if (!only_parts)
+        positions_save(context_find(context), sequence, data);
     copy_state(context, sequence, SLOT_SAVED, size);
 }
 
@@ -167,8 +173,10 @@ HOOK(llama_state_seq_set_data, struct llama_context *context, const void *data, 
 }
 
 HOOK(llama_state_seq_set_data_ext, struct llama_context *context, const void *data, size_t size,
-     int32_t sequence)
+     int32_t sequence, uint32_t only_parts)
 {
+    if (!only_parts)
+        positions_restore(context_find(context), sequence, data);
     copy_state(context, sequence, SLOT_RESTORED, size);
 }
 

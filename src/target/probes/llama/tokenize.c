@@ -12,6 +12,8 @@ enum {
 static _Atomic uint64_t texts;
 static _Atomic uint64_t endings[TEXTS_KEPT];
 
+static THREAD_LOCAL bool is_ignoring;
+
 static uint64_t ending_of(int64_t count, int32_t last)
 {
     return (uint64_t)count << 32 | (uint32_t)last;
@@ -37,15 +39,25 @@ bool tokenize_made(uint64_t skipped, int64_t count, int32_t last)
     return false;
 }
 
+void tokenize_ignore(bool ignores)
+{
+    is_ignoring = ignores;
+}
+
+void tokenize_note(size_t count, int32_t last)
+{
+    endings[texts++ % TEXTS_KEPT] = ending_of((int64_t)count, last);
+}
+
 HOOK(llama_tokenize, const struct llama_vocabulary *vocabulary, const char *text, int32_t size,
      const int32_t *tokens)
 {
-    if (!library_observes(&llama_library, call->real))
+    if (is_ignoring || !library_observes(&llama_library, call->real))
         return;
     STEP_SCOPE(true, NULL, SONDE_STEP_TOKENIZE);
     int32_t count = forward_call(call).integer;
     if (count > 0 && size >= 0) {
-        endings[texts++ % TEXTS_KEPT] = ending_of(count, tokens[count - 1]);
+        tokenize_note((size_t)count, tokens[count - 1]);
         sonde_tokenized(NULL, text, (size_t)size, tokens, (size_t)count);
     }
 }

@@ -134,20 +134,23 @@ static void watch_latency(struct turn *turn, uint64_t ticks)
     }
 }
 
-void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t position, int32_t token,
-                         bool is_last, const sonde_sampling *sampling)
+/* `token` is NULL if it is not known. */
+static void note_sampled(uint64_t ticks, sonde_request *request, int64_t position,
+                         const int32_t *token, bool is_last, const sonde_sampling *sampling)
 {
+    size_t known = token != NULL;
+    int32_t id = token ? *token : UNKNOWN;
     struct whereabouts at = whereabouts_of(request, STEP_SAMPLE);
     if (at.request)
         request_begin(at.request);
     position = position_for(at.request, position);
     struct turn *turn = at.request ? &at.request->turn : &(struct turn){0};
-    turn->repeats = turn->has_sampled && token == turn->last_token ? turn->repeats + 1 : 1;
+    turn->repeats = turn->has_sampled && known && id == turn->last_token ? turn->repeats + 1 : 1;
     turn->has_sampled = turn->has_decoded = turn->has_result = true;
     if (position >= 0 && at.request)
         turn->logits_position = MIN(position + 1, at.request->position - 1);
     turn->tokens_sampled++;
-    turn->last_token = token;
+    turn->last_token = id;
     checks_end_pass(at.request);
     if (!SONDE_RECORDING() || !recorder_is_live()) {
         turn->sampled_at = 0;
@@ -159,11 +162,22 @@ void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t positio
     at.ticks = ticks ? ticks : recorder_now();
     if (sampling && step_is_wanted(&at))
         record_sampling(&at, sampling);
-    EMIT_AT(&at, TOKEN, token, 0, context_of(&at), sequence_of(&at), {&(int64_t){token}, 1},
+    EMIT_AT(&at, TOKEN, token, 0, context_of(&at), sequence_of(&at), {&(int64_t){id}, known},
             request_number(at.request), position, is_last);
-    check_tokens(&at, &token, 1);
+    check_tokens(&at, token, known);
     check_repeats(&at);
     watch_latency(turn, at.ticks);
+}
+
+void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t position, int32_t token,
+                         bool is_last, const sonde_sampling *sampling)
+{
+    note_sampled(ticks, request, position, &token, is_last, sampling);
+}
+
+void recorder_sampled_unseen(sonde_request *request)
+{
+    note_sampled(0, request, UNKNOWN, NULL, false, NULL);
 }
 
 void sonde_sampled(sonde_request *request, int32_t token, const sonde_sampling *sampling)

@@ -1,5 +1,6 @@
 /* The layers view. */
 #include "tool/analysis/roofline/view.h"
+#include "tool/analysis/layers/experts.h"
 #include "tool/analysis/layers/profiles.h"
 #include "tool/base/units.h"
 
@@ -10,12 +11,14 @@ enum {
 struct sources {
     struct declared *declared;
     struct derived *derived;
+    struct expert_loads *experts;
 };
 
 static void *begin(const struct analysis *analysis)
 {
     struct sources *sources = NEW(struct sources);
-    *sources = (struct sources){declared_begin(analysis), derived_begin(analysis)};
+    *sources = (struct sources){declared_begin(analysis), derived_begin(analysis),
+                                expert_loads_begin(analysis)};
     return sources;
 }
 
@@ -128,6 +131,7 @@ static void finish(const struct analysis *analysis, void *state)
         vector_each (profile, &all)
             add_row(analysis, table, phase, profile, whole_ns, balance);
     }
+    expert_loads_finish(analysis, sources->experts);
     result_fact(analysis->result, "flops_per_byte_at_balance",
                 value_if(balance > 0, real_value(balance)));
     if (table_rows(table) == 0)
