@@ -32,7 +32,7 @@ endif()
 set(CMAKE_C_VISIBILITY_PRESET default)
 set(CMAKE_ENABLE_EXPORTS ON)
 
-foreach(name spans endings processes hazards toy_engine phases recorders io_calls monitored layers sized)
+foreach(name spans endings processes hazards toy_engine phases recorders io_calls monitored layers sized hangs)
   add_executable(${name} fixtures/${name}.c)
   target_link_libraries(${name} PRIVATE sonde Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
@@ -86,6 +86,9 @@ add_executable(future-engine fixtures/future_engine.cpp)
 target_link_libraries(future-engine PRIVATE future-ggml)
 add_library(bypass MODULE fixtures/bypass.c)
 target_link_libraries(bypass PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(stuck MODULE fixtures/stuck.c)
+target_link_libraries(stuck PRIVATE ${CMAKE_DL_LIBS})
 
 add_executable(tensor-paths fixtures/tensor_paths.c unit/tensor_checks.c)
 target_link_libraries(tensor-paths PRIVATE core m)

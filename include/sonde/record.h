@@ -21,7 +21,7 @@ typedef struct sonde_options {
     const char *path;
     uint64_t flags;
     size_t buffer_bytes;    /* from 64 KiB to 1 GiB; 0 for the default */
-    uint64_t slow_token_ns; /* a flight recorder takes a snapshot after a slower token */
+    uint64_t slow_token_ns; /* a flight recorder takes a snapshot when a token takes longer */
     /* Gets every event, on Sonde's own thread, a moment after it happened; from a flight recorder,
      * those that are left at the end. */
     void (*sink)(const sonde_event *event, void *user_data);

@@ -132,6 +132,16 @@ enum slot_change {
 /* In a row of values. */
 #define NO_REQUEST UINT32_MAX
 
+enum standstill {
+    STANDSTILL_OVER,      /* the work went on */
+    STANDSTILL_ABANDONED, /* it did not, and nobody waits any more */
+    STANDSTILL_STOPPED,   /* by a signal or a debugger */
+    STANDSTILL_ASLEEP,    /* all its threads */
+    STANDSTILL_WAITING,   /* the same, but a device or another process may be working for it */
+    STANDSTILL_BUSY,      /* on the CPU, or with the disk */
+    STANDSTILL_LIMIT
+};
+
 enum stage {
     STAGE_NONE,
     STAGE_LOAD, /* a model or a context */
@@ -231,7 +241,8 @@ static inline uint32_t tag_id(uint32_t tag)
 /* Whether the program raised it: such events are what a trace counts. */
 static inline bool event_is_counted(enum event_kind kind)
 {
-    return kind > EVENT_NAME && event_schemas[kind].role != ROLE_DEFINES;
+    return kind > EVENT_NAME && event_schemas[kind].role != ROLE_DEFINES &&
+           kind != EVENT_STANDSTILL && kind != EVENT_THREAD_STATE;
 }
 
 const char *phase_name(enum phase phase);

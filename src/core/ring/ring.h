@@ -43,6 +43,7 @@
 #include <stdatomic.h>
 
 #include "core/format/events.h"
+#include "core/ring/pulse.h"
 
 #define RING_MAGIC 0x03676E6972646E73 /* "sndring" and the layout's number */
 
@@ -71,6 +72,7 @@ enum trigger {
     TRIGGER_REQUEST,
     TRIGGER_ERROR,
     TRIGGER_SLOW_TOKEN,
+    TRIGGER_LATE_TOKEN, /* it has yet to come */
     TRIGGER_LIMIT
 };
 
@@ -130,6 +132,7 @@ struct ring {
     _Atomic uint32_t trigger; /* set by a writer, and cleared once the snapshot has its copy */
     struct ring_counter dropped[RING_COUNTER_SHARDS];
     _Atomic uint64_t free[RING_MAX_CHUNKS / 64]; /* Released by the drain, acquired by a writer. */
+    _Alignas(64) struct pulse pulse;
     _Alignas(4096) uint64_t dictionary[RING_DICTIONARY_WORDS];
     struct ring_chunk chunks[];
 };

@@ -148,6 +148,7 @@ const char *trigger_reason(enum trigger trigger)
 {
     return trigger == TRIGGER_ERROR        ? "on the first error"
            : trigger == TRIGGER_SLOW_TOKEN ? "after a slow token"
+           : trigger == TRIGGER_LATE_TOKEN ? "while a token was overdue"
                                            : "on request";
 }
 

@@ -11,9 +11,8 @@
 #include "target/recorder/dictionary.h"
 #include "target/recorder/thread.h"
 
-/* A program in trouble should neither fill the disk nor be held up for long. */
+/* A program in trouble should not be held up for long. */
 enum {
-    MAX_SLOW_TOKEN_SNAPSHOTS = 8,
     TRIGGER_WAITS = 1000
 };
 static const struct timespec TRIGGER_PAUSE = {.tv_nsec = 1000000};

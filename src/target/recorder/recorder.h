@@ -153,10 +153,35 @@ static inline int64_t recorder_claim_node(void)
 SONDE_API void recorder_enqueued(sonde_runtime *runtime, const sonde_device_work *work,
                                  int64_t order);
 
+/* For the watch on hangs (core/ring/pulse.h). Each call follows an event of the same thread. */
+
+/* Around work that a request waits for. These nest, and the first returns true, for WORK_SCOPE. */
+SONDE_API bool recorder_work_begins(bool reads_prompt);
+SONDE_API void recorder_work_ends(void);
+
+/* This thread serves a client that arrived `waited_ns` ago; has read more from it; is done. */
+SONDE_API void recorder_client_waits(uint64_t waited_ns);
+SONDE_API void recorder_client_sends(void);
+SONDE_API void recorder_client_is_done(void);
+
+SONDE_API void recorder_model_loads(void);
+
+static inline void end_work_scope(const bool *begun)
+{
+    if (*begun)
+        recorder_work_ends();
+}
+
+#define WORK_SCOPE(condition)                                         \
+    __attribute__((cleanup(end_work_scope))) const bool work_begun_ = \
+        (condition) && recorder_work_begins(false)
+
 /* Returns true, for STAGE_SCOPE. */
 static inline bool recorder_begin_stage(enum stage stage, const char *name)
 {
     EMIT(STAGE, stage, recorder_name(name), stage);
+    if (stage == STAGE_LOAD)
+        recorder_model_loads();
     return true;
 }
 

@@ -7,6 +7,7 @@
 #include "core/format/payload.h"
 #include "target/recorder/chunks.h"
 #include "target/recorder/process.h"
+#include "target/recorder/pulse.h"
 
 /* A thread repeats its shapes after this many chunks, which bounds what damage to a file costs. A
  * small flight recorder needs them more often. */
@@ -132,6 +133,7 @@ static void enter_chunk(struct thread *thread, struct ring_chunk *chunk)
     thread->chunk = chunk;
     thread->used = 0;
     thread->wants_new_chunk = false;
+    pulse_follow_chunk(thread);
 }
 
 static void write_preamble(struct thread *thread, const struct open_spans *open)
@@ -269,7 +271,9 @@ static void leave_ring(struct thread *thread)
         if (thread->chunk && recorder_session()->overwrite)
             chunk_survey(thread->chunk, thread->used, &open);
         leave_chunk(thread);
+        pulse_leave(thread);
     }
+    thread->pulse = NULL;
     thread->hot_limit = thread->sums = 0;
     thread->ring = NULL; /* a later destructor that records brings us here again */
 }

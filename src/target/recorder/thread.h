@@ -22,6 +22,7 @@ struct thread {
     bool in_gap;
     bool has_own_name;
     struct gap_event gap;
+    struct thread_pulse *pulse; /* NULL unless it has worked, or serves a client */
     uint32_t number;
     uint32_t tid;
     uint32_t chunks_taken;

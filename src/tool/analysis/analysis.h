@@ -16,6 +16,7 @@ struct analysis {
     struct heap *heap;
     struct devices *devices;
     struct request_findings *request_findings;
+    struct hangs *hangs;
 };
 
 struct view {

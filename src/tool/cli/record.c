@@ -31,7 +31,7 @@ static const struct option options[] = {
      "be a flight recorder: keep only the newest SIZE of each process's events, and take a "
      "snapshot on SIGUSR1 and on the first error"},
     {"slow-token", 0, "TIME",
-     "with --ring, also take a snapshot after a token slower than this, such as 250ms"},
+     "with --ring, also take a snapshot when a token takes longer than this, such as 250ms"},
     {"pausable", 0, NULL, "let SIGUSR2 pause and resume the recording"},
     {"paused", 0, NULL, "the same, and begin paused"},
     {"steps", 0, "NAMES", "record only these inference steps, such as attn,mlp"},

@@ -13,6 +13,7 @@
 #include "core/ring/snapshot.h"
 #include "tool/base/job.h"
 #include "tool/collect/process_stats.h"
+#include "tool/collect/watch.h"
 
 /* A flush bounds what is lost if the recorder is killed. */
 enum {
@@ -44,13 +45,16 @@ struct source {
     struct ring *ring;
     size_t size;
     struct drain *drain; /* NULL in a flight recording */
-    struct ring *copy;   /* while a snapshot is taken */
+    struct watch *watch;
+    struct ring *copy; /* while a snapshot is taken */
 };
 
 struct rings {
     int socket;
     uint64_t secret;
     bool overwrite;
+    uint64_t slow_token_ns;
+    bool has_late_token;
     bool is_paused;
     uint64_t forgotten; /* the events of ended processes that were not kept */
     struct writer *writer;
@@ -89,6 +93,7 @@ struct rings *rings_listen(struct session *session, struct writer *writer,
         fail("cannot open a local socket for the program to reach: %s", strerror(errno));
     rings->secret = session->secret;
     rings->overwrite = session->overwrite;
+    rings->slow_token_ns = session->slow_token_ns;
     rings->is_paused = session->paused;
     rings->began_ms = rings->flushed_ms = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
     return rings;
@@ -123,6 +128,9 @@ static int adopt_ring(struct rings *rings, int file, pid_t pid)
     }
     if (rings->outcome.was_toggled)
         source.ring->running = !rings->is_paused;
+    source.watch = watch_new((struct watched){pid, source.number, source.ring, source.chunk_count,
+                                              *rings->clock, rings->slow_token_ns,
+                                              rings->overwrite ? NULL : rings->writer});
     *kept = source;
     rings->sources = kept;
     rings->outcome.processes++;
@@ -175,6 +183,9 @@ static void finish_first(struct rings *rings, struct source **list)
     rings->outcome.own_written += source->ring->own_written;
     *list = source->next;
     if (source->drain)
+        drain_sweep(source->drain);
+    watch_finish(source->watch);
+    if (source->drain)
         drain_finish(source->drain);
     munmap(source->ring, source->size);
     free(source);
@@ -223,11 +234,27 @@ enum trigger rings_trigger(const struct rings *rings)
         if (trigger != TRIGGER_NONE)
             return trigger < TRIGGER_LIMIT ? (enum trigger)trigger : TRIGGER_REQUEST;
     }
-    return TRIGGER_NONE;
+    return rings->has_late_token ? TRIGGER_LATE_TOKEN : TRIGGER_NONE;
+}
+
+/* Returns false when out of memory. */
+static bool write_copy(const struct rings *rings, struct source *source, struct writer *writer)
+{
+    struct drain *drain = source->copy ? drain_new(source->copy, ring_size(source->chunk_count),
+                                                   source->number, writer, rings->clock)
+                                       : NULL;
+    if (drain) {
+        drain_sweep(drain);
+        watch_tell(source->watch, writer);
+        drain_finish(drain);
+    }
+    free(source->copy);
+    return drain != NULL;
 }
 
 void rings_snapshot(struct rings *rings, struct writer *writer)
 {
+    rings->has_late_token = false;
     /* All copies first: they are quick, and a thread may be waiting for them. */
     for (struct source *source = rings->sources; source; source = source->next) {
         uint32_t trigger = source->ring->trigger;
@@ -235,7 +262,7 @@ void rings_snapshot(struct rings *rings, struct writer *writer)
         atomic_compare_exchange_strong(&source->ring->trigger, &trigger, TRIGGER_NONE);
     }
     for (struct source *source = rings->sources; source && writer; source = source->next) {
-        if (snapshot_write(source->copy, source->number, writer, rings->clock) != 0) {
+        if (!write_copy(rings, source, writer)) {
             rings->outcome.refused++;
             rings->outcome.refusal = ENOMEM;
         }
@@ -281,6 +308,20 @@ static void sample_system(struct rings *rings, uint64_t now)
     }
 }
 
+/* Returns how many milliseconds may pass until the next call. */
+static int watch_for_hangs(struct rings *rings)
+{
+    int timeout = DRAIN_IDLE_MS;
+    for (struct source *source = rings->sources; source; source = source->next) {
+        if (!source->ring->is_marked || source->has_ended || was_replaced(rings, source))
+            continue;
+        int rest = watch_look(source->watch);
+        timeout = MIN(timeout, rest);
+        rings->has_late_token |= watch_take_late_token(source->watch) && rings->overwrite;
+    }
+    return timeout;
+}
+
 void rings_note_group_stop(struct rings *rings)
 {
     uint64_t ticks = clock_elapsed(rings->clock);
@@ -324,7 +365,7 @@ int rings_serve(struct rings *rings)
     if (check_pids && rings->overwrite)
         forget_old_processes(rings);
     sweep_oldest_first(rings);
-    int timeout = DRAIN_IDLE_MS;
+    int timeout = watch_for_hangs(rings);
     for (struct source **link = &rings->sources; *link && !rings->overwrite;) {
         if (check_pids && has_ended(*link)) {
             finish_first(rings, link);

@@ -244,7 +244,8 @@ static bool follow_stream(struct reader *reader, struct track *track, const stru
         keep_notice(reader->trace, &fields->notice);
         return true;
     default:
-        return event->kind < EVENT_NAME;
+        return event->kind < EVENT_NAME || event->kind == EVENT_STANDSTILL ||
+               event->kind == EVENT_THREAD_STATE;
     }
 }
 

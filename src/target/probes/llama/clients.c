@@ -142,6 +142,7 @@ static void finish(enum request_ending otherwise)
                                                        : (enum request_ending)__builtin_ctz(named);
     recorder_follow_others();
     EMIT(ANSWER, answer, 0, client.number, client.status, ending, client.overflow);
+    recorder_client_is_done();
     client.number = 0;
 }
 
@@ -165,8 +166,10 @@ static void arrive(int socket, struct text message)
         return;
     client = (struct client){++last_number, socket, route, UNKNOWN, UNKNOWN};
     recorder_follow_others();
-    EMIT(ARRIVAL, arrival, 0, client.number, age_ns(socket), text_of(route->name),
+    int64_t waited_ns = age_ns(socket);
+    EMIT(ARRIVAL, arrival, 0, client.number, waited_ns, text_of(route->name),
          body_size(header_of(message)));
+    recorder_client_waits((uint64_t)waited_ns);
 }
 
 static bool is_gone(ssize_t result)
@@ -183,6 +186,8 @@ static ssize_t received(int socket, const void *bytes, size_t room, int flags, s
     else if (!(flags & (MSG_PEEK | MSG_TRUNC)) && begins_with(message, "POST ") &&
              SONDE_RECORDING())
         arrive(socket, message);
+    else if (client.number && result > 0)
+        recorder_client_sends();
     errno = saved_errno;
     return result;
 }

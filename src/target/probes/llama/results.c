@@ -43,6 +43,7 @@ static void wait_for_results(struct hooked_call *call, const struct llama_contex
     if (!takes_results(context))
         return;
     STAGE_SCOPE(true, STAGE_WAIT, "wait for results");
+    WORK_SCOPE(true);
     forward_call(call);
 }
 
@@ -128,7 +129,9 @@ HOOK(llama_get_sampled_token_ith, struct llama_context *context, int32_t index)
     if (!context_find(context))
         return;
     note_read(context, index);
-    STAGE_SCOPE(takes_results(context), STAGE_WAIT, "wait for results");
+    bool waits = takes_results(context);
+    STAGE_SCOPE(waits, STAGE_WAIT, "wait for results");
+    WORK_SCOPE(waits);
     int32_t token = forward_call(call).integer;
     if (token != LLAMA_NO_TOKEN)
         sampling_chose(token);
@@ -140,5 +143,6 @@ void results_prepare(struct llama_context *context, int32_t index)
     if (!takes_results(context))
         return;
     STAGE_SCOPE(true, STAGE_WAIT, "wait for results");
+    WORK_SCOPE(true);
     llama.synchronize(context);
 }

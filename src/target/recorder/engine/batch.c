@@ -116,6 +116,8 @@ void sonde_batch_begin_on(sonde_model *model, const sonde_batch_part *parts, siz
         recorder_usage_begin();
         EMIT(BATCH, batch, recorder_name(names[phase]), pass.model ? pass.model->number : 0, phase,
              tokens, recorder_model_id(pass.model), pass.is_helper);
+        if (phase != PHASE_WARMUP)
+            recorder_work_begins(phase == PHASE_PREFILL);
     }
     for (size_t i = 0; i < count; i++)
         begin_part(&parts[i], &pass, is_recorded);
@@ -137,6 +139,7 @@ void sonde_batch_end(int status)
     if (pass_pop(&pass)) {
         recorder_usage_end();
         EMIT(BATCH_END, batch_end, 0, status);
+        recorder_work_ends();
     }
     if (!pass.serial)
         return;

@@ -55,7 +55,9 @@ struct turn {
     bool has_sampled;
     int32_t last_token;
     uint32_t repeats;
-    uint64_t sampled_at;
+    uint64_t sampled_at; /* or, before its first token, when it arrived or began */
+    bool has_arrived;    /* the engine said when */
+    bool is_awaited;     /* it counts in the ring's pulse */
     bool has_text;
     size_t unfinished_size; /* of a character that the next token must complete */
     char unfinished[4];
@@ -118,6 +120,9 @@ void request_enter_helper_pass(sonde_request *request, enum phase phase);
 
 /* Begins it, unless it has begun. */
 void request_begin(sonde_request *request);
+
+/* It has got a pass or a token. */
+void request_is_served(sonde_request *request);
 
 /* As far as it can be told without the program. */
 enum request_ending request_ending(const sonde_request *request);

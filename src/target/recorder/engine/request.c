@@ -4,6 +4,7 @@
 
 #include "core/ring/follow.h"
 #include "target/recorder/engine/engine.h"
+#include "target/recorder/pulse.h"
 #include "target/recorder/thread.h"
 
 static bool is_live(void)
@@ -20,6 +21,22 @@ void request_take(sonde_request *request)
     request->thread = this_thread.number;
 }
 
+/* An engine that is not known to say when a request is over may be idle with one that is. */
+static atomic_bool ends_what_arrives;
+
+static void stop_awaiting(struct turn *turn)
+{
+    if (turn->is_awaited)
+        pulse_request_is_done();
+    turn->is_awaited = false;
+}
+
+void request_is_served(sonde_request *request)
+{
+    if (request && !ends_what_arrives)
+        stop_awaiting(&request->turn);
+}
+
 static void begin_turn(sonde_request *request, const sonde_request *source, int64_t waited_ns)
 {
     static atomic_uint last_number;
@@ -30,6 +47,8 @@ static void begin_turn(sonde_request *request, const sonde_request *source, int6
         EMIT(REQUEST, request, 0, request->model->number, request->sequence,
              request_number(request), request->model->id, request->keeps_cache,
              source ? source->sequence : UNKNOWN, request->is_inferred, waited_ns);
+        if (recorder_session()->slow_token_ns)
+            request->turn.sampled_at = pulse_take_arrival(waited_ns);
     }
     request->keeps_cache = true;
 }
@@ -65,6 +84,7 @@ void request_end(sonde_request *request, enum request_ending ending)
     if (is_live())
         EMIT(REQUEST_END, request_end, 0, request->model->number, request->sequence,
              request_number(request), ending);
+    stop_awaiting(&request->turn);
     request->turn = (struct turn){0};
 }
 
@@ -72,6 +92,8 @@ void sonde_request_end(sonde_request *request, int ending)
 {
     if (!request)
         return;
+    if (request->turn.has_arrived)
+        ends_what_arrives = true;
     bool is_known = ending >= SONDE_ENDED_STOP && ending <= SONDE_ENDED_ERROR;
     request_end(request, is_known ? (enum request_ending)ending : ENDING_UNKNOWN);
     request->position = 0;
@@ -85,6 +107,8 @@ void sonde_request_arrived(sonde_request *request, uint64_t waited_ns)
     request_take(request);
     request->position = 0;
     begin_turn(request, NULL, (int64_t)MIN(waited_ns, (uint64_t)INT64_MAX - 1));
+    request->turn.has_arrived = true;
+    request->turn.is_awaited = pulse_request_waits();
 }
 
 void recorder_slot_changed(sonde_request *request, enum slot_change change, int64_t amount)
@@ -140,6 +164,7 @@ int64_t request_enter_pass(const sonde_batch_part *part, enum phase phase, uint3
         return position;
 
     request_begin(request);
+    request_is_served(request);
     if (phase == PHASE_PREFILL)
         note_prompt(turn, part, position, is_retry);
     turn->has_decoded |= phase == PHASE_DECODE;

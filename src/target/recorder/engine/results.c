@@ -2,6 +2,7 @@
 #include "core/tensor/top.h"
 #include "target/recorder/engine/checks.h"
 #include "target/recorder/process.h"
+#include "target/recorder/pulse.h"
 #include "target/recorder/sized.h"
 
 enum {
@@ -152,6 +153,7 @@ static void note_sampled(uint64_t ticks, sonde_request *request, int64_t positio
     turn->tokens_sampled++;
     turn->last_token = id;
     checks_end_pass(at.request);
+    request_is_served(at.request);
     if (!SONDE_RECORDING() || !recorder_is_live()) {
         turn->sampled_at = 0;
         turn->has_text = false;
@@ -166,6 +168,7 @@ static void note_sampled(uint64_t ticks, sonde_request *request, int64_t positio
             request_number(at.request), position, is_last);
     check_tokens(&at, token, known);
     check_repeats(&at);
+    pulse_progress(at.ticks);
     watch_latency(turn, at.ticks);
 }
 

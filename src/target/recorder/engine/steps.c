@@ -89,6 +89,12 @@ static bool is_inside_sublayer(void)
     return false;
 }
 
+/* Outside any pass. Text may be turned into tokens and back while the model stands still. */
+static bool is_work_of_its_own(enum step step)
+{
+    return nest.depth == 1 && step != STEP_TOKENIZE && step != STEP_DETOKENIZE;
+}
+
 void sonde_step_begin(sonde_request *request, int step, int layer, const sonde_tensor *input)
 {
     nest.depth++;
@@ -113,6 +119,8 @@ void sonde_step_begin(sonde_request *request, int step, int layer, const sonde_t
     level->input_is_finite = stats.count > 0 && stats.nan_count + stats.inf_count == 0;
     EMIT(STEP, step, recorder_name(step_name(at.step)), context_of(&at), sequence_of(&at), at.step,
          at.layer, shape_of(input));
+    if (is_work_of_its_own(at.step))
+        recorder_work_begins(false);
     if (stats.count > 0) {
         record_stats(&at, TENSOR_OF_INPUT, &stats);
         check_values(&at, TENSOR_OF_INPUT, &stats, false);
@@ -154,6 +162,8 @@ void sonde_step_end(sonde_request *request, const sonde_tensor *output)
         if (output && recorder_is_live())
             record_output(&at, output, level->input_is_finite);
         EMIT_AT(&at, STEP_END, step_end, 0, shape_of(output));
+        if (is_work_of_its_own(at.step))
+            recorder_work_ends();
     }
     nest.depth--;
 }

@@ -31,6 +31,8 @@ struct drainer {
     pthread_t thread;
     atomic_bool is_stopping;
     atomic_int error;
+    struct late_tokens late;
+    uint64_t paused_at; /* ticks */
     _Atomic uint64_t flushes_asked;
     _Atomic uint64_t flushes_done;
 };
@@ -63,7 +65,7 @@ int snapshot_to_file(struct ring *ring, const struct session *session, const cha
                      enum trigger trigger)
 {
     struct ring *copy = snapshot_copy(ring, (uint32_t)session->chunk_count);
-    if (trigger != TRIGGER_REQUEST)
+    if (trigger != TRIGGER_REQUEST && trigger != TRIGGER_LATE_TOKEN)
         ring->trigger = TRIGGER_NONE;
     struct output *output = malloc(sizeof *output);
     int error = copy && output ? output_open(output, path, NULL, session) : ENOMEM;
@@ -81,9 +83,24 @@ int snapshot_to_file(struct ring *ring, const struct session *session, const cha
     return error;
 }
 
+static bool is_token_overdue(struct drainer *drainer)
+{
+    struct clock *clock = &drainer->output.clock;
+    struct pulse_reading reading = pulse_read(&drainer->ring->pulse);
+    uint64_t now = clock_ticks(clock->source);
+    if (!drainer->ring->running)
+        drainer->paused_at = now;
+    uint64_t since = MIN(MAX(reading.since, drainer->paused_at), now);
+    return (reading.worker || reading.requests > 0) &&
+           late_token_is_news(&drainer->late, drainer->session->slow_token_ns, reading.since,
+                              ticks_to_ns(now - since, clock_tick_length(clock)));
+}
+
 static void serve_trigger(struct drainer *drainer)
 {
     enum trigger trigger = drainer->ring->trigger;
+    if (trigger == TRIGGER_NONE && is_token_overdue(drainer))
+        trigger = TRIGGER_LATE_TOKEN;
     char path[PATH_MAX];
     if (trigger == TRIGGER_NONE || !path_for_snapshot(drainer->output.path, path))
         return;

@@ -1,5 +1,6 @@
 /* latency-spike: a token that took far longer than the others. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
+#include "tool/analysis/hangs/hangs.h"
 #include "tool/analysis/requests/slow_tokens.h"
 #include "tool/base/units.h"
 
@@ -50,13 +51,27 @@ static const char *other_spikes(const slowest_tokens *slowest, double median)
     return text.count ? text.items : NULL;
 }
 
+/* Without those that mostly hung, which have a finding of their own. */
+static slowest_tokens unexplained(const struct analysis *analysis, slowest_tokens all)
+{
+    size_t kept = 0;
+    vector_each (each, &all) {
+        const struct token *token = &each->token;
+        uint64_t ns = MIN((uint64_t)token->latency, token->time);
+        if (hangs_overlap(analysis->hangs, token->process, token->time - ns, token->time) <= ns / 2)
+            all.items[kept++] = *each;
+    }
+    all.count = kept;
+    return all;
+}
+
 static void finish(const struct analysis *analysis, void *state)
 {
     /* The tokens of two engines that name no model have no common median. */
     struct distribution *latency = slow_tokens_latencies(state);
     if (latency->count < LEAST_TOKENS || result_finds(analysis->result, "mixed-contexts"))
         return;
-    slowest_tokens all = slow_tokens_slowest(state);
+    slowest_tokens all = unexplained(analysis, slow_tokens_slowest(state));
     double median = (double)distribution_percentile(latency, 50);
     if (all.count == 0 || !is_spike(&all.items->token, median))
         return;

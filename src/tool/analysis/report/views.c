@@ -3,6 +3,7 @@
 
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/devices/devices.h"
+#include "tool/analysis/hangs/hangs.h"
 #include "tool/analysis/heap/totals.h"
 #include "tool/analysis/io/totals.h"
 #include "tool/analysis/recording/findings.h"
@@ -38,6 +39,7 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
     analysis->heap = heap_begin(analysis);
     analysis->devices = devices_begin(analysis);
     analysis->request_findings = request_findings_begin(analysis);
+    analysis->hangs = hangs_begin(analysis);
     return analysis;
 }
 
@@ -48,6 +50,7 @@ void analysis_read(const struct analysis *analysis)
     overview_finish(analysis->overview, result);
     fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
     running_findings(analysis->trace, result);
+    hangs_add_finding(analysis, analysis->hangs);
     recording_findings(analysis->trace, result);
     request_findings_add(analysis, analysis->request_findings);
     system_finish(analysis);
@@ -103,6 +106,9 @@ struct result *analyze(const char *path, const struct view *view, const struct q
         add_requests_to_summary(analysis, requests);
     if (view == &summary_view || view == &tokens_view || view == &requests_view)
         overview_models_table(analysis->overview, analysis->result);
+    if (view == &summary_view || view == &check_view || view == &requests_view ||
+        view == &threads_view)
+        hangs_add_threads(analysis, analysis->hangs);
     result_sort_findings(analysis->result);
     return analysis->result;
 }
