@@ -106,6 +106,9 @@ def released_from(scenario, then=None):
         time.sleep(5)
         wait_until(lambda: has_standstill(trace))
         during = check(trace)
+        top = Result(sonde("top", trace, "--format", "json").stdout)
+        assert ("hang" in top.findings) == ("hang" in during.findings)
+        assert top.tables.get("hang_threads") or "hang" not in top.findings
         reply(recorder)
         if then:
             wait_until(lambda: then(trace))
@@ -155,6 +158,7 @@ def test_what_is_a_hang_while_it_lasts_and_afterwards():
     assert 5e9 <= deadlock.findings["hang"]["time_ns"] <= slowest * 1.01
     assert "latency-spike" not in deadlock.all_findings
     assert "latency-spike" in spin.all_findings
+    assert "queued" not in results[4][1].all_findings
     sonde("check", "deadlocks.sonde", status=0)
 
 

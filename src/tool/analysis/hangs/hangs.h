@@ -16,10 +16,11 @@ void hangs_add_finding(const struct analysis *analysis, const struct hangs *hang
  * for people, which is returned. NULL without a hang. */
 struct table *hangs_add_threads(const struct analysis *analysis, const struct hangs *hangs);
 
-/* Since when a process has been hanging, or UNKNOWN if it is not now. Processes count from 1. */
-int64_t hangs_since(const struct hangs *hangs, uint64_t process);
+/* Whether a request is hanging now. */
+bool hangs_go_on(const struct hangs *hangs);
 
-/* How much of the time between two moments a process hung, which needs no other explanation. */
+/* How much of the time between two moments a process hung, which needs no other explanation.
+ * `hangs` may be NULL. */
 uint64_t hangs_overlap(const struct hangs *hangs, uint64_t process, uint64_t from, uint64_t until);
 
 #endif

@@ -213,10 +213,11 @@ const struct hang *hangs_worst(const struct hangs *hangs, uint64_t *count)
     return worst;
 }
 
-int64_t hangs_since(const struct hangs *hangs, uint64_t process)
+bool hangs_go_on(const struct hangs *hangs)
 {
-    const struct hang *hang = open_in(hangs, process);
-    return hang && is_hang(hangs, hang) ? (int64_t)(hang->since & INT64_MAX) : UNKNOWN;
+    uint64_t count = 0;
+    const struct hang *worst = hangs_worst(hangs, &count);
+    return worst && worst->outcome == OUTCOME_OPEN;
 }
 
 static uint64_t overlap(const struct hangs *hangs, const struct hang *hang, uint64_t from,
@@ -228,8 +229,10 @@ static uint64_t overlap(const struct hangs *hangs, const struct hang *hang, uint
 
 uint64_t hangs_overlap(const struct hangs *hangs, uint64_t process, uint64_t from, uint64_t until)
 {
+    if (!hangs)
+        return 0;
     const struct hang *open = open_in(hangs, process);
-    uint64_t ns = open && open->is_certain ? overlap(hangs, open, from, until) : 0;
+    uint64_t ns = open && is_hang(hangs, open) ? overlap(hangs, open, from, until) : 0;
     vector_each (hang, &hangs->past)
         ns += hang->process.number == process ? overlap(hangs, hang, from, until) : 0;
     return ns;

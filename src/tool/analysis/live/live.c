@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "tool/analysis/hangs/hangs.h"
 #include "tool/analysis/live/lately.h"
 #include "tool/analysis/live/requests.h"
 #include "tool/analysis/recording/findings.h"
@@ -25,6 +26,7 @@ struct live *live_begin(struct trace *trace)
 {
     struct live *live = NEW(struct live);
     live->analysis = (struct analysis){trace, &live->query};
+    live->analysis.hangs = hangs_begin(&live->analysis);
     live->analysis.request_findings = request_findings_begin(&live->analysis);
     live->lately = lately_begin(trace);
     live->requests = live_requests_begin(trace);
@@ -93,10 +95,13 @@ struct result *live_result(const struct live *live, struct live_file file)
     add_coverage(&trace, file, result);
     const char *counts = live_requests_add(live->requests, result);
     result_headline(result, trace_is_loading(&trace) ? "loading a model" : NULL, counts);
+    if (hangs_go_on(analysis.hangs))
+        hangs_add_threads(&analysis, analysis.hangs);
     lately_facts(live->lately, result);
     lately_ops(live->lately, result);
 
     fault_findings(&trace, false, result);
+    hangs_add_finding(&analysis, analysis.hangs);
     request_findings_add(&analysis, analysis.request_findings);
     trace.file.is_running = file.is_running;
     recording_findings(&trace, result);

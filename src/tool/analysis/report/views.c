@@ -38,8 +38,8 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
     analysis->io = io_begin(analysis);
     analysis->heap = heap_begin(analysis);
     analysis->devices = devices_begin(analysis);
-    analysis->request_findings = request_findings_begin(analysis);
     analysis->hangs = hangs_begin(analysis);
+    analysis->request_findings = request_findings_begin(analysis);
     return analysis;
 }
 

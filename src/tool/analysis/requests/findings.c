@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "tool/analysis/hangs/hangs.h"
 #include "tool/base/units.h"
 #include "tool/dialect/remedies.h"
 
@@ -37,6 +38,7 @@ struct residence {
 
 struct request_findings {
     const struct query *query;
+    const struct hangs *hangs;
     uint64_t requests;
     struct concerned without_slot;
     struct concerned behind_prompt;
@@ -135,15 +137,25 @@ static void note_reload(struct request_findings *findings, const struct request 
         *last = (struct residence){request->place.context, request->process.number};
 }
 
+/* A wait that was mostly a hang has that finding, and another remedy. */
+static bool mostly_hung(const struct request_findings *findings, const struct request *request,
+                        uint64_t from, uint64_t until, uint64_t ns)
+{
+    return hangs_overlap(findings->hangs, request->process.number, from, until) > ns / 2;
+}
+
 static void on_request(void *state, const struct request *request)
 {
     struct request_findings *findings = state;
     struct time_split split = request_split(request);
     if (query_covers_request(findings->query, request)) {
         note_reload(findings, request);
-        note_queue(findings, request, &split);
+        if (!mostly_hung(findings, request, request_began(request), request->start, split.queue))
+            note_queue(findings, request, &split);
         note_cut(findings, request);
-        if (has_frozen(request, &split))
+        if (has_frozen(request, &split) &&
+            !mostly_hung(findings, request, request->first_token, request->end,
+                         request->account.after.stalled))
             concerned_add(&findings->stalled, request, request->account.after.stalled);
     }
     findings->recent_ends[findings->requests++ % RECENT_ENDS] = request->end;
@@ -153,6 +165,7 @@ struct request_findings *request_findings_begin(const struct analysis *analysis)
 {
     struct request_findings *findings = NEW(struct request_findings);
     findings->query = analysis->query;
+    findings->hangs = analysis->hangs;
     trace_observe(analysis->trace, (struct observer){findings, .on_request = on_request});
     return findings;
 }
