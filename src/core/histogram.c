@@ -1,7 +1,7 @@
 /* Reads a histogram. */
 #include "core/histogram.h"
 
-static uint64_t bucket_middle(unsigned page, uint64_t bucket)
+uint64_t bucket_middle(unsigned page, uint64_t bucket)
 {
     if (page == 0)
         return bucket;

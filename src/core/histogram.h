@@ -20,13 +20,21 @@ static inline unsigned bucket_page(uint64_t value)
     return (unsigned)(64 - BUCKET_BITS - __builtin_clzll(value | ((1 << BUCKET_BITS) - 1)));
 }
 
+/* The value's page must be there. */
+static inline uint64_t *bucket_of(const struct histogram *histogram, uint64_t value)
+{
+    unsigned page = bucket_page(value);
+    return &histogram->pages[page][(value >> (page - (page > 0))) & ((1 << BUCKET_BITS) - 1)];
+}
+
+uint64_t bucket_middle(unsigned page, uint64_t bucket);
+
 /* Returns false if the value's page is missing. */
 static inline bool histogram_add(struct histogram *histogram, uint64_t value)
 {
-    unsigned page = bucket_page(value);
-    if (UNLIKELY(!histogram->pages[page]))
+    if (UNLIKELY(!histogram->pages[bucket_page(value)]))
         return false;
-    histogram->pages[page][(value >> (page - (page > 0))) & ((1 << BUCKET_BITS) - 1)]++;
+    ++*bucket_of(histogram, value);
     return true;
 }
 

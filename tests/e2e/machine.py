@@ -92,6 +92,8 @@ def excuse(finding, facts):
     """Whether the finding is true of the set-up or of the machine, rather than of the program."""
     if not (command := recorded_by(facts)):
         return False
+    if finding["message"].startswith("In ") and "older_parts" in finding:
+        return False  # its evidence went with the events
     rise, ns = command.rise, finding.get("time_ns") or 0
     # Half, since the kernel averages its figure over the CPUs.
     was_busy = rise.contended_ns + rise.throttled_ns >= max(ns, 50e6) / 2

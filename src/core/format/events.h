@@ -123,10 +123,26 @@ enum overflow {
 enum slot_change {
     SLOT_TAKEN = 1, /* by a request */
     SLOT_RELEASED,
-    SLOT_CLEARED,  /* its cache is empty */
-    SLOT_SAVED,    /* so many bytes of its cache were copied out */
-    SLOT_RESTORED, /* or in */
-    SLOT_TRUNCATED /* its request has lost so many tokens */
+    SLOT_CLEARED,   /* its cache is empty */
+    SLOT_SAVED,     /* so many bytes of its cache were copied out */
+    SLOT_RESTORED,  /* or in */
+    SLOT_TRUNCATED, /* its request has lost so many tokens */
+    SLOT_SLOW       /* under --keep: its request has waited so many nanoseconds for a token */
+};
+
+/* Whether a pass's nodes, logits and samplers are recorded. All but the first are of --keep. */
+enum pass_detail {
+    DETAIL_ALL,
+    DETAIL_NONE,
+    DETAIL_SAMPLE,
+    DETAIL_AFTER_SLOW
+};
+
+enum part_holds {
+    PART_EVENTS,
+    PART_ACCOUNTS,
+    PART_ACCOUNTS_END,
+    PART_EXCERPT
 };
 
 /* In a row of values. */

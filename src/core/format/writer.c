@@ -161,6 +161,17 @@ void writer_finish(struct writer *writer)
     write_block(writer, &writer->events, BLOCK_END);
 }
 
+void writer_add_block(struct writer *writer, struct text block)
+{
+    write_out(writer, block.bytes, block.size);
+}
+
+void writer_restart(struct writer *writer)
+{
+    writer->error = 0;
+    writer->bytes_written = 0;
+}
+
 static void append(struct block *block, uint32_t tag, uint64_t delta, struct text payload)
 {
     block->tags[block->count++] =

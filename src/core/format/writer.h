@@ -58,6 +58,12 @@ void writer_note(struct writer *writer, uint32_t process, uint64_t ticks, enum e
 
 void writer_flush(struct writer *writer);
 
+/* Writes a block of another file, with its header. What has been added is not flushed first. */
+void writer_add_block(struct writer *writer, struct text block);
+
+/* After writer_finish(): goes on in another file, which has its header, and forgets any error. */
+void writer_restart(struct writer *writer);
+
 /* Flushes, and marks the file as complete. */
 void writer_finish(struct writer *writer);
 

@@ -50,6 +50,14 @@ static void drain_free(struct drain *drain)
     free(drain);
 }
 
+static void note_process(const struct drain *drain)
+{
+    const struct ring *ring = drain->ring;
+    struct process_event event = {
+        ring->pid, ring->parent, {ring->name, strnlen(ring->name, sizeof ring->name)}};
+    writer_note(drain->writer, drain->process, clock_elapsed(drain->clock), EVENT_PROCESS, &event);
+}
+
 struct drain *drain_new(struct ring *ring, size_t size, uint32_t process, struct writer *writer,
                         const struct clock *clock)
 {
@@ -75,9 +83,7 @@ struct drain *drain_new(struct ring *ring, size_t size, uint32_t process, struct
         errno = ENOMEM;
         return NULL;
     }
-    struct process_event event = {
-        ring->pid, ring->parent, {ring->name, strnlen(ring->name, sizeof ring->name)}};
-    writer_note(writer, process, clock_elapsed(clock), EVENT_PROCESS, &event);
+    note_process(drain);
     return drain;
 }
 
@@ -97,6 +103,13 @@ static void copy_dictionary(struct drain *drain)
         writer_define(drain->writer, drain->process, (uint32_t)record[0], payload);
         drain->dictionary_words += (uint32_t)length;
     }
+}
+
+void drain_restate(struct drain *drain)
+{
+    note_process(drain);
+    drain->dictionary_words = 0;
+    copy_dictionary(drain);
 }
 
 static void copy_records(struct drain *drain, const struct origin *origin, const uint64_t *words,

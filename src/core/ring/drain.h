@@ -19,6 +19,9 @@ void drain_keep_journal(struct drain *drain, struct journal *journal);
 /* Goes on from where another drain of this ring had got to. */
 void drain_resume(struct drain *drain, const struct checkpoint *checkpoint);
 
+/* For a file that must be readable by itself: tells of the process and its dictionary again. */
+void drain_restate(struct drain *drain);
+
 /* Each wake-up takes a core from a program that may be using all of them, so they are rare. */
 enum {
     DRAIN_IDLE_MS = 1000

@@ -60,8 +60,9 @@ struct session {
     uint64_t last_position;
     uint64_t heap;
     uint64_t gpu;
-    uint64_t counters;      /* of the hardware */
-    uint64_t experiment_ns; /* 0 without --causal */
+    uint64_t counters;       /* of the hardware */
+    uint64_t experiment_ns;  /* 0 without --causal */
+    uint64_t samples_detail; /* under --keep */
 };
 
 enum {

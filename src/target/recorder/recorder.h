@@ -21,6 +21,10 @@ SONDE_API const struct session *recorder_session(void);
 /* Whether events are kept now: something records, and it is not paused. */
 SONDE_API bool recorder_is_live(void);
 
+/* False under --keep, during and after most of this thread's passes. Then their nodes, logits and
+ * samplers are not recorded. */
+SONDE_API bool recorder_wants_detail(void);
+
 /* Puts a definition in the dictionary, unless an equal one is there, and returns its id. Returns 0
  * to a signal handler that interrupted the recorder. */
 SONDE_API uint32_t recorder_define(enum event_kind kind, const void *fields);

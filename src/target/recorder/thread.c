@@ -346,7 +346,13 @@ uint32_t recorder_epoch(void)
     uint32_t length =
         session->overwrite ? (uint32_t)session->chunk_count / EPOCHS_PER_RING : UINT32_MAX;
     length = MIN(MAX(length, LEAST_CHUNKS_PER_EPOCH), MOST_CHUNKS_PER_EPOCH);
-    return (thread->number << 20 ^ (thread->gaps + thread->chunks_taken / length) << 1) | 1;
+    uint32_t epochs = thread->epochs_begun + thread->gaps + thread->chunks_taken / length;
+    return (thread->number << 20 ^ epochs << 1) | 1;
+}
+
+void thread_begin_epoch(void)
+{
+    this_thread.epochs_begun++;
 }
 
 void recorder_follow_others(void)

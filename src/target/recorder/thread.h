@@ -27,6 +27,7 @@ struct thread {
     uint32_t tid;
     uint32_t chunks_taken;
     uint32_t gaps;
+    uint32_t epochs_begun; /* for other reasons */
     char name[sizeof((struct ring_chunk *)0)->name];
 };
 
@@ -103,5 +104,8 @@ static inline void thread_check_cpu_soon(void)
 
 bool thread_watch_exits(void);
 void thread_start_child(void);
+
+/* Changes recorder_epoch(). */
+void thread_begin_epoch(void);
 
 #endif

@@ -11,7 +11,8 @@ struct overview *overview_of_model(struct overview *whole, uint16_t model)
     return whole->by_model.items[model];
 }
 
-static void add_stage(struct overview *overview, const struct track *track, const struct span *span)
+static void add_stage(struct overview *overview, const struct track *track, const struct span *span,
+                      bool is_untimed)
 {
     if (span->kind == SPAN_BATCH)
         overview->phases[phase_of_work(span)].node_ns += track_pass(track)->node_ns;
@@ -23,6 +24,7 @@ static void add_stage(struct overview *overview, const struct track *track, cons
     if (span->stage == STAGE_WAIT) {
         totals->batch_ns += span->duration;
         totals->off_cpu_ns += span->off_cpu;
+        totals->untimed_ns += is_untimed ? span_running(span) : 0;
     }
     if (span->stage == STAGE_GRAPH ||
         (span->kind == SPAN_SPLIT && !track_is_in_stage(track, STAGE_GRAPH)))
@@ -46,8 +48,9 @@ static void on_stage(void *state, const struct track *track, const struct span *
         return;
     if (span->finished && span->kind == SPAN_SPLIT)
         *vector_at(&whole->is_backend, span->subject) = true;
-    add_stage(whole, track, span);
-    add_stage(overview_of_model(whole, span->place.model), track, span);
+    bool is_untimed = *vector_at(&whole->is_untimed_by_context, span->place.context);
+    add_stage(whole, track, span, is_untimed);
+    add_stage(overview_of_model(whole, span->place.model), track, span, is_untimed);
 }
 
 static void add_node_time(struct overview *whole, struct place place, uint64_t ns)
@@ -78,9 +81,12 @@ static void add_pass(struct overview *overview, const struct pass *pass, uint64_
     totals->batches++;
     totals->batch_ns += ns;
     totals->off_cpu_ns += MIN(off_cpu_ns, ns);
+    totals->untimed_batches += pass->is_untimed;
+    totals->untimed_ns += pass->is_untimed ? ns - MIN(off_cpu_ns, ns) : 0;
     vector_each (part, &pass->parts) {
         uint64_t count = part->is_left_out ? 0 : part->count;
         totals->tokens += count;
+        totals->untimed_tokens += pass->is_untimed ? count : 0;
         overview->prompt_tokens +=
             part->phase == PHASE_PREFILL && count ? count - part->starts_decoder : 0;
         if (pass->place.phase == PHASE_DECODE && !pass->is_helper && count > 1)
@@ -107,6 +113,7 @@ static void on_batch(void *state, const struct track *track, const struct span *
     struct overview *whole = state;
     const struct pass *pass = track_pass(track);
     uint64_t ns = span->duration - MIN(pass->inner_ns, span->duration);
+    *vector_at(&whole->is_untimed_by_context, pass->place.context) = pass->is_untimed;
     struct place delayed = pass->place;
     delayed.model = pass->parts.count && track->passes.count == 1 ? pass->parts.items->delays : 0;
     delayed.is_left_out =
@@ -194,5 +201,7 @@ struct overview *overview_begin(struct trace *trace, const struct query *query)
     trace_observe(trace, (struct observer){overview, .on_stage = on_stage, .on_node = on_node,
                                            .on_batch = on_batch, .on_token = on_token,
                                            .on_request = on_request, .on_execution = on_execution});
+    static const enum event_kind kinds[] = {EVENT_SUMS, 0};
+    trace_observe(trace, (struct observer){overview, .on_kind = overview_on_sums, .kinds = kinds});
     return overview;
 }

@@ -14,6 +14,11 @@ struct phase_totals {
     uint64_t graph_ns;
     uint64_t node_ns;
     uint64_t stage_ns[STAGE_LIMIT];
+
+    /* Under --keep, the part of those whose nodes were not timed. It is without `off_cpu_ns`. */
+    uint64_t untimed_batches;
+    uint64_t untimed_tokens;
+    uint64_t untimed_ns;
 };
 
 /* The request that fared worst by some measure. */
@@ -55,6 +60,19 @@ struct overview {
     uint64_t failed;
     uint64_t first_began;
     uint64_t last_end;
+
+    /* Under --keep. These are of parts that have been reduced, and so not in `phases` or `load_ns`.
+     */
+    struct phase_totals reduced[PHASE_LIMIT];
+    uint64_t reduced_load_ns;
+    uint64_t reduced_dry_run_ns;
+    VECTOR(bool) is_untimed_by_context; /* its last pass */
+};
+
+/* Takes totals as `sums` events hold them. `time` is the trace's. */
+struct sums_sink {
+    void (*write)(void *state, const char *of, uint16_t model, uint64_t time, struct list numbers);
+    void *state;
 };
 
 struct overview *overview_begin(struct trace *trace, const struct query *query);
@@ -69,11 +87,28 @@ void overview_speed_facts(struct overview *overview, struct result *result);
 /* Adds tables.models. */
 void overview_models_table(struct overview *whole, struct result *result);
 
+/* overview_sums.c */
+void overview_write_sums(const struct overview *whole, const struct sums_sink *sink);
+void overview_on_sums(void *state, const struct track *track, const struct event *event);
+
+/* With the parts that have been reduced. */
+struct phase_totals overview_in_all(const struct overview *overview, enum phase phase);
+
+/* Of the batches whose nodes were timed. */
+static inline uint64_t phase_timed_ns(const struct phase_totals *totals)
+{
+    return totals->batch_ns - totals->off_cpu_ns - totals->untimed_ns;
+}
+
+static inline uint64_t phase_timed_tokens(const struct phase_totals *totals)
+{
+    return totals->tokens - totals->untimed_tokens;
+}
+
 /* The time that a phase's operations are a share of. */
 static inline uint64_t phase_ns(const struct phase_totals *totals)
 {
-    return MAX(totals->batch_ns ? totals->batch_ns - totals->off_cpu_ns : totals->graph_ns,
-               totals->node_ns);
+    return MAX(totals->batch_ns ? phase_timed_ns(totals) : totals->graph_ns, totals->node_ns);
 }
 
 #endif

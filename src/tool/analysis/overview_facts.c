@@ -74,16 +74,20 @@ static void add_recording_facts(struct overview *overview, struct result *result
 
 static bool has_batches(const struct overview *overview)
 {
-    return overview->phases[PHASE_PREFILL].batches + overview->phases[PHASE_DECODE].batches > 0;
+    return overview_in_all(overview, PHASE_PREFILL).batches +
+               overview_in_all(overview, PHASE_DECODE).batches >
+           0;
 }
 
 static void add_start_facts(const struct overview *overview, struct result *result)
 {
     /* A model that nothing was asked of is all that there is, and so no dry run. */
-    uint64_t dry_run = has_batches(overview) || overview->warmup_ns
-                           ? MIN(overview->trace->dry_run_ns, overview->load_ns)
-                           : 0;
-    result_fact(result, "load_ns", positive_value(overview->load_ns - dry_run));
+    uint64_t load_ns = overview->load_ns + overview->reduced_load_ns;
+    uint64_t dry_run =
+        has_batches(overview) || overview->warmup_ns
+            ? MIN(overview->trace->dry_run_ns + overview->reduced_dry_run_ns, load_ns)
+            : 0;
+    result_fact(result, "load_ns", positive_value(load_ns - dry_run));
     result_fact(result, "dry_run_ns", positive_value(dry_run));
     result_fact(result, "warmup_ns", positive_value(overview->warmup_ns));
 }
@@ -91,7 +95,7 @@ static void add_start_facts(const struct overview *overview, struct result *resu
 /* Of a draft, only the tokens that were accepted count. */
 static uint64_t decoded_tokens(const struct overview *overview)
 {
-    uint64_t computed = overview->phases[PHASE_DECODE].tokens;
+    uint64_t computed = overview_in_all(overview, PHASE_DECODE).tokens;
     return overview->generated_tokens
                ? computed - overview->drafted_tokens + overview->accepted_tokens
                : computed;
@@ -115,8 +119,10 @@ static void add_request_facts(struct overview *overview, struct result *result)
 
 void overview_speed_facts(struct overview *overview, struct result *result)
 {
-    const struct phase_totals *prefill = &overview->phases[PHASE_PREFILL];
-    const struct phase_totals *decode = &overview->phases[PHASE_DECODE];
+    const struct phase_totals in_all[] = {overview_in_all(overview, PHASE_PREFILL),
+                                          overview_in_all(overview, PHASE_DECODE)};
+    const struct phase_totals *prefill = &in_all[0];
+    const struct phase_totals *decode = &in_all[1];
     const struct phase_totals *other = &overview->phases[PHASE_OTHER];
     result_fact(result, "prompt_tokens",
                 value_if(has_batches(overview), uint_value(overview->prompt_tokens)));
@@ -152,10 +158,8 @@ void overview_speed_facts(struct overview *overview, struct result *result)
                 has_batches(overview) ? coverage(prefill->node_ns + decode->node_ns,
                                                  phase_ns(prefill) + phase_ns(decode))
                                       : coverage(other->node_ns, other->graph_ns));
-    result_fact(result, "prefill_op_coverage",
-                coverage(prefill->node_ns, prefill->batch_ns - prefill->off_cpu_ns));
-    result_fact(result, "decode_op_coverage",
-                coverage(decode->node_ns, decode->batch_ns - decode->off_cpu_ns));
+    result_fact(result, "prefill_op_coverage", coverage(prefill->node_ns, phase_timed_ns(prefill)));
+    result_fact(result, "decode_op_coverage", coverage(decode->node_ns, phase_timed_ns(decode)));
 }
 
 static const char *text_fact(const struct result *result, const char *key)
@@ -197,10 +201,10 @@ static const char *worst_words(const char *figure, struct worst worst)
 /* An encoder's tokens are no prompt's, and an embedding is all of its request's answer. */
 static const char *vector_words(struct overview *overview, enum model_role role)
 {
-    const struct phase_totals *prefill = &overview->phases[PHASE_PREFILL];
-    if (role == MODEL_ENCODER && prefill->batches > 0)
-        return format("%s in %s", show_duration((double)prefill->batch_ns),
-                      show_plural(prefill->batches, "pass"));
+    struct phase_totals prefill = overview_in_all(overview, PHASE_PREFILL);
+    if (role == MODEL_ENCODER && prefill.batches > 0)
+        return format("%s in %s", show_duration((double)prefill.batch_ns),
+                      show_plural(prefill.batches, "pass"));
     if (role != MODEL_EMBEDDING || overview->total.count < 2 || overview->generated_tokens > 0)
         return NULL;
     return format("%s each (median of %s), worst %s",
@@ -229,7 +233,7 @@ static const char *prefill_words(const struct overview *overview, const struct r
 
 static const char *decode_words(const struct overview *overview, const struct result *facts)
 {
-    uint64_t decoded = overview->phases[PHASE_DECODE].tokens;
+    uint64_t decoded = overview_in_all(overview, PHASE_DECODE).tokens;
     /* With several requests, the model's own speed is not what any client got. */
     if (overview->requests > 1 && overview->per_token.count > 0)
         return format("%s tokens/s for each (%s in all)%s",

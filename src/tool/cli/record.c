@@ -12,6 +12,7 @@
 #include "tool/cli/commands.h"
 
 #include "tool/collect/follow.h"
+#include "tool/collect/reduce.h"
 #include "tool/export/export.h"
 #include "tool/export/otlp/otlp.h"
 #include "tool/render/render.h"
@@ -25,13 +26,17 @@ enum {
 
 static const struct option options[] = {
     {"output", 'o', "FILE", "where the trace goes (default: " DEFAULT_TRACE ")"},
+    {"keep", 0, "SIZE",
+     "for a server that runs for weeks: keep each request's account within SIZE of disk, such as "
+     "1G, and time operations only after a slow token and in a rare sample"},
     {"lossless", 0, NULL, "when the buffer is full, have the program wait rather than drop events"},
     {"buffer", 0, "SIZE", "the most memory for each process's events (default: 20M)"},
     {"ring", 0, "SIZE",
      "be a flight recorder: keep only the newest SIZE of each process's events, and take a "
      "snapshot on SIGUSR1 and on the first error"},
     {"slow-token", 0, "TIME",
-     "with --ring, also take a snapshot when a token takes longer than this, such as 250ms"},
+     "a token is slow after this long, such as 250ms: --ring then takes a snapshot, and --keep "
+     "times the operations"},
     {"pausable", 0, NULL, "let SIGUSR2 pause and resume the recording"},
     {"paused", 0, NULL, "the same, and begin paused"},
     {"steps", 0, "NAMES", "record only these inference steps, such as attn,mlp"},
@@ -142,6 +147,7 @@ static struct session session_from(const struct arguments *arguments)
         .slow_token_ns = slow ? quantity_of_ns(slow) : 0,
         .paused = option_value(arguments, "paused") != NULL,
         .omit_content = option_value(arguments, "no-text") != NULL,
+        .samples_detail = option_value(arguments, "keep") != NULL,
         .ops = ops ? choose("mode", ops, modes) : OPS_AUTO,
     };
     if (session.overwrite && (session.lossless || option_value(arguments, "buffer")))
@@ -150,8 +156,8 @@ static struct session session_from(const struct arguments *arguments)
              session.lossless ? "lossless" : "buffer");
     if (slow && session.slow_token_ns == 0)
         fail("--slow-token takes a time with its unit, such as 250ms or 1.5s, not '%s'", slow);
-    if (slow && !session.overwrite)
-        fail("--slow-token takes snapshots of a flight recorder; add --ring 16M");
+    if (slow && !session.overwrite && !session.samples_detail)
+        fail("--slow-token takes snapshots of a flight recorder; add --ring 16M, or --keep 1G");
     session.heap = option_value(arguments, "heap") != NULL;
     session.lossless |= session.heap && !session.overwrite;
     session.gpu = option_value(arguments, "gpu") != NULL;
@@ -159,6 +165,19 @@ static struct session session_from(const struct arguments *arguments)
     session.experiment_ns = experiment_ns_from(arguments);
     choose_tensors(arguments, &session);
     return session;
+}
+
+static uint64_t keep_bytes_from(const struct arguments *arguments)
+{
+    const char *size = option_value(arguments, "keep");
+    if (!size)
+        return 0;
+    refuse_options(arguments,
+                   (const char *[]){"ring", "tensors", "watch", "dump", "causal", "follow", NULL},
+                   "a recording with --keep");
+    if (quantity_of_bytes(size) < SMALLEST_KEEP)
+        fail("--keep takes a size of at least 2M, such as 1G, not '%s'", size);
+    return quantity_of_bytes(size);
 }
 
 struct outline {
@@ -241,7 +260,8 @@ static int run(struct arguments *arguments)
         {0},
     };
     settings.variables = variables;
-    settings.records_io = !option_value(arguments, "no-io");
+    settings.keep_bytes = keep_bytes_from(arguments);
+    settings.records_io = !option_value(arguments, "no-io") && !settings.keep_bytes;
     settings.takes_user_signals = settings.session.overwrite || settings.session.paused ||
                                   option_value(arguments, "pausable");
     parse_steps(steps ? steps : getenv(STEPS_VARIABLE));
@@ -279,6 +299,7 @@ const struct command record_command = {
     .examples =
         "  sonde record -- llama-completion -m model.gguf -p \"Once upon a time\" -n 64 -no-cnv\n"
         "  sonde record -o server.sonde --no-text -- llama-server -m model.gguf\n"
+        "  sonde record -o server.sonde --keep 1G -- llama-server -m model.gguf\n"
         "  sonde record --ring 64M --slow-token 500ms -- llama-server -m model.gguf\n",
     .run = run,
 };

@@ -47,6 +47,7 @@ struct top {
     bool is_behind;
     uint64_t shown_at;
     uint64_t shown_size;
+    uint64_t earlier_bytes; /* of the parts before this file, under --keep */
     enum {
         READING,
         DONE,
@@ -181,7 +182,7 @@ static void on_block(void *state)
     const struct file_state *file = &top->trace->file;
     if (!is_screen_old(top))
         return;
-    uint64_t size = (uint64_t)status_of(top).st_size;
+    uint64_t size = top->earlier_bytes + (uint64_t)status_of(top).st_size;
     uint64_t unread = size - MIN(file->size + file->unread_bytes, size);
     bool is_lost = top->tail_size > 0 && unread / 2 > MAX(top->tail_size, (uint64_t)USUAL_TAIL);
     top->is_behind = unread > 0;
@@ -195,11 +196,20 @@ static void on_block(void *state)
         stop_reading(top, DONE);
 }
 
+static void on_next_file(void *state, int descriptor)
+{
+    struct top *top = state;
+    dup3(descriptor, top->file, O_CLOEXEC);
+    top->earlier_bytes = top->trace->file.size + top->trace->file.unread_bytes;
+}
+
 static void follow(void *context)
 {
     struct top *top = context;
     top->trace = trace_new(own_path(top));
-    top->trace->follower = (struct follower){wait_for_more, top, top->tail_size};
+    top->trace->follower =
+        (struct follower){wait_for_more, top, top->tail_size, .on_next_file = on_next_file};
+    top->earlier_bytes = 0;
     top->live = live_begin(top->trace);
     top->shown_at = clock_ns(CLOCK_MONOTONIC);
     top->outcome = READING;

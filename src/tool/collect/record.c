@@ -11,9 +11,11 @@
 #include "tool/base/machine.h"
 #include "tool/base/units.h"
 #include "tool/collect/child.h"
+#include "tool/collect/keeper.h"
 #include "tool/collect/privacy.h"
 #include "tool/collect/rings.h"
 #include "tool/dialect/gpu_runtimes.h"
+#include "tool/trace/kept_folder.h"
 
 static void note(struct trace_file *file, enum event_kind kind, const void *fields)
 {
@@ -46,6 +48,7 @@ struct service {
     const struct recording_event *description;
     struct rings *rings;
     struct child *child;
+    struct keeper *keeper; /* NULL without --keep */
     enum trigger trigger;
 };
 
@@ -96,6 +99,8 @@ static void serve_until_exit(struct service *service)
         service->child->group_was_continued = false;
         int timeout = rings_serve(service->rings);
         serve_requests(service);
+        if (service->keeper)
+            keeper_serve(service->keeper, service->rings);
         poll(watched, COUNT_OF(watched), timeout);
     } while (!watched[0].revents || child_attend(service->child));
 }
@@ -174,6 +179,18 @@ static void discard_unless_started(void *context)
         trace_file_discard(*unstarted);
 }
 
+static struct trace_file *create_file(const char *path, struct recording_event *description)
+{
+    if (kept_folder_of(path))
+        fail("%s is a recording that was made with --keep; add that flag to go on with it, or "
+             "choose another name with -o",
+             path);
+    struct trace_file *file = trace_file_create(path);
+    description->clock = text_of(clock_name(file->clock.source));
+    note(file, EVENT_RECORDING, description);
+    return file;
+}
+
 struct recording record(const struct record_settings *settings)
 {
     struct program program = program_find(settings->command[0]);
@@ -183,10 +200,14 @@ struct recording record(const struct record_settings *settings)
 
     struct child *child = child_prepare();
     struct trace_file **unstarted = NEW(struct trace_file *);
-    struct trace_file *file = *unstarted = trace_file_create(settings->path);
+    struct keeper *keeper = settings->keep_bytes
+                                ? keeper_open(settings->path, settings->keep_bytes,
+                                              settings->session.lossless, settings->tell)
+                                : NULL;
+    struct trace_file *file =
+        keeper ? keeper_begin(keeper, &description) : create_file(settings->path, &description);
+    *unstarted = keeper ? NULL : file;
     defer(discard_unless_started, unstarted);
-    description.clock = text_of(clock_name(file->clock.source));
-    note(file, EVENT_RECORDING, &description);
     vector_each (offer, &offers)
         note(file, EVENT_GPU_PROBE, offer);
     writer_flush(file->writer);
@@ -210,7 +231,7 @@ struct recording record(const struct record_settings *settings)
     if (child->start_error)
         return (struct recording){.start_error = child->start_error};
     *unstarted = NULL;
-    serve_until_exit(&(struct service){settings, file, &description, rings, child});
+    serve_until_exit(&(struct service){settings, file, &description, rings, child, keeper});
     struct rings_outcome outcome = rings_finish(rings);
 
     bool killed = WIFSIGNALED(child->status);
@@ -233,6 +254,8 @@ struct recording record(const struct record_settings *settings)
     if (saw_no_runtime && outcome.refused == 0)
         recording.obstacle = note_silence(file, &program, outcome);
     trace_file_close(file, outcome.processes > 0, recording.status == 0 && !saw_no_runtime);
+    if (keeper)
+        keeper_finish(keeper);
     child_release_signals(child);
     return recording;
 }

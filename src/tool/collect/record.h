@@ -19,6 +19,7 @@ struct record_settings {
     /* Told of the trace's descriptor, before the program starts. May be NULL. */
     void (*on_file)(void *context, int descriptor);
     void *context;
+    uint64_t keep_bytes; /* 0 without --keep */
     bool records_io;
     bool takes_user_signals;
     void (*tell)(const char *message); /* the user, while the program runs */

@@ -26,6 +26,7 @@ enum {
  * since each wake-up takes a core from the program. */
 enum {
     SHORTEST_SAMPLE_MS = 10,
+    KEPT_SAMPLE_MS = 10000, /* under --keep */
     SAMPLES_PER_AGE = 6,
     MOST_SAMPLED = 32 /* processes */
 };
@@ -66,6 +67,7 @@ struct rings {
     uint64_t flushed_ms;
     uint64_t began_ms;
     uint64_t next_sample_ms;
+    uint64_t longest_sample_ms;
 };
 
 static void close_socket(void *context)
@@ -95,6 +97,7 @@ struct rings *rings_listen(struct session *session, struct writer *writer,
     rings->overwrite = session->overwrite;
     rings->slow_token_ns = session->slow_token_ns;
     rings->is_paused = session->paused;
+    rings->longest_sample_ms = session->samples_detail ? KEPT_SAMPLE_MS : DRAIN_IDLE_MS;
     rings->began_ms = rings->flushed_ms = clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
     return rings;
 }
@@ -217,6 +220,12 @@ static void forget_old_processes(struct rings *rings)
     }
 }
 
+void rings_restate(struct rings *rings)
+{
+    for (struct source *source = rings->sources; source; source = source->next)
+        drain_restate(source->drain);
+}
+
 bool rings_toggle_pause(struct rings *rings)
 {
     rings->outcome.was_toggled = true;
@@ -286,7 +295,7 @@ static void sample_system(struct rings *rings, uint64_t now)
     if (now < rings->next_sample_ms)
         return;
     uint64_t interval = (now - rings->began_ms) / SAMPLES_PER_AGE;
-    rings->next_sample_ms = now + MIN(MAX(interval, SHORTEST_SAMPLE_MS), DRAIN_IDLE_MS);
+    rings->next_sample_ms = now + MIN(MAX(interval, SHORTEST_SAMPLE_MS), rings->longest_sample_ms);
     unsigned sampled = 0;
     for (int is_marked = 1; is_marked >= 0; is_marked--) {
         for (struct source *source = rings->sources; source && sampled < MOST_SAMPLED;

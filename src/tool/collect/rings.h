@@ -34,6 +34,9 @@ int rings_serve(struct rings *rings);
  * program, and so has no sample of that. */
 void rings_note_group_stop(struct rings *rings);
 
+/* For a new part of the recording: tells again what its reader must know of each process. */
+void rings_restate(struct rings *rings);
+
 /* Pauses or resumes all processes, and those to come. Returns whether they are paused now. */
 bool rings_toggle_pause(struct rings *rings);
 

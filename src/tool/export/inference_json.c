@@ -7,7 +7,7 @@
 #include "tool/export/export.h"
 #include "tool/model/steps/steps.h"
 
-struct history {
+struct named_history {
     const struct trace *trace;
     FILE *out;
     bool has_begun;
@@ -54,7 +54,7 @@ static void write_shape(FILE *out, const char *key, struct dimensions shape)
         fputs("null", out);
 }
 
-static void write_timestamp(const struct history *history, uint64_t ns)
+static void write_timestamp(const struct named_history *history, uint64_t ns)
 {
     uint64_t began = history->trace->recording.unix_ns;
     time_t seconds = (time_t)((began + ns) / 1000000000);
@@ -69,7 +69,7 @@ static void write_timestamp(const struct history *history, uint64_t ns)
         fputs("null", history->out);
 }
 
-static void begin_document(struct history *history)
+static void begin_document(struct named_history *history)
 {
     const struct trace *trace = history->trace;
     FILE *out = history->out;
@@ -116,7 +116,7 @@ enum moment {
 };
 
 /* Writes all but the rest of `details`, and returns the id. `fault` is for FAILED. */
-static uint64_t begin_event(struct history *history, const struct listed_step *step,
+static uint64_t begin_event(struct named_history *history, const struct listed_step *step,
                             enum moment moment, uint64_t entry, const struct fault_event *fault)
 {
     static const char *const types[] = {"TaskStateEntered", "ExecutionFailed", "TaskStateExited"};
@@ -170,7 +170,7 @@ static void write_top(FILE *out, const char *key, const char *value_key,
     }
 }
 
-static void write_details(const struct history *history, enum step step,
+static void write_details(const struct named_history *history, enum step step,
                           const struct step_details *details)
 {
     FILE *out = history->out;
@@ -200,7 +200,7 @@ static void write_details(const struct history *history, enum step step,
     }
 }
 
-static void write_fault(struct history *history, const struct fault_event *fault)
+static void write_fault(struct named_history *history, const struct fault_event *fault)
 {
     write_text(history->out, "code", fault->code, true);
     write_text(history->out, "detail", fault->detail, fault->detail.size > 0);
@@ -208,7 +208,7 @@ static void write_fault(struct history *history, const struct fault_event *fault
     history->faults[fault->is_warning != 0]++;
 }
 
-static void write_warnings(struct history *history, const struct listed_step *step)
+static void write_warnings(struct named_history *history, const struct listed_step *step)
 {
     bool has_begun = false;
     vector_each (fault, &step->faults) {
@@ -223,7 +223,7 @@ static void write_warnings(struct history *history, const struct listed_step *st
     fputs(has_begun ? "]" : "", history->out);
 }
 
-static uint64_t enter_step(struct history *history, const struct listed_step *step)
+static uint64_t enter_step(struct named_history *history, const struct listed_step *step)
 {
     uint64_t entry = begin_event(history, step, ENTERED, 0, NULL);
     if (step->is_unfinished) {
@@ -234,7 +234,8 @@ static uint64_t enter_step(struct history *history, const struct listed_step *st
     return entry;
 }
 
-static void leave_step(struct history *history, const struct listed_step *step, uint64_t entry)
+static void leave_step(struct named_history *history, const struct listed_step *step,
+                       uint64_t entry)
 {
     vector_each (fault, &step->faults) {
         if (fault->is_warning)
@@ -268,7 +269,7 @@ static void write_times(FILE *out, const char *key, const struct brick_time *tim
     putc('}', out);
 }
 
-static void write_profile(struct history *history, const struct step_list *pass)
+static void write_profile(struct named_history *history, const struct step_list *pass)
 {
     const struct batch_part *part = pass->parts.count == 1 ? pass->parts.items : NULL;
     struct listed_step step = {STEP_BRICKS,
@@ -286,7 +287,7 @@ static void write_profile(struct history *history, const struct step_list *pass)
 
 static void on_pass(void *context, const struct step_list *pass)
 {
-    struct history *history = context;
+    struct named_history *history = context;
     if (pass->place.is_left_out)
         return;
     history->model = trace_model(history->trace, pass->place.model)->label;
@@ -315,7 +316,7 @@ void export_inference_json(const struct export_job *job)
 {
     struct trace *trace = job->trace;
     FILE *out = job->output->stream;
-    struct history history = {trace, out};
+    struct named_history history = {trace, out};
     struct step_builder *builder = steps_begin(trace, 0, on_pass, &history);
     trace_read(trace);
     steps_end(builder);

@@ -51,6 +51,7 @@ struct request_account {
     bool was_cut_off; /* its process or the trace ended while its client waited */
     bool is_running;  /* the recording runs, and this had not ended when that was read */
     struct limits limits;
+    uint64_t slow_ns; /* under --keep: its longest wait for a token that counted as slow, or 0 */
 };
 
 /* The first seven add up to the total. `queue` and `load` are 0 without an arrival. */

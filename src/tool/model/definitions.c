@@ -1,4 +1,6 @@
 /* What a trace says once: names, nodes, and how it was recorded. */
+#include <signal.h>
+
 #include "tool/dialect/op_parameters.h"
 #include "tool/dialect/weights.h"
 #include "tool/model/reading.h"
@@ -82,6 +84,11 @@ void define(struct reader *reader, struct process *process, uint32_t tag, struct
             const union event_fields *fields)
 {
     uint32_t id = tag_id(tag);
+    if (process->restated > 0) {
+        process->restated--;
+        return;
+    }
+    process->definitions++;
     if (id >= MAX_DEFINITION_ID)
         return;
     size_t known = reader->trace->names.keys.count + reader->trace->nodes.count;
@@ -114,6 +121,11 @@ void keep_recording(struct trace *trace, const struct recording_event *recording
         return;
     trace->recording = *recording;
     keep_texts(EVENT_RECORDING, &trace->recording);
+}
+
+bool is_request_to_stop(int64_t signal)
+{
+    return signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGPIPE;
 }
 
 void keep_notice(struct trace *trace, const struct notice_event *notice)

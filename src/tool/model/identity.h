@@ -69,6 +69,7 @@ struct pass {
     uint64_t inner_ns; /* of the passes inside it */
     uint64_t node_ns;
     VECTOR(struct batch_part) parts;
+    bool is_untimed;        /* under --keep, it has no nodes to show */
     struct limits limits;   /* of its context */
     uint64_t cached_tokens; /* in all of that context's sequences, with this pass's */
 };

@@ -53,9 +53,13 @@ void pass_begin(struct reader *reader, struct track *track, struct span *span,
     model->is_used |= !place.is_left_out && phase != PHASE_WARMUP;
     context->has_token = false;
     context->passes_open++;
-    *vector_push(&track->passes) =
-        (struct pass){place,          span->start,           track->open.count - 1,
-                      batch->context, batch->is_helper != 0, .limits = context->limits};
+    *vector_push(&track->passes) = (struct pass){place,
+                                                 span->start,
+                                                 track->open.count - 1,
+                                                 batch->context,
+                                                 batch->is_helper != 0,
+                                                 .is_untimed = batch->detail == DETAIL_NONE,
+                                                 .limits = context->limits};
 }
 
 static void move_request_on(struct reader *reader, struct open_request *open,

@@ -198,7 +198,7 @@ static void follow_program(struct reader *reader, struct track *track, const str
 }
 
 /* Returns false for an event that is not about the stream itself. */
-static bool follow_stream(struct reader *reader, struct track *track, const struct event *event)
+static bool follow_stream(struct reader *reader, struct track *track, struct event *event)
 {
     const union event_fields *fields = event->fields;
     switch (event->kind) {
@@ -206,6 +206,7 @@ static bool follow_stream(struct reader *reader, struct track *track, const stru
         reader->trace->processes += track->process->id.pid == 0;
         track->process->id.pid = fields->process.pid;
         track->process->parent = fields->process.parent;
+        release((void *)track->process->name.bytes);
         track->process->name = text_copy(fields->process.name);
         process_select(reader, track->process);
         return true;
@@ -241,7 +242,18 @@ static bool follow_stream(struct reader *reader, struct track *track, const stru
         off_cpu_follow(reader->trace, track, event);
         return true;
     case EVENT_NOTICE:
-        keep_notice(reader->trace, &fields->notice);
+        if (!history_takes_notice(reader, &fields->notice))
+            keep_notice(reader->trace, &fields->notice);
+        return true;
+    case EVENT_PART:
+        if (track->process->id.number == 0)
+            history_follow_part(reader, &fields->part);
+        return true;
+    case EVENT_ACCOUNT:
+        account_follow(reader, track, &fields->account);
+        return true;
+    case EVENT_SUMS:
+        history_follow_sums(reader, track, event);
         return true;
     default:
         return event->kind < EVENT_NAME || event->kind == EVENT_STANDSTILL ||
@@ -298,6 +310,7 @@ struct walk {
     struct track *track; /* NULL until a thread event says whose events follow */
     uint64_t ticks;
     uint64_t tick_length;
+    uint64_t time_base;
 };
 
 /* Returns false if the event makes no sense. */
@@ -315,6 +328,7 @@ static bool follow_slowly(struct reader *reader, struct walk *walk, uint32_t tag
     if (tag_kind(tag) == EVENT_THREAD) {
         walk->track = track_select(reader, &fields.thread);
         walk->ticks = fields.thread.ticks;
+        walk->time_base = reader->trace->history.time_base;
         return true;
     }
     struct track *track = walk->track;
@@ -349,10 +363,10 @@ static bool follow_slowly(struct reader *reader, struct walk *walk, uint32_t tag
     return true;
 }
 
-static inline void move_on(struct track *track, uint64_t ticks, uint64_t tick_length)
+static inline void move_on(struct track *track, uint64_t ticks, const struct walk *walk)
 {
     /* The tick's length is refined as a recording runs, which must not turn time back. */
-    track->now = MAX(track->now, ticks_to_ns(ticks, tick_length));
+    track->now = MAX(track->now, walk->time_base + ticks_to_ns(ticks, walk->tick_length));
 }
 
 static inline bool is_in_plain_span(const struct track *track)
@@ -380,7 +394,7 @@ __attribute__((noinline)) static struct text follow_plain_spans(struct reader *r
         ticks += cursor_varint(&times);
         if (UNLIKELY(times.failed))
             break;
-        move_on(track, ticks, walk->tick_length);
+        move_on(track, ticks, walk);
         if (begins)
             span_open(reader, track, SPAN_PLAIN, name_of(track, tag));
         else
@@ -415,7 +429,7 @@ static bool read_block(struct reader *reader, const struct block_view *block)
         walk.ticks += delta;
         struct track *track = walk.track;
         if (LIKELY(track && tag_kind(tag) != EVENT_THREAD))
-            move_on(track, walk.ticks, walk.tick_length);
+            move_on(track, walk.ticks, &walk);
         if (LIKELY(track && !reader->wants_events && follow_span(reader, track, tag)))
             reader->trace->events++;
         else if (!follow_slowly(reader, &walk, tag, payload))
@@ -437,7 +451,7 @@ static void skim_block(struct reader *reader, const struct block_view *block)
         struct text payload = tag & TAG_HAS_PAYLOAD ? cursor_text(&payloads) : (struct text){"", 0};
         enum event_kind kind = tag_kind(tag);
         bool is_wanted = kind == EVENT_THREAD || kind == EVENT_PROCESS || kind == EVENT_RECORDING ||
-                         kind == EVENT_NOTICE;
+                         kind == EVENT_NOTICE || kind == EVENT_PART;
         if (payloads.failed || (is_wanted && !follow_slowly(reader, &walk, tag, payload)))
             return;
     }
@@ -468,6 +482,13 @@ static void enlist(struct reader *reader, const struct observer *observer)
         reader->wants_kind[*kind] = true;
 }
 
+void reader_enlist(struct reader *reader)
+{
+    reader->of_plain_spans.count = reader->of_stages.count = reader->of_nodes.count = 0;
+    vector_each (observer, &reader->trace->observers)
+        enlist(reader, observer);
+}
+
 void trace_read(struct trace *trace)
 {
     struct reader *reader = NEW(struct reader);
@@ -475,16 +496,16 @@ void trace_read(struct trace *trace)
     trace->reader = reader;
     reader->inference = NEW(struct inference);
     models_begin(trace);
-    vector_each (observer, &trace->observers)
-        enlist(reader, observer);
-    struct block_reader *blocks = blocks_open(trace->path, &trace->file, trace->follower);
-    for (struct block_view block; blocks_next(blocks, &block);) {
+    reader_enlist(reader);
+    struct block_reader *blocks = history_open(reader);
+    for (struct block_view block; history_next_block(reader, blocks, &block);) {
         if (block.follows_damage)
             interrupt_all(reader);
         if (block.header.type != BLOCK_DICTIONARY && block.header.type != BLOCK_EVENTS)
             continue;
         trace->duration =
-            MAX(trace->duration, ticks_to_ns(block.header.last_tick, block.header.tick_length));
+            MAX(trace->duration, trace->history.time_base +
+                                     ticks_to_ns(block.header.last_tick, block.header.tick_length));
         if (block.is_before_tail && block.header.type == BLOCK_EVENTS) {
             skim_block(reader, &block);
         } else if (!read_block(reader, &block)) {
@@ -502,6 +523,7 @@ void trace_read(struct trace *trace)
     if (reader->is_at_present)
         trace->in_flight = trace_progress(trace).count;
     launches_finish(reader);
+    history_finish(reader);
     while (reader->processes.count > 0)
         process_end(reader, reader->processes.items[0]);
     inference_finish(reader);

@@ -19,6 +19,7 @@ enum {
 
 struct inference;
 struct launches;
+struct parts;
 
 /* Spans are too many to ask every observer whether it has the hook. */
 struct listener {
@@ -39,6 +40,8 @@ struct reader {
     struct map model_files;
     struct inference *inference;
     struct launches *launches; /* NULL until there are any */
+    struct parts *parts;
+    bool is_silent; /* it has no observers for a while: see history.h */
     listeners of_plain_spans;
     listeners of_stages;
     listeners of_nodes;
@@ -64,6 +67,24 @@ static inline void tell_span(const listeners *list, const struct track *track,
     vector_each (listener, list)
         listener->hook(listener->state, track, span);
 }
+
+/* reader.c: after the trace's observers have changed. */
+void reader_enlist(struct reader *reader);
+
+/* parts.c. For any other trace, the first two only read its file. */
+struct block_reader *history_open(struct reader *reader);
+bool history_next_block(struct reader *reader, struct block_reader *blocks,
+                        struct block_view *block);
+void history_follow_part(struct reader *reader, const struct part_event *event);
+void history_follow_sums(struct reader *reader, const struct track *track, struct event *event);
+/* Returns false unless it is a finding of a part that has been reduced. */
+bool history_takes_notice(struct reader *reader, const struct notice_event *notice);
+uint64_t history_process_number(struct reader *reader, uint64_t recorded);
+void history_finish(struct reader *reader);
+
+/* account_events.c */
+void account_follow(struct reader *reader, const struct track *track,
+                    const struct account_event *event);
 
 /* tracks.c */
 struct track *track_select(struct reader *reader, const struct thread_event *thread);

@@ -21,6 +21,10 @@ struct selection {
     const char *model;   /* a number, a role, or a pattern for a name or a file */
     const char *process; /* a rank, a pid, or a pattern for a program's name */
     struct range requests;
+    /* Of a recording that is made with --keep, for reducing it: this part and no other. 0 for all.
+     */
+    uint64_t part;
+    bool is_part_alone; /* as if nothing came before it */
 };
 
 static inline bool selection_is_set(const struct selection *selection)

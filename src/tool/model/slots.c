@@ -51,6 +51,9 @@ void slot_follow(struct reader *reader, const struct track *track, uint32_t numb
         track->process->serving = slot->context;
     } else if (event->change == SLOT_CLEARED) {
         slot_hold(reader, slot, 0);
+    } else if (event->change == SLOT_SLOW && open) {
+        open->request.account.slow_ns =
+            MAX(open->request.account.slow_ns, (uint64_t)MAX(event->amount, 0));
     } else if (event->change == SLOT_TRUNCATED && open) {
         open->request.account.lost_tokens += (uint64_t)MAX(event->amount, 0);
         open->sampled_end = 0;

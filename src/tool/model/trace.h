@@ -9,6 +9,7 @@
 #include "core/format/events.h"
 #include "core/format/steps.h"
 #include "tool/base/map.h"
+#include "tool/model/history.h"
 #include "tool/model/off_cpu.h"
 #include "tool/model/selection.h"
 #include "tool/trace/blocks.h"
@@ -121,6 +122,8 @@ struct process {
     uint64_t dropped;
     uint64_t cut;
     uint64_t overwritten;
+    uint64_t definitions;
+    uint64_t restated;      /* how many of those are about to come again */
     VECTOR(uint32_t) names; /* by id */
     VECTOR(uint32_t) nodes;
     VECTOR(struct model_id) models;
@@ -306,6 +309,7 @@ struct trace {
     struct exit_event exit;           /* UNKNOWN if the trace lacks it */
 
     struct file_state file;
+    struct history history;
     uint64_t events; /* that the program raised */
     uint64_t dropped;
     uint64_t cut;
@@ -361,6 +365,9 @@ static inline bool trace_is_whole(const struct trace *trace)
     return trace->file.has_end && !trace_is_damaged(trace) && trace->loose_ends == 0 &&
            trace->dropped + trace->overwritten + trace->pauses == 0;
 }
+
+/* Whether a program that died of this signal was only told to stop. */
+bool is_request_to_stop(int64_t signal);
 
 /* From its start to its end. */
 static inline uint64_t span_elapsed(const struct span *span)

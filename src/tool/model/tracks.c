@@ -42,7 +42,8 @@ static struct process *process_numbered(struct reader *reader, uint64_t number)
 struct track *track_select(struct reader *reader, const struct thread_event *thread)
 {
     struct track *track = NULL;
-    struct process *process = process_numbered(reader, thread->process);
+    struct process *process =
+        process_numbered(reader, history_process_number(reader, thread->process));
     bool may_be_known = thread->thread <= process->highest_thread;
     process->highest_thread = MAX(process->highest_thread, thread->thread);
     for (size_t i = reader->tracks.count; may_be_known && !track && i-- > 0;) {
@@ -111,6 +112,8 @@ const struct span *span_close(struct reader *reader, struct track *track, bool f
     reader->trace->unfinished += !finished && !reader->is_at_present;
     if (UNLIKELY(span->kind == SPAN_STEP))
         stand_in_for_nodes(reader, track, span);
+    if (span->kind == SPAN_BATCH && span->holds_nodes)
+        track_pass(track)->is_untimed = false; /* an engine's own are recorded all the same */
     if (span->kind != SPAN_NODE) {
         tell_span(span->kind == SPAN_PLAIN ? &reader->of_plain_spans : &reader->of_stages, track,
                   span);

@@ -30,6 +30,17 @@ static inline void distribution_add(struct distribution *distribution, uint64_t 
         distribution_add_slowly(distribution, value);
 }
 
+struct value_count {
+    uint64_t value;
+    uint64_t count;
+};
+
+typedef VECTOR(struct value_count) value_counts;
+
+/* Added to another distribution, these give it the percentiles that the values themselves would. */
+value_counts distribution_counts(const struct distribution *distribution);
+void distribution_add_many(struct distribution *distribution, struct value_count many);
+
 /* The smallest value that `percent` of all are no larger than. There must be some. */
 uint64_t distribution_percentile(struct distribution *distribution, unsigned percent);
 

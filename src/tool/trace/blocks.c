@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zstd.h>
@@ -184,15 +185,24 @@ static void skip_to_tail(struct block_reader *reader)
     reader->state->unread_ns = MAX(tail.after_ns, 1);
 }
 
-struct block_reader *blocks_open(const char *path, struct file_state *state,
-                                 struct follower follower)
+static struct block_reader *new_reader(const char *path, struct file_state *state)
 {
     struct block_reader *reader = NEW(struct block_reader);
     reader->path = path;
     reader->state = state;
-    reader->follower = follower;
     reader->file = -1;
     defer(close_reader, reader);
+    reader->zstd = ZSTD_createDCtx();
+    if (!reader->zstd)
+        fail("out of memory");
+    return reader;
+}
+
+struct block_reader *blocks_open(const char *path, struct file_state *state,
+                                 struct follower follower)
+{
+    struct block_reader *reader = new_reader(path, state);
+    reader->follower = follower;
     reader->file = open(path, O_RDONLY | O_CLOEXEC);
     if (reader->file < 0)
         fail("cannot open %s: %s", path, strerror(errno));
@@ -205,10 +215,42 @@ struct block_reader *blocks_open(const char *path, struct file_state *state,
     state->has_ring_merged = reader->recovery.tail.size > 0;
     import_if_foreign(reader);
     check_header(reader);
-    reader->zstd = ZSTD_createDCtx();
-    if (!reader->zstd)
-        fail("out of memory");
     return reader;
+}
+
+struct block_reader *blocks_adopt(const char *path, int descriptor, struct file_state *state)
+{
+    struct block_reader *reader = new_reader(path, state);
+    blocks_switch(reader, path, descriptor);
+    return reader;
+}
+
+/* A machine that lost its power may leave a file without even a header. */
+void blocks_switch(struct block_reader *reader, const char *path, int descriptor)
+{
+    if (reader->file >= 0)
+        close(reader->file);
+    reader->path = path;
+    reader->file = descriptor;
+    reader->recovery = (struct recovery){UINT64_MAX, {"", 0}};
+    reader->start = reader->end = reader->head_size = 0;
+    reader->state->has_end = false;
+    reader->state->is_running = running_holds(path, descriptor);
+    if (!reader->follower.wait)
+        stop_at_present_end(reader);
+    if (reader->follower.on_next_file)
+        reader->follower.on_next_file(reader->follower.state, descriptor);
+    struct text start = peek(reader, strlen(FILE_MAGIC));
+    if (text_equal(start, text_of(FILE_MAGIC)))
+        check_header(reader);
+}
+
+const char *blocks_folder(const struct block_reader *reader)
+{
+    char path[PATH_MAX] = {0};
+    if (readlink(format("/proc/self/fd/%d", reader->file), path, sizeof path - 1) < 0)
+        return ".";
+    return format("%.*s", (int)(strlen(path) - strlen(basename(path))), path);
 }
 
 static bool unpack(struct block_reader *reader, struct text body, struct block_view *block)
@@ -264,6 +306,7 @@ bool blocks_next(struct block_reader *reader, struct block_view *block)
         reader->state->has_end = block->header.type == BLOCK_END;
         reader->state->is_running &= !reader->state->has_end;
         block->follows_damage = skipped > 0;
+        block->stored = bytes;
         return true;
     }
     if (reader->state->has_end)

@@ -10,6 +10,7 @@ struct block_view {
     struct text columns[COLUMN_COUNT];
     bool follows_damage;
     bool is_before_tail; /* so that the events which follow it may be left out */
+    struct text stored;  /* as it is in the file, with its header */
 };
 
 struct file_state {
@@ -30,6 +31,7 @@ struct follower {
     void *state;
     uint64_t tail_size; /* to begin with, uncompressed; 0 for the whole file */
     uint64_t limit;     /* without `wait`: the bytes to read; 0 for all that are there */
+    void (*on_next_file)(void *state, int descriptor); /* under --keep; may be NULL */
 };
 
 struct block_reader;
@@ -38,6 +40,15 @@ struct block_reader;
  * do. */
 struct block_reader *blocks_open(const char *path, struct file_state *state,
                                  struct follower follower);
+
+/* The same for a file that is open, and that it will close. */
+struct block_reader *blocks_adopt(const char *path, int descriptor, struct file_state *state);
+
+/* Goes on with another file in the same way. The last block stays valid only in its header. */
+void blocks_switch(struct block_reader *reader, const char *path, int descriptor);
+
+/* That of the file that is being read, whichever links led to it. */
+const char *blocks_folder(const struct block_reader *reader);
 
 /* Returns false at the end of the file. */
 bool blocks_next(struct block_reader *reader, struct block_view *block);

@@ -12,6 +12,7 @@
 #include "core/ring/journal.h"
 #include "core/small_file.h"
 #include "tool/base/output.h"
+#include "tool/trace/kept_folder.h"
 
 /* The lock is on one byte, far past the end of any file, by which it is known from others. */
 #define LOCKED_BYTE 4611686376779179109
@@ -31,6 +32,12 @@ static struct flock lock_of(short type)
 void running_mark(int file)
 {
     struct flock lock = lock_of(F_WRLCK);
+    fcntl(file, F_OFD_SETLK, &lock);
+}
+
+void running_unmark(int file)
+{
+    struct flock lock = lock_of(F_UNLCK);
     fcntl(file, F_OFD_SETLK, &lock);
 }
 
@@ -102,7 +109,7 @@ static const char *path_behind(const char *link)
 {
     char path[PATH_MAX] = {0};
     bool has_name = readlink(link, path, sizeof path - 1) > 0 && is_same_file(path, link);
-    return format("%s", has_name ? path : link);
+    return has_name ? kept_link_to(path) ?: format("%s", path) : format("%s", link);
 }
 
 static void free_links(void *links)

@@ -9,6 +9,7 @@
 
 /* Until `file` is closed. On a file system without locks it does nothing. */
 void running_mark(int file);
+void running_unmark(int file);
 
 /* `file` is open on `path`. A program that records itself counts too. */
 bool running_holds(const char *path, int file);

@@ -3,7 +3,7 @@
 
 #include "target/probes/ggml/tensor_readers.h"
 #include "target/probes/ggml/worker_times.h"
-#include "target/probes/interpose/hook.h"
+#include "target/probes/interpose/shortcut.h"
 #include "target/recorder/recorder.h"
 
 /* The split that this thread is computing. */
@@ -23,6 +23,9 @@ struct pass {
 
 static THREAD_LOCAL struct pass pass;
 
+/* In all threads. ggml orders the leader's change before the workers' reads. */
+__attribute__((used)) static atomic_int splits_open;
+
 /* Whether any split has been observed, and these two are set. */
 static atomic_bool in_use;
 static bool records_values;
@@ -35,6 +38,7 @@ void cpu_begin(struct split *split, struct planned_node *nodes)
         times_workers = recorder_session()->ops != OPS_NODES;
         atomic_store(&in_use, true);
     }
+    atomic_fetch_add_explicit(&splits_open, 1, memory_order_relaxed);
     uint64_t version = node_shapes_version();
     pass = (struct pass){
         .split = split,
@@ -67,6 +71,7 @@ bool cpu_end(void)
     if (complete && node_shapes_version() == pass.shapes_version)
         pass.split->settled = pass.shapes_version;
     pass.split = NULL;
+    atomic_fetch_sub_explicit(&splits_open, 1, memory_order_relaxed);
     return complete;
 }
 
@@ -118,6 +123,8 @@ INLINED void enter_node(const struct ggml_worker *worker, struct node node)
 /* A second copy of ggml may have other tensors. `known` spares a hook the search at every node. */
 INLINED bool is_observed(void *real, _Atomic(void *) *known)
 {
+    if (atomic_load_explicit(&splits_open, memory_order_relaxed) == 0)
+        return false;
     if (LIKELY(real == atomic_load_explicit(known, memory_order_relaxed)))
         return true;
     if (!in_use || !library_observes(&ggml_library, real))
@@ -126,15 +133,16 @@ INLINED bool is_observed(void *real, _Atomic(void *) *known)
     return true;
 }
 
-HOOK(ggml_cpu_extra_compute_forward, const struct ggml_worker *worker, struct ggml_tensor *tensor)
+HOOK_WHILE(splits_open, ggml_cpu_extra_compute_forward, const struct ggml_worker *worker,
+           struct ggml_tensor *tensor)
 {
     static _Atomic(void *) known;
     if (is_observed(call->real, &known))
         enter_node(worker, (struct node){tensor, NULL});
 }
 
-HOOK(ggml_compute_forward_rms_norm_mul_fused, const struct ggml_worker *worker,
-     struct ggml_tensor *norm, struct ggml_tensor *product)
+HOOK_WHILE(splits_open, ggml_compute_forward_rms_norm_mul_fused, const struct ggml_worker *worker,
+           struct ggml_tensor *norm, struct ggml_tensor *product)
 {
     static _Atomic(void *) known;
     /* Unlike the other hook, this one is called for empty tensors too. */

@@ -180,7 +180,7 @@ void paging_after_batch(void)
 {
     if (buffers_used == 0 || !recorder_is_live() || pthread_mutex_trylock(&lock) != 0)
         return;
-    watch.is_paging = watch.count > 0 && recorder_usage_had_faults();
+    watch.is_paging = watch.count > 0 && recorder_wants_detail() && recorder_usage_had_faults();
     if (watch.is_paging) {
         OWN_WORK();
         count_pages(watch.is_current);

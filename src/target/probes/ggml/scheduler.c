@@ -113,7 +113,7 @@ static void begin_graph(struct open_graph *open, const void *real, struct ggml_s
                         struct ggml_graph *graph)
 {
     *open = (struct open_graph){.status = UNKNOWN, .is_whispers = whisper_begin_graph(real, graph)};
-    if (this_computation || !(open->state = state_of(scheduler)) ||
+    if (this_computation || !recorder_wants_detail() || !(open->state = state_of(scheduler)) ||
         !library_observes(&ggml_library, real)) {
         open->state = NULL;
         return;

@@ -5,7 +5,11 @@
  * On x86-64 `before` and `after` keep every register, so no argument or result has to be saved.
  * For that their file is compiled with -mgeneral-regs-only, and they call no function outside it.
  * The wrapper runs in their place when `before` asks for it, for a caller that is not the hook's
- * first, and on arm64. */
+ * first, and on arm64.
+ *
+ *     HOOK_WHILE(gate, function, arguments) { the wrapper }
+ *
+ * While the int `gate` of the same file is 0, the wrapper may be passed by. */
 #ifndef TARGET_PROBES_INTERPOSE_SHORTCUT_H
 #define TARGET_PROBES_INTERPOSE_SHORTCUT_H
 
@@ -49,10 +53,25 @@ enum {
 #define HOOK_WITH_SHORTCUT(function, before, after) \
     HOOK_THROUGH_(SHORTCUT_STUB_("hook_" #function, #before, #after), function)
 
+/* clang-format off */
+#define GATED_STUB_(hook, gate)                                                       \
+    "endbr64\n lea " hook "(%rip), %r11\n"                                            \
+    "cmpl $0, " gate "(%rip)\n jne forward_entry\n"                                   \
+    "push %rax\n .cfi_adjust_cfa_offset 8\n"                                          \
+    FORWARD_UNLESS_FIRST_BINDING_("8(%rsp)", "1f")                                    \
+    "pop %rax\n .cfi_adjust_cfa_offset -8\n jmp *16(%r11)\n"                          \
+    "1: .cfi_adjust_cfa_offset 8\n pop %rax\n .cfi_adjust_cfa_offset -8\n"            \
+    "jmp forward_entry\n"
+/* clang-format on */
+
+#define HOOK_WHILE(gate, function, ...) \
+    HOOK_THROUGH_(GATED_STUB_("hook_" #function, #gate), function, ##__VA_ARGS__)
+
 #else
 
 #define KEEPS_REGISTERS __attribute__((unused)) static
 #define HOOK_WITH_SHORTCUT(function, before, after) HOOK(function)
+#define HOOK_WHILE(gate, function, ...) HOOK(function, ##__VA_ARGS__)
 
 #endif
 

@@ -199,7 +199,8 @@ static void note_likeliest(const struct llama_candidates *candidates)
                         {(int64_t)candidates->count},
                         {sizeof *candidates->items}};
     struct ranked top[LIKELIEST];
-    bool are_known = candidates->items[candidates->selected].probability > 0;
+    bool are_known =
+        recorder_wants_detail() && candidates->items[candidates->selected].probability > 0;
     choice.count = are_known ? tensor_top(&row, top, LIKELIEST) : 0;
     for (size_t i = 0; i < choice.count; i++) {
         choice.likeliest[i] = candidates->items[top[i].index].token;
@@ -217,12 +218,13 @@ static void follow(struct llama_candidate *chosen)
 
 HOOK(llama_sampler_apply, struct llama_sampler *sampler, struct llama_candidates *candidates)
 {
-    if (!sampler || !library_observes(&llama_library, call->real))
+    if (!sampler || (in_chain && !recorder_wants_detail()) ||
+        !library_observes(&llama_library, call->real))
         return;
     __attribute__((cleanup(end_sampling))) const bool begun = begin_sampling();
     const char *name = name_of(sampler);
     note_setting(sampler, name);
-    STAGE_SCOPE(strcmp(name, "chain") != 0, STAGE_SAMPLER, name);
+    STAGE_SCOPE(recorder_wants_detail() && strcmp(name, "chain") != 0, STAGE_SAMPLER, name);
     bool is_outermost = !in_chain;
     in_chain = true;
     forward_call(call);

@@ -48,6 +48,8 @@ static void begin_part(const sonde_batch_part *part, const struct open_pass *pas
     record_part(part, phase, position);
     if (phase == PHASE_WARMUP)
         return;
+    if (request && phase == PHASE_PREFILL && !pass->is_helper)
+        detail_note_prompt(request, part->count);
     values_add_part(part, position);
     if (request && part->tokens && !pass->is_helper) {
         struct whereabouts at =
@@ -96,6 +98,7 @@ void sonde_batch_begin_on(sonde_model *model, const sonde_batch_part *parts, siz
     static const char *const names[PHASE_LIMIT] = {"batch", "warm-up", "prefill", "decode"};
     count = parts ? count : 0;
     struct open_pass pass = describe_pass(model, parts, count);
+    bool is_nested = pass_at_hand() != NULL;
     bool is_recorded = pass_push(pass);
     if (!pass_is_open(pass.serial))
         return;
@@ -113,9 +116,11 @@ void sonde_batch_begin_on(sonde_model *model, const sonde_batch_part *parts, siz
     values_begin_batch(phase, !pass.model || pass.model->info.role != SONDE_ROLE_ENCODER,
                        pass.request);
     if (is_recorded) {
-        recorder_usage_begin();
+        enum pass_detail detail = detail_begin_pass(phase, is_nested);
+        if (detail != DETAIL_NONE)
+            recorder_usage_begin();
         EMIT(BATCH, batch, recorder_name(names[phase]), pass.model ? pass.model->number : 0, phase,
-             tokens, recorder_model_id(pass.model), pass.is_helper);
+             tokens, recorder_model_id(pass.model), pass.is_helper, detail);
         if (phase != PHASE_WARMUP)
             recorder_work_begins(phase == PHASE_PREFILL);
     }
@@ -137,7 +142,8 @@ void sonde_batch_end(int status)
 {
     struct open_pass pass;
     if (pass_pop(&pass)) {
-        recorder_usage_end();
+        if (recorder_wants_detail())
+            recorder_usage_end();
         EMIT(BATCH_END, batch_end, 0, status);
         recorder_work_ends();
     }

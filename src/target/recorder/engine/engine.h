@@ -13,6 +13,14 @@ enum {
     FAILED_PASSES_KEPT = 16
 };
 
+/* What its tokens usually take, under --keep. The prompts' are sums that fade. */
+struct pace {
+    _Atomic uint64_t tokens;
+    _Atomic uint64_t token_ns;
+    _Atomic uint64_t prompt_tokens;
+    _Atomic uint64_t prompt_ns;
+};
+
 struct sonde_model {
     sonde_model_info info; /* its numbers alone */
     uint32_t number;       /* the `context` of its events */
@@ -28,6 +36,7 @@ struct sonde_model {
     /* A pass does not keep its requests, so they look these up by the serial of their last. */
     _Atomic uint32_t failed_passes[FAILED_PASSES_KEPT];
     _Atomic uint32_t spoiled_pass; /* the last that had a NaN or an Inf */
+    struct pace pace;
 };
 
 /* One request: from a prompt to the last token sampled for it. */
@@ -50,6 +59,11 @@ struct turn {
     bool has_sought;
     const int32_t *followed;
     uint32_t followed_count;
+
+    /* Under --keep. */
+    uint64_t paced_ns;     /* when its prompt began, or its last token came */
+    uint64_t paced_prompt; /* tokens since then */
+    uint32_t paced_pass;
 
     uint32_t tokens_sampled;
     bool has_sampled;
@@ -132,6 +146,13 @@ static inline int64_t request_number(const sonde_request *request)
 {
     return request ? (int64_t)request->turn.number - 1 : UNKNOWN;
 }
+
+/* detail.c */
+
+/* Holds for this thread until its next pass. */
+enum pass_detail detail_begin_pass(enum phase phase, bool is_nested);
+void detail_note_prompt(sonde_request *request, size_t tokens);
+void detail_note_token(sonde_request *request);
 
 /* rank.c */
 

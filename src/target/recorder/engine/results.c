@@ -96,7 +96,7 @@ void recorder_logits_at(sonde_request *request, int64_t position, const sonde_te
     if (at.request && at.model != at.request->model)
         at.request = NULL; /* a draft's are not the request's */
     recorder_request_has_result(at.request);
-    if (!logits || !step_is_wanted(&at))
+    if (!logits || !recorder_wants_detail() || !step_is_wanted(&at))
         return;
     record_logits(&at, position_for(at.request, position), logits, NULL);
     check_shape(&at, TENSOR_OF_LOGITS,
@@ -162,13 +162,15 @@ static void note_sampled(uint64_t ticks, sonde_request *request, int64_t positio
     }
 
     at.ticks = ticks ? ticks : recorder_now();
-    if (sampling && step_is_wanted(&at))
+    if (sampling && recorder_wants_detail() && step_is_wanted(&at))
         record_sampling(&at, sampling);
     EMIT_AT(&at, TOKEN, token, 0, context_of(&at), sequence_of(&at), {&(int64_t){id}, known},
             request_number(at.request), position, is_last);
     check_tokens(&at, token, known);
     check_repeats(&at);
     pulse_progress(at.ticks);
+    if (at.request)
+        detail_note_token(at.request);
     watch_latency(turn, at.ticks);
 }
 

@@ -52,6 +52,15 @@ double inference_ns(const struct analysis *analysis)
     return ns > 0 ? ns : (double)phase_ns(&analysis->overview->phases[PHASE_OTHER]);
 }
 
+double timed_inference_ns(const struct analysis *analysis)
+{
+    const struct phase_totals *prefill = &analysis->overview->phases[PHASE_PREFILL];
+    const struct phase_totals *decode = &analysis->overview->phases[PHASE_DECODE];
+    double untimed = (double)prefill->untimed_ns + (double)decode->untimed_ns;
+    double timed = (double)phase_timed_ns(prefill) + (double)phase_timed_ns(decode);
+    return inference_ns(analysis) * (untimed > 0 ? timed / (timed + untimed) : 1);
+}
+
 double bottleneck_ns(const struct analysis *analysis, const char *code)
 {
     double ns = 0;
@@ -77,4 +86,13 @@ const char *show_part(const struct analysis *analysis, double ns)
 {
     return format("%s, %s of inference", show_duration(ns),
                   show_share(MIN(ns / MAX(inference_ns(analysis), 1), 1)));
+}
+
+const char *show_timed_part(const struct analysis *analysis, double ns)
+{
+    double timed = timed_inference_ns(analysis);
+    if (timed >= inference_ns(analysis))
+        return show_part(analysis, ns);
+    return format("%s, %s of a sample of the passes", show_duration(ns),
+                  show_share(MIN(ns / MAX(timed, 1), 1)));
 }

@@ -23,6 +23,9 @@ void bottlenecks_finish(const struct analysis *analysis, void **states);
  * time in which the program was stopped, frozen or waiting for Sonde. */
 double inference_ns(const struct analysis *analysis);
 
+/* The part of that whose nodes were timed, which under --keep is a sample. */
+double timed_inference_ns(const struct analysis *analysis);
+
 #define UNMEASURED (-1.0)
 
 /* Adds a warning whose evidence begins with the time that was measured for it, or UNMEASURED, and
@@ -35,5 +38,8 @@ double bottleneck_ns(const struct analysis *analysis, const char *code);
 
 /* "1.20 s, 35.0% of inference" */
 const char *show_part(const struct analysis *analysis, double ns);
+
+/* The same for a time that is known only where nodes were timed. */
+const char *show_timed_part(const struct analysis *analysis, double ns);
 
 #endif

@@ -47,14 +47,14 @@ static void finish(const struct analysis *analysis, void *state)
             (is_product(node->op.bytes) || is_fused_attention(node->op.bytes)))
             ns += (double)build->node_ns.items[i];
     }
-    if (ns <= LEAST_SHARE * inference_ns(analysis))
+    if (ns <= LEAST_SHARE * timed_inference_ns(analysis))
         return;
     struct finding *finding = bottleneck(
-        analysis, "slow-build", ns, inference_ns(analysis),
+        analysis, "slow-build", ns, timed_inference_ns(analysis),
         format(
             "This CPU has %s, but this ggml build does not use it. The kernels that it speeds up "
             "took %s.",
-            feature, show_part(analysis, ns)),
+            feature, show_timed_part(analysis, ns)),
         "Rebuild with -DGGML_NATIVE=ON, or take a build with -DGGML_CPU_ALL_VARIANTS=ON.");
     finding_fact(finding, "feature", string_value(feature));
     finding_fact(finding, "build_features", text_value(trace->libraries.items->features));

@@ -173,9 +173,10 @@ static void find_barrier_wait(const struct analysis *analysis, struct window win
                               const struct barriers *barriers)
 {
     double ns = barriers->mean_wait_ns;
+    /* Under --keep, all of that may lie in the passes that were timed. */
     double explained_ns = explained_wait(analysis, window, barriers);
     if (ns - explained_ns <
-            MAX(LEAST_NS, LEAST_WAIT_SHARE * (inference_ns(analysis) - explained_ns)) ||
+            MAX(LEAST_NS, LEAST_WAIT_SHARE * (timed_inference_ns(analysis) - explained_ns)) ||
         barriers->split_ns <= 0)
         return;
     const double *least = barriers->wait_ns.items;
@@ -186,11 +187,11 @@ static void find_barrier_wait(const struct analysis *analysis, struct window win
     }
     ptrdiff_t busiest = least - barriers->wait_ns.items;
     struct finding *finding = bottleneck(
-        analysis, "barrier-wait", ns, inference_ns(analysis),
+        analysis, "barrier-wait", ns, timed_inference_ns(analysis),
         format(
             "Each of %s waited at barriers for %s, on average. Worker %td waited least, %s of its "
             "time, and worker %td most, %s.",
-            show_plural(barriers->workers, "worker"), show_part(analysis, ns), busiest,
+            show_plural(barriers->workers, "worker"), show_timed_part(analysis, ns), busiest,
             show_share(*least / barriers->split_ns), most - barriers->wait_ns.items,
             show_share(*most / barriers->split_ns)),
         "The operations may be too small to share, or one core slower. Use fewer threads, and keep "

@@ -142,9 +142,9 @@ static void report(const struct analysis *analysis, const struct fallback *fallb
     uint64_t splits = phase->splits / phase->graphs;
     int64_t copied = phase->splits ? phase->copied / (int64_t)phase->graphs : UNKNOWN;
     struct finding *finding = bottleneck(
-        analysis, "cpu-fallback", ns, inference_ns(analysis),
+        analysis, "cpu-fallback", ns, timed_inference_ns(analysis),
         format("%s left %s for the CPU, and with the copies took %s.%s", names.items,
-               fallback->device.bytes, show_part(analysis, ns),
+               fallback->device.bytes, show_timed_part(analysis, ns),
                phase->splits
                    ? format(" A graph has %s, and copies %s between them.",
                             show_plural(splits, "split"), show_scaled((double)copied, "B"))
@@ -169,7 +169,7 @@ static void finish(const struct analysis *analysis, void *state)
     const struct fallbacks *phase = &fallback->phases[which];
     if (phase->graphs > 0 &&
         ((double)phase->departures >= LEAST_DEPARTURES * (double)phase->graphs ||
-         (double)phase->node_ns >= LEAST_SHARE * inference_ns(analysis)))
+         (double)phase->node_ns >= LEAST_SHARE * timed_inference_ns(analysis)))
         report(analysis, fallback, phase);
 }
 

@@ -76,6 +76,12 @@ static void find_slow_sampler(const struct analysis *analysis, struct overhead *
     const uint64_t *slowest = overhead->sampler_ns.items;
     vector_each (sampler, &overhead->sampler_ns)
         slowest = *sampler > *slowest ? sampler : slowest;
+    /* Under --keep, single samplers are timed only in a sample. */
+    double sampled_ns = 0;
+    vector_each (sampler, &overhead->sampler_ns)
+        sampled_ns += (double)*sampler;
+    double named_ns =
+        timed_inference_ns(analysis) < inference_ns(analysis) ? MAX(sampled_ns, 1) : ns;
     const char *name =
         slowest
             ? trace_name(analysis->trace, (uint32_t)(slowest - overhead->sampler_ns.items)).bytes
@@ -85,7 +91,7 @@ static void find_slow_sampler(const struct analysis *analysis, struct overhead *
                    format("Sampling took %s: %s a token.%s", show_part(analysis, ns),
                           show_duration(ns / (double)overhead->samples.count),
                           slowest ? format(" The slowest sampler is %s, with %s of that.", name,
-                                           show_share(MIN((double)*slowest / ns, 1)))
+                                           show_share(MIN((double)*slowest / named_ns, 1)))
                                   : ""),
                    "Put a top-k first, such as --top-k 40, so that no other sampler sees the whole "
                    "vocabulary, and drop those that you do not need.");

@@ -167,7 +167,7 @@ struct value tally_share(const struct analysis *analysis, const struct tally *ta
 struct value tally_per_token(const struct analysis *analysis, const struct tally *tally,
                              enum phase phase)
 {
-    uint64_t tokens = analysis->overview->phases[phase].tokens;
+    uint64_t tokens = phase_timed_tokens(&analysis->overview->phases[phase]);
     return tokens ? uint_value(tally->ns / tokens) : NO_VALUE;
 }
 

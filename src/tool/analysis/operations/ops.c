@@ -84,7 +84,8 @@ void ops_digest(const struct analysis *analysis, const struct node_totals *total
         backends_differ |= !text_equal(group->example->backend, found.items[0].example->backend);
     const struct phase_totals *whole = &analysis->overview->phases[phase];
     const char *title =
-        format("%s, %s, by operation", phase == PHASE_OTHER ? "graphs" : phase_name(phase),
+        format("%s, %s%s, by operation", phase == PHASE_OTHER ? "graphs" : phase_name(phase),
+               overview_in_all(analysis->overview, phase).untimed_batches ? "a sample of " : "",
                show_duration((double)phase_ns(whole)));
     struct table *table = result_table(analysis->result, NULL, title, columns);
     table->rows_shown = query_rows(analysis->query, rows);

@@ -97,9 +97,7 @@ static void report_losses(const struct trace *trace, struct result *result)
 static void report_ending(const struct trace *trace, struct result *result)
 {
     int signal = (int)MIN(trace->exit.signal, NSIG);
-    bool was_asked_to_stop =
-        signal == SIGINT || signal == SIGTERM || signal == SIGHUP || signal == SIGPIPE;
-    if (signal > 0 && !was_asked_to_stop)
+    if (signal > 0 && !is_request_to_stop(signal))
         result_finding(result, SEVERITY_WARNING, "killed",
                        format("The program died of signal %d (%s).", signal, strsignal(signal)),
                        "All that it recorded until then is here.");

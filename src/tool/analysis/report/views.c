@@ -7,6 +7,7 @@
 #include "tool/analysis/heap/totals.h"
 #include "tool/analysis/io/totals.h"
 #include "tool/analysis/recording/findings.h"
+#include "tool/analysis/recording/history.h"
 #include "tool/analysis/report/each_model.h"
 #include "tool/analysis/requests/findings.h"
 #include "tool/analysis/requests/table.h"
@@ -48,6 +49,7 @@ void analysis_read(const struct analysis *analysis)
     struct result *result = analysis->result;
     trace_read(analysis->trace);
     overview_finish(analysis->overview, result);
+    history_facts(analysis);
     fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
     running_findings(analysis->trace, result);
     hangs_add_finding(analysis, analysis->hangs);
@@ -88,7 +90,11 @@ static void add_requests_to_summary(const struct analysis *analysis, struct requ
 
 struct result *analyze(const char *path, const struct view *view, const struct query *query)
 {
-    struct analysis *analysis = analysis_begin(path, query);
+    return analysis_complete(analysis_begin(path, query), view);
+}
+
+struct result *analysis_complete(struct analysis *analysis, const struct view *view)
+{
     void *state = view->begin ? view->begin(analysis) : NULL;
     struct request_list *requests =
         view == &summary_view ? request_list_begin(analysis, SUMMARY_REQUESTS_LISTED) : NULL;
@@ -109,6 +115,7 @@ struct result *analyze(const char *path, const struct view *view, const struct q
     if (view == &summary_view || view == &check_view || view == &requests_view ||
         view == &threads_view)
         hangs_add_threads(analysis, analysis->hangs);
+    history_findings(analysis);
     result_sort_findings(analysis->result);
     return analysis->result;
 }

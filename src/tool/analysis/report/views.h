@@ -21,4 +21,7 @@ void analysis_read(const struct analysis *analysis);
 /* Both, for one view, with the findings on why the run was slow. */
 struct result *analyze(const char *path, const struct view *view, const struct query *query);
 
+/* All of analyze() that follows analysis_begin(). */
+struct result *analysis_complete(struct analysis *analysis, const struct view *view);
+
 #endif

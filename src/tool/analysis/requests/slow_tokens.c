@@ -7,7 +7,8 @@
 
 enum {
     SLOWEST_KEPT = 5,
-    MOST_KEPT = 100
+    MOST_KEPT = 100,
+    REQUESTS_AT_ONCE = 1 << 16
 };
 
 /* A shorter wait at barriers is the imbalance of an operation. */
@@ -22,6 +23,7 @@ enum {
     PART_PROMPT,
     PART_DRAFT,
     PART_OUTSIDE,
+    PART_UNTIMED, /* under --keep: a whole batch, but for rebuilding its graph */
     PART_NODES
 };
 
@@ -29,13 +31,14 @@ static const char *const part_names[PART_NODES] = {
     "rebuilding the graph",           "sampling",
     "waiting for the backend",        "the batch, outside its operations",
     "another request's prompt",       "the draft model",
-    "the program, between its calls",
+    "the program, between its calls", "the model, whose operations were not timed then",
 };
 
 typedef VECTOR(uint64_t) parts;
 
 struct step_parts {
     int64_t number;
+    bool is_untimed;
     parts ns;
 };
 
@@ -43,6 +46,12 @@ struct slow_token {
     struct token token;
     parts ns;
     struct waits waits;
+    bool is_untimed;
+};
+
+struct parts_sum {
+    parts ns;
+    uint64_t count;
 };
 
 struct slow_tokens {
@@ -51,10 +60,11 @@ struct slow_tokens {
     VECTOR(uint64_t) draft_ns; /* by request, since its last token */
     struct token_waits *waits;
     struct slow_token token; /* the one at hand */
-    parts sum;
+    /* A token is compared with those that are known as well as it is. */
+    struct parts_sum timed;
+    struct parts_sum all; /* with each batch in one piece */
     /* Waits come in bursts, so that their mean would hide all but the longest. */
     struct distribution *usual_waits; /* by kind */
-    uint64_t count;
     struct distribution latencies;
     VECTOR(struct slow_token) slowest;
     struct slow_token slowest_by_wait[WAIT_LIMIT + 1]; /* the last did not mostly wait */
@@ -94,9 +104,11 @@ static void on_stage(void *state, const struct track *track, const struct span *
 static void on_batch(void *state, const struct track *track, const struct span *span)
 {
     struct slow_tokens *slow = state;
+    vector_at(&slow->by_context, span->place.context)->is_untimed = track_pass(track)->is_untimed;
     vector_each (part, &track_pass(track)->parts) {
         if (part->delays && track->passes.count == 1)
-            *vector_at(&slow->draft_ns, (size_t)part->request) += span_running(span);
+            *vector_at(&slow->draft_ns, (size_t)part->request % REQUESTS_AT_ONCE) +=
+                span_running(span);
     }
 }
 
@@ -121,6 +133,23 @@ static void balance(parts *ns, uint64_t whole)
     ns->items[PART_OUTSIDE] = whole - MIN(known, whole);
 }
 
+static void without_nodes(const parts *ns, uint64_t out[PART_NODES])
+{
+    memcpy(out, ns->items, PART_NODES * sizeof *out);
+    out[PART_UNTIMED] = out[PART_BATCH];
+    out[PART_BATCH] = 0;
+    for (size_t i = PART_NODES; i < ns->count; i++)
+        out[PART_UNTIMED] += ns->items[i];
+}
+
+static void add_parts(struct parts_sum *sum, const uint64_t *ns, size_t count)
+{
+    vector_at(&sum->ns, count - 1);
+    for (size_t i = 0; i < count; i++)
+        sum->ns.items[i] += ns[i];
+    sum->count++;
+}
+
 static struct slow_token *place_among_slowest(struct slow_tokens *slow, int64_t latency)
 {
     if (slow->slowest.count < MIN(query_rows(slow->analysis->query, SLOWEST_KEPT), MOST_KEPT))
@@ -137,6 +166,7 @@ static void keep(struct slow_token *kept, const struct slow_token *token)
     kept->token = token->token;
     kept->token.text = text_copy(token->token.text);
     kept->waits = token->waits;
+    kept->is_untimed = token->is_untimed;
     copy_parts(&kept->ns, &token->ns);
 }
 
@@ -151,19 +181,23 @@ static void on_token(void *state, const struct token *token)
     now->token = *token;
     now->waits = token_waits_of(slow->waits, token);
     copy_parts(&now->ns, parts_at(slow, token->place));
-    if (token->request < slow->draft_ns.count) {
-        now->ns.items[PART_DRAFT] = slow->draft_ns.items[token->request];
-        slow->draft_ns.items[token->request] = 0;
+    size_t request = token->request % REQUESTS_AT_ONCE;
+    if (request < slow->draft_ns.count) {
+        now->ns.items[PART_DRAFT] = slow->draft_ns.items[request];
+        slow->draft_ns.items[request] = 0;
     }
     balance(&now->ns, latency - MIN(now->waits.left_out, latency));
-    for (size_t i = 0; i < now->ns.count; i++)
-        *vector_at(&slow->sum, i) += now->ns.items[i];
+    now->is_untimed = slow->by_context.items[token->place.context].is_untimed;
+    uint64_t coarse[PART_NODES];
+    without_nodes(&now->ns, coarse);
+    add_parts(&slow->all, coarse, PART_NODES);
+    if (!now->is_untimed)
+        add_parts(&slow->timed, now->ns.items, now->ns.count);
     unsigned main_wait = WAIT_LIMIT;
     for (unsigned kind = 0; kind < WAIT_LIMIT; kind++) {
         distribution_add(&slow->usual_waits[kind], now->waits.ns[kind]);
         main_wait = now->waits.ns[kind] > latency / 2 ? kind : main_wait;
     }
-    slow->count++;
     distribution_add(&slow->latencies, latency);
     struct slow_token *kept = place_among_slowest(slow, token->latency);
     if (kept)
@@ -205,14 +239,19 @@ static const char *describe(const struct trace *trace, const struct cause *cause
                         : op_label(node);
 }
 
-static struct cause largest_cause(const struct slow_tokens *slow, const parts *ns)
+static struct cause largest_cause(const struct slow_tokens *slow, const struct slow_token *token)
 {
+    uint64_t coarse[PART_NODES];
+    without_nodes(&token->ns, coarse);
+    bool has_nodes = !token->is_untimed && slow->timed.count > 1;
+    const struct parts_sum *sum = has_nodes ? &slow->timed : &slow->all;
+    const parts *ns = has_nodes ? &token->ns : &(parts){coarse, PART_NODES};
     struct map keys = {0};
     VECTOR(struct cause) causes = {0};
-    for (size_t part = 0; part < slow->sum.count; part++) {
+    for (size_t part = 0; part < sum->ns.count; part++) {
         uint64_t own = part < ns->count ? ns->items[part] : 0;
         double excess =
-            (double)own - (double)(slow->sum.items[part] - own) / (double)(slow->count - 1);
+            (double)own - (double)(sum->ns.items[part] - own) / (double)(sum->count - 1);
         size_t kind =
             part < PART_NODES
                 ? part
@@ -233,9 +272,9 @@ static struct cause largest_cause(const struct slow_tokens *slow, const parts *n
 }
 
 /* A process may sleep through such a part by design. */
-static bool waits_for_device(const struct trace *trace, size_t part)
+static bool waits_for_device(const struct trace *trace, size_t part, bool has_device)
 {
-    return part == PART_WAIT || part == PART_PROMPT ||
+    return part == PART_WAIT || part == PART_PROMPT || (part == PART_UNTIMED && has_device) ||
            (part >= PART_NODES && backend_is_device(trace->nodes.items[part - PART_NODES].backend));
 }
 
@@ -244,10 +283,11 @@ static bool waits_for_device(const struct trace *trace, size_t part)
 static struct slowest_token explain(const struct slow_tokens *slow, const struct slow_token *token)
 {
     const struct trace *trace = slow->analysis->trace;
-    if (slow->count < 2)
+    if (slow->all.count < 2)
         return (struct slowest_token){token->token, .wait = WAIT_LIMIT};
-    struct cause part = largest_cause(slow, &token->ns);
-    bool may_sleep = token->waits.left_out == 0 && waits_for_device(trace, part.worst_part);
+    struct cause part = largest_cause(slow, token);
+    bool may_sleep = token->waits.left_out == 0 &&
+                     waits_for_device(trace, part.worst_part, slow->analysis->overview->has_device);
     double excess[WAIT_LIMIT] = {0};
     double off_cpu = 0;
     unsigned largest = 0;

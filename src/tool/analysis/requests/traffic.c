@@ -19,6 +19,7 @@ struct period {
 
 struct traffic {
     const struct query *query;
+    const struct trace *trace;
     bool has_begun;
     uint64_t origin;
     uint64_t end;
@@ -90,12 +91,60 @@ static void on_token(void *state, const struct token *token)
         period_at(traffic, token->place.model, token->time, token->time)->generated_tokens++;
 }
 
+enum {
+    SUMS_OF_PERIOD = 9,
+    FILL_UNIT = 1000000000
+};
+
+/* The order is that of the event's `numbers`, which docs/format.md lists. Only append. */
+void traffic_write_sums(const struct traffic *traffic, const struct sums_sink *sink)
+{
+    for (size_t model = 0; model < traffic->by_model.count; model++) {
+        const struct period *periods = traffic->by_model.items[model];
+        for (uint64_t i = 0; periods && i < PERIODS; i++) {
+            const struct period *own = &periods[i];
+            uint64_t start = traffic->origin + i * traffic->length;
+            uint64_t numbers[SUMS_OF_PERIOD] = {
+                MIN(traffic->length, traffic->end - MIN(start, traffic->end)),
+                own->passes,
+                own->requests,
+                own->prompt_tokens,
+                own->generated_tokens,
+                own->batch_tokens,
+                own->batch_room,
+                own->cached_tokens,
+                (uint64_t)(own->cache_fill * FILL_UNIT)};
+            if (own->passes + own->generated_tokens > 0)
+                sink->write(sink->state, "period", (uint16_t)model, start,
+                            (struct list){(const int64_t *)numbers, COUNT_OF(numbers)});
+        }
+    }
+}
+
+/* All of it goes to the period in which its middle lies. */
+static void on_sums(void *state, const struct track *track, const struct event *event)
+{
+    struct traffic *traffic = state;
+    const struct sums_event *sums = &event->fields->sums;
+    const uint64_t *numbers = (const uint64_t *)sums->numbers.items;
+    if (!text_equal(sums->of, text_of("period")) || sums->numbers.count < SUMS_OF_PERIOD ||
+        !query_covers(traffic->query, event->place))
+        return;
+    uint64_t start = traffic->trace->history.time_base + sums->time_ns;
+    merge(period_at(traffic, event->place.model, start, start + numbers[0] / 2),
+          &(struct period){numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], numbers[6],
+                           numbers[7], MIN((double)numbers[8] / FILL_UNIT, 1)});
+    traffic->end = MAX(traffic->end, start + numbers[0]);
+}
+
 struct traffic *traffic_begin(const struct analysis *analysis)
 {
+    static const enum event_kind kinds[] = {EVENT_SUMS, 0};
     struct traffic *traffic = NEW(struct traffic);
-    *traffic = (struct traffic){analysis->query, .length = SHORTEST_PERIOD_NS};
+    *traffic = (struct traffic){analysis->query, analysis->trace, .length = SHORTEST_PERIOD_NS};
     trace_observe(analysis->trace,
-                  (struct observer){traffic, .on_batch = on_batch, .on_token = on_token});
+                  (struct observer){traffic, .on_batch = on_batch, .on_token = on_token,
+                                    .on_kind = on_sums, .kinds = kinds});
     return traffic;
 }
 

@@ -10,4 +10,7 @@ struct traffic *traffic_begin(const struct analysis *analysis);
 /* Also adds the facts `batch_fill` and `peak_cache_fill`. */
 struct table *traffic_table(const struct analysis *analysis, const struct traffic *traffic);
 
+/* For a part of a recording that is being reduced. */
+void traffic_write_sums(const struct traffic *traffic, const struct sums_sink *sink);
+
 #endif

@@ -78,7 +78,7 @@ static struct value add_phase(const struct analysis *analysis, const struct node
         add_row(analysis, digest, phase, group, own);
         sum_ns += least_ns(&group->tally, own);
     }
-    double tokens = (double)analysis->overview->phases[phase].tokens;
+    double tokens = (double)phase_timed_tokens(&analysis->overview->phases[phase]);
     return value_if(tokens > 0 && !analysis->overview->has_device &&
                         !analysis->query->layers.is_set,
                     ratio_value(tokens * 1e9, sum_ns));
