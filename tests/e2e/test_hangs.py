@@ -193,10 +193,15 @@ def stop(pid):
 
 
 def await_hang(recorder):
-    """On a slow machine a healthy pass may be overdue before that."""
-    while "hang" not in (result := check(await_snapshot(recorder))).findings:
-        pass
-    return result
+    """A wait that may be a computation is a hang only after a time that depends on the machine."""
+
+    def find_hang():
+        recorder.send_signal(signal.SIGUSR1)
+        result = check(await_snapshot(recorder, "on request"))
+        return result if "hang" in result.findings else None
+
+    await_snapshot(recorder)
+    return wait_until(find_hang)
 
 
 @pytest.mark.heavy

@@ -20,15 +20,23 @@ enum {
     MOST_THREADS = 1024
 };
 
+static struct hang *open_in(const struct hangs *hangs, uint64_t process)
+{
+    vector_each (hang, &hangs->open) {
+        if (hang->process.number == process)
+            return hang;
+    }
+    return NULL;
+}
+
 static void on_stage(void *state, const struct track *track, const struct span *span)
 {
     struct hangs *hangs = state;
     if (span->kind != SPAN_BATCH && span->stage != STAGE_WAIT)
         return;
-    vector_each (hang, &hangs->open) {
-        if (span->has_failed && hang->process.number == track->process->id.number)
-            hang->outcome = OUTCOME_FAILED;
-    }
+    struct hang *hang = open_in(hangs, track->process->id.number);
+    if (hang && span->has_failed)
+        hang->outcome = OUTCOME_FAILED;
     if (!span->finished || span->has_failed)
         return;
     struct pace *pace = vector_at(&hangs->paces, span->place.model);
@@ -41,7 +49,7 @@ static void on_stage(void *state, const struct track *track, const struct span *
             tokens += part->count;
         pace->queued += tokens;
     }
-    if (tokens > 0)
+    if (tokens > 0 && !(hang && hang->is_certain))
         pace->slowest_ns = MAX(pace->slowest_ns, (double)span_running(span) / (double)tokens);
 }
 
@@ -126,15 +134,6 @@ static void close_standstill(struct hangs *hangs, struct hang *hang, enum outcom
     else
         forget_threads(hang);
     *hang = hangs->open.items[--hangs->open.count];
-}
-
-static struct hang *open_in(const struct hangs *hangs, uint64_t process)
-{
-    vector_each (hang, &hangs->open) {
-        if (hang->process.number == process)
-            return hang;
-    }
-    return NULL;
 }
 
 static void follow_standstill(struct hangs *hangs, const struct track *track,
