@@ -17,6 +17,7 @@ import pytest
 from clients import at_once, served
 from harness import (
     BUILD,
+    FIXTURES,
     SONDE,
     TRACE,
     UNSANITIZED,
@@ -35,10 +36,16 @@ from python_harness import write
 ENGINE = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "SONDE_BUILD": str(BUILD)}
 HOSTILE = b"\x1b]0;owned\x07\x1b[2J\x01" + "日本語".encode() + b"\xe6\x97"
 
-# It stops in the second pass of a prompt, which holds a stream and a queue up.
+# It stays in the second pass of a prompt until it gets a line, and holds a stream and a queue up.
 BUSY_ENGINE = f"""
     from ctypes import c_uint64
+    from select import select
     from engine import *
+
+    def work_on():
+        while not select([0], [], [], 0.05)[0]:
+            library().sonde_op_begin(byref(OpInfo(sizeof(OpInfo), b"toy", 0)))
+            library().sonde_end()
 
     model = Model("toy")
     generate(model, [1, 2, 3], 4)
@@ -52,7 +59,7 @@ BUSY_ENGINE = f"""
     library().sonde_request_arrived(waiting.handle, c_uint64(0))
     prompt.tokenized(list(range(10)))
     model.compute([Part(prompt, [0, 1, 2, 3], 0, PREFILL)])
-    model.compute([Part(prompt, [4, 5, 6, 7], 4, PREFILL)], inside=input)
+    model.compute([Part(prompt, [4, 5, 6, 7], 4, PREFILL)], inside=work_on)
 """
 
 
@@ -204,6 +211,11 @@ def test_the_screen_follows_a_recording_through_any_size_to_its_end():
 
             reply(recorder)
             tmux.shows("the recording has ended", "0 requests running", without="4 of 10")
+            recorder.wait()
+            with recording("cat") as again:
+                tmux.shows("trace.sonde.partial", "recording for", without="toy")
+                again.communicate()
+                tmux.shows("trace.sonde · ", "the recording has ended")
             tmux("send-keys", "q")
             tmux.shows("status 0", without="q quits")
 
@@ -216,6 +228,20 @@ def test_a_signal_gives_the_terminal_back(ending):
         terminal.process.send_signal(ending)
         assert "\x1b[?1049l" in terminal.read_until()
         assert terminal.process.wait() == 0
+
+
+@pytest.mark.heavy
+def test_a_hang_is_shown_with_where_its_threads_stand():
+    with recording(FIXTURES / "hangs", "deadlocks") as recorder:
+        recorder.stdout.readline()
+        with in_tmux(SONDE, "top", TRACE) as tmux:
+            screen = tmux.shows("hung", "hang: Request 0 has made no progress", "take_the_lock")
+            assert screen.index("in flight") < screen.index("threads in the hang")
+            assert r"holder\x1b[2J" in screen
+        now = top(TRACE)
+    assert states(now) == ["hung"]
+    assert picked(now.findings["hang"], "outcome", "tensor") == ("waiting", "ffn_up-3")
+    assert len(now.tables["hang_threads"]) == 2
 
 
 def block_ends(data):

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/format/paths.h"
@@ -20,7 +19,7 @@
 /* The recorder writes once a second, so the screen is at most that and one poll behind. */
 enum {
     POLL_MS = 250,
-    IDLE_REDRAW_NS = 1000000000,
+    REDRAW_MS = 1000,
     USUAL_TAIL = 48 << 20,
     LOW_PRIORITY = 10
 };
@@ -33,26 +32,28 @@ static const struct option options[] = {
     {0},
 };
 
+enum outcome {
+    READING,
+    DONE,
+    AGAIN /* from the newest events of whatever now runs under that name */
+};
+
 struct top {
-    const char *name;
-    int file; /* which stays the recording's, whatever becomes of its name */
+    const struct arguments *arguments;
     uint64_t tail_size;
     bool is_once;
-    struct presentation presentation;
+    char path[PATH_MAX]; /* that the recording is known by */
 
     /* Of one reading. */
+    const char *name; /* that its file had at first */
+    int file;
+    struct presentation presentation;
     struct trace *trace;
     struct live *live;
-    bool is_running;
-    bool is_behind;
     uint64_t shown_at;
     uint64_t shown_size;
-    uint64_t earlier_bytes; /* of the parts before this file, under --keep */
-    enum {
-        READING,
-        DONE,
-        TOO_FAR_BEHIND
-    } outcome;
+    uint64_t least_ahead; /* the closest that it has come to the end of the file, in bytes */
+    enum outcome outcome;
 };
 
 static const char *only_recording(void)
@@ -75,9 +76,9 @@ static void close_file(void *context)
     close(((struct top *)context)->file);
 }
 
-static void open_recording(struct top *top, const char *path)
+static void open_recording(struct top *top)
 {
-    top->name = running_replacement(path) ?: path;
+    top->name = format("%s", running_under(top->path) ?: top->path);
     top->file = open(top->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (top->file < 0)
         fail("cannot open %s: %s", top->name, strerror(errno));
@@ -92,31 +93,17 @@ static const char *own_path(const struct top *top)
     return format("/proc/self/fd/%d", top->file);
 }
 
-static struct stat status_of(const struct top *top)
-{
-    struct stat status = {0};
-    fstat(top->file, &status);
-    return status;
-}
-
 /* A recording takes the name of the earlier one when it ends. */
 static const char *present_name(const struct top *top)
 {
-    struct stat named;
-    bool is_same = stat(top->name, &named) == 0 && named.st_ino == status_of(top).st_ino;
-    const char *now = is_same ? top->name : followed_path(own_path(top));
+    const char *now = access(top->name, F_OK) == 0 ? top->name : followed_path(own_path(top));
     return starts_with(now, "/proc/self/") ? top->name : now;
 }
 
 static void show(void *context)
 {
     struct top *top = context;
-    struct timespec written = status_of(top).st_mtim;
-    uint64_t written_ns = (uint64_t)written.tv_sec * 1000000000 + (uint64_t)written.tv_nsec;
-    uint64_t silent_ns = MAX(clock_ns(CLOCK_REALTIME), written_ns) - written_ns;
-    struct result *result =
-        live_result(top->live, (struct live_file){present_name(top), top->is_running, silent_ns,
-                                                  top->is_behind});
+    struct result *result = live_result(top->live, present_name(top));
     if (top->is_once)
         present(top->presentation, result);
     else
@@ -125,10 +112,12 @@ static void show(void *context)
     top->shown_size = top->trace->file.size;
 }
 
-static void check_running(void *context)
+static void look_for_successor(void *context)
 {
     struct top *top = context;
-    top->is_running = !top->trace->file.has_end && running_holds(own_path(top), top->file);
+    if (access(top->path, F_OK) != 0)
+        snprintf(top->path, sizeof top->path, "%s", present_name(top));
+    top->outcome = running_under(top->path) ? AGAIN : READING;
 }
 
 /* So that what each turn allocates does not pile up. */
@@ -139,7 +128,7 @@ static void run_apart(void (*work)(void *context), struct top *top)
         fail("%s", failure.message);
 }
 
-static _Noreturn void stop_reading(struct top *top, int outcome)
+static _Noreturn void stop_reading(struct top *top, enum outcome outcome)
 {
     top->outcome = outcome;
     fail("stopped");
@@ -156,21 +145,20 @@ static void serve_screen(struct top *top, int ms)
 
 static bool is_screen_old(const struct top *top)
 {
-    return clock_ns(CLOCK_MONOTONIC) - top->shown_at >= IDLE_REDRAW_NS;
+    return clock_ns(CLOCK_MONOTONIC) - top->shown_at >= REDRAW_MS * 1000000ULL;
 }
 
 static bool wait_for_more(void *state)
 {
     struct top *top = state;
-    run_apart(check_running, top);
-    if (!top->is_running)
+    if (!top->trace->file.is_running)
         return false;
-    top->is_behind = false;
     if (top->is_once || top->trace->file.size != top->shown_size || is_screen_old(top))
         run_apart(show, top);
     if (top->is_once)
         stop_reading(top, DONE);
-    setpriority(PRIO_PROCESS, 0, LOW_PRIORITY);
+    if (getpriority(PRIO_PROCESS, 0) < LOW_PRIORITY)
+        setpriority(PRIO_PROCESS, 0, LOW_PRIORITY);
     serve_screen(top, POLL_MS);
     return true;
 }
@@ -180,57 +168,52 @@ static void on_block(void *state)
 {
     struct top *top = state;
     const struct file_state *file = &top->trace->file;
-    if (!is_screen_old(top))
-        return;
-    uint64_t size = top->earlier_bytes + (uint64_t)status_of(top).st_size;
-    uint64_t unread = size - MIN(file->size + file->unread_bytes, size);
-    bool is_lost = top->tail_size > 0 && unread / 2 > MAX(top->tail_size, (uint64_t)USUAL_TAIL);
-    top->is_behind = unread > 0;
+    top->least_ahead = MIN(top->least_ahead, file->bytes_ahead);
+    bool is_lost = file->is_running &&
+                   file->bytes_ahead - top->least_ahead > MAX(top->tail_size, (uint64_t)USUAL_TAIL);
     if (is_lost && !top->is_once)
-        stop_reading(top, TOO_FAR_BEHIND);
-    if (!top->is_once || is_lost)
+        stop_reading(top, AGAIN);
+    if (is_lost) {
         run_apart(show, top);
-    if (!top->is_once)
-        serve_screen(top, 0);
-    else if (is_lost)
         stop_reading(top, DONE);
-}
-
-static void on_next_file(void *state, int descriptor)
-{
-    struct top *top = state;
-    dup3(descriptor, top->file, O_CLOEXEC);
-    top->earlier_bytes = top->trace->file.size + top->trace->file.unread_bytes;
+    }
+    if (!top->is_once && is_screen_old(top)) {
+        run_apart(show, top);
+        serve_screen(top, 0);
+    }
 }
 
 static void follow(void *context)
 {
     struct top *top = context;
+    top->outcome = READING;
+    open_recording(top);
+    if (top->is_once)
+        top->presentation = present_prepare(top->arguments, top->name);
     top->trace = trace_new(own_path(top));
-    top->trace->follower =
-        (struct follower){wait_for_more, top, top->tail_size, .on_next_file = on_next_file};
-    top->earlier_bytes = 0;
+    top->trace->follower = (struct follower){wait_for_more, top, top->tail_size};
+    top->least_ahead = UINT64_MAX;
     top->live = live_begin(top->trace);
     top->shown_at = clock_ns(CLOCK_MONOTONIC);
-    top->outcome = READING;
-    check_running(top);
     trace_observe(top->trace, (struct observer){top, .on_block = on_block});
     trace_read(top->trace);
 
-    top->is_running = top->is_behind = false;
     run_apart(show, top);
-    while (!top->is_once) {
-        serve_screen(top, IDLE_REDRAW_NS / 1000000);
+    top->outcome = top->is_once ? DONE : READING;
+    while (top->outcome == READING) {
+        serve_screen(top, REDRAW_MS);
         run_apart(show, top);
+        run_apart(look_for_successor, top);
     }
-    top->outcome = DONE;
 }
 
 static uint64_t tail_size_from(const struct arguments *arguments)
 {
     const char *word = option_value(arguments, "tail");
     uint64_t size = word ? quantity_of_bytes(word) : USUAL_TAIL;
-    if (size == 0 && strcmp(word, "all") != 0)
+    if (word && strcmp(word, "all") == 0)
+        return UINT64_MAX;
+    if (size == 0)
         fail("--tail takes a size, such as 16M or 1G, or 'all', not '%s'", word);
     return size;
 }
@@ -238,16 +221,16 @@ static uint64_t tail_size_from(const struct arguments *arguments)
 static int run(struct arguments *arguments)
 {
     struct top *top = NEW(struct top);
+    top->arguments = arguments;
     top->tail_size = tail_size_from(arguments);
     top->is_once = option_value(arguments, "once") || option_value(arguments, "format") ||
                    option_value(arguments, "output") || !isatty(STDOUT_FILENO) ||
                    !isatty(STDIN_FILENO);
     const char *path = single_operand(arguments, NULL) ?: only_recording();
     output_spare(option_value(arguments, "output"), path);
-    open_recording(top, path);
-    if (top->is_once)
-        top->presentation = present_prepare(arguments, top->name);
-    else
+    if (snprintf(top->path, sizeof top->path, "%s", path) >= PATH_MAX)
+        fail("cannot open %s: %s", path, strerror(ENAMETOOLONG));
+    if (!top->is_once)
         screen_open();
     do {
         struct failure failure;

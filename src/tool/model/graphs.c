@@ -34,7 +34,7 @@ static void describe(string_builder *out, struct text types, struct list shapes)
 void keep_shape(struct reader *reader, struct track *track, uint32_t node,
                 const struct shape_event *event)
 {
-    if (node == 0)
+    if (node == 0 || reader->trace->omits_shapes)
         return;
     struct shape *shape = vector_at(&track->shapes, node);
     shape->version = ++reader->shapes_seen;

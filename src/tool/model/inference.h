@@ -206,6 +206,10 @@ void pass_end_wait(struct reader *reader, const struct span *span);
 struct open_request *request_begin(struct reader *reader, const struct track *track, uint32_t slot,
                                    int64_t recorded_number, bool keeps_cache);
 
+/* The same, for an event of a request whose beginning was lost, or lies before a tail. */
+struct open_request *request_begin_untold(struct reader *reader, const struct track *track,
+                                          uint32_t slot, int64_t recorded_number);
+
 /* The slot's request if it has this number, which is new unless its beginning was lost. */
 struct open_request *request_numbered(struct reader *reader, const struct track *track,
                                       uint32_t slot, int64_t recorded_number);

@@ -166,7 +166,7 @@ bool pass_begins_unmarked(struct reader *reader, const struct track *track, uint
         return false;
     struct open_request *open = request_in(reader, slot);
     if (!open && !slot_at(reader, slot)->has_passes)
-        open = request_begin(reader, track, slot, UNKNOWN, false);
+        open = request_begin_untold(reader, track, slot, UNKNOWN);
     if (open && !slot_at(reader, slot)->has_passes && open->request.generated_tokens == 0) {
         open->has_unmarked_pass = true;
         account_start(reader, track, open, track->now);

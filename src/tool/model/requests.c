@@ -110,21 +110,28 @@ struct open_request *request_begin(struct reader *reader, const struct track *tr
     return open;
 }
 
+struct open_request *request_begin_untold(struct reader *reader, const struct track *track,
+                                          uint32_t slot, int64_t recorded_number)
+{
+    bool may_be_unread = recorded_number >= 0 || !slot_at(reader, slot)->latest;
+    struct open_request *open = request_begin(reader, track, slot, recorded_number, false);
+    if (reader->trace->file.unread_ns == 0 || !may_be_unread)
+        return open;
+    open->request.began_unread = open->has_sought_client = open->has_prompt_text = true;
+    open->is_inferred = false;
+    reader->inference->untied_requests++;
+    if (!track->process->serving)
+        track->process->serving = slot_at(reader, slot)->context;
+    return open;
+}
+
 struct open_request *request_numbered(struct reader *reader, const struct track *track,
                                       uint32_t slot, int64_t recorded_number)
 {
     struct open_request *open = request_in(reader, slot);
     if (open && open->recorded_number == recorded_number)
         return open;
-    open = request_begin(reader, track, slot, recorded_number, false);
-    if (reader->trace->file.unread_ns > 0) {
-        open->request.began_unread = open->has_sought_client = open->has_prompt_text = true;
-        open->is_inferred = false;
-        reader->inference->untied_requests++;
-        if (!track->process->serving)
-            track->process->serving = slot_at(reader, slot)->context;
-    }
-    return open;
+    return request_begin_untold(reader, track, slot, recorded_number);
 }
 
 void request_share_prompt(struct reader *reader, struct open_request *open,

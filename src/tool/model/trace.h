@@ -287,6 +287,7 @@ struct trace {
     VECTOR(struct observer) observers;
     struct follower follower; /* zeroed, unless the file is still being written */
     struct selection selection;
+    bool omits_shapes;     /* which no observer wants, and are most of the work of some readings */
     struct reader *reader; /* while it is being read */
 
     struct map names;

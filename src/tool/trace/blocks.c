@@ -77,6 +77,29 @@ static ssize_t read_more(struct block_reader *reader, char *out)
     return got;
 }
 
+static void look_ahead(struct block_reader *reader)
+{
+    struct stat status;
+    off_t at = lseek(reader->file, 0, SEEK_CUR);
+    if (at < 0 || fstat(reader->file, &status) != 0)
+        return;
+    reader->state->bytes_ahead = (uint64_t)MAX(status.st_size - at, 0);
+    reader->state->written_unix_ns =
+        (uint64_t)status.st_mtim.tv_sec * 1000000000 + (uint64_t)status.st_mtim.tv_nsec;
+}
+
+/* What a recorder wrote just before it let go is read before the follower hears of that. */
+static void wait_for_more(struct block_reader *reader)
+{
+    struct file_state *state = reader->state;
+    if (state->is_running && !running_holds(reader->path, reader->file)) {
+        state->is_running = false;
+    } else if (!reader->follower.wait(reader->follower.state)) {
+        reader->follower.wait = NULL; /* but what came meanwhile is still read */
+        state->is_running = false;
+    }
+}
+
 /* The next `size` bytes, or as many as are left. */
 static struct text peek(struct block_reader *reader, size_t size)
 {
@@ -89,10 +112,10 @@ static struct text peek(struct block_reader *reader, size_t size)
         ssize_t got = read_more(reader, reader->buffer + reader->end);
         if (got == 0 && !reader->follower.wait)
             break;
-        if (got == 0 && !reader->follower.wait(reader->follower.state)) {
-            reader->follower.wait = NULL; /* but what came meanwhile is still read */
-            reader->state->is_running = false;
-        }
+        if (got == 0)
+            wait_for_more(reader);
+        else if (got > 0 && reader->follower.wait)
+            look_ahead(reader);
         if (got < 0 && errno != EINTR)
             fail("cannot read %s: %s", reader->path, strerror(errno));
         reader->end += (size_t)MAX(got, 0);

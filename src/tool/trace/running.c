@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/format/paths.h"
 #include "core/ring/journal.h"
 #include "core/small_file.h"
 #include "tool/base/output.h"
@@ -53,31 +54,46 @@ static bool is_in_use(int ring)
     return flock(ring, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
-/* Frees the path. */
-static bool file_is(bool (*test)(int file), char *path)
+static bool file_is(bool (*test)(int file), const char *path)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     bool is_so = file >= 0 && test(file);
     if (file >= 0)
         close(file);
-    release(path);
     return is_so;
 }
 
 bool running_holds(const char *path, int file)
 {
+    char real[PATH_MAX];
+    char ring[PATH_MAX];
     return is_marked(file) ||
-           file_is(is_in_use, format("%s" RING_FILE_SUFFIX, followed_path(path)));
+           (realpath(path, real) && path_with_suffix(real, RING_FILE_SUFFIX, ring) &&
+            file_is(is_in_use, ring));
+}
+
+static bool is_running(const char *path)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool is_so = file >= 0 && running_holds(path, file);
+    if (file >= 0)
+        close(file);
+    return is_so;
 }
 
 const char *running_replacement(const char *path)
 {
     for (int number = 1; number <= SIBLINGS_TRIED; number++) {
         const char *sibling = partial_path(followed_path(path), number);
-        if (file_is(is_marked, format("%s", sibling)))
+        if (file_is(is_marked, sibling))
             return sibling;
     }
     return NULL;
+}
+
+const char *running_under(const char *path)
+{
+    return is_running(path) ? path : running_replacement(path);
 }
 
 const char *partial_path(const char *path, int number)

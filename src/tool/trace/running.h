@@ -20,6 +20,9 @@ const char *partial_path(const char *path, int number);
 /* The PATH.partial that a recording is writing, to replace PATH when it ends; or NULL. */
 const char *running_replacement(const char *path);
 
+/* The file that a recording by this name is being written to, or NULL. */
+const char *running_under(const char *path);
+
 struct running_recording {
     const char *path;
     uint64_t pid; /* of `sonde record` */

@@ -18,6 +18,7 @@ struct table *hangs_add_threads(const struct analysis *analysis, const struct ha
 
 /* Whether a request is hanging now. */
 bool hangs_go_on(const struct hangs *hangs);
+bool hangs_go_on_in(const struct hangs *hangs, uint64_t process);
 
 /* How much of the time between two moments a process hung, which needs no other explanation.
  * `hangs` may be NULL. */

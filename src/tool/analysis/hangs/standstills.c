@@ -219,6 +219,12 @@ bool hangs_go_on(const struct hangs *hangs)
     return worst && worst->outcome == OUTCOME_OPEN;
 }
 
+bool hangs_go_on_in(const struct hangs *hangs, uint64_t process)
+{
+    const struct hang *hang = open_in(hangs, process);
+    return hang && is_hang(hangs, hang);
+}
+
 static uint64_t overlap(const struct hangs *hangs, const struct hang *hang, uint64_t from,
                         uint64_t until)
 {

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "core/ring/clock.h"
 #include "tool/analysis/hangs/hangs.h"
 #include "tool/analysis/live/lately.h"
 #include "tool/analysis/live/requests.h"
@@ -28,8 +29,9 @@ struct live *live_begin(struct trace *trace)
     live->analysis = (struct analysis){trace, &live->query};
     live->analysis.hangs = hangs_begin(&live->analysis);
     live->analysis.request_findings = request_findings_begin(&live->analysis);
+    trace->omits_shapes = true;
     live->lately = lately_begin(trace);
-    live->requests = live_requests_begin(trace);
+    live->requests = live_requests_begin(&live->analysis);
     return live;
 }
 
@@ -45,11 +47,18 @@ static const char *show_age(uint64_t ns)
                          : show_duration((double)ns);
 }
 
-static const char *state_words(const struct trace *trace, struct live_file file)
+static uint64_t silent_ns(const struct trace *trace)
+{
+    uint64_t written = trace->file.written_unix_ns;
+    return written ? MAX(clock_ns(CLOCK_REALTIME), written) - written : 0;
+}
+
+static const char *state_words(const struct trace *trace)
 {
     const char *age = show_age(trace->duration);
-    if (file.is_running)
-        return format("recording for %s%s", age, file.is_behind ? ", catching up" : "");
+    if (trace->file.is_running)
+        return format("recording for %s%s", age,
+                      trace->file.bytes_ahead > 0 ? ", catching up" : "");
     if (!trace->file.has_end)
         return format("the recording was cut short after %s", age);
     return format("the recording has ended, after %s", age);
@@ -61,11 +70,10 @@ static const char *model_words(const struct trace *trace)
     return leaders > 1 ? show_plural(leaders, "model") : trace_main_model(trace)->label;
 }
 
-static void add_coverage(const struct trace *trace, struct live_file file, struct result *result)
+static void add_coverage(const struct trace *trace, struct result *result)
 {
     uint64_t unread = MIN(trace->file.unread_ns, trace->duration);
-    result_fact(result, "trace", string_value(file.name));
-    result_fact(result, "running", bool_value(file.is_running));
+    result_fact(result, "running", bool_value(trace->file.is_running));
     result_fact(result, "duration_ns", uint_value(trace->duration));
     result_fact(result, "unread_ns", uint_value(unread));
     result_fact(result, "started_unix_ns",
@@ -77,36 +85,47 @@ static void add_coverage(const struct trace *trace, struct live_file file, struc
             format(
                 "this covers the last %s, and numbers its requests from 0 again, unlike a report",
                 show_age(trace->duration - unread)));
-    if (file.is_running && file.silent_ns >= SILENT_NS)
+    if (trace->file.is_running && silent_ns(trace) >= SILENT_NS)
         result_finding(
             result, SEVERITY_NOTE, "silent-recording",
             format("The recorder has written nothing for %s, so these figures are that old.",
-                   show_age(file.silent_ns)),
+                   show_age(silent_ns(trace))),
             "It is paused or stopped, its disk is full, or the program records itself and is idle. "
             "Under --ring it writes only snapshots.");
 }
 
-struct result *live_result(const struct live *live, struct live_file file)
+/* They take the place of the second table, since later ones give way on a small screen. */
+static void add_threads_of_hang(const struct analysis *analysis)
+{
+    struct result *result = analysis->result;
+    struct table *threads =
+        hangs_go_on(analysis->hangs) ? hangs_add_threads(analysis, analysis->hangs) : NULL;
+    if (!threads)
+        return;
+    result->tables.items[result->tables.count - 1] = result->tables.items[1];
+    result->tables.items[1] = threads;
+}
+
+struct result *live_result(const struct live *live, const char *name)
 {
     struct analysis analysis = live->analysis;
-    struct trace trace = *analysis.trace;
+    const struct trace *trace = analysis.trace;
     struct result *result = analysis.result = NEW(struct result);
-    result_headline(result, file.name, model_words(&trace), state_words(&trace, file));
-    add_coverage(&trace, file, result);
+    result_headline(result, name, model_words(trace), state_words(trace));
+    result_fact(result, "trace", string_value(name));
+    add_coverage(trace, result);
     const char *counts = live_requests_add(live->requests, result);
-    result_headline(result, trace_is_loading(&trace) ? "loading a model" : NULL, counts);
-    if (hangs_go_on(analysis.hangs))
-        hangs_add_threads(&analysis, analysis.hangs);
+    result_headline(result, trace_is_loading(trace) ? "loading a model" : NULL, counts);
+    add_threads_of_hang(&analysis);
     lately_facts(live->lately, result);
     lately_ops(live->lately, result);
 
-    fault_findings(&trace, false, result);
+    fault_findings(trace, false, result);
     hangs_add_finding(&analysis, analysis.hangs);
     request_findings_add(&analysis, analysis.request_findings);
-    trace.file.is_running = file.is_running;
-    recording_findings(&trace, result);
+    recording_findings(trace, result);
     result_sort_findings(result);
-    if (!file.is_running)
-        result->next = format("sonde report %s", shell_quoted(file.name));
+    if (!trace->file.is_running)
+        result->next = format("sonde report %s", shell_quoted(name));
     return result;
 }

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "core/utf8.h"
+#include "tool/analysis/hangs/hangs.h"
 #include "tool/analysis/requests/table.h"
 #include "tool/base/units.h"
 #include "tool/model/progress.h"
@@ -26,6 +27,7 @@ struct answer {
 
 struct live_requests {
     const struct trace *trace;
+    const struct hangs *hangs;
     uint64_t ended;
     bool has_texts;
     struct request recent[RECENT_KEPT]; /* their numbers alone */
@@ -56,10 +58,12 @@ static void on_request(void *state, const struct request *request)
     requests->recent[requests->ended++ % RECENT_KEPT] = *request;
 }
 
-struct live_requests *live_requests_begin(struct trace *trace)
+struct live_requests *live_requests_begin(const struct analysis *analysis)
 {
+    struct trace *trace = analysis->trace;
     struct live_requests *requests = NEW(struct live_requests);
     requests->trace = trace;
+    requests->hangs = analysis->hangs;
     trace_observe(trace,
                   (struct observer){requests, .on_token = on_token, .on_request = on_request});
     return requests;
@@ -128,12 +132,13 @@ static void add_in_flight(const struct live_requests *requests, struct table *ta
     bool is_whole = !request->began_unread;
     bool has_text = answer->request == request->number && answer->size > 0;
     bool waits = progress->state < STATE_PREFILL;
+    bool hangs = !waits && hangs_go_on_in(requests->hangs, request->process.number);
     bool has_prompt = is_whole && request->has_prompt;
     bool has_age = is_whole && (request->account.arrival >= 0 || !waits);
     uint64_t age = trace->duration - MIN(request_began(request), trace->duration);
     uint64_t silent_ns = trace->duration - MIN(request->end, trace->duration);
     table_add(table, value_if(request->number != NO_NUMBER_YET, uint_value(request->number)),
-              string_value(states[progress->state]),
+              string_value(hangs ? "hung" : states[progress->state]),
               string_value(progress_words(progress, silent_ns)), value_if(has_age, uint_value(age)),
               string_value(trace_model(trace, request->place.model)->label),
               value_if(request->account.arrival >= 0,

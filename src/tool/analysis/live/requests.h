@@ -4,7 +4,8 @@
 
 #include "tool/analysis/analysis.h"
 
-struct live_requests *live_requests_begin(struct trace *trace);
+/* Goes by the analysis's hangs too. */
+struct live_requests *live_requests_begin(const struct analysis *analysis);
 
 /* Adds tables.in_flight and tables.requests, with their facts. Returns their counts in words. */
 const char *live_requests_add(const struct live_requests *requests, struct result *result);
