@@ -244,6 +244,30 @@ def test_a_hang_is_shown_with_where_its_threads_stand():
     assert len(now.tables["hang_threads"]) == 2
 
 
+@pytest.mark.heavy
+def test_the_screen_goes_on_from_one_kept_part_to_the_next():
+    script = """
+        from engine import *
+
+        model = Model("toy")
+        for count in (2, 700, 700):
+            for _ in range(count):
+                generate(model, [1, 2, 3], 3)
+            print(flush=True)
+            input()
+    """
+    path = write(textwrap.dedent(script))
+    with recording(sys.executable, path, env=ENGINE, flags=["--keep", "4M"]) as recorder:
+        recorder.stdout.readline()
+        first_part = TRACE.readlink()
+        with in_tmux(SONDE, "top", TRACE) as tmux:
+            for ended in ("2 ended", "702 ended", "1,402 ended"):
+                tmux.shows(ended, "recording for", without="unlike a report")
+                reply(recorder)
+            tmux.shows("the recording has ended")
+    assert TRACE.readlink() != first_part
+
+
 def block_ends(data):
     at = 64
     while at < len(data):

@@ -77,6 +77,14 @@ const char *file_hash(const char *path)
     return size < 0 ? NULL : format("%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
 }
 
+bool is_same_file(const char *path, const char *other)
+{
+    struct stat one;
+    struct stat two;
+    return stat(path, &one) == 0 && stat(other, &two) == 0 && one.st_dev == two.st_dev &&
+           one.st_ino == two.st_ino;
+}
+
 bool is_folder(const char *path)
 {
     struct stat status;

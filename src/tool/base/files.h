@@ -17,6 +17,7 @@ int64_t file_size(const char *path);
 const char *file_hash(const char *path);
 
 bool is_folder(const char *path);
+bool is_same_file(const char *path, const char *other);
 
 /* With its parents. It may exist. */
 void folder_make(const char *path);

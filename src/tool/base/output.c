@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tool/base/job.h"
+#include "tool/base/files.h"
 
 const char *followed_path(const char *path)
 {
@@ -30,10 +30,7 @@ static void abandon(void *context)
 
 void output_spare(const char *path, const char *input)
 {
-    struct stat ours;
-    struct stat theirs;
-    if (path && input && stat(path, &ours) == 0 && stat(input, &theirs) == 0 &&
-        ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino)
+    if (path && input && is_same_file(path, input))
         fail("cannot write %s: it is the input; choose another name", path);
 }
 

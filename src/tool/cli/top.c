@@ -14,6 +14,7 @@
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"
 #include "tool/render/screen.h"
+#include "tool/trace/kept_folder.h"
 #include "tool/trace/running.h"
 
 /* The recorder writes once a second, so the screen is at most that and one poll behind. */
@@ -21,6 +22,8 @@ enum {
     POLL_MS = 250,
     REDRAW_MS = 1000,
     USUAL_TAIL = 48 << 20,
+    COMPRESSION = 4, /* of events, roughly */
+    MOST_LOSSES = 10,
     LOW_PRIORITY = 10
 };
 
@@ -43,6 +46,7 @@ struct top {
     uint64_t tail_size;
     bool is_once;
     char path[PATH_MAX]; /* that the recording is known by */
+    unsigned losses; /* under --keep: the times that the next part was gone before it was reached */
 
     /* Of one reading. */
     const char *name; /* that its file had at first */
@@ -79,7 +83,11 @@ static void close_file(void *context)
 static void open_recording(struct top *top)
 {
     top->name = format("%s", running_under(top->path) ?: top->path);
-    top->file = open(top->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    const char *folder = top->losses == 0 ? kept_folder_of(top->name) : NULL;
+    const char *part = folder ? kept_part_to_follow(folder, top->tail_size / COMPRESSION) : NULL;
+    top->file = part ? open(part, O_RDONLY | O_CLOEXEC) : -1;
+    if (top->file < 0)
+        top->file = open(top->name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (top->file < 0)
         fail("cannot open %s: %s", top->name, strerror(errno));
     defer(close_file, top);
@@ -96,8 +104,12 @@ static const char *own_path(const struct top *top)
 /* A recording takes the name of the earlier one when it ends. */
 static const char *present_name(const struct top *top)
 {
-    const char *now = access(top->name, F_OK) == 0 ? top->name : followed_path(own_path(top));
-    return starts_with(now, "/proc/self/") ? top->name : now;
+    if (access(top->name, F_OK) == 0)
+        return top->name;
+    const char *now = followed_path(own_path(top));
+    return starts_with(now, "/proc/self/") ? top->name
+           : is_same_file(now, top->path)  ? top->path
+                                           : now;
 }
 
 static void show(void *context)
@@ -197,6 +209,8 @@ static void follow(void *context)
     top->shown_at = clock_ns(CLOCK_MONOTONIC);
     trace_observe(top->trace, (struct observer){top, .on_block = on_block});
     trace_read(top->trace);
+    if (kept_folder_of(top->path) && running_under(top->path) && top->losses++ < MOST_LOSSES)
+        stop_reading(top, AGAIN);
 
     run_apart(show, top);
     top->outcome = top->is_once ? DONE : READING;

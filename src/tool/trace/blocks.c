@@ -261,8 +261,6 @@ void blocks_switch(struct block_reader *reader, const char *path, int descriptor
     reader->state->is_running = running_holds(path, descriptor);
     if (!reader->follower.wait)
         stop_at_present_end(reader);
-    if (reader->follower.on_next_file)
-        reader->follower.on_next_file(reader->follower.state, descriptor);
     struct text start = peek(reader, strlen(FILE_MAGIC));
     if (text_equal(start, text_of(FILE_MAGIC)))
         check_header(reader);

@@ -33,7 +33,6 @@ struct follower {
     void *state;
     uint64_t tail_size; /* to begin with, uncompressed; 0 for the whole file */
     uint64_t limit;     /* without `wait`: the bytes to read; 0 for all that are there */
-    void (*on_next_file)(void *state, int descriptor); /* under --keep; may be NULL */
 };
 
 struct block_reader;

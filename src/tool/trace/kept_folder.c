@@ -8,6 +8,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/format/file.h"
+#include "tool/base/files.h"
+
 enum {
     DISK_BLOCK = 4096
 };
@@ -107,4 +110,26 @@ struct kept_folder kept_folder_list(const char *folder)
         kept.reduced = MAX(kept.reduced, all.items[i].last);
     }
     return kept;
+}
+
+/* A follower gets from one part to the next only through its end. */
+static bool has_end(const char *path)
+{
+    struct block_header last = {0};
+    struct text bytes = file_tail(path, sizeof last);
+    memcpy(&last, bytes.bytes, bytes.size);
+    return block_size(&last) > 0 && last.type == BLOCK_END;
+}
+
+const char *kept_part_to_follow(const char *folder, uint64_t size)
+{
+    kept_files parts = kept_folder_list(folder).events;
+    if (parts.count == 0)
+        return NULL;
+    const struct kept_file *part = &parts.items[parts.count - 1];
+    for (uint64_t behind = part->size; behind < size && part > parts.items &&
+                                       part[-1].first + 1 == part->first && has_end(part[-1].path);
+         behind += part->size)
+        part--;
+    return part->path;
 }

@@ -39,6 +39,10 @@ const char *kept_link_to(const char *file);
 
 struct kept_folder kept_folder_list(const char *folder);
 
+/* Where a follower begins, so as to have about `size` bytes of events behind it. NULL without any.
+ */
+const char *kept_part_to_follow(const char *folder, uint64_t size);
+
 const char *kept_events_path(const char *folder, uint64_t part);
 const char *kept_accounts_path(const char *folder, uint64_t first, uint64_t last);
 const char *kept_request_path(const char *folder, uint64_t request);

@@ -12,6 +12,7 @@
 #include "core/format/paths.h"
 #include "core/ring/journal.h"
 #include "core/small_file.h"
+#include "tool/base/files.h"
 #include "tool/base/output.h"
 #include "tool/trace/kept_folder.h"
 
@@ -99,14 +100,6 @@ const char *running_under(const char *path)
 const char *partial_path(const char *path, int number)
 {
     return number > 1 ? format("%s.partial%d", path, number) : format("%s.partial", path);
-}
-
-static bool is_same_file(const char *path, const char *other)
-{
-    struct stat one;
-    struct stat two;
-    return stat(path, &one) == 0 && stat(other, &two) == 0 && one.st_dev == two.st_dev &&
-           one.st_ino == two.st_ino;
 }
 
 /* Touches no file that another program has open, since its file system may hang. */

@@ -10,9 +10,6 @@ enum {
     OPS_SHOWN = 6
 };
 
-/* The recorder samples each living process once a second. */
-static const uint64_t SAMPLE_LIFE_NS = 2500000000;
-
 /* A zeroed one is empty. */
 struct recent_sum {
     uint64_t second[SECONDS];
@@ -131,7 +128,7 @@ static struct usage *usage_of(struct lately *lately, const struct track *track)
             return usage;
     }
     vector_each (usage, &lately->usages) {
-        if (usage->time + SAMPLE_LIFE_NS < track->now)
+        if (usage->process == 0 || usage->time + sample_life_ns(lately->trace) < track->now)
             return usage;
     }
     return vector_push(&lately->usages);
@@ -140,6 +137,10 @@ static struct usage *usage_of(struct lately *lately, const struct track *track)
 static void on_system(void *state, const struct track *track, const struct event *event)
 {
     struct usage *usage = usage_of(state, track);
+    if (event->kind == EVENT_PROCESS_END) {
+        *usage = (struct usage){.sample.resident = UNKNOWN};
+        return;
+    }
     const struct system_event *sample = &event->fields->system;
     bool goes_on = usage->process == track->process->id.number && usage->time < track->now &&
                    usage->sample.cpu_ns >= 0 && sample->cpu_ns >= usage->sample.cpu_ns;
@@ -151,7 +152,7 @@ static void on_system(void *state, const struct track *track, const struct event
 
 struct lately *lately_begin(struct trace *trace)
 {
-    static const enum event_kind kinds[] = {EVENT_SYSTEM, 0};
+    static const enum event_kind kinds[] = {EVENT_SYSTEM, EVENT_PROCESS_END, 0};
     struct lately *lately = NEW(struct lately);
     lately->trace = trace;
     trace_observe(trace, (struct observer){lately, .on_node = on_node, .on_stage = on_stage,
@@ -201,7 +202,8 @@ static void add_usage(const struct lately *lately, struct result *result)
     uint64_t anonymous = 0;
     double cores = -1;
     vector_each (usage, &lately->usages) {
-        if (usage->time + SAMPLE_LIFE_NS < lately->trace->duration || usage->sample.resident < 0)
+        if (usage->time + sample_life_ns(lately->trace) < lately->trace->duration ||
+            usage->sample.resident < 0)
             continue;
         count++;
         resident += (uint64_t)usage->sample.resident;
@@ -237,8 +239,10 @@ void lately_ops(const struct lately *lately, struct result *result)
         {0},
     };
     const struct trace *trace = lately->trace;
-    struct table *table =
-        result_table(result, "ops", format("ops in the %s", window_words(trace)), columns);
+    const char *title =
+        format("ops in the %s%s", window_words(trace),
+               trace->history.first_part > 0 ? ", in the few passes that were timed" : "");
+    struct table *table = result_table(result, "ops", title, columns);
     uint64_t all = 0;
     vector_each (op, &lately->ops)
         all += recent_total(&op->ns, trace->duration);

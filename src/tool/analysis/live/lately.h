@@ -4,6 +4,12 @@
 
 #include "tool/analysis/analysis.h"
 
+/* How long the recorder may leave between two samples of a process, with some room. */
+static inline uint64_t sample_life_ns(const struct trace *trace)
+{
+    return trace->history.first_part > 0 ? 13000000000 : 3000000000;
+}
+
 struct lately *lately_begin(struct trace *trace);
 
 /* Adds facts and headlines. */

@@ -3,7 +3,7 @@
 
 #include <inttypes.h>
 
-#include "core/ring/clock.h"
+#include "core/ring/drain.h"
 #include "tool/analysis/hangs/hangs.h"
 #include "tool/analysis/live/lately.h"
 #include "tool/analysis/live/requests.h"
@@ -12,9 +12,6 @@
 #include "tool/analysis/steps/faults.h"
 #include "tool/base/units.h"
 #include "tool/model/progress.h"
-
-/* The recorder writes once a second, even for an idle program. */
-static const uint64_t SILENT_NS = 3000000000;
 
 struct live {
     struct query query;
@@ -85,7 +82,7 @@ static void add_coverage(const struct trace *trace, struct result *result)
             format(
                 "this covers the last %s, and numbers its requests from 0 again, unlike a report",
                 show_age(trace->duration - unread)));
-    if (trace->file.is_running && silent_ns(trace) >= SILENT_NS)
+    if (trace->file.is_running && silent_ns(trace) >= sample_life_ns(trace))
         result_finding(
             result, SEVERITY_NOTE, "silent-recording",
             format("The recorder has written nothing for %s, so these figures are that old.",
@@ -106,7 +103,7 @@ static void add_threads_of_hang(const struct analysis *analysis)
     result->tables.items[1] = threads;
 }
 
-struct result *live_result(const struct live *live, const char *name)
+static struct result *result_now(const struct live *live, const char *name)
 {
     struct analysis analysis = live->analysis;
     const struct trace *trace = analysis.trace;
@@ -127,5 +124,24 @@ struct result *live_result(const struct live *live, const char *name)
     result_sort_findings(result);
     if (!trace->file.is_running)
         result->next = format("sonde report %s", shell_quoted(name));
+    return result;
+}
+
+/* Under --keep, the recorder writes nothing for some seconds in which nothing happens. */
+static uint64_t unwritten_ns(const struct trace *trace)
+{
+    const uint64_t flush_ns = DRAIN_IDLE_MS * 1000000ULL;
+    if (trace->history.first_part == 0 || !trace->file.is_running || trace->file.bytes_ahead > 0)
+        return 0;
+    return MAX(MIN(silent_ns(trace), sample_life_ns(trace) - 3 * flush_ns), flush_ns) - flush_ns;
+}
+
+struct result *live_result(const struct live *live, const char *name)
+{
+    struct trace *trace = live->analysis.trace;
+    uint64_t written = trace->duration;
+    trace->duration += unwritten_ns(trace);
+    struct result *result = result_now(live, name);
+    trace->duration = written;
     return result;
 }
