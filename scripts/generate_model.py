@@ -13,6 +13,9 @@ from model_file import TYPES, LlamaShape, Tensors, Weights, write_gguf
 CONTEXT = 2048
 EXPERTS_USED = 2
 
+# The sizes of a Mamba layer.
+CONVOLUTION, STATE, STEP_RANK = 4, 16, 8
+
 # Pieces that stand for no printable text come first: three special ones, then one for each byte.
 UNPRINTABLE = [
     ("<unk>", gguf.TokenType.UNKNOWN),
@@ -59,7 +62,24 @@ def add_vocabulary(writer: gguf.GGUFWriter, pieces: list[tuple[str, gguf.TokenTy
     writer.add_chat_template(CHAT_TEMPLATE)
 
 
-def random_tensors(shape: LlamaShape, vocabulary_size: int, seed: int, experts: int) -> Tensors:
+def mamba_shapes(hidden: int) -> dict[str, tuple[int, ...]]:
+    inner = 2 * hidden
+    return {
+        "in.weight": (2 * inner, hidden),
+        "conv1d.weight": (inner, CONVOLUTION),
+        "conv1d.bias": (inner,),
+        "x.weight": (STEP_RANK + 2 * STATE, inner),
+        "dt.weight": (inner, STEP_RANK),
+        "dt.bias": (inner,),
+        "a": (inner, STATE),
+        "d": (inner,),
+        "out.weight": (hidden, inner),
+    }
+
+
+def random_tensors(
+    shape: LlamaShape, vocabulary_size: int, seed: int, experts: int, recurrent: bool
+) -> Tensors:
     random = np.random.default_rng(seed)
     hidden = shape.hidden
     kv_width = hidden // shape.heads * shape.kv_heads
@@ -74,6 +94,12 @@ def random_tensors(shape: LlamaShape, vocabulary_size: int, seed: int, experts: 
     yield "token_embd.weight", matrix(vocabulary_size, hidden, gain=hidden**0.5)
     for layer in range(shape.layers):
         yield f"blk.{layer}.attn_norm.weight", norm()
+        if recurrent:
+            for name, sizes in mamba_shapes(hidden).items():
+                weights = matrix(int(np.prod(sizes[:-1])), sizes[-1]).reshape(sizes)
+                # With a negative A the state decays.
+                yield f"blk.{layer}.ssm_{name}", -abs(weights) if name == "a" else weights
+            continue
         yield f"blk.{layer}.attn_q.weight", matrix(hidden, hidden, QUERY_GAIN)
         yield f"blk.{layer}.attn_k.weight", matrix(kv_width, hidden)
         yield f"blk.{layer}.attn_v.weight", matrix(kv_width, hidden)
@@ -110,6 +136,7 @@ def main() -> None:
     parser.add_argument(
         "--granite", action="store_true", help="call it a Granite, whose scales can be overridden"
     )
+    parser.add_argument("--recurrent", action="store_true", help="write a Mamba instead")
     given = parser.parse_args()
 
     shape = LlamaShape(given.layers, given.hidden, given.ffn, given.heads, given.kv_heads, CONTEXT)
@@ -122,7 +149,11 @@ def main() -> None:
     if given.experts and given.experts < EXPERTS_USED:
         parser.error(f"--experts must be 0, or at least {EXPERTS_USED}")
 
-    writer = gguf.GGUFWriter(None, "granite" if given.granite else "llama")
+    if given.recurrent and (given.experts or given.granite or given.type != "f32"):
+        parser.error("--recurrent takes no --experts, --granite or --type")
+
+    architecture = "mamba" if given.recurrent else "granite" if given.granite else "llama"
+    writer = gguf.GGUFWriter(None, architecture)
     writer.add_name("generated-llama")
     shape.describe(writer)
     if given.granite:
@@ -130,9 +161,14 @@ def main() -> None:
     if given.experts:
         writer.add_expert_count(given.experts)
         writer.add_expert_used_count(EXPERTS_USED)
+    if given.recurrent:
+        writer.add_ssm_conv_kernel(CONVOLUTION)
+        writer.add_ssm_inner_size(2 * shape.hidden)
+        writer.add_ssm_state_size(STATE)
+        writer.add_ssm_time_step_rank(STEP_RANK)
     pieces = vocabulary()
     add_vocabulary(writer, pieces)
-    tensors = random_tensors(shape, len(pieces), given.seed, given.experts)
+    tensors = random_tensors(shape, len(pieces), given.seed, given.experts, given.recurrent)
     write_gguf(given.output, writer, tensors, given.type)
 
 

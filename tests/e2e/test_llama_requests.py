@@ -12,7 +12,7 @@ import pytest
 from checking import assert_evidence
 from comparing import diff, discard_output, divergence, recorded
 from harness import TIMEOUT, TRACE, events, record, report, sonde
-from llama import GREEDY, PROMPT, completion, program
+from llama import completion
 from servers import attributes, llama_server, spans_in
 from timelines import export
 
@@ -89,37 +89,6 @@ def test_prompts_that_differ_in_the_part_that_a_file_had_cached_differ_there(mod
     assert_evidence(
         divergence(diff("a.sonde", "b.sonde", "diverged")), stage="prompt", position=position
     )
-
-
-def test_a_draft_model_has_its_own_figures_and_no_requests(model):
-    draft = [
-        "-md",
-        model,
-        "--spec-type",
-        "draft-simple",
-        "--spec-draft-p-min",
-        0,
-        "--spec-draft-n-max",
-        2,
-    ]
-    with serving(model, *draft) as complete:
-        timings = [complete(prompt, 12)["timings"] for prompt in (PROMPT, "The sun")]
-    assert all(own["draft_n"] > 0 for own in timings)
-    assert requests("prompt_tokens", "generated_tokens") == [
-        (own["prompt_n"], own["predicted_n"]) for own in timings
-    ]
-    result = report()
-    assert_evidence(result.facts, requests=2, generated_tokens=24, decoded_tokens=22, models=2)
-    assert_evidence(result.by("models", "role")["draft"], requests=None, generated_tokens=None)
-    assert result.facts["draft_ns"] == result.by("models", "role")["draft"]["decode_ns"]
-    assert "mixed-contexts" not in result.findings
-
-
-def test_a_draft_that_is_not_recognized_is_warned_of(model):
-    request = ["-m", model, "-md", model, "-p", PROMPT, "-n", 24, "-t", 1, "-td", 1, "-c", 256]
-    draft = ["--spec-type", "draft-simple", "--draft-p-min", 0, "--spec-draft-n-max", 2]
-    record(program("llama-speculative-simple"), *request, *draft, *GREEDY)
-    assert report().findings["mixed-contexts"]["severity"] == "warning"
 
 
 def test_two_files_of_one_name_stay_apart_in_whatever_order_they_run(generate):

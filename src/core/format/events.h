@@ -127,7 +127,8 @@ enum slot_change {
     SLOT_SAVED,     /* so many bytes of its cache were copied out */
     SLOT_RESTORED,  /* or in */
     SLOT_TRUNCATED, /* its request has lost so many tokens */
-    SLOT_SLOW       /* under --keep: its request has waited so many nanoseconds for a token */
+    SLOT_SLOW,      /* under --keep: its request has waited so many nanoseconds for a token */
+    SLOT_STOPPED, /* its answer ends with the token from this position, though more were sampled */
 };
 
 /* Whether a pass's nodes, logits and samplers are recorded. All but the first are of --keep. */

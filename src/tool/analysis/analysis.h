@@ -17,6 +17,7 @@ struct analysis {
     struct devices *devices;
     struct request_findings *request_findings;
     struct hangs *hangs;
+    struct speculation *speculation;
 };
 
 struct view {

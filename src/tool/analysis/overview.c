@@ -41,9 +41,6 @@ static void on_stage(void *state, const struct track *track, const struct span *
     if (counts && span->place.phase == PHASE_WARMUP &&
         (span->kind == SPAN_BATCH || span->stage == STAGE_WAIT))
         whole->warmup_ns += span->duration;
-    uint16_t delays = *vector_at(&whole->delayed_by_context, span->place.context);
-    if (span->finished && span->stage == STAGE_WAIT && delays)
-        overview_of_model(whole, delays)->draft_ns += span->duration;
     if (!query_covers(whole->query, span->place))
         return;
     if (span->finished && span->kind == SPAN_SPLIT)
@@ -90,7 +87,7 @@ static void add_pass(struct overview *overview, const struct pass *pass, uint64_
         overview->prompt_tokens +=
             part->phase == PHASE_PREFILL && count ? count - part->starts_decoder : 0;
         if (pass->place.phase == PHASE_DECODE && !pass->is_helper && count > 1)
-            overview->drafted_tokens += count;
+            overview->checked_tokens += count;
     }
 }
 
@@ -114,15 +111,11 @@ static void on_batch(void *state, const struct track *track, const struct span *
     const struct pass *pass = track_pass(track);
     uint64_t ns = span->duration - MIN(pass->inner_ns, span->duration);
     *vector_at(&whole->is_untimed_by_context, pass->place.context) = pass->is_untimed;
-    struct place delayed = pass->place;
-    delayed.model = pass->parts.count && track->passes.count == 1 ? pass->parts.items->delays : 0;
-    delayed.is_left_out =
-        trace_model(whole->trace, delayed.model)->is_left_out ||
-        (delayed.model && !trace_holds_request(whole->trace, (uint64_t)pass->parts.items->request));
-    uint16_t *delays = vector_at(&whole->delayed_by_context, pass->place.context);
-    *delays = query_covers(whole->query, delayed) ? delayed.model : 0;
-    if (*delays)
-        overview_of_model(whole, *delays)->draft_ns += ns;
+    if (pass->draft_ns && pass->served.phase == PHASE_DECODE &&
+        query_covers(whole->query, pass->served)) {
+        whole->draft_ns += pass->draft_ns;
+        overview_of_model(whole, pass->served.model)->draft_ns += pass->draft_ns;
+    }
     add_encoded_prompts(whole, pass, ns);
     if (!query_covers(whole->query, span->place))
         return;
@@ -133,7 +126,7 @@ static void on_batch(void *state, const struct track *track, const struct span *
 static void add_token(struct overview *overview, const struct token *token)
 {
     overview->generated_tokens += token->is_sampled;
-    overview->accepted_tokens += token->is_from_draft && token->place.phase == PHASE_DECODE;
+    overview->kept_tokens += token->is_from_draft && token->place.phase == PHASE_DECODE;
     if (token->latency >= 0)
         distribution_add(token->is_first ? &overview->first_token : &overview->latency,
                          (uint64_t)token->latency + token->waited);

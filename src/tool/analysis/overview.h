@@ -32,8 +32,7 @@ struct overview {
     const struct trace *trace;
     const struct query *query;
     struct phase_totals phases[PHASE_LIMIT];
-    VECTOR(struct overview *) by_model;  /* of a whole run; NULL for one that did nothing */
-    VECTOR(uint16_t) delayed_by_context; /* the model that its last pass drafted for */
+    VECTOR(struct overview *) by_model; /* of a whole run; NULL for one that did nothing */
     uint64_t load_ns;
     uint64_t warmup_ns;
     uint64_t builds;
@@ -41,13 +40,13 @@ struct overview {
     uint64_t generated_tokens;
     uint64_t requests;
     uint64_t cancelled;
-    uint64_t first_prompt;    /* the tokens of the first request that got a token */
-    uint64_t drafted_tokens;  /* in decode passes that checked several positions of a request */
-    uint64_t accepted_tokens; /* that came of those */
-    uint64_t draft_ns;        /* of other models' passes, which its decoding waited for */
-    uint64_t encoder_ns;      /* in which its encoder read its prompts */
-    VECTOR(bool) is_backend;  /* by name */
-    bool has_device;          /* among those, once it is finished */
+    uint64_t first_prompt;   /* the tokens of the first request that got a token */
+    uint64_t checked_tokens; /* in decode passes that checked several positions of a request */
+    uint64_t kept_tokens;    /* that came of those */
+    uint64_t draft_ns;       /* of the drafting that its decoding waited for */
+    uint64_t encoder_ns;     /* in which its encoder read its prompts */
+    VECTOR(bool) is_backend; /* by name */
+    bool has_device;         /* among those, once it is finished */
     struct distribution first_token;
     struct distribution latency; /* of the other tokens */
 

@@ -96,9 +96,8 @@ static void add_start_facts(const struct overview *overview, struct result *resu
 static uint64_t decoded_tokens(const struct overview *overview)
 {
     uint64_t computed = overview_in_all(overview, PHASE_DECODE).tokens;
-    return overview->generated_tokens
-               ? computed - overview->drafted_tokens + overview->accepted_tokens
-               : computed;
+    return overview->generated_tokens ? computed - overview->checked_tokens + overview->kept_tokens
+                                      : computed;
 }
 
 /* What the clients felt. */
@@ -288,10 +287,7 @@ static void add_speed_of_run(struct overview *whole, const models *used, struct 
         "token_p90_ns", "token_p99_ns",        "ttft_p90_ns",  "ttft_p99_ns",
         "queue_p50_ns", "request_tokens_per_s"};
     size_t leaders = trace_leaders(whole->trace);
-    if (used->count == 0 || (used->count > 1 && leaders != 1)) {
-        overview_speed_facts(whole, result);
-    } else if (used->count == 1) {
-        whole->draft_ns = overview_of_model(whole, used->items[0]->id)->draft_ns;
+    if (used->count <= 1 || leaders != 1) {
         overview_speed_facts(whole, result);
     } else {
         overview_speed_facts(overview_of_model(whole, trace_main_model(whole->trace)->id), result);

@@ -10,8 +10,8 @@
 /* The order is that of the event's `numbers`, which docs/format.md lists. Only append. */
 static const size_t of_passes[] = {
     OF_PHASE(PHASE_PREFILL), OF_PHASE(PHASE_DECODE), AT(builds),
-    AT(prompt_tokens),       AT(generated_tokens),   AT(drafted_tokens),
-    AT(accepted_tokens),     AT(draft_ns),           AT(encoder_ns)};
+    AT(prompt_tokens),       AT(generated_tokens),   AT(checked_tokens),
+    AT(kept_tokens),         AT(draft_ns),           AT(encoder_ns)};
 
 static uint64_t *count_at(struct overview *overview, size_t offset)
 {
@@ -90,9 +90,8 @@ void overview_on_sums(void *state, const struct track *track, const struct event
         whole->reduced_dry_run_ns += (uint64_t)sums->numbers.items[1];
         whole->warmup_ns += (uint64_t)sums->numbers.items[2];
     } else if (query_covers(whole->query, event->place)) {
-        struct overview before = *whole; /* these two are each model's own */
+        struct overview before = *whole; /* this is each model's own */
         add_sums(whole, sums);
-        whole->draft_ns = before.draft_ns;
         whole->encoder_ns = before.encoder_ns;
         add_sums(overview_of_model(whole, event->place.model), sums);
     }

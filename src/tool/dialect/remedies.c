@@ -39,13 +39,22 @@ static const struct {
                         "Keep all {} models loaded, if they fit in memory together."},
 };
 
-const char *remedy_for(struct text runtime, enum remedy remedy, uint64_t number)
+bool is_llama_cpp(struct text runtime)
 {
-    const char *words = text_equal(runtime, text_of("llama.cpp")) ? remedies[remedy].llama_cpp
-                                                                  : remedies[remedy].other;
+    return text_equal(runtime, text_of("llama.cpp"));
+}
+
+const char *with_number(const char *words, uint64_t number)
+{
     string_builder out = {0};
     for (const char *gap; (gap = strstr(words, "{}")); words = gap + strlen("{}"))
         append_format(&out, "%.*s%" PRIu64, (int)(gap - words), words, number);
     append(&out, text_of(words));
     return out.items;
+}
+
+const char *remedy_for(struct text runtime, enum remedy remedy, uint64_t number)
+{
+    return with_number(is_llama_cpp(runtime) ? remedies[remedy].llama_cpp : remedies[remedy].other,
+                       number);
 }

@@ -17,7 +17,12 @@ enum remedy {
     REMEDY_LIMIT
 };
 
-/* `runtime` is a model's. Each {} in the remedy becomes the number. */
+/* `runtime` is a model's. */
+bool is_llama_cpp(struct text runtime);
+
+/* Each {} in the words becomes the number. */
+const char *with_number(const char *words, uint64_t number);
+
 const char *remedy_for(struct text runtime, enum remedy remedy, uint64_t number);
 
 #endif

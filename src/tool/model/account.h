@@ -3,13 +3,13 @@
 #define TOOL_MODEL_ACCOUNT_H
 
 #include "core/format/events.h"
+#include "tool/model/draft_account.h"
 
 /* Parts of the time before a request's first token, or after it. */
 struct costs {
     uint64_t encoder;
     uint64_t sampling;
     uint64_t stalled; /* while the model worked for other requests */
-    uint64_t draft;   /* in guessing its tokens */
 };
 
 /* Another request, which held this one up. */
@@ -42,8 +42,7 @@ struct request_account {
     uint64_t longest_stall;    /* between two tokens */
     uint64_t longest_gap;      /* between two tokens, for whatever reason */
 
-    uint64_t drafted_tokens;
-    uint64_t accepted_tokens;
+    struct draft_account drafts;
 
     uint64_t lost_tokens; /* cut from its prompt, or shifted out of its context */
     uint64_t sent_tokens; /* of a prompt that was never computed; 0 if that is not known */

@@ -24,6 +24,10 @@ struct stored {
         offsetof(struct request, member), SIZE_OF(member), 1, false, limit \
     }
 #define FLAG(member) CHOICE(member, 2)
+#define ARRAY(member)                                                                              \
+    {                                                                                              \
+        offsetof(struct request, member), SIZE_OF(member[0]), SIZE_OF(member) / SIZE_OF(member[0]) \
+    }
 
 /* The order is that of the event's `numbers`, which docs/format.md lists. Only append. */
 static const struct stored stored[] = {
@@ -58,18 +62,38 @@ static const struct stored stored[] = {
     NUMBER(account.before.encoder),
     NUMBER(account.before.sampling),
     NUMBER(account.before.stalled),
-    NUMBER(account.before.draft),
     NUMBER(account.after.encoder),
     NUMBER(account.after.sampling),
     NUMBER(account.after.stalled),
-    NUMBER(account.after.draft),
     NUMBER(account.stalled_by.request),
     NUMBER(account.stalled_by.prompt_tokens),
     NUMBER(account.stalled_by.ns),
     NUMBER(account.longest_stall),
     NUMBER(account.longest_gap),
-    NUMBER(account.drafted_tokens),
-    NUMBER(account.accepted_tokens),
+    NUMBER(account.drafts.drafted),
+    NUMBER(account.drafts.accepted),
+    ARRAY(account.drafts.drafted_at),
+    ARRAY(account.drafts.accepted_at),
+    NUMBER(account.drafts.drafters),
+    NUMBER(account.drafts.draft_ns),
+    NUMBER(account.drafts.verify_ns),
+    NUMBER(account.drafts.measured.passes),
+    NUMBER(account.drafts.measured.tokens),
+    NUMBER(account.drafts.measured.spent_ns),
+    NUMBER(account.drafts.measured.plain_ns),
+    NUMBER(account.drafts.measured.most_ns),
+    NUMBER(account.drafts.measured.base_ns),
+    NUMBER(account.drafts.measured.fixed_ns),
+    NUMBER(account.drafts.measured.references),
+    NUMBER(account.drafts.bounded.passes),
+    NUMBER(account.drafts.bounded.tokens),
+    NUMBER(account.drafts.bounded.spent_ns),
+    NUMBER(account.drafts.bounded.plain_ns),
+    NUMBER(account.drafts.bounded.most_ns),
+    NUMBER(account.drafts.bounded.base_ns),
+    NUMBER(account.drafts.bounded.fixed_ns),
+    NUMBER(account.drafts.bounded.references),
+    NUMBER(account.drafts.longest_round),
     NUMBER(account.lost_tokens),
     NUMBER(account.sent_tokens),
     CHOICE(account.overflow, OVERFLOW_LIMIT),

@@ -114,8 +114,6 @@ static void charge(struct reader *reader, struct track *track, uint64_t ns, bool
             costs_now(&open->request)->encoder += ns;
         else if (others > 0)
             stall(open, (uint64_t)((double)ns * others / (double)last->tokens), track->last_prompt);
-        else if (last->role == MODEL_DRAFT && !track_is_in_stage(track, STAGE_DRAFT))
-            costs_now(&open->request)->draft += ns;
         open->thread = is_nested ? 0 : track->serial + 1;
         open->busy_ns = track->busy_ns;
         open->idle_from = track->now;
@@ -163,19 +161,6 @@ void account_pass(struct reader *reader, struct track *track, const struct span 
         charge(reader, track, span->duration, is_nested);
 }
 
-/* Requests that are drafted for together each wait for all of it. */
-static void account_draft(struct reader *reader, const struct track *track, const struct span *span)
-{
-    vector_each (slot, &track->process->slots) {
-        struct open_request *open = request_in(reader, *slot);
-        if (!open || open->thread != track->serial + 1 || open->request.generated_tokens == 0)
-            continue;
-        /* A draft model's passes for other requests are a stall. */
-        bool was_for_others = track->busy_ns > open->busy_ns && open->idle_from <= span->start;
-        open->request.account.after.draft += was_for_others ? 0 : span->duration;
-    }
-}
-
 /* An engine may tell of the token within the step. */
 static void account_sampling(struct open_request *open, const struct span *span)
 {
@@ -189,12 +174,11 @@ static void account_sampling(struct open_request *open, const struct span *span)
 void account_stage(struct reader *reader, struct track *track, const struct span *span)
 {
     struct open_request *open = NULL;
+    drafts_stage(reader, track, span);
     if (span->stage == STAGE_LOAD)
         account_load(track->process, span);
     else if (span->stage == STAGE_WAIT && track->passes.count == 0)
         charge(reader, track, span->duration, false);
-    else if (span->stage == STAGE_DRAFT)
-        account_draft(reader, track, span);
     else if (span->stage == STAGE_SAMPLE && (open = request_in(reader, track->sampling_slot)))
         account_sampling(open, span);
 }

@@ -48,12 +48,9 @@ struct batch_part {
     int64_t sequence;
     enum phase phase;
     uint64_t count;
-    int64_t request;   /* UNKNOWN in a warm-up */
-    int64_t iteration; /* 0 for the prompt */
-    bool is_left_out;  /* by the selection */
-    /* For a helper's pass after the request's first token: the model whose decoding waits for it.
-     */
-    uint16_t delays;
+    int64_t request;     /* UNKNOWN in a warm-up */
+    int64_t iteration;   /* 0 for the prompt */
+    bool is_left_out;    /* by the selection */
     uint16_t reads_for;  /* for an encoder that reads the prompt itself: its decoder */
     bool starts_decoder; /* after that, with a token that is not the prompt's */
     uint32_t slot;
@@ -69,7 +66,10 @@ struct pass {
     uint64_t inner_ns; /* of the passes inside it */
     uint64_t node_ns;
     VECTOR(struct batch_part) parts;
-    bool is_untimed;        /* under --keep, it has no nodes to show */
+    bool is_untimed; /* under --keep, it has no nodes to show */
+    /* Its own place, unless a draft model only repeats its target's pass: then that one's. */
+    struct place served;
+    uint64_t draft_ns;      /* of the drafting that it adds to the work at that place */
     struct limits limits;   /* of its context */
     uint64_t cached_tokens; /* in all of that context's sequences, with this pass's */
 };
@@ -131,7 +131,8 @@ struct token {
     struct text text;
     /* Since the request's token before; for the first, since its prefill began. Or UNKNOWN. */
     int64_t latency;
-    uint64_t waited; /* for the first: how long its request did before that */
+    uint64_t draft_ns; /* of that: drafting and a draft model's passes, for whatever request */
+    uint64_t waited;   /* for the first: how long its request did before that */
     uint64_t time;
     uint64_t process; /* its number */
 };

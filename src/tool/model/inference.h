@@ -1,5 +1,5 @@
 /* What the parts that follow an inference share: passes.c, requests.c, tokens.c, prompts.c,
- * clients.c, slots.c, accounts.c and old_traces.c.
+ * clients.c, slots.c, accounts.c, drafts.c and old_traces.c.
  *
  * An event names its request by a context and a sequence in it. Those are used again, so here they
  * make a slot, which holds one request after another. The recorder sees to it that the events of a
@@ -8,6 +8,34 @@
 #define TOOL_MODEL_INFERENCE_H
 
 #include "tool/model/reading.h"
+
+/* A request's latest decode pass. The times are those in which its thread ran. */
+struct round {
+    uint64_t members; /* the pass's requests; 0 if it held a prompt, and so compares with nothing */
+    uint64_t width;   /* all of its tokens */
+    uint64_t pass_ns;
+    uint64_t draft_ns;
+    uint64_t tokens; /* that the request got from it */
+};
+
+/* Rounds that compare with each other. Those of the least width are the references. */
+struct like_rounds {
+    uint64_t members;
+    uint64_t first_token;
+    uint64_t least_width;
+    uint64_t pass_ns; /* of the references */
+    uint64_t draft_ns;
+    struct draft_costs costs;
+};
+
+/* For a context, since its last pass. */
+struct drafting {
+    uint64_t ns;
+    uint64_t running_ns;
+    unsigned drafters;
+};
+
+typedef VECTOR(struct token) tokens;
 
 /* A request, with what it takes to follow it. */
 struct open_request {
@@ -30,9 +58,14 @@ struct open_request {
     bool has_unmarked_pass; /* its first, which has yet to be given its prompt */
     bool has_prompt_text;
     uint64_t prompt_length; /* by those texts */
-    uint64_t
-        sampled_end; /* the position after its latest token's logits, if those were a draft's */
-    bool is_replay;  /* its latest pass repeats a draft that was accepted in part */
+
+    /* For its drafts. */
+    uint64_t sampled_end; /* the position after its latest token's logits, if a draft's */
+    bool is_replay;       /* its latest pass repeats a draft that was accepted in part */
+    tokens unsent;        /* of an accepted draft: a server may yet end the answer before them */
+    uint64_t drafted_ns;  /* its context's, at its latest token */
+    struct round round;
+    struct like_rounds like_rounds[8]; /* by their members */
 
     struct client *client; /* until that has been answered and this is over */
     bool has_sought_client;
@@ -94,14 +127,15 @@ struct spare_token {
     struct text text; /* its bytes are NULL without one */
 };
 
-typedef VECTOR(struct token) tokens;
-
 struct context {
     struct place place; /* of the last pass */
     bool has_token;     /* since then */
     bool has_sampled;
     bool has_texts; /* its tokens are turned into text */
     bool has_inferred_requests;
+    struct context *target; /* of a draft model's */
+    struct drafting drafting;
+    uint64_t drafted_ns; /* all so far, with a draft model's passes over prompts */
     uint64_t passes_open;
     uint64_t idle_from;
     tokens owed;     /* by the last decode pass, while no token has come of it */
@@ -242,6 +276,9 @@ void token_add(struct reader *reader, struct open_request *open, int64_t id, int
 /* Returns false for one that its client never gets. */
 bool token_is_delivered(struct open_request *open, const struct token_event *event);
 
+/* Tells the tokens of an accepted draft, as far as they came from logits up to `last_position`. */
+void tokens_send(struct reader *reader, struct open_request *open, int64_t last_position);
+
 /* Returns whether a token was waiting for this text. */
 bool token_add_text(struct reader *reader, const struct slot *slot, int64_t id, struct text text);
 
@@ -320,7 +357,23 @@ void account_join(struct reader *reader, const struct track *track, struct open_
 void account_pass(struct reader *reader, struct track *track, const struct span *span);
 void account_stage(struct reader *reader, struct track *track, const struct span *span);
 
+/* drafts.c */
+
+/* At the end of a pass that succeeded, and of a stage. */
+void drafts_pass(struct reader *reader, const struct track *track, const struct span *span);
+void drafts_stage(struct reader *reader, const struct track *track, const struct span *span);
+
+/* For each token that is sampled, before it is in `pass_tokens`. */
+void drafts_sampled(struct open_request *open);
+
+/* Completes the request's account. */
+void drafts_settle(struct open_request *open);
+
 /* old_traces.c */
+
+/* Whether a pass in this context may be an unmarked draft model's, or its target's. */
+bool guess_takes_turns(const struct reader *reader, const struct track *track,
+                       const struct context *context);
 
 struct open_request *guess_request_of_part(struct reader *reader, const struct track *track,
                                            uint32_t slot, const struct sequence_event *part);

@@ -11,6 +11,16 @@ static struct context *context_of_slot(const struct reader *reader, uint32_t slo
     return context_at(reader, slot_at(reader, slot)->context);
 }
 
+/* The probes that recognize drafts also tell a context's limits. */
+bool guess_takes_turns(const struct reader *reader, const struct track *track,
+                       const struct context *context)
+{
+    uint32_t number = track->last_pass.context;
+    const struct context *before = number ? context_at(reader, number) : context;
+    return before != context && context->limits.size < 0 && before->has_sampled &&
+           context->has_sampled && before->has_inferred_requests && context->has_inferred_requests;
+}
+
 static struct spare_token remove_spare(struct context *context, size_t at)
 {
     struct spare_token *spares = context->spares.items;

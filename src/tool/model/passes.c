@@ -20,16 +20,6 @@ static int64_t token_number(struct reader *reader, const struct context *context
     return reader->inference->token_numbers++;
 }
 
-/* So does a draft model that the probe has not recognized. */
-static bool takes_turns(const struct reader *reader, const struct track *track,
-                        const struct context *context)
-{
-    uint32_t number = track->last_pass.context;
-    const struct context *before = number ? context_at(reader, number) : context;
-    return before != context && before->has_sampled && context->has_sampled &&
-           before->has_inferred_requests && context->has_inferred_requests;
-}
-
 void pass_begin(struct reader *reader, struct track *track, struct span *span,
                 const struct batch_event *batch)
 {
@@ -41,7 +31,7 @@ void pass_begin(struct reader *reader, struct track *track, struct span *span,
     if (!context->has_texts)
         tokens_settle(reader, context, NULL);
     model_computes(reader->trace, model, phase, !batch->is_helper && !outer);
-    reader->trace->context_switches += takes_turns(reader, track, context);
+    reader->trace->context_switches += guess_takes_turns(reader, track, context);
 
     /* With --request, it is left out until a part says otherwise. */
     struct place place = {(uint8_t)phase,
@@ -74,11 +64,13 @@ static void move_request_on(struct reader *reader, struct open_request *open,
         request->cached_tokens = position;
         open->since = open->began = (int64_t)request->start;
     }
-    open->awaits_first_token = is_prompt;
+    open->awaits_first_token = is_prompt || (continues_part && open->awaits_first_token);
     open->has_token = false;
     open->pass_tokens = 0;
     if (!continues_part)
         open->is_replay = !is_prompt && open->sampled_end && position == open->pass_position;
+    if (!open->is_replay)
+        tokens_send(reader, open, INT64_MAX);
     open->pass_position = continues_part ? open->pass_position : position;
     request->position = position + event->count;
     open->pass_count = is_prompt ? 1 : request->position - open->pass_position;
@@ -123,7 +115,6 @@ static void join_request(struct reader *reader, const struct track *track, const
     part->request = (int64_t)request->number;
     part->iteration = part->phase == PHASE_PREFILL ? 0 : request->decodes + 1;
     if (pass->is_helper) {
-        part->delays = request->first_token ? request->place.model : 0;
         if (reads_prompt(trace_model(reader->trace, pass->place.model),
                          trace_model(reader->trace, request->place.model)))
             part->reads_for = request->place.model;
@@ -188,8 +179,6 @@ static void count_part(struct reader *reader, const struct pass *pass, const str
         request->decoded_tokens += part->count;
     request->decodes = part->iteration;
     bool is_last = part + 1 == pass->parts.items + pass->parts.count || part[1].slot != part->slot;
-    if (is_last && part->phase == PHASE_DECODE && !open->is_replay)
-        request->account.drafted_tokens += MAX(open->pass_count, 1) - 1;
     if (is_last && pass->place.phase == PHASE_DECODE)
         token_owe(reader, open, span);
 }
@@ -218,10 +207,13 @@ void pass_end(struct reader *reader, struct track *track, const struct span *spa
         }
     }
     account_pass(reader, track, span);
+    pass->served = pass->place;
+    if (has_succeeded)
+        drafts_pass(reader, track, span);
     pass->cached_tokens = context->cached_tokens;
     if (has_succeeded && !track->process->is_left_out)
         NOTIFY(reader, on_batch, track, span);
-    track->last_pass = pass->place;
+    track->last_pass = pass->served;
     release(pass->parts.items);
     if (--track->passes.count > 0)
         pass[-1].inner_ns += span->duration;

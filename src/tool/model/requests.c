@@ -188,6 +188,8 @@ void request_tell(struct reader *reader, struct open_request *open)
 {
     if (open->is_told)
         return;
+    tokens_send(reader, open, INT64_MAX);
+    drafts_settle(open);
     open->is_told = true;
     if (open->request.began_unread)
         return;
@@ -233,6 +235,7 @@ void request_end(struct reader *reader, struct open_request *open, enum request_
 {
     struct context *context = context_at(reader, slot_at(reader, open->slot)->context);
     spares_settle(reader, context, open);
+    tokens_send(reader, open, INT64_MAX);
     tokens_settle(reader, context, &open->request);
     if (ending != ENDING_UNKNOWN || open->request.ending != ENDING_STOP)
         open->request.ending = ending;

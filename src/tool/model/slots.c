@@ -57,5 +57,7 @@ void slot_follow(struct reader *reader, const struct track *track, uint32_t numb
     } else if (event->change == SLOT_TRUNCATED && open) {
         open->request.account.lost_tokens += (uint64_t)MAX(event->amount, 0);
         open->sampled_end = 0;
+    } else if (event->change == SLOT_STOPPED && open) {
+        tokens_send(reader, open, event->amount);
     }
 }

@@ -34,8 +34,8 @@ bool token_is_delivered(struct open_request *open, const struct token_event *eve
     bool follows_draft = open->pass_count > 1 && open->pass_tokens > 0;
     bool is_repeat = open->is_replay && (uint64_t)event->position < open->sampled_end;
     bool is_past_end = follows_draft && request->ending == ENDING_STOP;
-    request->account.accepted_tokens += follows_draft && !open->is_replay;
     if (is_repeat || is_past_end) {
+        drafts_sampled(open);
         open->pass_tokens++;
         return false;
     }
@@ -64,6 +64,10 @@ void token_add(struct reader *reader, struct open_request *open, int64_t id, int
     if (has_latency && !token.is_first)
         request->account.longest_gap = MAX(request->account.longest_gap, (uint64_t)token.latency);
 
+    token.draft_ns = context->drafted_ns - open->drafted_ns;
+    open->drafted_ns = context->drafted_ns;
+    drafts_sampled(open);
+    open->round.tokens++;
     open->stall_since_token = 0;
     request->generated_tokens++;
     request->has_tokens = true;
@@ -83,6 +87,33 @@ void token_add(struct reader *reader, struct open_request *open, int64_t id, int
     *vector_push(&context->textless) = token;
 }
 
+void tokens_send(struct reader *reader, struct open_request *open, int64_t last_position)
+{
+    vector_each (token, &open->unsent) {
+        if (token->position <= last_position) {
+            NOTIFY(reader, on_token, token);
+        } else {
+            open->request.generated_tokens--;
+        }
+        release((void *)token->text.bytes);
+    }
+    release(open->unsent.items);
+    open->unsent = (tokens){0};
+}
+
+/* Only the probe of llama-server tells where an answer ends within a draft. */
+static void tell_or_hold(struct reader *reader, struct open_request *open, struct token token)
+{
+    if (!open || open->request.number != token.request || open->is_told || open->is_inferred ||
+        !token.came_with_last || open->request.account.limits.slots < 0 ||
+        open->unsent.count == MAX_TEXTLESS) {
+        NOTIFY(reader, on_token, &token);
+        return;
+    }
+    token.text = text_copy(token.text);
+    *vector_push(&open->unsent) = token;
+}
+
 bool token_add_text(struct reader *reader, const struct slot *slot, int64_t id, struct text text)
 {
     struct context *context = context_at(reader, slot->context);
@@ -93,7 +124,7 @@ bool token_add_text(struct reader *reader, const struct slot *slot, int64_t id, 
             continue;
         token->has_text = id != UNKNOWN;
         token->text = text;
-        NOTIFY(reader, on_token, token);
+        tell_or_hold(reader, slot->latest && !slot->latest->is_over ? slot->latest : NULL, *token);
         struct token *end = waiting->items + --waiting->count;
         memmove(token, token + 1, (size_t)(end - token) * sizeof *token);
         return true;

@@ -323,7 +323,7 @@ struct trace {
     uint64_t experiments;
     uint64_t unexecuted; /* work that was enqueued, and has no execution */
     struct launch first_unexecuted;
-    uint64_t context_switches; /* of a thread, between two that both sample for inferred requests */
+    uint64_t context_switches; /* in an old trace, as between a draft model and its target */
     uint64_t too_deep;
     uint64_t unknown_events;
     uint64_t malformed_blocks;

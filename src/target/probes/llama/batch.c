@@ -49,6 +49,9 @@ static size_t list_parts(struct context *state, const struct llama_context *cont
     for (size_t start = 0, length = 0; start < batch->count; start += length) {
         length = part_length(batch, start);
         struct entry *first = batch->items + start;
+        bool ends_prompt = start == 0 && !is_warmup && draft_follows_prompt(state, first, length);
+        bool is_draft = start > 0 && first[-1].sequence == first->sequence;
+        length = ends_prompt ? 1 : length;
         int64_t position = position_of(context, first);
         for (size_t i = 0; i < length; i++) {
             state->tokens[start + i] = first[i].token;
@@ -61,10 +64,11 @@ static size_t list_parts(struct context *state, const struct llama_context *cont
             .tokens = first->token == LLAMA_NO_TOKEN ? NULL : state->tokens + start,
             .count = length,
             .position = position,
-            .pass = is_warmup         ? PHASE_WARMUP
-                    : state->as_draft ? SONDE_PASS_AUTO
-                    : is_encoding     ? PHASE_PREFILL
-                                      : phase_of_part(state, first, length),
+            .pass = is_warmup                    ? PHASE_WARMUP
+                    : state->as_draft            ? draft_pass_kind(owner, first->sequence)
+                    : is_draft                   ? PHASE_DECODE
+                    : is_encoding || ends_prompt ? PHASE_PREFILL
+                                                 : phase_of_part(state, first, length),
         };
     }
     return count;
@@ -136,6 +140,13 @@ void batch_end(const struct open_batch *open)
             context_history(state, end[-1].sequence)->awaits_prompt = !state->has_warmed_encoder;
         else
             sequence_computed(state, end - 1, (enum phase)state->parts[i].pass);
+    }
+    for (size_t start = 0, length = 0; start < state->batch.count; start += length) {
+        const struct entry *first = state->batch.items + start;
+        struct sequence_history *history = context_history(state, first->sequence);
+        length = part_length(&state->batch, start);
+        history->draft_position =
+            length > 1 && history->phase == PHASE_DECODE ? first->position : 0;
     }
 }
 

@@ -14,6 +14,7 @@ struct model {
     struct registered head;
     uint64_t load_ticks;
     atomic_bool has_computed;
+    atomic_int contexts;
     char *path;
 };
 
@@ -114,6 +115,8 @@ struct context *context_of(const void *real, const struct llama_context *context
     struct context *state = registry_get(&contexts, context, sizeof *state);
     if (state && !state->model) {
         state->model = llama.get_model(context);
+        struct model *model = registry_find(&models, state->model);
+        state->ordinal = model ? model->contexts++ : 0;
         bool pools = llama.pooling_type && llama.pooling_type(context) > LLAMA_NO_POOLING;
         state->described = describe_as(state, pools ? SONDE_ROLE_EMBEDDING : SONDE_ROLE_MAIN);
         state->memory = llama.get_memory ? llama.get_memory(context) : NULL;
@@ -214,6 +217,9 @@ HOOK(llama_free, struct llama_context *context)
         struct memory *memory = registry_find(&memories, state->memory);
         if (memory && memory->context == state)
             registry_remove(memory, sizeof *memory);
+        struct model *model = registry_find(&models, state->model);
+        if (model)
+            model->contexts--;
         positions_free(state);
         sonde_model_free(state->as_encoder);
         sonde_model_free(state->as_draft);

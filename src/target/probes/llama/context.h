@@ -32,13 +32,14 @@ struct sequence {
 
 /* What lasts from one batch to the next. */
 struct sequence_history {
-    uint64_t batch;     /* the last that it was in */
-    enum phase phase;   /* of its part of that */
-    bool is_marked;     /* the program says where its requests begin and end */
-    bool awaits_prompt; /* one has begun, and its prompt's end has not come */
-    bool is_taken;      /* by a task of llama-server's */
-    int32_t removed;    /* how many positions were last cut out of the middle of its cache */
-    uint64_t tokenized; /* how many texts had been, at its last prefill */
+    uint64_t batch;         /* the last that it was in */
+    enum phase phase;       /* of its part of that */
+    bool is_marked;         /* the program says where its requests begin and end */
+    bool awaits_prompt;     /* one has begun, and its prompt's end has not come */
+    bool is_taken;          /* by a task of llama-server's */
+    int32_t removed;        /* how many positions were last cut out of the middle of its cache */
+    uint64_t tokenized;     /* how many texts had been, at its last prefill */
+    int32_t draft_position; /* where its last part began, if that checked a draft; else 0 */
 
     /* It has a copy of the prompt that `source` read in `source_batch`, and no token from it yet.
      */
@@ -52,12 +53,24 @@ enum {
     SEQUENCE_SLOTS = 1024
 }; /* llama.cpp allows 256 */
 
+/* The tokens that were last sampled for one sequence, from one batch. */
+struct delivery {
+    uint64_t batch;
+    int32_t sequence;
+    int32_t position; /* of the first one's logits */
+    size_t count;
+    size_t sent;
+    int32_t tokens[512];
+};
+
 struct context {
     struct registered head;
     const struct llama_model *model;
     sonde_model *described;
     sonde_model *as_draft;   /* once it has drafted for another */
     sonde_model *as_encoder; /* once it has encoded a prompt for its decoder, as T5 does */
+    bool is_target;          /* it has computed for requests of its own */
+    int32_t ordinal;         /* how many contexts its model had when it was made */
     const void *memory;
     uint64_t batches;
     uint64_t load_ticks;
@@ -73,6 +86,7 @@ struct context {
     sonde_request *requests[SEQUENCE_SLOTS];
     int32_t drawn[SEQUENCE_SLOTS]; /* from logits that were sampled more than once */
     size_t drawn_count;
+    struct delivery delivery;
 
     /* The last batch, as sonde_batch_begin_on() takes it. */
     sonde_batch_part *parts;

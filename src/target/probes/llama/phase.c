@@ -86,6 +86,9 @@ enum phase phase_of_part(struct context *context, const struct entry *entries, s
     bool continues = sequence->was_sampled
                          ? sequence->sampled == entries[0].token && all_are_outputs
                          : count == 1 && (sequence->logits_were_read || !tokenize_was_called());
+    /* A cache that cannot be rolled back is restored, and what was accepted is computed again. */
+    continues |= count > 1 && all_are_outputs && history->draft_position > 0 &&
+                 entries->position == history->draft_position;
     continues |= count == 1 && all_are_outputs && was_drawn(context, entries);
     return continues ? PHASE_DECODE : PHASE_PREFILL;
 }

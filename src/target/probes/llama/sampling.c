@@ -10,6 +10,7 @@
 #include "core/tensor/top.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/llama/context.h"
+#include "target/probes/llama/delivery.h"
 #include "target/probes/llama/results.h"
 #include "target/probes/llama/sequences.h"
 #include "target/recorder/recorder.h"
@@ -88,6 +89,7 @@ static void record_token(int32_t token, uint64_t ticks)
     int32_t size =
         vocabulary ? llama.token_to_piece(vocabulary, token, text, sizeof text, 0, true) : 0;
     sonde_decoded(request, token, text, (size_t)MAX(size, 0));
+    delivery_sampled(made.context, served, made.position, token);
 }
 
 void sampling_settle(void)

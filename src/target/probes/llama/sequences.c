@@ -2,6 +2,7 @@
 #include "target/probes/llama/sequences.h"
 
 #include "target/probes/interpose/hook.h"
+#include "target/probes/llama/delivery.h"
 #include "target/probes/llama/mtmd.h"
 #include "target/probes/llama/positions.h"
 #include "target/probes/llama/sampling.h"
@@ -82,6 +83,7 @@ HOOK(llama_set_sampler, struct llama_context *context, int32_t sequence)
     if (!state || state->as_draft || sequence < 0)
         return;
     sampling_settle();
+    delivery_ends(context, sequence);
     struct sequence_history *history = context_history(state, sequence);
     sonde_request *request = context_request(state, sequence);
     sonde_request_end(request, history->awaits_prompt ? SONDE_ENDED_CANCELLED : 0);

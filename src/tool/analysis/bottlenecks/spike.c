@@ -69,7 +69,7 @@ static void finish(const struct analysis *analysis, void *state)
 {
     /* The tokens of two engines that name no model have no common median. */
     struct distribution *latency = slow_tokens_latencies(state);
-    if (latency->count < LEAST_TOKENS || result_finds(analysis->result, "mixed-contexts"))
+    if (latency->count < LEAST_TOKENS || result_finds(analysis->result, "old-trace"))
         return;
     slowest_tokens all = unexplained(analysis, slow_tokens_slowest(state));
     double median = (double)distribution_percentile(latency, 50);

@@ -9,6 +9,7 @@
 #include "tool/analysis/live/requests.h"
 #include "tool/analysis/recording/findings.h"
 #include "tool/analysis/requests/findings.h"
+#include "tool/analysis/requests/speculation.h"
 #include "tool/analysis/steps/faults.h"
 #include "tool/base/units.h"
 #include "tool/model/progress.h"
@@ -26,6 +27,7 @@ struct live *live_begin(struct trace *trace)
     live->analysis = (struct analysis){trace, &live->query};
     live->analysis.hangs = hangs_begin(&live->analysis);
     live->analysis.request_findings = request_findings_begin(&live->analysis);
+    live->analysis.speculation = speculation_begin(&live->analysis);
     trace->omits_shapes = true;
     live->lately = lately_begin(trace);
     live->requests = live_requests_begin(&live->analysis);
@@ -120,6 +122,7 @@ static struct result *result_now(const struct live *live, const char *name)
     fault_findings(trace, false, result);
     hangs_add_finding(&analysis, analysis.hangs);
     request_findings_add(&analysis, analysis.request_findings);
+    speculation_findings(&analysis);
     recording_findings(trace, result);
     result_sort_findings(result);
     if (!trace->file.is_running)

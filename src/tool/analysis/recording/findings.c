@@ -125,10 +125,11 @@ static void report_batches(const struct trace *trace, struct result *result)
                        "Speeds leave such batches out. Their operations are in the phase `other`.");
     if (trace->context_switches >= TAKING_TURNS)
         result_finding(
-            result, SEVERITY_WARNING, "mixed-contexts",
-            "Several contexts take turns to generate, and the trace does not say whether one "
-            "drafts for another. If so, requests, token counts and speeds are not the program's.",
-            "The times of operations hold. Take the speed from the program's own log.");
+            result, SEVERITY_WARNING, "old-trace",
+            "An older Sonde recorded this, and did not say whether one of the contexts that take "
+            "turns drafts for another. If so, requests, token counts and speeds are not the "
+            "program's.",
+            "The times of operations hold. Record the program again for the rest.");
 }
 
 void recording_findings(const struct trace *trace, struct result *result)

@@ -49,8 +49,6 @@ void each_model_read(const struct analysis *whole, const model_analyses *all)
         trace_read(all->items[0]->analysis.trace);
     vector_each (each, all) {
         struct analysis *own = &(*each)->analysis;
-        own->overview->draft_ns =
-            overview_of_model(own->overview, own->query->only_model->id)->draft_ns;
         own->overview->has_device = whole->overview->has_device;
         overview_speed_facts(own->overview, own->result);
         struct map keys = {0};

@@ -10,6 +10,7 @@
 #include "tool/analysis/recording/history.h"
 #include "tool/analysis/report/each_model.h"
 #include "tool/analysis/requests/findings.h"
+#include "tool/analysis/requests/speculation.h"
 #include "tool/analysis/requests/table.h"
 #include "tool/analysis/steps/faults.h"
 #include "tool/analysis/system/system.h"
@@ -41,6 +42,7 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
     analysis->devices = devices_begin(analysis);
     analysis->hangs = hangs_begin(analysis);
     analysis->request_findings = request_findings_begin(analysis);
+    analysis->speculation = speculation_begin(analysis);
     return analysis;
 }
 
@@ -49,12 +51,14 @@ void analysis_read(const struct analysis *analysis)
     struct result *result = analysis->result;
     trace_read(analysis->trace);
     overview_finish(analysis->overview, result);
+    speculation_facts(analysis);
     history_facts(analysis);
     fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
     running_findings(analysis->trace, result);
     hangs_add_finding(analysis, analysis->hangs);
     recording_findings(analysis->trace, result);
     request_findings_add(analysis, analysis->request_findings);
+    speculation_findings(analysis);
     system_finish(analysis);
     io_finish(analysis);
     heap_finish(analysis);

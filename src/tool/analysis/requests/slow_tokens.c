@@ -7,8 +7,7 @@
 
 enum {
     SLOWEST_KEPT = 5,
-    MOST_KEPT = 100,
-    REQUESTS_AT_ONCE = 1 << 16
+    MOST_KEPT = 100
 };
 
 /* A shorter wait at barriers is the imbalance of an operation. */
@@ -30,7 +29,7 @@ enum {
 static const char *const part_names[PART_NODES] = {
     "rebuilding the graph",           "sampling",
     "waiting for the backend",        "the batch, outside its operations",
-    "another request's prompt",       "the draft model",
+    "another request's prompt",       "drafting",
     "the program, between its calls", "the model, whose operations were not timed then",
 };
 
@@ -57,7 +56,6 @@ struct parts_sum {
 struct slow_tokens {
     const struct analysis *analysis;
     VECTOR(struct step_parts) by_context;
-    VECTOR(uint64_t) draft_ns; /* by request, since its last token */
     struct token_waits *waits;
     struct slow_token token; /* the one at hand */
     /* A token is compared with those that are known as well as it is. */
@@ -105,11 +103,6 @@ static void on_batch(void *state, const struct track *track, const struct span *
 {
     struct slow_tokens *slow = state;
     vector_at(&slow->by_context, span->place.context)->is_untimed = track_pass(track)->is_untimed;
-    vector_each (part, &track_pass(track)->parts) {
-        if (part->delays && track->passes.count == 1)
-            *vector_at(&slow->draft_ns, (size_t)part->request % REQUESTS_AT_ONCE) +=
-                span_running(span);
-    }
 }
 
 static void copy_parts(parts *to, const parts *from)
@@ -181,11 +174,7 @@ static void on_token(void *state, const struct token *token)
     now->token = *token;
     now->waits = token_waits_of(slow->waits, token);
     copy_parts(&now->ns, parts_at(slow, token->place));
-    size_t request = token->request % REQUESTS_AT_ONCE;
-    if (request < slow->draft_ns.count) {
-        now->ns.items[PART_DRAFT] = slow->draft_ns.items[request];
-        slow->draft_ns.items[request] = 0;
-    }
+    now->ns.items[PART_DRAFT] = token->draft_ns;
     balance(&now->ns, latency - MIN(now->waits.left_out, latency));
     now->is_untimed = slow->by_context.items[token->place.context].is_untimed;
     uint64_t coarse[PART_NODES];

@@ -27,6 +27,7 @@ const struct table_column request_columns[] = {
     {"longest_gap_ns"},
     {"stalled_by"},
     {"draft_ns"},
+    {"verify_ns"},
     {"lost_tokens"},
     {"start_ns"},
     {"sequence"},
@@ -38,6 +39,7 @@ const struct table_column request_columns[] = {
 void request_row_add(struct table *table, const struct trace *trace, const struct request *request)
 {
     const struct request_account *account = &request->account;
+    const struct draft_account *drafts = &account->drafts;
     struct time_split split = request_split(request);
     bool has_arrival = account->arrival >= 0;
     bool has_counts = request->has_prompt || !request->has_started;
@@ -50,17 +52,16 @@ void request_row_add(struct table *table, const struct trace *trace, const struc
               value_if(has_counts && !request->shares_prompt, uint_value(request->cached_tokens)),
               value_if(has_counts, uint_value(request_prompt_tokens(request))),
               value_if(is_sampled, uint_value(request->generated_tokens)),
-              uint_value(account->drafted_tokens), uint_value(account->accepted_tokens),
+              uint_value(drafts->drafted), value_if(is_sampled, uint_value(drafts->accepted)),
               value_if(has_arrival, uint_value(split.queue)),
               value_if(has_arrival, uint_value(split.load)), uint_value(split.encoder),
               uint_value(split.prefill), uint_value(split.decode), uint_value(split.sampling),
               uint_value(split.stalled), uint_value(split.total), count_value(split.first_token),
               string_value(ending), count_value(split.per_token),
               value_if(split.per_token >= 0, uint_value(account->longest_gap)),
-              count_value(account->stalled_by.request),
-              uint_value(account->before.draft + account->after.draft),
-              uint_value(account->lost_tokens), uint_value(request_began(request)),
-              count_value(request->sequence),
+              count_value(account->stalled_by.request), uint_value(drafts->draft_ns),
+              uint_value(drafts->verify_ns), uint_value(account->lost_tokens),
+              uint_value(request_began(request)), count_value(request->sequence),
               value_if(request->process.pid, uint_value(request->process.pid)),
               count_value(request->process.rank));
 }

@@ -1,4 +1,5 @@
 /* The requests view: each request's account, percentiles over them, and the server over time. */
+#include "tool/analysis/requests/speculation.h"
 #include "tool/analysis/requests/table.h"
 #include "tool/analysis/requests/traffic.h"
 #include "tool/base/units.h"
@@ -85,6 +86,7 @@ static void finish(const struct analysis *analysis, void *state)
     bool are_all_shown = table_rows(requests) <= requests->rows_shown;
     request_list_slowest(view->list, are_all_shown ? NULL : "waited longest", SLOWEST_SHOWN);
     add_throughput(analysis);
+    speculation_table(analysis);
     struct table *percentiles = percentiles_table(analysis);
     struct table *traffic = traffic_table(analysis, view->traffic);
     if (table_rows(requests) < 2)

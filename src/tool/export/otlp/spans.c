@@ -207,8 +207,8 @@ static void put_account(proto *out, const struct request *request, const struct 
         {"sonde.decode_ns", uint_value(split->decode)},
         {"sonde.sampling_ns", uint_value(split->sampling)},
         {"sonde.stalled_ns", uint_value(split->stalled)},
-        {"sonde.drafted_tokens", uint_value(account->drafted_tokens)},
-        {"sonde.accepted_tokens", uint_value(account->accepted_tokens)},
+        {"sonde.drafted_tokens", uint_value(account->drafts.drafted)},
+        {"sonde.accepted_tokens", uint_value(account->drafts.accepted)},
     };
     for (size_t i = 0; i < COUNT_OF(attributes); i++)
         put_attribute(out, OTEL_ATTRIBUTE, attributes[i].key, attributes[i].value);
