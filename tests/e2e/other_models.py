@@ -1,4 +1,4 @@
-"""Small models with random weights that are no Llama: encoders, a Mamba, a T5 and a BERT."""
+"""Small models with random weights that are no Llama: encoders, Mamba, Gemma, T5 and BERT."""
 
 import wave
 from pathlib import Path
@@ -238,3 +238,29 @@ def description(model, encoder, *pictures):
     images = ",".join(map(str, pictures or [picture()]))
     command = [program("llama-mtmd-cli"), "-m", model, "--mmproj", encoder, "--image", images]
     return [*command, "-p", "what is this", "-n", 3, "-t", 2, "-c", 256, "--no-warmup", *GREEDY]
+
+
+def gemma_shapes(vocabulary):
+    yield "token_embd.weight", (vocabulary, WIDTH)
+    yield "output_norm.weight", (WIDTH,)
+    for layer in range(LAYERS):
+        for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
+            yield f"blk.{layer}.{name}.weight", (WIDTH, WIDTH)
+        for name in ("attn", "attn_q", "attn_k", "post_attention", "ffn", "post_ffw"):
+            yield f"blk.{layer}.{name}_norm.weight", (WIDTH,)
+
+
+def write_sliding_window(path, llama, window):
+    """A Gemma 3, with the vocabulary of that model. Its first layer has the window."""
+    writer, fields = gguf.GGUFWriter(path, "gemma3"), gguf.GGUFReader(llama).fields
+    for name, field in fields.items():
+        if name.startswith("tokenizer."):
+            writer.add_key_value(name, field.contents(), *field.types)
+    sizes = {"context_length": 2048, "embedding_length": WIDTH, "block_count": LAYERS}
+    sizes |= {"feed_forward_length": WIDTH, "attention.head_count": 1}
+    sizes |= {"attention.sliding_window": window, "attention.sliding_window_pattern": LAYERS}
+    for name, size in sizes.items():
+        writer.add_uint32(f"gemma3.{name}", size)
+    writer.add_layer_norm_rms_eps(1e-5)
+    write_weights(writer, gemma_shapes(len(fields["tokenizer.ggml.tokens"].data)))
+    return path

@@ -189,7 +189,9 @@ def test_a_sampler_on_the_whole_vocabulary_is_slow(trained_model):
 
 def test_a_leak_is_growth_and_the_heap_names_it():
     record(FIXTURES / "layers", "leaks", 500, flags=["--heap"])
-    assert 60e6 < bottleneck("memory-growth")["growth_bytes"] < 105e6
+    found = bottleneck("memory-growth")
+    assert 60e6 < found["growth_bytes"] < 105e6
+    assert (found["site"].split()[0], found["cause"]) == ("leaks", None)
     assert report("heap").tables["heap_stacks"][0]["function"] == "leaks"
     result = report("system")
     assert 100e6 < result.facts["peak_resident_bytes"] < 130e6

@@ -123,7 +123,7 @@ enum overflow {
 enum slot_change {
     SLOT_TAKEN = 1, /* by a request */
     SLOT_RELEASED,
-    SLOT_CLEARED,   /* its cache is empty */
+    SLOT_CLEARED,   /* its cache is empty, and held the positions from this one on */
     SLOT_SAVED,     /* so many bytes of its cache were copied out */
     SLOT_RESTORED,  /* or in */
     SLOT_TRUNCATED, /* its request has lost so many tokens */
@@ -144,6 +144,14 @@ enum part_holds {
     PART_ACCOUNTS,
     PART_ACCOUNTS_END,
     PART_EXCERPT
+};
+
+enum {
+    /* In tokens. Less that is computed again is no miss of the prompt cache, so a shorter text is
+     * not hashed. */
+    LEAST_MISS = 64,
+    /* A token's hash is of so many tokens, of which it is the last. */
+    HASHED_WINDOW = 8
 };
 
 /* In a row of values. */

@@ -120,6 +120,7 @@ SONDE_API void recorder_request_cache_changed(sonde_request *request, bool was_s
 /* `amount` may be UNKNOWN. */
 SONDE_API void recorder_slot_changed(sonde_request *request, enum slot_change change,
                                      int64_t amount);
+SONDE_API void recorder_slot_saved(sonde_request *request, const void *to, int64_t bytes);
 
 /* Fills in the first two fields. */
 SONDE_API void recorder_describe_context(const sonde_model *model, struct context_event limits);

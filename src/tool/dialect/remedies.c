@@ -9,6 +9,43 @@ static const struct {
     const char *llama_cpp;
     const char *other;
 } remedies[REMEDY_LIMIT] = {
+    [REMEDY_PREFIX_CHANGED] =
+        {"Have the client leave out what changes, or put it at the end of the prompt. If it only "
+         "drops text there, such as old turns, --cache-reuse 32 keeps the rest.",
+         "Leave out what changes, or put it at the end of the prompt."},
+    [REMEDY_EVICTED] = {"Let the server keep other conversations in memory, with --cache-ram 8192 "
+                        "(MiB). Or raise -np, and send each conversation's own id_slot.",
+                        "Keep the cached prompts of more conversations."},
+    [REMEDY_EVICTED_BY_ALIKE] =
+        {"Raise -np, and send each conversation's own id_slot. The server does not save a slot of "
+         "which the next request reuses half.",
+         "Let conversations share the start of a prompt without replacing each other."},
+    [REMEDY_EVICTED_FROM_MEMORY] =
+        {"Raise --cache-ram, so that all conversations fit. If the client sends id_slot, give each "
+         "conversation its own, and pass --no-cache-idle-slots.",
+         "Keep the cached prompts of more conversations."},
+    [REMEDY_OTHER_SLOT] = {"Send the same id_slot all through a conversation. Or send none, and "
+                           "leave --slot-prompt-similarity at its default.",
+                           "Serve each conversation where its prompt is cached."},
+    [REMEDY_SLIDING_WINDOW] = {"Pass --swa-full, which keeps all positions and takes more memory.",
+                               "Keep the positions that have left the window."},
+    [REMEDY_RECURRENT] = {"The state can only go back to a checkpoint. Leave --ctx-checkpoints on, "
+                          "and have the client only add to its prompts.",
+                          "Keep checkpoints of the state, and only add to a prompt."},
+    [REMEDY_CACHE_UNUSED] =
+        {"Do not send \"cache_prompt\": false or pass --no-cache-prompt, and keep a conversation's "
+         "LoRA adapters the same.",
+         "Keep a request's KV cache, and compute only what the next turn adds."},
+    [REMEDY_CACHE_RELOADED] =
+        {"Keep the model loaded: raise --sleep-idle-seconds, or the router's --models-max.",
+         "Keep the model loaded between requests."},
+    [REMEDY_SAVED_PROMPTS] =
+        {"It grows up to --cache-ram, which is 8192 MiB unless you set it. Lower that, or pass "
+         "--cache-ram 0. Conversations that no longer fit are then computed again.",
+         "Limit the cache."},
+    [REMEDY_CHECKPOINTS] = {"Each slot keeps up to --ctx-checkpoints of them, and saved prompts "
+                            "keep theirs. Lower that, or --cache-ram.",
+                            "Keep fewer of them."},
     [REMEDY_NO_FREE_SLOT] =
         {"Serve more at once with -np {}, and raise -c in proportion, since the "
          "slots share it. Each request then gets its tokens more slowly.",

@@ -31,6 +31,51 @@ struct limits {
 
 #define NO_LIMITS ((struct limits){UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN, UNKNOWN})
 
+enum miss_cause {
+    MISS_NONE,
+    MISS_CHANGED,
+    MISS_EVICTED,             /* by a server that saves no slot in its memory */
+    MISS_EVICTED_BY_ALIKE,    /* so alike that the slot did not seem worth saving */
+    MISS_EVICTED_FROM_MEMORY, /* where the server does save slots */
+    MISS_OTHER_SLOT,
+    MISS_NO_ROLLBACK,
+    MISS_UNUSED,
+    MISS_RELOADED,
+    MISS_LIMIT
+};
+
+/* A little of a prompt. It is empty under --no-text. */
+struct snippet {
+    char bytes[45];
+    uint8_t size;
+    bool is_at_start;
+    bool is_at_end;
+};
+
+static inline struct text snippet_text(const struct snippet *snippet)
+{
+    return (struct text){snippet->bytes, snippet->size};
+}
+
+/* To as much of the text as fits. */
+void snippet_set(struct snippet *snippet, struct text text);
+
+/* Tokens of a prompt that had been computed before. */
+struct cache_miss {
+    enum miss_cause cause;
+    bool is_served; /* by llama-server */
+    bool shows_ids; /* in place of text */
+    uint64_t tokens;
+    uint64_t position;  /* of the token that changed, or else of the first that was computed */
+    uint64_t earlier;   /* the request that had them */
+    int64_t evicted_by; /* or UNKNOWN */
+    struct snippet now; /* around a change */
+    struct snippet before;
+};
+
+/* NULL for none. */
+const char *miss_cause_name(enum miss_cause cause);
+
 struct request_account {
     int64_t arrival;           /* or UNKNOWN */
     uint64_t load_ns;          /* of its wait for its first pass */
@@ -51,6 +96,7 @@ struct request_account {
     bool is_running;  /* the recording runs, and this had not ended when that was read */
     struct limits limits;
     uint64_t slow_ns; /* under --keep: its longest wait for a token that counted as slow, or 0 */
+    struct cache_miss cache_miss;
 };
 
 /* The first seven add up to the total. `queue` and `load` are 0 without an arrival. */

@@ -107,6 +107,17 @@ static const struct stored stored[] = {
     NUMBER(account.slow_ns),
     FLAG(account.is_running),
     FLAG(began_unread),
+    CHOICE(account.cache_miss.cause, MISS_LIMIT),
+    FLAG(account.cache_miss.is_served),
+    FLAG(account.cache_miss.shows_ids),
+    NUMBER(account.cache_miss.tokens),
+    NUMBER(account.cache_miss.position),
+    NUMBER(account.cache_miss.earlier),
+    NUMBER(account.cache_miss.evicted_by),
+    FLAG(account.cache_miss.now.is_at_start),
+    FLAG(account.cache_miss.now.is_at_end),
+    FLAG(account.cache_miss.before.is_at_start),
+    FLAG(account.cache_miss.before.is_at_end),
 };
 
 #define EACH_STORED(field) \
@@ -160,6 +171,8 @@ struct account_event account_event_of(const struct trace *trace, const struct re
         .context = recorded_context(trace->reader, request->place.context),
         .time_ns = (uint64_t)latest - history->time_base,
         .numbers = {space->numbers, count},
+        .text = snippet_text(&request->account.cache_miss.now),
+        .earlier_text = snippet_text(&request->account.cache_miss.before),
     };
     vector_each (process, &trace->reader->processes) {
         if ((*process)->id.number == request->process.number && (*process)->name.size > 0)
@@ -203,6 +216,8 @@ void account_follow(struct reader *reader, const struct track *track,
         {.place = NOWHERE, .first_work = UNKNOWN, .account = account_new()}};
     struct request *request = &open.request;
     take_numbers(request, event->numbers, trace->history.time_base + event->time_ns);
+    snippet_set(&request->account.cache_miss.now, event->text);
+    snippet_set(&request->account.cache_miss.before, event->earlier_text);
     struct process process = {.id.number = history_process_number(reader, event->process)};
     struct model *model = process_model(trace, track->process, event->model);
     request->process.number = process.id.number;

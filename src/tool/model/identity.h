@@ -150,6 +150,9 @@ static inline uint64_t request_began(const struct request *request)
 
 struct time_split request_split(const struct request *request);
 
+/* An estimate: the share of its prefill that the tokens of its cache miss have. */
+uint64_t cache_miss_ns(const struct request *request);
+
 /* The length of its prompt as a report gives it: what was computed for it, by whomever. */
 static inline uint64_t request_prompt_tokens(const struct request *request)
 {

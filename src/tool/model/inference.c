@@ -141,6 +141,7 @@ static uint32_t follow_addressed(struct reader *reader, struct track *track, str
         event->position = fields->logits.position >= 0 ? fields->logits.position
                                                        : guess_position(request_in(reader, slot));
     } else if (event->kind == EVENT_SLOT) {
+        event->is_checkpoint = slot_at(reader, slot)->is_busy;
         slot_follow(reader, track, slot, &fields->slot);
     } else if (event->kind == EVENT_FAULT) {
         follow_fault(reader, track, event);

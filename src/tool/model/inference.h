@@ -40,12 +40,14 @@ typedef VECTOR(struct token) tokens;
 /* A request, with what it takes to follow it. */
 struct open_request {
     struct request request;
+    const struct process *process; /* until it is over */
     uint32_t slot;
     int64_t recorded_number; /* as its process has it, or UNKNOWN */
     bool is_inferred;        /* the program does not say when it ends */
     bool is_over;
     bool is_told;
     bool is_in_slot;
+    bool keeps_cache; /* that the slot's request before left */
 
     bool awaits_first_token;
     bool has_token;         /* since its last pass */
@@ -58,6 +60,8 @@ struct open_request {
     bool has_unmarked_pass; /* its first, which has yet to be given its prompt */
     bool has_prompt_text;
     uint64_t prompt_length; /* by those texts */
+    token_ids sent;         /* the ids or hashes of the only one, for prompt_cache.c */
+    bool is_sent_hashed;
 
     /* For its drafts. */
     uint64_t sampled_end; /* the position after its latest token's logits, if a draft's */
@@ -156,6 +160,7 @@ struct prompt {
     struct client *client; /* or NULL */
     uint64_t count;
     token_ids ids;
+    token_ids hashes;
     string_builder text;
 };
 
@@ -169,6 +174,7 @@ struct inference {
     VECTOR(struct open_request *) unanswered; /* over, but it is not yet known how */
     VECTOR(struct prompt) prompts;
     uint64_t prompt_numbers;
+    struct prompt_cache *prompt_cache;
     VECTOR(struct client *) clients; /* in the order of their arrival */
 
     /* In the tail of a file: answers to clients whose arrival was not read, and requests that found
@@ -308,6 +314,17 @@ void prompt_find_client(struct reader *reader, struct open_request *open);
 int64_t prompt_length(const struct reader *reader, const struct open_request *open);
 
 void prompts_forget(struct reader *reader, const struct client *client);
+
+/* prompt_cache.c */
+
+/* When a slot is given to a request, and again when that begins. */
+void prompt_cache_take(struct reader *reader, uint32_t slot, uint64_t time);
+void prompt_cache_follow(struct reader *reader, const struct track *track, uint32_t slot,
+                         const struct slot_event *event);
+
+/* At its first token: notes in its account whether it has missed the cache. */
+void prompt_cache_judge(struct reader *reader, struct open_request *open);
+void prompt_cache_end(struct reader *reader, struct open_request *open);
 
 /* clients.c */
 

@@ -18,6 +18,7 @@ static void drop(struct reader *reader, const struct track *track, struct prompt
     struct inference *inference = reader->inference;
     NOTIFY(reader, on_prompt, track, prompt->number, request);
     release(prompt->ids.items);
+    release(prompt->hashes.items);
     release(prompt->text.items);
     struct prompt *end = inference->prompts.items + --inference->prompts.count;
     memmove(prompt, prompt + 1, (size_t)(end - prompt) * sizeof *prompt);
@@ -51,6 +52,8 @@ void prompt_add(struct reader *reader, const struct track *track, uint32_t slot,
     append(&prompt->text, text_prefix(event->text, MAX_PROMPT - prompt->text.count));
     for (size_t i = 0; i < event->tokens.count && prompt->ids.count < MAX_PROMPT; i++)
         *vector_push(&prompt->ids) = (int32_t)event->tokens.items[i];
+    for (size_t i = 0; i < event->hashes.count && prompt->hashes.count < MAX_PROMPT; i++)
+        *vector_push(&prompt->hashes) = event->hashes.items[i];
     if (prompt->client)
         prompt->client->longest_text = MAX(prompt->client->longest_text, prompt->count);
 }
@@ -114,11 +117,23 @@ static void tie(struct reader *reader, struct client *client, struct open_reques
     client_tie(reader, client, open);
 }
 
+/* Pieces that were tokenized apart are not kept. */
+static void keep_as_sent(struct open_request *open, struct prompt *prompt)
+{
+    release(open->sent.items);
+    open->sent = (token_ids){0};
+    if (open->has_prompt_text)
+        return;
+    open->is_sent_hashed = prompt->hashes.count > 0;
+    token_ids *symbols = open->is_sent_hashed ? &prompt->hashes : &prompt->ids;
+    open->sent = *symbols;
+    *symbols = (token_ids){0};
+}
+
 static void take(struct reader *reader, const struct track *track, struct open_request *open,
                  struct prompt *prompt, uint64_t start)
 {
     struct request *request = &open->request;
-    open->has_prompt_text = true;
     open->prompt_length = MAX(open->prompt_length, start) + prompt->count;
     append(&request->prompt_text,
            text_prefix(built(&prompt->text), MAX_PROMPT - request->prompt_text.count));
@@ -126,6 +141,8 @@ static void take(struct reader *reader, const struct track *track, struct open_r
         if (request->ids.items[at] == UNKNOWN)
             request->ids.items[at] = prompt->ids.items[at];
     }
+    keep_as_sent(open, prompt);
+    open->has_prompt_text = true;
     tie(reader, prompt->client, open);
     drop(reader, track, prompt, request);
 }

@@ -42,6 +42,7 @@ static void free_if_done(struct open_request *open)
         release_texts(EVENT_FAULT, &kept->fault);
     release(open->request.faults.items);
     release(open->request.ids.items);
+    release(open->sent.items);
     release(open->request.prompt_text.items);
     release(open);
 }
@@ -87,15 +88,18 @@ struct open_request *request_begin(struct reader *reader, const struct track *tr
                     .end = start,
                     .faults = slot->early_faults,
                     .account = account_new()},
+        .process = track->process,
         .slot = slot_index,
         .recorded_number = recorded_number,
         .is_inferred = true,
         .is_in_slot = true,
+        .keeps_cache = keeps_cache,
         .since = UNKNOWN,
         .began = UNKNOWN,
         .blocker.request = UNKNOWN,
     };
     slot_set_busy(reader, slot, true, track->now);
+    prompt_cache_take(reader, slot_index, track->now);
     struct place place = context_at(reader, slot->context)->place;
     request_set_place(reader, track, open,
                       (struct place){PHASE_OTHER, false, place.model, place.context, UNKNOWN});
@@ -240,6 +244,7 @@ void request_end(struct reader *reader, struct open_request *open, enum request_
     if (ending != ENDING_UNKNOWN || open->request.ending != ENDING_STOP)
         open->request.ending = ending;
     prompt_find_client(reader, open);
+    prompt_cache_end(reader, open);
     open->is_over = true;
     if (open->client)
         *vector_push(&open->client->ended) = open;

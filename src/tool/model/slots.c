@@ -46,6 +46,7 @@ void slot_follow(struct reader *reader, const struct track *track, uint32_t numb
 {
     struct slot *slot = slot_at(reader, number);
     struct open_request *open = request_in(reader, number);
+    prompt_cache_follow(reader, track, number, event);
     if (event->change == SLOT_TAKEN || event->change == SLOT_RELEASED) {
         slot_set_busy(reader, slot, event->change == SLOT_TAKEN, track->now);
         track->process->serving = slot->context;

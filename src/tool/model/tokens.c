@@ -60,6 +60,8 @@ void token_add(struct reader *reader, struct open_request *open, int64_t id, int
     token.id = id;
     token.latency = has_latency ? (int64_t)(time - (uint64_t)open->since) : UNKNOWN;
     prompt_find_client(reader, open);
+    if (token.is_first)
+        prompt_cache_judge(reader, open);
     token.waited = token.is_first ? request->start - request_began(request) : 0;
     if (has_latency && !token.is_first)
         request->account.longest_gap = MAX(request->account.longest_gap, (uint64_t)token.latency);

@@ -220,6 +220,7 @@ struct event {
     const struct request *request; /* NULL for none, or one that has not begun */
     uint32_t slot;                 /* its context and sequence, from 1; 0 for none */
     uint64_t prompt;               /* the text that is being tokenized, from 1 */
+    bool is_checkpoint;            /* a slot is saved or restored for the request that has it */
     bool begins_pass;              /* a step, of an engine that marks no passes */
 };
 

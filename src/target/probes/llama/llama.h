@@ -79,6 +79,7 @@ struct llama_functions {
     bool (*vocab_is_eog)(const struct llama_vocabulary *, int32_t);
     int (*pooling_type)(const struct llama_context *);
     void *(*get_memory)(const struct llama_context *);
+    int32_t (*memory_seq_pos_min)(const void *, int32_t);
     int32_t (*memory_seq_pos_max)(void *, int32_t);
     float *(*get_sampled_logits_ith)(struct llama_context *, int32_t);
 };

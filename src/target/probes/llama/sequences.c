@@ -123,8 +123,12 @@ HOOK(llama_memory_seq_rm, const void *memory, int32_t sequence, int32_t from, in
     if (!context || sequence < 0)
         return;
     context_history(context, sequence)->removed = to > from ? to - MAX(from, 0) : 0;
-    if (from <= 0 && to < 0)
-        recorder_slot_changed(known_request(context, sequence), SLOT_CLEARED, UNKNOWN);
+    sonde_request *request = known_request(context, sequence);
+    if (!request || from > 0 || to >= 0)
+        return;
+    recorder_slot_changed(request, SLOT_CLEARED,
+                          llama.memory_seq_pos_min ? llama.memory_seq_pos_min(memory, sequence)
+                                                   : UNKNOWN);
 }
 
 /* A context shift closes the gap that has just been cut. So does --cache-reuse, but before a prompt
@@ -151,21 +155,13 @@ HOOK(llama_state_load_file, struct llama_context *context)
     cache_changes(context_find(context), -1, false);
 }
 
-static void copy_state(struct llama_context *context, int32_t sequence, enum slot_change change,
-                       size_t size)
-{
-    struct context *state = context_find(context);
-    recorder_slot_changed(known_request(state, sequence), change, (int64_t)(size & INT64_MAX));
-    if (change == SLOT_RESTORED)
-        cache_changes(state, sequence, false);
-}
-
 HOOK(llama_state_seq_get_data_ext, struct llama_context *context, void *data, size_t size,
      int32_t sequence, uint32_t only_parts)
 {
     if (!only_parts)
         positions_save(context_find(context), sequence, data);
-    copy_state(context, sequence, SLOT_SAVED, size);
+    recorder_slot_saved(known_request(context_find(context), sequence), data,
+                        (int64_t)(size & INT64_MAX));
 }
 
 HOOK(llama_state_seq_set_data, struct llama_context *context, const void *data, size_t size,
@@ -179,7 +175,10 @@ HOOK(llama_state_seq_set_data_ext, struct llama_context *context, const void *da
 {
     if (!only_parts)
         positions_restore(context_find(context), sequence, data);
-    copy_state(context, sequence, SLOT_RESTORED, size);
+    struct context *state = context_find(context);
+    recorder_slot_changed(known_request(state, sequence), SLOT_RESTORED,
+                          (int64_t)(size & INT64_MAX));
+    cache_changes(state, sequence, false);
 }
 
 HOOK(llama_state_seq_load_file, struct llama_context *context, const char *path, int32_t sequence)

@@ -154,6 +154,14 @@ enum pass_detail detail_begin_pass(enum phase phase, bool is_nested);
 void detail_note_prompt(sonde_request *request, size_t tokens);
 void detail_note_token(sonde_request *request);
 
+/* hashes.c */
+
+/* False if there is no key to be had. */
+bool hashes_are_ready(void);
+
+/* Of the window that ends with this token. */
+int16_t hash_of_window(const int32_t *tokens, size_t last);
+
 /* rank.c */
 
 /* Records the rank that the environment gives, unless this process has one. */

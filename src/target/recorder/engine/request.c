@@ -118,6 +118,14 @@ void recorder_slot_changed(sonde_request *request, enum slot_change change, int6
         EMIT(SLOT, slot, 0, request->model->number, request->sequence, change, amount);
 }
 
+void recorder_slot_saved(sonde_request *request, const void *to, int64_t bytes)
+{
+    request_take(request);
+    if (request && is_live())
+        EMIT(SLOT, slot, 0, request->model->number, request->sequence, SLOT_SAVED, bytes,
+             (uintptr_t)to);
+}
+
 void sonde_request_truncated(sonde_request *request, uint64_t tokens)
 {
     if (!request || tokens == 0)

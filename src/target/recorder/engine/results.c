@@ -27,12 +27,28 @@ static struct top top_of(const sonde_tensor *row, const int32_t *tokens)
     return top;
 }
 
+static void record_hashes(const struct whereabouts *at, const int32_t *tokens, size_t count)
+{
+    int16_t hashes[EVENT_MAX_LIST];
+    if (count < LEAST_MISS || !hashes_are_ready()) {
+        EMIT(TOKENIZED, tokenized, 0, .context = context_of(at), sequence_of(at), (int64_t)count);
+        return;
+    }
+    for (size_t start = 0; start < count; start += COUNT_OF(hashes)) {
+        size_t taken = MIN(count - start, COUNT_OF(hashes));
+        for (size_t i = 0; i < taken; i++)
+            hashes[i] = hash_of_window(tokens, start + i);
+        EMIT(TOKENIZED, tokenized, 0, .context = context_of(at), sequence_of(at), (int64_t)taken,
+             start > 0, {hashes, taken});
+    }
+}
+
 static void record_tokens(const struct whereabouts *at, struct text text, const int32_t *tokens,
                           size_t count)
 {
     int64_t items[EVENT_MAX_LIST];
     if (recorder_session()->omit_content) {
-        EMIT(TOKENIZED, tokenized, 0, .context = context_of(at), sequence_of(at), (int64_t)count);
+        record_hashes(at, tokens, count);
         return;
     }
     for (bool continues = false; !continues || text.size > 0 || count > 0; continues = true) {

@@ -11,8 +11,8 @@ struct detector {
     bool is_of_one_model; /* it judges each of several models apart */
 };
 
-extern const struct detector build_detector, fallback_detector, memory_detector, cores_detector,
-    idle_detector, overhead_detector, spike_detector;
+extern const struct detector build_detector, fallback_detector, memory_detector, growth_detector,
+    cores_detector, idle_detector, overhead_detector, spike_detector;
 
 /* They judge a whole run, at its own speed. So they find nothing under a filter, or where tensors
  * were read. With several models, finish each model's before the run's. */

@@ -1,4 +1,4 @@
-/* cold-load, paging and memory-growth. */
+/* cold-load and paging. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/system/system.h"
 #include "tool/base/units.h"
@@ -12,15 +12,6 @@ static const double LEAST_NAMED_BYTES = 256e3;
 static const double LEAST_UNNAMED_BYTES = 64e6;
 static const double LEAST_PAGING_SHARE = 0.02;
 static const double FAULT_BYTES = 4096; /* at least. Some file systems count no reads. */
-
-/* Growth must be large, and go on through every quarter of the decoding: buffers that are touched
- * once are no leak. */
-static const double LEAST_GROWTH = 32e6;
-static const double LEAST_GROWTH_SHARE = 0.05;
-static const double LEAST_IN_A_QUARTER = 0.08;
-enum {
-    QUARTERS = 4
-};
 
 static double uncached_bytes(const struct model_file_event *file)
 {
@@ -134,43 +125,10 @@ static void find_paging(const struct analysis *analysis)
         report_paging(analysis, &sum, UNMEASURED);
 }
 
-static void find_growth(const struct analysis *analysis)
-{
-    const struct timeline *main = system_main_timeline(analysis->system);
-    if (!main || main->first_decode == 0)
-        return;
-    const struct system_point *first = point_after(main, main->first_decode);
-    const struct system_point *last = point_before(main, main->last_batch);
-    double growth = (double)last->sample.anonymous - (double)first->sample.anonymous;
-    if (last <= first || growth < LEAST_GROWTH ||
-        growth < LEAST_GROWTH_SHARE * (double)first->sample.anonymous)
-        return;
-    const struct system_point *before = first;
-    for (uint64_t quarter = 1; quarter <= QUARTERS; quarter++) {
-        const struct system_point *point = point_before(
-            main, last->time - (last->time - first->time) / QUARTERS * (QUARTERS - quarter));
-        if ((double)point->sample.anonymous - (double)before->sample.anonymous <
-            LEAST_IN_A_QUARTER * growth)
-            return;
-        before = point;
-    }
-    double ns = (double)(last->time - first->time);
-    struct finding *finding = bottleneck(
-        analysis, "memory-growth", UNMEASURED, 0,
-        format("Anonymous memory grew steadily while tokens were decoded: from %s to %s in %s.",
-               show_scaled((double)first->sample.anonymous, "B"),
-               show_scaled((double)last->sample.anonymous, "B"), show_duration(ns)),
-        "If no cache is meant to grow, that is a leak. `sonde record --heap` shows what stays "
-        "allocated, and from where.");
-    finding_fact(finding, "growth_bytes", uint_value((uint64_t)growth));
-    finding_fact(finding, "bytes_per_s", ratio_value(growth * 1e9, ns));
-}
-
 static void finish(const struct analysis *analysis, void *state)
 {
     find_cold_load(analysis);
     find_paging(analysis);
-    find_growth(analysis);
 }
 
 const struct detector memory_detector = {NULL, finish};

@@ -31,6 +31,11 @@ struct stack {
     uint64_t samples;
     double measures[MEASURE_LIMIT];
     bool is_listed;
+    /* Since decoding began. What came after the last pass does not count: a cache is freed at exit.
+     */
+    double grown;
+    double grown_before; /* the end of pass `passes` */
+    uint64_t passes;
 };
 
 struct module {
@@ -48,6 +53,7 @@ struct sites {
     struct map keys;
     VECTOR(struct stack) stacks;
     uint64_t samples_left_out;
+    uint64_t passes; /* since decoding began */
 };
 
 /* The latest module wins, since a library may be loaded where another was. */
@@ -74,6 +80,9 @@ static void add_sample(struct sites *sites, const struct track *track,
     struct stack *stack = vector_at(&sites->stacks, map_number_of(&sites->keys, sample->stack));
     double bytes = (double)sample->bytes;
     stack->measures[MEASURE_LIVE] += is_free ? -bytes : bytes;
+    stack->grown_before = stack->passes == sites->passes ? stack->grown_before : stack->grown;
+    stack->passes = sites->passes;
+    stack->grown += sites->passes == 0 ? 0 : is_free ? -bytes : bytes;
     if (is_free)
         return;
     stack->measures[MEASURE_BYTES] += bytes;
@@ -108,13 +117,20 @@ static void on_kind(void *state, const struct track *track, const struct event *
                             symbols_file(sites->symbols, module->path, module->build_id)};
 }
 
+static void on_batch(void *state, const struct track *track, const struct span *span)
+{
+    struct sites *sites = state;
+    sites->passes += sites->passes > 0 || span->place.phase == PHASE_DECODE;
+}
+
 struct sites *sites_begin(const struct analysis *analysis)
 {
     static const enum event_kind kinds[] = {EVENT_HEAP_SAMPLE, EVENT_MODULE, EVENT_PROCESS_END, 0};
     struct sites *sites = NEW(struct sites);
     sites->analysis = analysis;
     sites->symbols = symbols_new();
-    trace_observe(analysis->trace, (struct observer){sites, .on_kind = on_kind, .kinds = kinds});
+    trace_observe(analysis->trace, (struct observer){sites, .on_batch = on_batch,
+                                                     .on_kind = on_kind, .kinds = kinds});
     return sites;
 }
 
@@ -160,18 +176,45 @@ static struct value estimate(const struct sites *sites, const double *measures, 
                     uint_value((uint64_t)MIN(MAX(measures[which] + 0.5, 0), 0x1p63)));
 }
 
+/* The innermost of its symbols that is no plumbing, or NULL if it has none. */
+static const struct symbol *site_of(const struct stack *stack, symbol_list *symbols)
+{
+    vector_each (frame, &stack->frames)
+        symbols_at(frame->file, frame->address - 1, symbols); /* within the call */
+    vector_each (symbol, symbols) {
+        if (!is_plumbing(symbol))
+            return symbol;
+    }
+    return symbols->items;
+}
+
+static const char *name_with_line(const struct symbol *site)
+{
+    return site->file ? format("%s %s:%d", name_of(site), basename(site->file), site->line)
+                      : name_of(site);
+}
+
+const char *sites_most_grown(const struct sites *sites, double least, double *bytes)
+{
+    const struct stack *most = NULL;
+    *bytes = least;
+    vector_each (stack, &sites->stacks) {
+        double grown = stack->passes == sites->passes ? stack->grown_before : stack->grown;
+        most = grown >= *bytes ? stack : most;
+        *bytes = MAX(*bytes, grown);
+    }
+    symbol_list symbols = {0};
+    const struct symbol *site = most ? site_of(most, &symbols) : NULL;
+    return site ? name_with_line(site) : NULL;
+}
+
 static void add_stack(const struct sites *sites, const struct stack *stack, struct table *table,
                       struct named_sites *named)
 {
     symbol_list symbols = {0};
-    vector_each (frame, &stack->frames)
-        symbols_at(frame->file, frame->address - 1, &symbols); /* within the call */
-    if (!symbols.items)
+    const struct symbol *site = site_of(stack, &symbols);
+    if (!site)
         return;
-    size_t own = 0;
-    while (own < symbols.count && is_plumbing(&symbols.items[own]))
-        own++;
-    const struct symbol *site = &symbols.items[own < symbols.count ? own : 0];
     string_builder lines = {0};
     string_builder callers = {0};
     size_t shown = 0;
@@ -189,9 +232,7 @@ static void add_stack(const struct sites *sites, const struct stack *stack, stru
               estimate(sites, stack->measures, MEASURE_LIVE), uint_value(stack->samples),
               text_value(built(&lines)));
 
-    const char *name = site->file
-                           ? format("%s %s:%d", name_of(site), basename(site->file), site->line)
-                           : name_of(site);
+    const char *name = name_with_line(site);
     struct site *sum =
         vector_at(&named->sites,
                   map_number(&named->keys, text_of(format("%s\n%s", name, built(&callers).bytes))));

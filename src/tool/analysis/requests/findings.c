@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "tool/analysis/hangs/hangs.h"
+#include "tool/analysis/requests/cache_misses.h"
 #include "tool/base/units.h"
 #include "tool/dialect/remedies.h"
 
@@ -44,36 +45,13 @@ struct request_findings {
     struct concerned behind_prompt;
     struct concerned stalled;
     struct concerned cut[CUT_LIMIT];
+    struct cache_misses cache_misses;
     struct concerned reloaded;
     bool has_other_process; /* the worst reload */
     VECTOR(struct residence) residences;
     uint64_t recent_ends[RECENT_ENDS];
     uint64_t most_in_flight; /* when one that waited for a slot arrived */
 };
-
-bool concerned_add(struct concerned *concerned, const struct request *request, uint64_t cost)
-{
-    bool is_worst = concerned->count++ == 0 || cost > concerned->worst_cost;
-    concerned->cost += cost;
-    if (is_worst) {
-        concerned->worst_cost = cost;
-        concerned->worst = *request;
-    }
-    return is_worst;
-}
-
-struct finding *concerned_finding(const struct analysis *analysis,
-                                  const struct concerned *concerned, const char *code,
-                                  const char *message, const char *hint)
-{
-    struct finding *finding =
-        result_finding(analysis->result, SEVERITY_WARNING, code, message, hint);
-    finding_fact(finding, "requests", uint_value(concerned->count));
-    finding_fact(finding, "request", uint_value(concerned->worst.number));
-    finding_fact(finding, "model",
-                 string_value(trace_model(analysis->trace, concerned->worst.place.model)->label));
-    return finding;
-}
 
 static void note_queue(struct request_findings *findings, const struct request *request,
                        const struct time_split *split)
@@ -153,6 +131,7 @@ static void on_request(void *state, const struct request *request)
         if (!mostly_hung(findings, request, request_began(request), request->start, split.queue))
             note_queue(findings, request, &split);
         note_cut(findings, request);
+        cache_misses_note(&findings->cache_misses, request);
         if (has_frozen(request, &split) &&
             !mostly_hung(findings, request, request->first_token, request->end,
                          request->account.after.stalled))
@@ -331,6 +310,7 @@ static void add_reloaded(const struct analysis *analysis, const struct request_f
 
 void request_findings_add(const struct analysis *analysis, const struct request_findings *findings)
 {
+    cache_misses_add(analysis, &findings->cache_misses);
     add_queued(analysis, findings);
     add_stalled(analysis, &findings->stalled);
     add_truncated(analysis, findings);

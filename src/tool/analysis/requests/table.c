@@ -29,6 +29,8 @@ const struct table_column request_columns[] = {
     {"draft_ns"},
     {"verify_ns"},
     {"lost_tokens"},
+    {"cache_miss"},
+    {"cache_miss_ns"},
     {"start_ns"},
     {"sequence"},
     {"pid"},
@@ -61,6 +63,8 @@ void request_row_add(struct table *table, const struct trace *trace, const struc
               value_if(split.per_token >= 0, uint_value(account->longest_gap)),
               count_value(account->stalled_by.request), uint_value(drafts->draft_ns),
               uint_value(drafts->verify_ns), uint_value(account->lost_tokens),
+              string_value(miss_cause_name(account->cache_miss.cause)),
+              value_if(account->cache_miss.cause, uint_value(cache_miss_ns(request))),
               uint_value(request_began(request)), count_value(request->sequence),
               value_if(request->process.pid, uint_value(request->process.pid)),
               count_value(request->process.rank));
