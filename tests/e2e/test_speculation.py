@@ -64,6 +64,7 @@ def test_drafts_from_ngrams_are_counted_as_the_server_counts_them(model):
     result = report("tokens")
     assert [row["id"] for row in result.tables["tokens"] if row["request"] == 1] == TEXT[:5]
     assert_evidence(result.facts, generated_tokens=18, decoded_tokens=15, drafted_tokens=18)
+    assert "ngram-simple" in report("spans").by("spans")
 
 
 def test_a_draft_model_works_for_the_requests_of_parallel_slots(model, generate):
@@ -74,6 +75,7 @@ def test_a_draft_model_works_for_the_requests_of_parallel_slots(model, generate)
     result = report()
     assert_evidence(result.facts, requests=4, generated_tokens=86, models=2)
     assert_evidence(result.by("models", "role")["draft"], requests=None, generated_tokens=None)
+    assert "graph-rebuilds" not in result.all_findings
 
 
 @pytest.mark.heavy
@@ -111,7 +113,7 @@ def test_a_draft_model_that_costs_more_than_it_saves_is_a_loss_until_it_is_left_
 ):
     heavy = generate("--hidden", 256, "--ffn", 1024, "--seed", 1)
     with served(model, *drafting(heavy, 8)) as client:
-        answer = client.complete(PROMPT, 24)
+        answer = client.complete(PROMPT, 32)
     result = report()
     finding = result.findings["speculation-loss"]
     _, drafted, accepted = counts(answer)[0]
@@ -120,10 +122,19 @@ def test_a_draft_model_that_costs_more_than_it_saves_is_a_loss_until_it_is_left_
     assert f"{accepted} of {drafted} drafted tokens accepted" in sonde("report").stdout
 
     with served(model) as client:
-        client.complete(PROMPT, 24)
+        client.complete(PROMPT, 32)
     result = report()
     assert "speculation-loss" not in result.findings
     assert_evidence(result.facts, drafted_tokens=None, estimated_speculation_speedup=None)
+
+
+@pytest.mark.heavy
+def test_a_server_with_a_draft_context_for_each_slot_is_counted_too(model):
+    draft = ["-md", model, "--draft-p-min", 0, "--draft-min", 0, "--draft-max", 3]
+    with served(model, *draft, "-np", 2, build=5649) as client:
+        answers = at_once(*(partial(client.complete, PROMPT[n:], 20 + n) for n in range(2)))
+    assert sorted(counted()) == sorted(counts(*answers))
+    assert all(row["draft_ns"] > 0 and row["accepted_tokens"] > 0 for row in accounts())
 
 
 def test_an_engine_reports_its_drafts_with_the_public_calls():

@@ -100,7 +100,7 @@ static void test_long_drafts_lose_and_the_favoured_length_pays(void)
     assert_figure(result, "estimated_draft_length", 2);
     assert_int_equal(result_get(result, "verify_ns").u, 16ULL * 74 * MS);
     assert_non_null(strstr(loss_in(result)->hint, "--spec-ngram-mod-n-max 2 "));
-    assert_non_null(strstr(loss_in(result)->hint, "1.6 times"));
+    assert_non_null(strstr(loss_in(result)->hint, "up to 1.6 times"));
 
     result = run(server, 2, 2, true);
     assert_figure(result, "estimated_speculation_speedup", 520.0 / (40 + 16 * 18)); /* 1.59 */
@@ -151,7 +151,30 @@ static void test_a_token_that_waits_for_the_draft_of_another_request_says_so(voi
     assert_int_equal(cell_of(result, "slowest_tokens", NULL, "cause_ns").u, 900 * MS);
 }
 
-RUN_TESTS(TEST(test_long_drafts_lose_and_the_favoured_length_pays),
+static bool warns_of_contexts_that_take_turns(bool tells_limits)
+{
+    struct draft *trace = draft_new();
+    for (uint64_t context = TARGET; tells_limits && context <= SMALL; context++)
+        draft_define(trace, EVENT_CONTEXT, &(struct context_event){context, .size = 256});
+    for (uint64_t turn = 0; turn < ROUNDS; turn++) {
+        uint64_t context = TARGET + turn % 2;
+        ADD(trace, turn * MS, BATCH, batch, draft_name(trace, "pass"), context, PHASE_DECODE, 1);
+        ADD(trace, turn * MS, SEQUENCE, sequence, 0, 0, PHASE_DECODE, UNKNOWN, 1,
+            .request = UNKNOWN);
+        ADD(trace, (turn + 1) * MS, BATCH_END, batch_end, 0, 0);
+        ADD(trace, (turn + 1) * MS, TOKEN, token, 0, context, 0, .request = UNKNOWN);
+    }
+    return result_finds(report_of(draft_finish(trace), &requests_view), "old-trace");
+}
+
+static void test_only_an_old_trace_may_hide_a_draft_model(void)
+{
+    assert_true(warns_of_contexts_that_take_turns(false));
+    assert_false(warns_of_contexts_that_take_turns(true));
+}
+
+RUN_TESTS(TEST(test_only_an_old_trace_may_hide_a_draft_model),
+          TEST(test_long_drafts_lose_and_the_favoured_length_pays),
           TEST(test_no_length_is_favoured_where_a_drafted_token_costs_a_whole_pass),
           TEST(test_without_plain_passes_only_a_certain_loss_is_told),
           TEST(test_one_slow_pass_is_no_loss),

@@ -41,8 +41,8 @@ const char *drafters_flags(struct text runtime, unsigned drafters, uint64_t leng
 
 const char *drafters_off(struct text runtime, unsigned drafters)
 {
-    return !is_llama_cpp(runtime)           ? "Decode without drafts."
-           : drafters >> DRAFTER_LOOKUP & 1 ? "Decode without drafts, as llama-completion does."
-           : drafters >> DRAFTER_MODEL & 1 ? "Decode without drafts: leave out -md and --spec-type."
-                                           : "Decode without drafts: leave out --spec-type.";
+    return !is_llama_cpp(runtime)           ? ""
+           : drafters >> DRAFTER_LOOKUP & 1 ? ", as llama-completion does"
+           : drafters >> DRAFTER_MODEL & 1  ? ": leave out -md and --spec-type"
+                                            : ": leave out --spec-type";
 }

@@ -22,7 +22,7 @@ unsigned drafters_named(struct text stage);
  * known, or there is no way. `runtime` is a model's. */
 const char *drafters_flags(struct text runtime, unsigned drafters, uint64_t length);
 
-/* A sentence on how to do without them. */
+/* How to do without them, to follow "decode without drafts". It may be empty. */
 const char *drafters_off(struct text runtime, unsigned drafters);
 
 #endif

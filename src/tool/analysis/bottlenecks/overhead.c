@@ -47,7 +47,10 @@ static void find_rebuilds(const struct analysis *analysis, const struct overhead
 {
     const struct phase_totals *decode = &analysis->overview->phases[PHASE_DECODE];
     double ns = (double)decode->stage_ns[STAGE_BUILD];
-    if (decode->batches < LEAST_TOKENS ||
+    /* Drafts change the batches' shape by design, and their cost is judged as a whole. */
+    const struct model *model = analysis->query->only_model ?: trace_main_model(analysis->trace);
+    bool speculates = analysis->overview->checked_tokens > 0 || role_of(model) == MODEL_DRAFT;
+    if (speculates || decode->batches < LEAST_TOKENS ||
         (double)overhead->builds < LEAST_REBUILT * (double)decode->batches ||
         ns < LEAST_BUILD_SHARE * inference_ns(analysis))
         return;

@@ -10,8 +10,11 @@
 
 /* Smaller differences lie within the error of the estimates. */
 static const double LEAST_SLOWDOWN = 1.15;
-static const double LEAST_GAIN = 1.1;
 static const double LEAST_LOSS_NS = 100e6;
+
+/* A token costs more in a short batch than in a long one, so the speed of shorter drafts is
+ * overrated. They must gain up to this much more, by how much is cut off. */
+static const double CUT_MARGIN = 0.35;
 
 /* The tokens that have plain passes to compare with stand for all, if they are so many. */
 static const double MEASURED_SHARE = 0.9;
@@ -97,14 +100,17 @@ static void favour_length(const struct model_drafts *sum, struct verdict *verdic
     double for_drafts = MAX((double)costs->spent_ns - unavoidable, 0);
     double drafted = 0;
     double accepted = 0;
+    double best_merit = 1;
     verdict->best_length = 0;
-    verdict->best_speedup = 1;
     for (size_t at = 0; at < DRAFT_POSITIONS - 1 && sum->drafted_at[at] > 0; at++) {
         drafted += (double)sum->drafted_at[at];
         accepted += (double)sum->accepted_at[at];
+        double kept = drafted / (double)sum->drafted;
         double speedup = (1 + accepted / (double)sum->passes) * (double)costs->base_ns /
-                         (unavoidable + for_drafts * drafted / (double)sum->drafted);
-        if (speedup > MAX(verdict->best_speedup, LEAST_GAIN)) {
+                         (unavoidable + for_drafts * kept);
+        double merit = speedup / (1 + CUT_MARGIN * (1 - kept));
+        if (merit > best_merit) {
+            best_merit = merit;
             verdict->best_length = (int64_t)at + 1;
             verdict->best_speedup = speedup;
         }
@@ -190,14 +196,18 @@ static const char *remedy(const struct model *model, const struct model_drafts *
 {
     const char *off = drafters_off(model->about.runtime, sum->drafters);
     if (verdict->best_length < 0)
-        return format("%s Too few passes had no draft to say whether shorter ones would pay.", off);
+        return format("Decode without drafts%s. Too few passes had no draft to say whether shorter "
+                      "ones would pay.",
+                      off);
     if (verdict->best_length == 0)
-        return format("%s By an estimate from this run's acceptance, no length would pay.", off);
+        return format("Decode without drafts%s. By an estimate from this run's acceptance, no "
+                      "length would be worth it.",
+                      off);
     uint64_t length = (uint64_t)verdict->best_length;
     const char *flags = drafters_flags(model->about.runtime, sum->drafters, length);
     return format(
-        "Draft at most %s%s%s. By an estimate from this run's acceptance, that gives %.1f "
-        "times the speed of plain decoding. Else: %s",
+        "Draft at most %s%s%s. By an estimate from this run's acceptance, that gives up to %.1f "
+        "times the speed of plain decoding. Or decode without drafts%s.",
         show_plural(length, "token"), flags ? ", " : "", flags ? flags : "", verdict->best_speedup,
         off);
 }
