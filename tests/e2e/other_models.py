@@ -227,10 +227,10 @@ def sound():
     return Path("in.wav")
 
 
-def picture(seed=0):
-    pixels = np.random.default_rng(seed).integers(0, 256, (SIDE, SIDE, 3), np.uint8)
+def picture(seed=0, side=SIDE):
+    pixels = np.random.default_rng(seed).integers(0, 256, (side, side, 3), np.uint8)
     path = Path(f"{seed}.ppm")
-    path.write_bytes(b"P6 %d %d 255\n" % (SIDE, SIDE) + pixels.tobytes())
+    path.write_bytes(b"P6 %d %d 255\n" % (side, side) + pixels.tobytes())
     return path
 
 

@@ -15,7 +15,7 @@ import other_models
 from clients import accounts, at_once, served
 from harness import CACHE, ROOT, events, need, record, report, run
 from llama import GREEDY, PROMPT, Timings, completion, program
-from other_models import DECODER_LAYERS, LAYERS, WIDTH, description, picture, sound
+from other_models import DECODER_LAYERS, LAYERS, SIDE, WIDTH, description, picture, sound
 
 PARTS = ["queue", "load", "encoder", "prefill", "decode", "sampling", "stalled"]
 
@@ -42,8 +42,8 @@ def layers_of(model, phase):
     return [row["layer"] for row in rows if (row["model"], row["phase"]) == (model, phase)]
 
 
-def look(client, seeds, text="what is this"):
-    images = [base64.b64encode(picture(seed).read_bytes()).decode() for seed in seeds]
+def look(client, seeds, text="what is this", side=SIDE):
+    images = [base64.b64encode(picture(seed, side).read_bytes()).decode() for seed in seeds]
     parts = [
         {"type": "image_url", "image_url": {"url": f"data:image/ppm;base64,{image}"}}
         for image in images
@@ -131,6 +131,22 @@ def test_clients_that_send_images_at_once_each_get_their_own_account(tiny, flags
         assert 0 < row["queue_ns"] < row["total_ns"] <= answer.done - answer.sent + 20_000_000
         passes = report("summary", "--request", row["request"], "--model", "encoder").counts()
         assert passes["prefill"] == (images, 0)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("flags", [[], ["--no-text"]])
+def test_another_image_is_no_miss_of_the_cache_unless_much_follows_it(tiny, flags):
+    """Each image has 64 tokens."""
+    arguments = ["--mmproj", tiny.qwen_encoder, "-c", 1024]
+    with served(tiny.qwen, *arguments, flags=flags) as client:
+        for seed in range(4):
+            look(client, [seed], side=64)()
+    assert report().findings == {}
+
+    with served(tiny.qwen, *arguments, flags=flags) as client:
+        for seed in range(4):
+            look(client, [seed], f"{PROMPT} " * 30, side=64)()
+    assert report().findings["cache-miss"]["cause"] == "changed prefix"
 
 
 def test_each_input_of_llama_embedding_is_a_request(tiny):

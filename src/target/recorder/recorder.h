@@ -133,6 +133,10 @@ SONDE_API void recorder_logits_at(sonde_request *request, int64_t position,
 SONDE_API void recorder_sampled_at(uint64_t ticks, sonde_request *request, int64_t position,
                                    int32_t token, bool is_last, const sonde_sampling *sampling);
 
+/* sonde_tokenized(), for a prompt in which ids below -1 stand for the tokens of images or sounds.
+ */
+SONDE_API void recorder_tokenized_with_media(struct text text, const int32_t *tokens, size_t count);
+
 /* A token was sampled, but which is not known. */
 SONDE_API void recorder_sampled_unseen(sonde_request *request);
 

@@ -45,9 +45,6 @@ void prompt_add(struct reader *reader, const struct track *track, uint32_t slot,
     if (!prompt)
         return;
     prompt->slot = slot ? slot : prompt->slot;
-    /* An image's tokens have no ids. */
-    while (event->tokens.count > 0 && prompt->ids.count < MIN(prompt->count, MAX_PROMPT))
-        *vector_push(&prompt->ids) = UNKNOWN;
     prompt->count += (uint64_t)(event->count >= 0 ? event->count : (int64_t)event->tokens.count);
     append(&prompt->text, text_prefix(event->text, MAX_PROMPT - prompt->text.count));
     for (size_t i = 0; i < event->tokens.count && prompt->ids.count < MAX_PROMPT; i++)
@@ -138,7 +135,8 @@ static void take(struct reader *reader, const struct track *track, struct open_r
     append(&request->prompt_text,
            text_prefix(built(&prompt->text), MAX_PROMPT - request->prompt_text.count));
     for (size_t at = 0; start == 0 && at < MIN(request->ids.count, prompt->ids.count); at++) {
-        if (request->ids.items[at] == UNKNOWN)
+        /* Those below 0 only tell one image from another. */
+        if (request->ids.items[at] == UNKNOWN && prompt->ids.items[at] >= 0)
             request->ids.items[at] = prompt->ids.items[at];
     }
     keep_as_sent(open, prompt);

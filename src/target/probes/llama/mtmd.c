@@ -17,7 +17,8 @@ struct mtmd_functions mtmd;
 static const struct import imports[] = {
     IMPORT(input_chunks_size), IMPORT(input_chunks_get), IMPORT(input_chunk_get_type),
     IMPORT(input_chunk_get_tokens_text), IMPORT(input_chunk_get_n_tokens),
-    IMPORT(input_chunk_get_n_pos), IMPORT(support_vision), IMPORT(support_audio), {0},
+    IMPORT(input_chunk_get_n_pos), IMPORT(input_chunk_get_id),
+    IMPORT(support_vision), IMPORT(support_audio), {0},
 };
 /* clang-format on */
 
@@ -136,11 +137,15 @@ static sonde_request *request_served(const struct encoders *encoders)
     return has_one ? context_request(context, 0) : NULL;
 }
 
-static void end_pass(const int32_t *status)
+struct open_pass {
+    int32_t status;
+};
+
+static void end_pass(const struct open_pass *pass)
 {
-    if (*status != 0)
+    if (pass->status != 0)
         sonde_execution_failed(NULL, "llama.cpp could not encode an image or a sound", NULL);
-    sonde_batch_end(*status);
+    sonde_batch_end(pass->status);
 }
 
 static void encode(struct hooked_call *call, const struct load *load)
@@ -157,8 +162,8 @@ static void encode(struct hooked_call *call, const struct load *load)
     sonde_batch_part part = {request_served(encoders), NULL, load->tokens, UNKNOWN,
                              SONDE_PASS_PREFILL};
     sonde_batch_begin_on(model, &part, 1);
-    __attribute__((cleanup(end_pass))) int32_t status = UNKNOWN;
-    status = forward_call(call).integer;
+    __attribute__((cleanup(end_pass))) struct open_pass pass = {UNKNOWN};
+    pass.status = forward_call(call).integer;
 }
 
 static void add_chunk(struct load *load, const struct mtmd_chunk *chunk)

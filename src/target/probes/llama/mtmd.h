@@ -21,6 +21,7 @@ struct mtmd_functions {
     const int32_t *(*input_chunk_get_tokens_text)(const struct mtmd_chunk *, size_t *);
     size_t (*input_chunk_get_n_tokens)(const struct mtmd_chunk *);
     int32_t (*input_chunk_get_n_pos)(const struct mtmd_chunk *);
+    const char *(*input_chunk_get_id)(const struct mtmd_chunk *);
     bool (*support_vision)(const struct mtmd_context *);
     bool (*support_audio)(const struct mtmd_context *);
 };

@@ -77,6 +77,13 @@ void sonde_tokenized(sonde_request *request, const char *text, size_t size, cons
     check_single_bos(&at, tokens, count);
 }
 
+void recorder_tokenized_with_media(struct text text, const int32_t *tokens, size_t count)
+{
+    struct whereabouts at = whereabouts_of(NULL, STEP_TOKENIZE);
+    if (step_is_wanted(&at))
+        record_tokens(&at, text.bytes ? text : text_of(""), tokens, count);
+}
+
 void record_logits(const struct whereabouts *at, int64_t position, const sonde_tensor *logits,
                    const sonde_tensor_stats *stats)
 {
