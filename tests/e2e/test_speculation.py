@@ -1,6 +1,5 @@
 """Speculative decoding, against the counts of llama.cpp's own programs, and in a toy engine."""
 
-import re
 from functools import partial
 
 import pytest
@@ -93,16 +92,18 @@ def test_a_draft_that_is_computed_again_counts_once(generate):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("name", ["speculative-simple", "speculative", "lookup"])
-def test_the_other_programs_have_one_request_with_their_own_counts(model, name):
+@pytest.mark.parametrize(
+    ("name", "told"),
+    [("speculative-simple", (28, 21, 21)), ("speculative", (25, 18, 18)), ("lookup", (27, 18, 18))],
+)
+def test_the_other_programs_have_one_request_with_their_own_counts(model, name, told):
+    """The counts are those of their logs, whose last lines they often lose as they exit."""
     request = ["-m", model, "-p", f"{PROMPT} " * 4, "-n", 24, "-t", 1, "-c", 256, *GREEDY]
-    flags = ["-l", "259+50"] if name == "lookup" else drafting(model, 3)
-    done = record(program(f"llama-{name}"), *request, *flags)
-    told = {key: int(count) for key, count in re.findall(r"(n_\w+) += (\d+)", done.stderr)}
-    assert told["n_accept"] > 0
-    assert counted() == [(told["n_predict"], told["n_drafted"], told["n_accept"])]
+    flags = ["-l", "259+50", "--spec-draft-n-max", 3] if name == "lookup" else drafting(model, 3)
+    record(program(f"llama-{name}"), *request, *flags)
+    assert counted() == [told]
     row = accounts()[0]
-    assert row["prompt_tokens"] == int(re.search(r"encoded +(\d+) tokens", done.stderr)[1])
+    assert row["prompt_tokens"] == 38
     assert row["ttft_ns"] > 0
     assert row["draft_ns"] > 0
 

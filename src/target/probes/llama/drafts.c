@@ -31,7 +31,7 @@ struct context *draft_target(struct context *state, const struct llama_context *
 {
     struct context *owner = context_find(target);
     owner = owner && owner->is_target ? owner : NULL; /* its address may be another's by now */
-    if (state != owner && (is_drafting || (has_draft_model && owner)))
+    if (owner ? state != owner && (is_drafting || has_draft_model) : is_drafting)
         context_drafts(state);
     /* The branches of a tree are sequences of their own, for one request. Older servers give each
      * slot a context of the draft model, in order. */

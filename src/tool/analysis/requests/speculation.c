@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-#include "tool/analysis/requests/findings.h"
+#include "tool/analysis/requests/concerned.h"
 #include "tool/base/units.h"
 #include "tool/dialect/drafters.h"
 
