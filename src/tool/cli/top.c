@@ -19,7 +19,7 @@
 
 /* The recorder writes once a second, so the screen is at most that and one poll behind. */
 enum {
-    POLL_MS = 250,
+    POLL_MS = 200,
     REDRAW_MS = 1000,
     USUAL_TAIL = 48 << 20,
     COMPRESSION = 4, /* of events, roughly */
@@ -55,7 +55,8 @@ struct top {
     struct trace *trace;
     struct live *live;
     uint64_t shown_at;
-    uint64_t shown_size;
+    uint64_t ended_at; /* the last time that it reached the end of the file */
+    bool has_news;
     uint64_t least_ahead; /* the closest that it has come to the end of the file, in bytes */
     enum outcome outcome;
 };
@@ -121,7 +122,7 @@ static void show(void *context)
     else
         screen_show(result);
     top->shown_at = clock_ns(CLOCK_MONOTONIC);
-    top->shown_size = top->trace->file.size;
+    top->has_news = false;
 }
 
 static void look_for_successor(void *context)
@@ -155,9 +156,9 @@ static void serve_screen(struct top *top, int ms)
         run_apart(show, top);
 }
 
-static bool is_screen_old(const struct top *top)
+static bool is_long_ago(uint64_t time)
 {
-    return clock_ns(CLOCK_MONOTONIC) - top->shown_at >= REDRAW_MS * 1000000ULL;
+    return clock_ns(CLOCK_MONOTONIC) - time >= REDRAW_MS * 1000000ULL;
 }
 
 static bool wait_for_more(void *state)
@@ -165,13 +166,14 @@ static bool wait_for_more(void *state)
     struct top *top = state;
     if (!top->trace->file.is_running)
         return false;
-    if (top->is_once || top->trace->file.size != top->shown_size || is_screen_old(top))
+    if (top->is_once || top->has_news || is_long_ago(top->shown_at))
         run_apart(show, top);
     if (top->is_once)
         stop_reading(top, DONE);
     if (getpriority(PRIO_PROCESS, 0) < LOW_PRIORITY)
         setpriority(PRIO_PROCESS, 0, LOW_PRIORITY);
     serve_screen(top, POLL_MS);
+    top->ended_at = clock_ns(CLOCK_MONOTONIC);
     return true;
 }
 
@@ -189,10 +191,11 @@ static void on_block(void *state)
         run_apart(show, top);
         stop_reading(top, DONE);
     }
-    if (!top->is_once && is_screen_old(top)) {
+    if (!top->is_once && is_long_ago(MAX(top->shown_at, top->ended_at))) {
         run_apart(show, top);
         serve_screen(top, 0);
     }
+    top->has_news = true;
 }
 
 static void follow(void *context)
