@@ -34,3 +34,7 @@ add_executable(causal-shapes shapes.c)
 target_link_libraries(causal-shapes PRIVATE sonde Threads::Threads)
 set_target_properties(causal-shapes PROPERTIES
   OUTPUT_NAME shapes RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(traffic traffic.c)
+target_link_libraries(traffic PRIVATE sonde core)
+set_target_properties(traffic PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -12,6 +12,7 @@ import memory
 import phases
 import probes
 import reading
+import servers
 import soak
 import spans
 import tensors
@@ -28,6 +29,7 @@ BENCHMARKS = {
     "start": reading.run_start,
     "memory": memory.run,
     "decode": decode.run,
+    "servers": servers.run,
     "tensors": tensors.run,
     "values": values.run,
     "gpu": gpu.run,

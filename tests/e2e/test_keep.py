@@ -6,6 +6,7 @@ part, so that the same recording can also be read with nothing reduced.
 
 import contextlib
 import os
+import random
 import re
 import signal
 import subprocess
@@ -28,6 +29,7 @@ from harness import (
     sonde,
     wait_until,
 )
+from servers import collector
 
 KEPT = Path("trace.sonde.kept")
 RAW = Path("raw.sonde")
@@ -149,12 +151,12 @@ def test_the_events_around_a_slow_request_outlast_their_part():
 
 @pytest.mark.heavy
 def test_the_oldest_accounts_go_at_the_limit_and_the_report_says_so():
-    record(*traffic(45000, 1), flags=SMALL, timeout=5 * TIMEOUT)
+    record(*traffic(32000, 1), flags=SMALL, timeout=5 * TIMEOUT)
     assert LIMIT / 2 < bytes_kept() <= LIMIT
     result = report("requests")
     gone = result.facts["forgotten_requests"]
     assert gone > 0
-    assert [row["request"] for row in result.tables["requests"]] == list(range(gone, 45000))
+    assert [row["request"] for row in result.tables["requests"]] == list(range(gone, 32000))
     assert f"{gone:,} requests" in result.findings["oldest-forgotten"]["message"]
 
 
@@ -194,6 +196,20 @@ def test_a_request_that_is_left_open_for_many_parts_is_not_lost():
     result = report("requests")
     assert result.facts["reduced_requests"] > 100
     assert [row["request"] for row in result.tables["requests"]] == list(range(501))
+
+
+def test_a_follower_goes_on_from_part_to_part():
+    with collector() as server:
+        record(*traffic(150, 10), flags=[*SMALL, "--otlp"], env=server.env)
+        assert part_of_link() > 1
+        assert len(server.requests()) == 150
+
+
+def test_a_command_that_cannot_start_leaves_the_recording_whole():
+    record(*traffic(2, 2), flags=SMALL)
+    record("./missing", flags=SMALL, status=127)
+    facts = report().facts
+    assert (facts["requests"], facts["complete"]) == (2, True)
 
 
 def test_a_missing_part_is_reported():
@@ -241,7 +257,10 @@ def test_every_number_of_an_account_is_stored_and_documented():
             yield from (f"{name}.{inner}" for inner in members(kind)) if kind in structs else [name]
 
     assert len(list(members("request_account"))) > 20
-    assert set(members("request_account")) <= set(listed)
+    texts = {
+        f"cache_miss.{side}.{part}" for side in ("now", "before") for part in ("bytes", "size")
+    }
+    assert set(members("request_account")) - texts <= set(listed)
 
 
 def test_llama_server_has_its_operations_timed_in_a_sample(model):
@@ -272,13 +291,19 @@ def test_a_token_that_is_slow_for_its_model_has_the_next_passes_timed():
 
 @pytest.mark.heavy
 def test_a_real_servers_accounts_survive_being_reduced(model):
-    sent = []
-    with served(model, "-np", 2, flags=["--keep", "2M", "-q"]) as client:
-        while part_of_link() < 4:
-            sent += at_once(*(partial(client.complete, f"{who} {len(sent)}", 30) for who in "AB"))
+    """With drafts, and prompts whose start changes. What it only tokenizes fills the parts."""
+    sent, chance = [], random.Random(0)
+    drafts = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 2]
+    with served(model, "-np", 2, *drafts, flags=["--keep", "2M", "-q"]) as client:
+        while part_of_link() < 5:
+            prompts = [f"Turn {len(sent)}. " + f"{who} b c d " * 20 for who in "AB"]
+            sent += at_once(*(partial(client.complete, prompt, 20) for prompt in prompts))
+            client.post("/tokenize", {"content": chance.randbytes(4000).hex()})
             link_parts()
-    kept, _ = assert_same_as_raw()
-    assert [row["generated_tokens"] for row in kept.tables["requests"]] == [30] * len(sent)
+    kept, raw = assert_same_as_raw()
+    assert [row["generated_tokens"] for row in kept.tables["requests"]] == [20] * len(sent)
+    assert kept.findings["cache-miss"] == raw.findings["cache-miss"]
+    assert kept.findings.get("speculation-loss") == raw.findings.get("speculation-loss")
 
 
 def test_top_and_report_know_that_a_recording_in_its_fourth_part_is_running():

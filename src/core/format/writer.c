@@ -169,7 +169,8 @@ void writer_add_block(struct writer *writer, struct text block)
 void writer_restart(struct writer *writer)
 {
     writer->error = 0;
-    writer->bytes_written = 0;
+    writer->bytes_written = writer->events_written = 0;
+    writer->block_events = FIRST_BLOCK_EVENTS;
 }
 
 static void append(struct block *block, uint32_t tag, uint64_t delta, struct text payload)

@@ -184,7 +184,8 @@ static void start_reducer(struct keeper *keeper)
         _exit(1);
     prctl(PR_SET_NAME, "sonde-reduce");
     close(keeper->file->descriptor);
-    setpriority(PRIO_PROCESS, 0, REDUCER_PRIORITY);
+    if (!keeper->waits)
+        setpriority(PRIO_PROCESS, 0, REDUCER_PRIORITY);
     struct failure failure;
     bool has_worked = reduce_all(&keeper->reduction, &failure);
     if (!has_worked)

@@ -228,6 +228,10 @@ struct recording record(const struct record_settings *settings)
     child->keeps_user_signals = settings->takes_user_signals;
     explain_signals(settings);
     child_start(child, settings->command, variables.items);
+    if (child->start_error && keeper) {
+        trace_file_close(file, false, false);
+        keeper_finish(keeper);
+    }
     if (child->start_error)
         return (struct recording){.start_error = child->start_error};
     *unstarted = NULL;

@@ -9,6 +9,7 @@
 #include "core/format/payload.h"
 #include "tool/analysis/report/views.h"
 #include "tool/analysis/requests/findings.h"
+#include "tool/analysis/requests/speculation.h"
 #include "tool/analysis/requests/traffic.h"
 #include "tool/collect/excerpt.h"
 #include "tool/trace/kept_folder.h"
@@ -122,6 +123,7 @@ static void write_findings(const struct reducer *reducer, const struct analysis 
     struct analysis of_requests = *analysis;
     of_requests.result = NEW(struct result);
     request_findings_add(&of_requests, analysis->request_findings);
+    speculation_findings(&of_requests);
     struct map codes = {0};
     vector_each (finding, &analysis->result->findings) {
         struct text code = text_of(finding->code);
@@ -215,14 +217,19 @@ static void tidy(const struct reduction *reduction, const struct kept_folder *ke
 {
     vector_each (file, &kept->outdated)
         unlink(file->path);
+    /* A part may have outgrown its size, and two more may be on their way. */
+    uint64_t part_size = reduce_part_size(reduction);
+    uint64_t taken = 2 * part_size;
     vector_each (file, &kept->events) {
         if (file->first < kept->reduced)
             unlink(file->path);
+        else
+            taken += MIN(file->size, 2 * part_size);
     }
-    uint64_t room = reduction->limit - PARTS_RESERVED * reduce_part_size(reduction);
-    room -=
+    taken = MAX(taken, PARTS_RESERVED * part_size);
+    taken +=
         remove_oldest(&kept->requests, reduction->limit / SLOW_SHARE_DIVISOR, 0, MOST_SLOW_FILES);
-    remove_oldest(&kept->accounts, room, 1, SIZE_MAX);
+    remove_oldest(&kept->accounts, reduction->limit - MIN(taken, reduction->limit), 1, SIZE_MAX);
 }
 
 /* Those that are closed and not yet reduced. */

@@ -210,6 +210,7 @@ void account_follow(struct reader *reader, const struct track *track,
                     const struct account_event *event)
 {
     struct trace *trace = reader->trace;
+    reader->accounts_in_part++;
     if (reader->is_silent)
         return;
     struct open_request open = {

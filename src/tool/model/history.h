@@ -27,7 +27,7 @@ struct history {
     uint64_t forgotten_requests; /* those before the oldest account */
     uint64_t events_from;        /* the time up to which events have been reduced */
     uint64_t next_request;       /* the number that the next would get */
-    uint64_t requests_before;    /* the same, after the last part that has accounts */
+    uint64_t requests_before;    /* all that have ever been reduced */
     uint64_t part_end;           /* these two are of the selection's part */
     uint64_t part_events;
     VECTOR(struct earlier_finding) findings;

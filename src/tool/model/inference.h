@@ -75,6 +75,8 @@ struct open_request {
     bool has_sought_client;
     bool was_released; /* its end was recorded */
 
+    uint64_t end_before_part; /* under --keep: its `end` when this part began, or 0 */
+
     /* For its account. */
     uint64_t thread;    /* the serial + 1 of the one that ran its last pass; 0 during a pass */
     uint64_t busy_ns;   /* that thread's, then */

@@ -29,9 +29,8 @@ struct parts {
     VECTOR(struct opened) files;
     size_t next_file;
     struct part_event latest;
-    uint64_t began;   /* that part */
     uint64_t reduced; /* the last part whose accounts have been read */
-    uint64_t sought;  /* the last part that was looked for after the listing */
+    uint64_t sought;  /* the last part that was opened after the listing */
     bool has_read_events;
     uint64_t first_unix_ns;
     uint64_t highest_process;
@@ -102,18 +101,24 @@ struct block_reader *history_open(struct reader *reader)
     return blocks_adopt(first.path, first.descriptor, &trace->file);
 }
 
-/* The recorder makes the next part before it ends one. */
+/* The recorder makes the next part before it ends one. A slow follower may find that one gone. */
 static bool follow_into_next(struct reader *reader, struct block_reader *blocks)
 {
     struct parts *parts = reader->parts;
-    if (parts->sought > parts->latest.part)
+    const char *folder = blocks_folder(blocks);
+    if (!ends_with(text_of(folder), KEPT_SUFFIX "/"))
         return false;
-    parts->sought = parts->latest.part + 1;
-    const char *path = kept_events_path(blocks_folder(blocks), parts->sought);
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor >= 0)
-        blocks_switch(blocks, path, descriptor);
-    return descriptor >= 0;
+    struct kept_folder kept = kept_folder_list(folder);
+    vector_each (file, &kept.events) {
+        bool is_later = file->first > MAX(parts->sought, parts->latest.part);
+        int descriptor = is_later ? open(file->path, O_RDONLY | O_CLOEXEC) : -1;
+        if (descriptor >= 0) {
+            parts->sought = file->first;
+            blocks_switch(blocks, file->path, descriptor);
+            return true;
+        }
+    }
+    return false;
 }
 
 bool history_next_block(struct reader *reader, struct block_reader *blocks,
@@ -176,25 +181,31 @@ static void end_run(struct reader *reader)
     trace->history.process_base = reader->parts->highest_process;
 }
 
-static void tell_if_before(struct reader *reader, struct open_request *open, uint64_t time)
-{
-    if (open && open->request.end < time)
-        request_tell(reader, open);
-}
-
-/* The reading of the next part will not know of a request that has no event in this one. */
-static void tell_idle_requests(struct reader *reader)
+static void each_open(struct reader *reader, void (*visit)(struct reader *, struct open_request *))
 {
     const struct inference *inference = reader->inference;
-    uint64_t began = reader->parts->began;
     vector_each (open, &inference->unanswered)
-        tell_if_before(reader, *open, began);
+        visit(reader, *open);
     vector_each (client, &inference->clients) {
         vector_each (open, &(*client)->ended)
-            tell_if_before(reader, *open, began);
+            visit(reader, *open);
     }
-    for (uint32_t slot = 1; slot < inference->slots.count; slot++)
-        tell_if_before(reader, request_in(reader, slot), began);
+    for (uint32_t slot = 1; slot < inference->slots.count; slot++) {
+        if (request_in(reader, slot))
+            visit(reader, request_in(reader, slot));
+    }
+}
+
+static void note_end_so_far(struct reader *reader, struct open_request *open)
+{
+    open->end_before_part = open->request.has_started ? open->request.end : 0;
+}
+
+/* The reading of the next part will not know of a request that has no pass in this one. */
+static void tell_if_idle(struct reader *reader, struct open_request *open)
+{
+    if (open->end_before_part > 0 && open->end_before_part == open->request.end)
+        request_tell(reader, open);
 }
 
 /* A part that goes on from another begins with its processes' dictionaries again. */
@@ -232,23 +243,24 @@ static void begin_part(struct reader *reader, const struct part_event *event)
     uint64_t only = trace->selection.part;
     parts->is_over = only && event->part > only;
     if (parts->is_over) {
-        tell_idle_requests(reader);
+        each_open(reader, tell_if_idle);
         history->part_end = ended;
         history->part_events = trace->events;
     }
-    parts->began = ended;
+    each_open(reader, note_end_so_far);
     set_silent(reader, was_reduced || (only && event->part != only));
 }
 
 static void end_accounts(struct reader *reader, const struct part_event *event)
 {
     struct trace *trace = reader->trace;
-    uint64_t next = (uint64_t)MAX(event->next_request, 0);
     if (reader->parts->reduced == 0)
         trace->history.forgotten_requests = (uint64_t)MAX(event->requests_before, 0);
     reader->parts->reduced = event->part;
-    reader->inference->request_numbers = next;
-    trace->history.requests_before = next;
+    reader->inference->request_numbers = (uint64_t)MAX(event->next_request, 0);
+    trace->history.requests_before =
+        (uint64_t)MAX(event->requests_before, 0) + reader->accounts_in_part;
+    reader->accounts_in_part = 0;
     trace->history.events_from = trace->duration;
     trace->events += event->events;
 }

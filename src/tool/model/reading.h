@@ -41,6 +41,7 @@ struct reader {
     struct inference *inference;
     struct launches *launches; /* NULL until there are any */
     struct parts *parts;
+    uint64_t accounts_in_part;
     bool is_silent; /* it has no observers for a while: see history.h */
     listeners of_plain_spans;
     listeners of_stages;

@@ -23,8 +23,10 @@ struct pass {
 
 static THREAD_LOCAL struct pass pass;
 
-/* In all threads. ggml orders the leader's change before the workers' reads. */
-__attribute__((used)) static atomic_int splits_open;
+/* In all threads. ggml orders the leader's change before the workers' reads. While there is none,
+ * the hooks of nodes and barriers do nothing. */
+extern atomic_int splits_open;
+__attribute__((used, visibility("hidden"))) atomic_int splits_open;
 
 /* Whether any split has been observed, and these two are set. */
 static atomic_bool in_use;

@@ -188,7 +188,7 @@ KEEPS_REGISTERS void after_barrier(void)
     leave(clock_counter());
 }
 
-HOOK_WITH_SHORTCUT(ggml_barrier, before_barrier, after_barrier)
+HOOK_WITH_SHORTCUT(splits_open, ggml_barrier, before_barrier, after_barrier)
 {
     if (readers_put_off.tensor) {
         forward_call_with(call, SHORTCUT_STACK_BYTES);

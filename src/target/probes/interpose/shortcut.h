@@ -1,6 +1,6 @@
 /* A hook for a function that runs hundreds of times in a token, and is only timed.
  *
- *     HOOK_WITH_SHORTCUT(function, before, after) { the wrapper, as for HOOK() }
+ *     HOOK_WITH_SHORTCUT(gate, function, before, after) { the wrapper, as for HOOK() }
  *
  * On x86-64 `before` and `after` keep every register, so no argument or result has to be saved.
  * For that their file is compiled with -mgeneral-regs-only, and they call no function outside it.
@@ -9,7 +9,7 @@
  *
  *     HOOK_WHILE(gate, function, arguments) { the wrapper }
  *
- * While the int `gate` of the same file is 0, the wrapper may be passed by. */
+ * With either, a call may go straight on while `gate`, a hidden int, is 0. */
 #ifndef TARGET_PROBES_INTERPOSE_SHORTCUT_H
 #define TARGET_PROBES_INTERPOSE_SHORTCUT_H
 
@@ -50,27 +50,28 @@ enum {
     "jmp forward_entry\n"
 /* clang-format on */
 
-#define HOOK_WITH_SHORTCUT(function, before, after) \
-    HOOK_THROUGH_(SHORTCUT_STUB_("hook_" #function, #before, #after), function)
-
 /* clang-format off */
-#define GATED_STUB_(hook, gate)                                                       \
-    "endbr64\n lea " hook "(%rip), %r11\n"                                            \
-    "cmpl $0, " gate "(%rip)\n jne forward_entry\n"                                   \
+#define GATE_(hook, gate)                                                             \
+    "endbr64\n cmpl $0, " gate "(%rip)\n jne 4f\n lea " hook "(%rip), %r11\n"         \
     "push %rax\n .cfi_adjust_cfa_offset 8\n"                                          \
-    FORWARD_UNLESS_FIRST_BINDING_("8(%rsp)", "1f")                                    \
+    FORWARD_UNLESS_FIRST_BINDING_("8(%rsp)", "3f")                                    \
     "pop %rax\n .cfi_adjust_cfa_offset -8\n jmp *16(%r11)\n"                          \
-    "1: .cfi_adjust_cfa_offset 8\n pop %rax\n .cfi_adjust_cfa_offset -8\n"            \
-    "jmp forward_entry\n"
+    "3: .cfi_adjust_cfa_offset 8\n pop %rax\n .cfi_adjust_cfa_offset -8\n 4:\n"
 /* clang-format on */
 
-#define HOOK_WHILE(gate, function, ...) \
-    HOOK_THROUGH_(GATED_STUB_("hook_" #function, #gate), function, ##__VA_ARGS__)
+#define HOOK_WHILE(gate, function, ...)                                                       \
+    HOOK_THROUGH_(GATE_("hook_" #function, #gate) FORWARD_STUB_("hook_" #function), function, \
+                  ##__VA_ARGS__)
+
+#define HOOK_WITH_SHORTCUT(gate, function, before, after)                 \
+    HOOK_THROUGH_(GATE_("hook_" #function, #gate)                         \
+                      SHORTCUT_STUB_("hook_" #function, #before, #after), \
+                  function)
 
 #else
 
 #define KEEPS_REGISTERS __attribute__((unused)) static
-#define HOOK_WITH_SHORTCUT(function, before, after) HOOK(function)
+#define HOOK_WITH_SHORTCUT(gate, function, before, after) HOOK(function)
 #define HOOK_WHILE(gate, function, ...) HOOK(function, ##__VA_ARGS__)
 
 #endif

@@ -20,9 +20,10 @@ static void add_sample(const struct analysis *analysis)
         return;
     result_fact(analysis->result, "passes", uint_value(passes));
     result_fact(analysis->result, "timed_passes", uint_value(passes - untimed));
-    result_headline(analysis->result,
-                    format("operations are those of a sample: %s of %s",
-                           show_count(passes - untimed), show_plural(passes, "pass")));
+    if (analysis->trace->nodes.count > 1)
+        result_headline(analysis->result,
+                        format("operations are those of a sample: %s of %s",
+                               show_count(passes - untimed), show_plural(passes, "pass")));
 }
 
 void history_facts(const struct analysis *analysis)
