@@ -35,8 +35,11 @@ static void on_stage(void *state, const struct track *track, const struct span *
     if (span->kind != SPAN_BATCH && span->stage != STAGE_WAIT)
         return;
     struct hang *hang = open_in(hangs, track->process->id.number);
-    if (hang && span->has_failed)
-        hang->outcome = OUTCOME_FAILED;
+    /* The recorder's word on that comes later, and may be lost. */
+    if (hang && span->finished && hang->outcome == OUTCOME_OPEN) {
+        hang->outcome = span->has_failed ? OUTCOME_FAILED : OUTCOME_WENT_ON;
+        hang->until = track->now;
+    }
     if (!span->finished || span->has_failed)
         return;
     struct pace *pace = vector_at(&hangs->paces, span->place.model);
@@ -128,7 +131,7 @@ static void close_standstill(struct hangs *hangs, struct hang *hang, enum outcom
                              uint64_t until)
 {
     hang->outcome = hang->outcome == OUTCOME_OPEN ? outcome : hang->outcome;
-    hang->until = MAX(until, 1);
+    hang->until = MAX(hang->until ? MIN(hang->until, until) : until, 1);
     if (is_hang(hangs, hang))
         keep(hangs, *hang);
     else
@@ -148,6 +151,10 @@ static void follow_standstill(struct hangs *hangs, const struct track *track,
                              told->state == STANDSTILL_OVER ? OUTCOME_WENT_ON : OUTCOME_ABANDONED,
                              then);
         return;
+    }
+    if (hang && hang->until) {
+        close_standstill(hangs, hang, hang->outcome, hang->until);
+        hang = NULL;
     }
     if (told->state >= STANDSTILL_LIMIT || (!hang && hangs->open.count == MOST_KEPT))
         return;
@@ -185,6 +192,15 @@ static void on_kind(void *state, const struct track *track, const struct event *
     }
 }
 
+/* The events of a process end without its end if the recorder was killed, and other runs may
+ * follow. */
+static void on_track_end(void *state, const struct track *track)
+{
+    struct hang *hang = track->thread == 0 ? open_in(state, track->process->id.number) : NULL;
+    if (hang)
+        close_standstill(state, hang, OUTCOME_OPEN, track->now);
+}
+
 struct hangs *hangs_begin(const struct analysis *analysis)
 {
     static const enum event_kind kinds[] = {EVENT_STANDSTILL, EVENT_THREAD_STATE, EVENT_PROCESS_END,
@@ -193,7 +209,7 @@ struct hangs *hangs_begin(const struct analysis *analysis)
     hangs->trace = analysis->trace;
     trace_observe(analysis->trace,
                   (struct observer){hangs, .on_stage = on_stage, .on_kind = on_kind, .kinds = kinds,
-                                    .on_token = on_token});
+                                    .on_track_end = on_track_end, .on_token = on_token});
     return hangs;
 }
 
@@ -216,7 +232,7 @@ bool hangs_go_on(const struct hangs *hangs)
 {
     uint64_t count = 0;
     const struct hang *worst = hangs_worst(hangs, &count);
-    return worst && worst->outcome == OUTCOME_OPEN;
+    return worst && !worst->until;
 }
 
 bool hangs_go_on_in(const struct hangs *hangs, uint64_t process)

@@ -24,7 +24,7 @@ struct hang {
     int64_t expected_ns; /* by the model's earlier passes, or UNKNOWN */
     enum outcome outcome;
     uint64_t since;
-    uint64_t until; /* unless it is open */
+    uint64_t until; /* 0 while it lasts */
 };
 
 /* What a model's passes have taken. */
