@@ -23,6 +23,7 @@ class Answer:
     status: int = None
     first_token: int = None
     done: int = None
+    longest_gap: int = 0
     messages: list = field(default_factory=list)
 
     @property
@@ -51,8 +52,9 @@ class Client:
     def __init__(self, port):
         self.port = port
 
-    def post(self, path, body, leave_after=None, streaming=None):
-        """Hangs up after `leave_after` messages. Sets the event `streaming` at the first token."""
+    def post(self, path, body, leave_after=None, streaming=None, leave_when=None):
+        """Hangs up after `leave_after` messages, or once the event `leave_when` is set. Sets the
+        event `streaming` at the first token."""
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
         with contextlib.closing(connection):
             connection.connect()
@@ -66,17 +68,20 @@ class Client:
                     if not line.startswith((b"data: {", b"data: [{")):
                         continue
                     answer.messages.append(json.loads(line.removeprefix(b"data: ")))
+                    before, answer.done = answer.done, time.monotonic_ns()
+                    if answer.first_token:
+                        answer.longest_gap = max(answer.longest_gap, answer.done - before)
                     if is_stream and not answer.first_token and has_token(answer.last):
                         answer.first_token = time.monotonic_ns()
                         (streaming or threading.Event()).set()
-                    if len(answer.messages) == leave_after:
+                    if len(answer.messages) == leave_after or (leave_when and leave_when.is_set()):
                         break
         answer.done = time.monotonic_ns()
         return answer
 
-    def complete(self, prompt, tokens, leave_after=None, streaming=None, **more):
+    def complete(self, prompt, tokens, leave_after=None, streaming=None, leave_when=None, **more):
         body = {"prompt": prompt, "n_predict": tokens, "stream": True} | GREEDY | more
-        return self.post("/completion", body, leave_after, streaming)
+        return self.post("/completion", body, leave_after, streaming, leave_when)
 
     def chat(self, messages, tokens, **more):
         body = {"messages": messages, "max_tokens": tokens} | GREEDY | more

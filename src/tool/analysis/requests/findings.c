@@ -80,7 +80,8 @@ static bool has_frozen(const struct request *request, const struct time_split *s
 {
     const struct request_account *account = &request->account;
     uint64_t token_ns = split->decode / (MAX(request->generated_tokens, 2) - 1);
-    return account->after.stalled >= NOTICED_NS &&
+    bool is_gentle = account->limits.batch_size > 0 && account->limits.batch_size <= GENTLE_BATCH;
+    return !is_gentle && account->after.stalled >= NOTICED_NS &&
            account->longest_stall >= MAX(FROZEN_NS, FROZEN_TOKENS * token_ns) &&
            account->stalled_by.prompt_tokens >= LONG_PROMPT;
 }

@@ -1,0 +1,308 @@
+"""Each request's account on a stock llama-server, against its own timings and its clients' clocks."""
+
+import contextlib
+import json
+import random
+import signal
+import statistics
+import subprocess
+import threading
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from checking import assert_evidence, check
+from clients import Client, accounts, at_once, served
+from harness import CACHE, TIMEOUT, events, recording, report, sonde, wait_until
+from llama import program
+from servers import attributes, fetch, free_port, spans_in
+from timelines import export
+
+WORDS = (
+    "little dog cat bird lived old house river every day went see friend big red ball far from "
+    "home one morning sun came over green hill said hello world good story night water found"
+).split()
+PARTS = ("queue", "load", "encoder", "prefill", "decode", "sampling", "stalled")
+MS = 10**6
+# Attention in f16 is very slow in a build without F16C.
+QUICK = ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]
+
+# Put another build's programs in CACHE/llama-NAME/bin, and these tests run on it too.
+BUILDS = [None, *(path.parts[-2][6:] for path in CACHE.glob("llama-newest*/bin"))]
+
+
+def text(dice, words):
+    return " ".join(dice.choices(WORDS, k=words))
+
+
+def server_findings():
+    return {code: own for code, own in report().findings.items() if "requests" in own}
+
+
+@pytest.fixture(scope="module")
+def slow_model(generate):
+    """Large enough that its waits can be felt, on any machine."""
+    return generate("--layers", 8, "--hidden", 512, "--type", "q8_0")
+
+
+def converse(client, seed, count):
+    """Returns answers, each with how it must have ended. No two prompts are alike."""
+    dice, history, done = random.Random(seed), [], []
+    for turn in range(count):
+        kind = dice.choice(["chat"] * 4 + ["plain", "plain", "repeats", "word", "leaves"])
+        start = f"{seed} {turn} {text(dice, dice.randint(2, 30))}"
+        if kind == "chat":
+            history = [*history[: dice.choice([0, 4, 4, 4])], {"role": "user", "content": start}]
+            answer = client.chat(history, dice.randint(1, 12), stream=dice.random() < 0.5)
+            history.append({"role": "assistant", "content": text(dice, 5)})
+        elif kind == "leaves":
+            answer = client.complete(start, 1500, leave_after=3)
+        elif kind == "word":
+            answer = client.complete(start, 20, stop=["e"], stream=False)
+        else:
+            # Only one token is left to choose, so every draft is accepted.
+            bias = {"logit_bias": [[300, 100]]} if kind == "repeats" else {}
+            answer = client.complete(start, dice.randint(1, 24), **bias)
+        done.append((answer, "cancelled" if kind == "leaves" else answer.ending))
+    return done
+
+
+def counts_of(timings):
+    keys = ("cache_n", "prompt_n", "predicted_n", "draft_n", "draft_n_accepted")
+    return tuple(timings.get(key, 0) for key in keys)
+
+
+def counts_in(row):
+    keys = ("cached", "prompt", "generated", "drafted", "accepted")
+    return tuple(row[f"{key}_tokens"] for key in keys)
+
+
+def pair_up(done):
+    """Each finished answer with its row. The server's own times tell equal counts apart."""
+    rows = [row for row in accounts() if row["ending"] != "cancelled"]
+    pairs = []
+    for answer, ending in done:
+        if ending == "cancelled":
+            continue
+        alike = [row for row in rows if counts_in(row) == counts_of(answer.timings)]
+        assert alike, answer.timings
+        row = min(alike, key=lambda row: abs(prompt_ns(row) - answer.timings["prompt_ms"] * MS))
+        rows.remove(row)
+        pairs.append((answer, row))
+    assert rows == []
+    return pairs
+
+
+def prompt_ns(row):
+    return row["ttft_ns"] - row["queue_ns"] - row["load_ns"]
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("build", BUILDS)
+def test_two_hundred_mixed_requests_agree_with_the_server_and_the_clients(generate, build):
+    drafts = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 3]
+    arguments = ["-np", 3, "-c", 6144, *drafts, "--spec-ngram-simple-size-m", 4]
+    model = generate("--hidden", 256, "--type", "q8_0")
+    with served(model, *arguments, *QUICK, build=build) as client:
+        done = sum(at_once(*(partial(converse, client, seed, 40) for seed in range(5))), [])
+    rows, pairs = accounts(), pair_up(done)
+    assert len(rows) == len(done) == 200
+    assert all(sum(row[f"{part}_ns"] for part in PARTS) == row["total_ns"] for row in rows)
+    assert sorted(row["ending"] for row in rows) == sorted(ending for _, ending in done)
+    assert [row["ending"] for _, row in pairs] == [answer.ending for answer, _ in pairs]
+    assert all(map(sum, zip(*map(counts_in, rows), strict=True)))
+
+    # One request may lose the CPU between the server's reading of its clock and Sonde's.
+    def assert_agree(errors):
+        print(len(errors), "median", statistics.median(errors), "worst", sorted(errors)[-3:])
+        assert statistics.quantiles(errors, n=10)[-1] < 0.02
+
+    assert_agree([abs(prompt_ns(row) / own.timings["prompt_ms"] / MS - 1) for own, row in pairs])
+    assert_agree(
+        [
+            abs((row["total_ns"] - row["ttft_ns"]) / own.timings["predicted_ms"] / MS - 1)
+            for own, row in pairs
+            if row["generated_tokens"] > 1
+        ]
+    )
+    # What the client waited, less the server's own times, is the queue and the way there and back.
+    spare = [
+        own.done - own.sent - (own.timings["prompt_ms"] + own.timings["predicted_ms"]) * MS
+        for own, _ in pairs
+    ]
+    missed = [ns - row["queue_ns"] for ns, (_, row) in zip(spare, pairs, strict=True)]
+    print("queue", sum(spare) / MS, "missed", sorted(ns / MS for ns in missed)[::16], max(missed))
+    assert min(missed) > -15 * MS
+    assert sum(missed) < 0.1 * sum(spare)
+
+
+def test_clients_of_one_slot_wait_in_turn_and_every_output_says_so(model):
+    with served(model) as client:
+        answers = at_once(*(partial(client.complete, "the same words", n) for n in (40, 50, 60)))
+    rows = accounts()
+    for before, row in zip(rows, rows[1:], strict=False):
+        assert row["start_ns"] + row["queue_ns"] >= before["start_ns"] + before["total_ns"]
+    for answer in answers:
+        (row,) = (row for row in rows if counts_in(row) == counts_of(answer.timings))
+        assert row["ttft_ns"] <= answer.first_token - answer.sent + 15 * MS
+    assert report().facts["ttft_max_ns"] == max(row["ttft_ns"] for row in rows)
+    assert report().tables["requests"] == report("requests").tables["requests"]
+
+    spans = spans_in(export("otlp").read_bytes())
+    whole = {attributes(span)["sonde.request"]: span for span in spans if not span.parent_span_id}
+    for row in rows:
+        span = whole[row["request"]]
+        assert span.end_time_unix_nano - span.start_time_unix_nano == row["total_ns"]
+        assert all(attributes(span)[f"sonde.{part}_ns"] == row[f"{part}_ns"] for part in PARTS)
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-text", "--no-io"]], ids=["text", "no text"])
+def test_each_way_to_end_is_told_apart(model, flags):
+    with served(model, "-c", 256, flags=flags) as client:
+        client.complete("a dog", 3)
+        client.complete("a cat", 9, ignore_eos=False, logit_bias=[[2, 100]])
+        client.complete([300, 301, 302], 9, logit_bias=[[300, 100]], stop=["P"], stream=False)
+        client.chat([{"role": "user", "content": "hello"}], 2, stream=True)
+        client.post("/tokenize", {"content": "no request"})
+        assert client.complete("dog " * 300, 3).status == 400
+        assert client.post("/completion", {"no": "prompt"}).status >= 400
+    rows = accounts()
+    assert [row["ending"] for row in rows] == ["limit", "stop", "stop", "limit", "error", "error"]
+    assert None not in [row["queue_ns"] for row in rows]
+    assert_evidence(report().facts, requests=6, failed_requests=2)
+    assert "prompt of 302 tokens did not fit" in server_findings()["prompt-truncated"]["message"]
+    assert {own["route"] for own in events("arrival")} == {"completion", "completions"}
+
+
+def test_prompts_that_could_be_either_clients_have_no_queue_time(model):
+    started, are_waiting = threading.Event(), threading.Event()
+
+    def later(first):
+        started.wait(TIMEOUT)
+        return client.complete([first, 301], 2)
+
+    def watch():
+        wait_until(lambda: b"requests_deferred 2" in fetch(f"http://127.0.0.1:{client.port}/metrics"))
+        are_waiting.set()
+
+    with served(model, "--metrics", "--context-shift", "-c", 256) as client:
+        first = partial(client.complete, "a dog", -1, streaming=started, leave_when=are_waiting)
+        at_once(first, partial(later, 300), partial(later, 302), watch)
+    assert [row["queue_ns"] is None for row in accounts()] == [False, True, True]
+
+
+@pytest.mark.heavy
+def test_waiting_for_a_slot_is_found_and_more_slots_cure_it(slow_model):
+    def serve(slots):
+        with served(slow_model, "-np", slots, "-c", 3072, *QUICK) as client:
+            calls = [partial(client.complete, f"{n} dogs", 10**4, t_max_predict_ms=600) for n in "123"]
+            at_once(*(partial(call, logit_bias=[[13, 100]]) for call in calls))
+        return server_findings()
+
+    finding = serve(1)["queued"]
+    assert_evidence(finding, requests=2, request=2, cause="no free slot")
+    assert finding["cost_ns"] == pytest.approx(sum(row["queue_ns"] for row in accounts()), rel=0.1)
+    assert "-np 3" in finding["hint"]
+    assert serve(3) == {}
+
+
+@pytest.mark.heavy
+def test_a_frozen_stream_names_the_prompt_and_a_small_batch_cures_it(slow_model):
+    def serve(batch):
+        started, done = threading.Event(), threading.Event()
+
+        def long_prompt():
+            started.wait(TIMEOUT)
+            client.complete(list(range(300, 400)) * 4, 1)
+            done.set()
+
+        # Small micro-batches keep the prompt away from BLAS, which would make it too quick to feel.
+        with served(slow_model, "-np", 2, "-c", 4096, "-b", batch, "-ub", 8, *QUICK) as client:
+            stream = partial(client.complete, "a dog", 1900, streaming=started, leave_when=done)
+            return at_once(stream, long_prompt)[0]
+
+    stream = serve(512)
+    finding, row = server_findings()["stalled"], accounts()[0]
+    assert_evidence(finding, requests=1, request=0, stalled_by=1, cost_ns=row["stalled_ns"])
+    assert row["longest_gap_ns"] == pytest.approx(stream.longest_gap, rel=0.1)
+    assert "worst" in sonde("report").stdout
+    assert "-b 8" in finding["hint"]
+    assert serve(8).longest_gap < stream.longest_gap / 4
+    assert server_findings() == {}
+
+
+@pytest.mark.parametrize("shift", ["--context-shift", "--no-context-shift"])
+def test_a_full_context_is_found_and_a_larger_one_cures_it(model, shift):
+    with served(model, "-c", 256, shift, *QUICK) as client:
+        answer = client.complete("a dog", 300)
+    finding = server_findings()["prompt-truncated"]
+    assert answer.last["truncated"]
+    assert counts_in(accounts()[0]) == counts_of(answer.timings)
+    # The server keeps BOS, and drops half of the other 254.
+    assert finding["lost_tokens"] == (127 if shift == "--context-shift" else 0)
+    with served(model, "-c", 512, shift, *QUICK) as client:
+        assert not client.complete("a dog", 300).last["truncated"]
+    assert server_findings() == {}
+
+
+@pytest.mark.heavy
+def test_a_model_that_slept_is_reloaded_at_a_requests_cost(model):
+    def is_asleep(client):
+        return json.loads(fetch(f"http://127.0.0.1:{client.port}/props"))["is_sleeping"]
+
+    with served(model, "--sleep-idle-seconds", 1) as client:
+        client.complete("a dog", 2)
+        wait_until(partial(is_asleep, client))
+        client.complete("a cat", 2)
+    row = accounts()[1]
+    finding = server_findings()["model-reloaded"]
+    assert_evidence(finding, request=1, cost_ns=row["load_ns"])
+    assert row["load_ns"] > row["queue_ns"]
+    assert "--sleep-idle-seconds" in finding["hint"]
+
+
+@contextlib.contextmanager
+def routed(folder, most, build):
+    port = free_port()
+    command = [program("llama-server", build), "--host", "127.0.0.1", "--port", port, "--offline"]
+    command += ["--models-dir", folder, "--models-max", most, "-t", 1, "-c", 256]
+    with recording(*command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        wait_until(lambda: fetch(f"http://127.0.0.1:{port}/health"))
+        yield Client(port)
+        process.send_signal(signal.SIGTERM)
+        process.wait(TIMEOUT)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.parametrize("most", [1, 2])
+def test_a_routers_requests_wait_for_their_models_to_load(model, generate, most, build):
+    Path("models").mkdir()
+    Path("models/a.gguf").symlink_to(model)
+    Path("models/b.gguf").symlink_to(generate("--layers", 2))
+    with routed("models", most, build) as client:
+        answers = [client.complete("a dog", 3, model=name) for name in "aaba"]
+    rows = accounts()
+    assert [counts_in(row) for row in rows] == [counts_of(own.timings) for own in answers]
+    assert [row["model"] == rows[0]["model"] for row in rows] == [True, True, False, True]
+    assert [row["load_ns"] > 0 for row in rows] == [True, False, True, most == 1]
+    felt = answers[2].first_token - answers[2].sent
+    assert felt / 2 < rows[2]["ttft_ns"] < felt + 15 * MS
+    hints = {code: own["hint"] for code, own in server_findings().items()}
+    assert list(hints) == (["model-reloaded"] if most == 1 else [])
+    assert all("--models-max to 2" in hint for hint in hints.values())
+
+
+@pytest.mark.heavy
+def test_healthy_parallel_clients_raise_no_finding(slow_model):
+    def ask(seed):
+        dice = random.Random(seed)
+        return [client.chat([{"role": "user", "content": text(dice, 12)}], 24) for _ in range(4)]
+
+    with served(slow_model, "-np", 4, "-c", 2048, *QUICK) as client:
+        at_once(*(partial(ask, seed) for seed in range(4)))
+    assert {own["severity"] for own in check(0).findings.values()} == {"note"}
+    result = report("requests")
+    assert max(row["requests"] for row in result.tables["traffic"]) == 4
+    assert 0 < result.facts["peak_cache_fill"] <= 1
