@@ -187,7 +187,7 @@ setup_torch() {
 
 setup_test() {
     setup_build
-    need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace perf:linux-perf tmux:tmux
+    need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace curl:curl perf:linux-perf tmux:tmux
     setup_python
     setup_llama
 }

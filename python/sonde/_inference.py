@@ -261,6 +261,14 @@ class Request:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def arrived(self, waited_ns: int = 0) -> None:
+        """Begins a request that reached the engine so long ago, and ends the one before."""
+        recorder().request_arrived(self._handle, max(waited_ns, 0))
+
+    def truncated(self, tokens: int) -> None:
+        """Says that so many tokens were cut from its prompt, or shifted out of its context."""
+        recorder().request_truncated(self._handle, max(tokens, 0))
+
     def end(self, ending: str | None = None) -> None:
         """Says that it is over, and how: "stop", "limit", "cancelled" or "error"."""
         recorder().request_end(self._handle, _number_of("ending", ending, _ENDINGS))

@@ -57,6 +57,8 @@ _BRIEF: _Signatures = {
     "model_free": (None, c_void_p),
     "request_new": (c_void_p, c_void_p),
     "request_free": (None, c_void_p),
+    "request_arrived": (None, c_void_p, c_uint64),
+    "request_truncated": (None, c_void_p, c_uint64),
     "request_end": (None, c_void_p, c_int),
     "set_rank": (None, c_int),
     "batch_begin_on": (None, c_void_p, POINTER(_abi.BatchPart), c_size_t),

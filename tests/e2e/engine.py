@@ -95,6 +95,12 @@ class Request:
         library().sonde_decoded(self.handle, token, text, c_size_t(len(text)))
         return token
 
+    def arrived(self, waited_ns):
+        library().sonde_request_arrived(self.handle, c_int64(waited_ns))
+
+    def truncated(self, tokens):
+        library().sonde_request_truncated(self.handle, c_int64(tokens))
+
     def end(self, ending):
         library().sonde_request_end(self.handle, ENDINGS.index(ending))
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from clients import accounts, at_once, served
 from harness import CACHE, GOLDEN, need, record, report, sonde
 from llama import completion
 from python_harness import record_script
@@ -104,6 +105,22 @@ def test_clicking_through_a_llama_cpp_trace(show, model, width):
         assert page.locator(f"#{section} .mark").count() > 0
     expect(page.locator("#spans canvas")).to_be_visible()
     expect(page.locator("#absent")).to_contain_text("Tensors: record with --tensors")
+
+
+@pytest.mark.parametrize("width", [LAPTOP, PHONE])
+def test_a_request_in_the_waterfall_opens_into_its_tokens(show, model, width):
+    with served(model) as client:
+        at_once(*(functools.partial(client.complete, "a dog", count) for count in (4, 6, 8)))
+    rows = accounts()
+    page = show("report", "trace.sonde", width=width)
+    expect(page.locator("#requests [data-part=queue]")).to_have_count(3)
+    for index, row in enumerate(rows):
+        page.locator("#requests .request").nth(index).click()
+        expect(page.locator("#request-tokens h3")).to_contain_text(f"Request {row['request']} ")
+        expect(page.locator("#request-tokens circle")).to_have_count(row["generated_tokens"])
+    page.locator("#request-tokens circle").last.click()
+    last = report("tokens").tables["tokens"][-1]["token"]
+    expect(page.locator("#token-timeline h3")).to_contain_text(f"Token {last} ")
 
 
 def test_tables_sort_by_value_and_the_theme_follows_the_system_or_a_click(show):

@@ -253,3 +253,46 @@ def test_a_filter_that_matches_nothing_says_what_there_is(command, flag, value, 
     played(RANKS, 1, 100)
     done = sonde(*command, TRACE, flag, value, status=0 if command == ["report"] else 2)
     assert has in " ".join((done.stdout if command == ["report"] else done.stderr).split())
+
+
+def test_an_engines_requests_have_the_times_that_its_own_clock_saw():
+    script = """
+        model, clock, saw = Model("m"), time.monotonic_ns, {}
+
+        def timed(name, *parts, seconds=0.01):
+            began = clock()
+            with model.batch(*parts):
+                time.sleep(seconds)
+            saw[name] = saw.get(name, 0) + clock() - began
+
+        stream, long, left = Request(model), Request(model), Request(model)
+        stream.arrived(0)
+        timed("own", Part(stream, [1, 2], 0, PREFILL))
+        token = stream.sample(7)
+        time.sleep(0.05)
+        long.arrived(40_000_000)
+        left.arrived(0)
+        long.truncated(9)
+        timed("prompt", Part(long, [5] * 200, 30, PREFILL), seconds=0.7)
+        long.sample(8)
+        long.end("limit")
+        left.end("cancelled")
+        timed("decode", Part(stream, [token], 2, DECODE), seconds=0.001)
+        for at in range(30):
+            with model.batch(Part(stream, [stream.sample(9 + at)], 3 + at, DECODE)):
+                pass
+        stream.end("stop")
+        print(saw["prompt"])
+    """
+    prompt_ns = int(played(script, flags=()))
+    result = report("requests")
+    stream, long, left = result.tables["requests"]
+    for ns in (stream["stalled_ns"], long["prefill_ns"], left["queue_ns"]):
+        assert ns == pytest.approx(prompt_ns, rel=0.1)
+    assert long["queue_ns"] >= 40e6
+    assert_evidence(long, cached_tokens=30, prompt_tokens=200, lost_tokens=9, ending="limit")
+    assert_evidence(left, prompt_tokens=0, ttft_ns=None, ending="cancelled")
+    assert_evidence(result.findings["stalled"], request=0, stalled_by=1)
+    assert_evidence(result.findings["queued"], request=2, requests=1)
+    assert_evidence(result.findings["prompt-truncated"], request=1, lost_tokens=9)
+    assert "-b" not in result.findings["stalled"]["hint"]

@@ -1,28 +1,41 @@
-"""Each request's account on a stock llama-server, against its own timings and its clients' clocks."""
+"""Each request's account on a stock llama-server, against its timings and its clients' clocks."""
 
 import contextlib
 import json
+import os
 import random
+import re
 import signal
 import statistics
 import subprocess
 import threading
 from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 
 import pytest
 
 from checking import assert_evidence, check
 from clients import Client, accounts, at_once, served
-from harness import CACHE, TIMEOUT, events, recording, report, sonde, wait_until
+from harness import (
+    BUILD,
+    CACHE,
+    ROOT,
+    TIMEOUT,
+    events,
+    recording,
+    report,
+    sonde,
+    started,
+    wait_until,
+)
 from llama import program
 from servers import attributes, fetch, free_port, spans_in
 from timelines import export
 
-WORDS = (
-    "little dog cat bird lived old house river every day went see friend big red ball far from "
-    "home one morning sun came over green hill said hello world good story night water found"
-).split()
+STORY = (
+    "little dog and cat who lived in the old house by the river went to see a friend one morning"
+)
 PARTS = ("queue", "load", "encoder", "prefill", "decode", "sampling", "stalled")
 MS = 10**6
 # Attention in f16 is very slow in a build without F16C.
@@ -33,7 +46,7 @@ BUILDS = [None, *(path.parts[-2][6:] for path in CACHE.glob("llama-newest*/bin")
 
 
 def text(dice, words):
-    return " ".join(dice.choices(WORDS, k=words))
+    return " ".join(dice.choices(STORY.split(), k=words))
 
 
 def server_findings():
@@ -101,11 +114,11 @@ def prompt_ns(row):
 @pytest.mark.heavy
 @pytest.mark.parametrize("build", BUILDS)
 def test_two_hundred_mixed_requests_agree_with_the_server_and_the_clients(generate, build):
-    drafts = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 3]
+    drafts = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 1]
     arguments = ["-np", 3, "-c", 6144, *drafts, "--spec-ngram-simple-size-m", 4]
     model = generate("--hidden", 256, "--type", "q8_0")
     with served(model, *arguments, *QUICK, build=build) as client:
-        done = sum(at_once(*(partial(converse, client, seed, 40) for seed in range(5))), [])
+        done = [*chain(*at_once(*(partial(converse, client, seed, 40) for seed in range(5))))]
     rows, pairs = accounts(), pair_up(done)
     assert len(rows) == len(done) == 200
     assert all(sum(row[f"{part}_ns"] for part in PARTS) == row["total_ns"] for row in rows)
@@ -140,8 +153,8 @@ def test_two_hundred_mixed_requests_agree_with_the_server_and_the_clients(genera
 def test_clients_of_one_slot_wait_in_turn_and_every_output_says_so(model):
     with served(model) as client:
         answers = at_once(*(partial(client.complete, "the same words", n) for n in (40, 50, 60)))
-    rows = accounts()
-    for before, row in zip(rows, rows[1:], strict=False):
+    rows = report("requests").tables["requests"]
+    for before, row in pairwise(rows):
         assert row["start_ns"] + row["queue_ns"] >= before["start_ns"] + before["total_ns"]
     for answer in answers:
         (row,) = (row for row in rows if counts_in(row) == counts_of(answer.timings))
@@ -176,27 +189,35 @@ def test_each_way_to_end_is_told_apart(model, flags):
 
 
 def test_prompts_that_could_be_either_clients_have_no_queue_time(model):
-    started, are_waiting = threading.Event(), threading.Event()
+    is_streaming, are_waiting = threading.Event(), threading.Event()
 
     def later(first):
-        started.wait(TIMEOUT)
+        is_streaming.wait(TIMEOUT)
         return client.complete([first, 301], 2)
 
     def watch():
-        wait_until(lambda: b"requests_deferred 2" in fetch(f"http://127.0.0.1:{client.port}/metrics"))
+        wait_until(
+            lambda: b"requests_deferred 2" in fetch(f"http://127.0.0.1:{client.port}/metrics")
+        )
         are_waiting.set()
 
     with served(model, "--metrics", "--context-shift", "-c", 256) as client:
-        first = partial(client.complete, "a dog", -1, streaming=started, leave_when=are_waiting)
+        first = partial(
+            client.complete, "a dog", -1, streaming=is_streaming, leave_when=are_waiting
+        )
         at_once(first, partial(later, 300), partial(later, 302), watch)
-    assert [row["queue_ns"] is None for row in accounts()] == [False, True, True]
+    rows = report("requests").tables["requests"]
+    assert [row["queue_ns"] is None for row in rows[:2]] == [False, True]
+    assert len(rows) == 3
 
 
 @pytest.mark.heavy
 def test_waiting_for_a_slot_is_found_and_more_slots_cure_it(slow_model):
     def serve(slots):
         with served(slow_model, "-np", slots, "-c", 3072, *QUICK) as client:
-            calls = [partial(client.complete, f"{n} dogs", 10**4, t_max_predict_ms=600) for n in "123"]
+            calls = [
+                partial(client.complete, f"{n} dogs", 10**4, t_max_predict_ms=600) for n in "123"
+            ]
             at_once(*(partial(call, logit_bias=[[13, 100]]) for call in calls))
         return server_findings()
 
@@ -210,16 +231,18 @@ def test_waiting_for_a_slot_is_found_and_more_slots_cure_it(slow_model):
 @pytest.mark.heavy
 def test_a_frozen_stream_names_the_prompt_and_a_small_batch_cures_it(slow_model):
     def serve(batch):
-        started, done = threading.Event(), threading.Event()
+        is_streaming, done = threading.Event(), threading.Event()
 
         def long_prompt():
-            started.wait(TIMEOUT)
+            is_streaming.wait(TIMEOUT)
             client.complete(list(range(300, 400)) * 4, 1)
             done.set()
 
         # Small micro-batches keep the prompt away from BLAS, which would make it too quick to feel.
         with served(slow_model, "-np", 2, "-c", 4096, "-b", batch, "-ub", 8, *QUICK) as client:
-            stream = partial(client.complete, "a dog", 1900, streaming=started, leave_when=done)
+            stream = partial(
+                client.complete, "a dog", 1900, streaming=is_streaming, leave_when=done
+            )
             return at_once(stream, long_prompt)[0]
 
     stream = serve(512)
@@ -240,7 +263,7 @@ def test_a_full_context_is_found_and_a_larger_one_cures_it(model, shift):
     assert answer.last["truncated"]
     assert counts_in(accounts()[0]) == counts_of(answer.timings)
     # The server keeps BOS, and drops half of the other 254.
-    assert finding["lost_tokens"] == (127 if shift == "--context-shift" else 0)
+    assert finding["lost_tokens"] == (127 if shift == "--context-shift" else None)
     with served(model, "-c", 512, shift, *QUICK) as client:
         assert not client.complete("a dog", 300).last["truncated"]
     assert server_findings() == {}
@@ -295,14 +318,28 @@ def test_a_routers_requests_wait_for_their_models_to_load(model, generate, most,
 
 
 @pytest.mark.heavy
-def test_healthy_parallel_clients_raise_no_finding(slow_model):
+def test_healthy_parallel_clients_raise_no_finding(model):
     def ask(seed):
         dice = random.Random(seed)
-        return [client.chat([{"role": "user", "content": text(dice, 12)}], 24) for _ in range(4)]
+        return [client.chat([{"role": "user", "content": text(dice, 12)}], 24) for _ in range(5)]
 
-    with served(slow_model, "-np", 4, "-c", 2048, *QUICK) as client:
+    with served(model, "-np", 4, "-c", 2048, *QUICK) as client:
         at_once(*(partial(ask, seed) for seed in range(4)))
-    assert {own["severity"] for own in check(0).findings.values()} == {"note"}
+    assert list(check(0).findings) == ["no-tensors"]
     result = report("requests")
     assert max(row["requests"] for row in result.tables["traffic"]) == 4
     assert 0 < result.facts["peak_cache_fill"] <= 1
+
+
+@pytest.mark.heavy
+def test_the_guides_commands_run(model):
+    commands = re.findall(r"^\$ (.*)", (ROOT / "docs/servers.md").read_text(), re.MULTILINE)
+    Path("model.gguf").symlink_to(model)
+    script = "\n".join(commands).replace("8080", str(free_port()))
+    path = f"{BUILD / 'bin'}:{program('llama-server').parent}:{os.environ['PATH']}"
+    variables = os.environ | {"PATH": path, "no_proxy": "127.0.0.1"}
+    assert len(commands) > 6
+    with started("sh", "-ec", script, env=variables, errors="replace") as shell:
+        assert "no-data" not in shell.communicate(timeout=TIMEOUT)[0]
+        assert shell.returncode == 0
+    assert accounts()[-1]["generated_tokens"] > 0

@@ -129,6 +129,7 @@ enum slot_change {
     SLOT_TRUNCATED, /* its request has lost so many tokens */
     SLOT_SLOW,      /* under --keep: its request has waited so many nanoseconds for a token */
     SLOT_STOPPED, /* its answer ends with the token from this position, though more were sampled */
+    SLOT_STARTED  /* the server has turned to the prompt of the request that took it */
 };
 
 /* Whether a pass's nodes, logits and samplers are recorded. All but the first are of --keep. */

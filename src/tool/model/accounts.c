@@ -56,7 +56,9 @@ void account_start(struct reader *reader, const struct track *track, struct open
     struct request *request = &open->request;
     if (request->has_started)
         return;
-    const struct slot *slot = slot_at(reader, open->slot);
+    struct slot *slot = slot_at(reader, open->slot);
+    time = slot->started ? MIN(slot->started, time) : time;
+    slot->started = 0;
     request->has_started = true;
     request->start = request->end = time;
     request->account.limits = context_at(reader, slot->context)->limits;

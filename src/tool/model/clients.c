@@ -12,6 +12,9 @@ enum {
 /* Clients that reached a router within this time of each other are as good as one. */
 static const uint64_t SAME_MOMENT_NS = 20000000;
 
+/* A router's events may be read this much before those of its children. */
+static const uint64_t ROUTER_LEAD_NS = 3000000000;
+
 static struct client *client_numbered(const struct reader *reader, uint64_t process,
                                       uint64_t number)
 {
@@ -24,15 +27,16 @@ static struct client *client_numbered(const struct reader *reader, uint64_t proc
 
 /* A router passes a body on as it is, to a child of its own. Returns when it had it, or UNKNOWN if
  * several clients fit. */
-static int64_t arrival_at_router(const struct reader *reader, const struct client *client)
+static int64_t arrival_at_router(const struct reader *reader, const struct client *client,
+                                 uint64_t now)
 {
     struct client *first = NULL;
     bool is_in_doubt = false;
     vector_each (each, &reader->inference->clients) {
         struct client *other = *each;
         if (other->process->id.pid != client->process->parent || other->process->slots.count > 0 ||
-            other->is_passed_on || other->is_answered || other->bytes != client->bytes ||
-            other->arrival > client->arrival)
+            other->is_passed_on || (other->is_answered && other->answered < now) ||
+            other->bytes != client->bytes || other->arrival > (int64_t)now)
             continue;
         first = first ? first : other;
         is_in_doubt |=
@@ -150,7 +154,9 @@ static void settle(struct reader *reader, struct client *client)
     }
     client->running -= client->ended.count;
     client->ended.count = 0;
-    if (client->running > 0 || may_be_running(reader, client))
+    bool may_be_passed_on = client->process->slots.count == 0 && !client->is_passed_on &&
+                            reader->trace->duration < client->answered + ROUTER_LEAD_NS;
+    if (client->running > 0 || may_be_passed_on || may_be_running(reader, client))
         return;
     if (has_no_request(client) && !client->is_waiting && !reader->inference->ties_are_off)
         tell_unserved(reader, client);
@@ -179,7 +185,8 @@ void client_arrive(struct reader *reader, struct track *track, const struct arri
                               .bytes = event->bytes};
     client->wants_ranks =
         text_equal(text_prefix(event->route, strlen("rerank")), text_of("rerank"));
-    client->arrival = arrival_at_router(reader, client);
+    client->arrival = arrival_at_router(reader, client, track->now);
+    clients_settle(reader);
     track->client = event->client;
     track->process->has_clients = true;
     *vector_push(&inference->clients) = client;
@@ -263,6 +270,7 @@ void client_seek(struct reader *reader, struct open_request *open)
 void clients_end_process(struct reader *reader, const struct process *process)
 {
     vector_each (client, &reader->inference->clients) {
+        (*client)->is_passed_on |= (*client)->process == process;
         if ((*client)->process == process && !(*client)->is_answered) {
             (*client)->is_answered = true;
             (*client)->is_waiting = reader->is_at_present;

@@ -132,7 +132,8 @@ struct token {
     /* Since the request's token before; for the first, since its prefill began. Or UNKNOWN. */
     int64_t latency;
     uint64_t draft_ns; /* of that: drafting and a draft model's passes, for whatever request */
-    uint64_t waited;   /* for the first: how long its request did before that */
+    uint64_t behind_prompts; /* of that: while other requests' were computed */
+    uint64_t waited;         /* for the first: how long its request did before its latency began */
     uint64_t time;
     uint64_t process; /* its number */
 };

@@ -119,6 +119,7 @@ struct slot {
     request_faults early_faults; /* of a prompt that was tokenized for its next request */
     uint64_t cached_tokens;
     bool is_busy;
+    uint64_t started;         /* when the server turned to its next prompt, or 0 */
     uint64_t taken_as;        /* its context's `slots_taken`, when it became so */
     uint64_t freed_when_full; /* when it last was, if all others were busy; else 0 */
 };

@@ -206,6 +206,8 @@ static bool follow_stream(struct reader *reader, struct track *track, struct eve
         reader->trace->processes += track->process->id.pid == 0;
         track->process->id.pid = fields->process.pid;
         track->process->parent = fields->process.parent;
+        track->process->load_began = track->now;
+        track->process->is_loading = true;
         release((void *)track->process->name.bytes);
         track->process->name = text_copy(fields->process.name);
         process_select(reader, track->process);

@@ -50,6 +50,9 @@ void slot_follow(struct reader *reader, const struct track *track, uint32_t numb
     if (event->change == SLOT_TAKEN || event->change == SLOT_RELEASED) {
         slot_set_busy(reader, slot, event->change == SLOT_TAKEN, track->now);
         track->process->serving = slot->context;
+        slot->started = 0;
+    } else if (event->change == SLOT_STARTED) {
+        slot->started = track->now;
     } else if (event->change == SLOT_CLEARED) {
         slot_hold(reader, slot, 0);
     } else if (event->change == SLOT_SLOW && open) {

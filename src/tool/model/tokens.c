@@ -70,6 +70,7 @@ void token_add(struct reader *reader, struct open_request *open, int64_t id, int
     open->drafted_ns = context->drafted_ns;
     drafts_sampled(open);
     open->round.tokens++;
+    token.behind_prompts = open->blocker.prompt_tokens > 0 ? open->stall_since_token : 0;
     open->stall_since_token = 0;
     request->generated_tokens++;
     request->has_tokens = true;

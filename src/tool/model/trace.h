@@ -113,7 +113,7 @@ struct process {
     uint64_t now;           /* of its latest thread to end */
     bool has_clients;
     uint32_t serving; /* the context whose slots it gives them, or 0 */
-    /* Its latest loads and warm-ups, with no request between them. */
+    /* Its latest loads and warm-ups, with no request between them. The first begin with it. */
     bool is_loading;
     uint64_t load_began;
     uint64_t load_ended;

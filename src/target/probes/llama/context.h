@@ -37,6 +37,7 @@ struct sequence_history {
     bool is_marked;         /* the program says where its requests begin and end */
     bool awaits_prompt;     /* one has begun, and its prompt's end has not come */
     bool is_taken;          /* by a task of llama-server's */
+    bool has_started;       /* the server has turned to that task's prompt */
     int32_t removed;        /* how many positions were last cut out of the middle of its cache */
     uint64_t tokenized;     /* how many texts had been, at its last prefill */
     int32_t draft_position; /* where its last part began, if that checked a draft; else 0 */

@@ -88,7 +88,7 @@ HOOK(llama_set_sampler, struct llama_context *context, int32_t sequence)
     sonde_request *request = context_request(state, sequence);
     sonde_request_end(request, history->awaits_prompt ? SONDE_ENDED_CANCELLED : 0);
     history->is_taken = has_new_sampler && history->is_marked && !history->is_taken;
-    has_new_sampler = false;
+    has_new_sampler = history->has_started = false;
     /* The client's thread has tokenized the prompt. */
     recorder_follow_others();
     recorder_slot_changed(request, history->is_taken ? SLOT_TAKEN : SLOT_RELEASED, UNKNOWN);
@@ -116,12 +116,22 @@ HOOK(llama_memory_seq_cp, const void *memory, int32_t source, int32_t copy)
         sequence_shares(context, source, copy, context_history(context, source)->batch);
 }
 
+/* Before a prompt's first pass, the server rolls the slot's cache back to what can be reused. */
+static void roll_back(struct context *context, int32_t sequence)
+{
+    struct sequence_history *history = context_history(context, sequence);
+    if (history->is_taken && !history->has_started)
+        recorder_slot_changed(known_request(context, sequence), SLOT_STARTED, UNKNOWN);
+    history->has_started = true;
+}
+
 HOOK(llama_memory_seq_rm, const void *memory, int32_t sequence, int32_t from, int32_t to)
 {
     mtmd_turn_to(MAX(sequence, 0));
     struct context *context = context_of_memory(memory);
     if (!context || sequence < 0)
         return;
+    roll_back(context, sequence);
     context_history(context, sequence)->removed = to > from ? to - MAX(from, 0) : 0;
     sonde_request *request = known_request(context, sequence);
     if (!request || from > 0 || to >= 0)

@@ -26,7 +26,7 @@ static const char *const wait_hints[WAIT_LIMIT] = {
 
 static void *begin(const struct analysis *analysis)
 {
-    return slow_tokens_begin(analysis);
+    return slow_tokens_begin(analysis, true);
 }
 
 static bool is_spike(const struct token *token, double median)
@@ -88,8 +88,7 @@ static void finish(const struct analysis *analysis, void *state)
                others ? format(" Also slowed: %s.", others) : ""),
         slowest->wait < WAIT_LIMIT && wait_hints[slowest->wait]
             ? wait_hints[slowest->wait]
-            : "`--view tokens` has the causes of the slowest. For another request's prompt, try a "
-              "smaller --batch-size.");
+            : "`--view tokens` has the causes of the slowest.");
     finding_fact(finding, "token", count_value(slowest->token.place.token));
     finding_fact(finding, "latency_ns", int_value(slowest->token.latency));
     finding_fact(finding, "median_ns", uint_value((uint64_t)median));

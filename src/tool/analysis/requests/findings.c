@@ -285,7 +285,9 @@ static void add_truncated(const struct analysis *analysis, const struct request_
     all.worst = findings->cut[commonest].worst;
     struct finding *finding = concerned_finding(analysis, &all, "prompt-truncated", message.items,
                                                 cut_remedy(analysis, commonest, &all));
-    finding_fact(finding, "lost_tokens", uint_value(findings->cut[CUT_SHIFTED].cost));
+    finding_fact(
+        finding, "lost_tokens",
+        value_if(findings->cut[CUT_SHIFTED].count, uint_value(findings->cut[CUT_SHIFTED].cost)));
 }
 
 static void add_reloaded(const struct analysis *analysis, const struct request_findings *findings)

@@ -56,6 +56,7 @@ struct parts_sum {
 struct slow_tokens {
     const struct analysis *analysis;
     VECTOR(struct step_parts) by_context;
+    bool leaves_out_stalls;
     struct token_waits *waits;
     struct slow_token token; /* the one at hand */
     /* A token is compared with those that are known as well as it is. */
@@ -175,6 +176,7 @@ static void on_token(void *state, const struct token *token)
     now->waits = token_waits_of(slow->waits, token);
     copy_parts(&now->ns, parts_at(slow, token->place));
     now->ns.items[PART_DRAFT] = token->draft_ns;
+    now->ns.items[PART_PROMPT] = MAX(now->ns.items[PART_PROMPT], token->behind_prompts);
     balance(&now->ns, latency - MIN(now->waits.left_out, latency));
     now->is_untimed = slow->by_context.items[token->place.context].is_untimed;
     uint64_t coarse[PART_NODES];
@@ -188,6 +190,9 @@ static void on_token(void *state, const struct token *token)
         main_wait = now->waits.ns[kind] > latency / 2 ? kind : main_wait;
     }
     distribution_add(&slow->latencies, latency);
+    if (slow->leaves_out_stalls && main_wait == WAIT_LIMIT &&
+        now->ns.items[PART_PROMPT] > (latency - MIN(now->waits.left_out, latency)) / 2)
+        return;
     struct slow_token *kept = place_among_slowest(slow, token->latency);
     if (kept)
         keep(kept, now);
@@ -195,10 +200,11 @@ static void on_token(void *state, const struct token *token)
         keep(&slow->slowest_by_wait[main_wait], now);
 }
 
-struct slow_tokens *slow_tokens_begin(const struct analysis *analysis)
+struct slow_tokens *slow_tokens_begin(const struct analysis *analysis, bool leaves_out_stalls)
 {
     struct slow_tokens *slow = NEW(struct slow_tokens);
     slow->analysis = analysis;
+    slow->leaves_out_stalls = leaves_out_stalls;
     slow->usual_waits = allocate(WAIT_LIMIT, sizeof *slow->usual_waits);
     slow->waits = token_waits_begin(analysis->trace);
     trace_observe(analysis->trace, (struct observer){slow, .on_node = on_node, .on_stage = on_stage,

@@ -7,7 +7,8 @@
 
 struct slow_tokens;
 
-struct slow_tokens *slow_tokens_begin(const struct analysis *analysis);
+/* Tokens that mostly waited for another request's prompt are the subject of `stalled`. */
+struct slow_tokens *slow_tokens_begin(const struct analysis *analysis, bool leaves_out_stalls);
 void slow_tokens_table(struct slow_tokens *slow);
 
 struct slowest_token {

@@ -111,7 +111,7 @@ static void *begin(const struct analysis *analysis)
     tokens->table = result_table(analysis->result, "tokens", "tokens", columns);
     tokens->table->rows_shown =
         query_rows(analysis->query, analysis->query->tokens.is_set ? 0 : TOKENS_SHOWN);
-    tokens->slow = slow_tokens_begin(analysis);
+    tokens->slow = slow_tokens_begin(analysis, false);
     trace_observe(analysis->trace,
                   (struct observer){tokens, .on_token = on_token, .on_request = on_request});
     return tokens;

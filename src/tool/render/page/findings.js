@@ -7,6 +7,7 @@ import { namedText } from "./units.js";
 /** For each kind of code, the ids of what may show it. The first that the page has counts. @type {[RegExp, string[]][]} */
 const EVIDENCE = [
   [/^(latency-spike|slow-sampler|graph-rebuilds)$/, ["token-figures", "spans"]],
+  [/^(queued|stalled|cache-miss|speculation-loss|prompt-truncated|model-reloaded)$/, ["requests"]],
   [/^slow-build$/, ["roofline", "ops"]],
   [/^(cpu-fallback|eval-callback|missed-nodes|untimed-backend)$/, ["ops"]],
   [/^(barrier-wait|oversubscribed)$/, ["threads", "system"]],

@@ -126,5 +126,5 @@ export function requestWaterfall(result) {
     legend(requestParts().filter(([part]) => rows.some((row) => row[`${part}_ns`] > 0))),
   );
   open(rows.reduce((a, b) => (b.total_ns > a.total_ns ? b : a)));
-  return html("div", {}, waterfall, detail);
+  return html("div", { id: "request-figures" }, waterfall, detail);
 }
