@@ -58,7 +58,7 @@ def test_a_client_that_hangs_up_in_prefill_has_a_cancelled_request(trained_model
         assert complete("Once upon a time", 3)["timings"]["prompt_n"] == 4
     (computed, *cancelled), second = requests("prompt_tokens", "generated_tokens", "ending")
     assert 0 < computed < 3000
-    assert (cancelled, second) == ([None, "cancelled"], (4, 3, None))
+    assert (cancelled, second) == ([None, "cancelled"], (4, 3, "limit"))
     assert re.search(r"\(4 in prompt\).*1 request cancelled", sonde("report").stdout, re.DOTALL)
 
 

@@ -182,7 +182,7 @@ static inline void end_work_scope(const bool *begun)
 }
 
 #define WORK_SCOPE(condition)                                         \
-    __attribute__((cleanup(end_work_scope))) const bool work_begun_ = \
+    __attribute__((cleanup(end_work_scope), unused)) const bool work_begun_ = \
         (condition) && recorder_work_begins(false)
 
 /* Returns true, for STAGE_SCOPE. */

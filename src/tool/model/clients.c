@@ -89,6 +89,8 @@ static struct request request_of(const struct reader *reader, const struct clien
     request.account.sent_tokens = client->longest_text;
     request.account.limits = context->limits;
     account_arrive(&request, process, client->arrival);
+    if (context->busy_slots == context->limits.slots)
+        request.account.slot_wait_ns = request_split(&request).queue;
     return request;
 }
 

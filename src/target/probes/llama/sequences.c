@@ -183,9 +183,11 @@ HOOK(llama_state_seq_set_data, struct llama_context *context, const void *data, 
 HOOK(llama_state_seq_set_data_ext, struct llama_context *context, const void *data, size_t size,
      int32_t sequence, uint32_t only_parts)
 {
-    if (!only_parts)
-        positions_restore(context_find(context), sequence, data);
     struct context *state = context_find(context);
+    if (!only_parts)
+        positions_restore(state, sequence, data);
+    if (state && sequence >= 0)
+        roll_back(state, sequence);
     recorder_slot_changed(known_request(state, sequence), SLOT_RESTORED,
                           (int64_t)(size & INT64_MAX));
     cache_changes(state, sequence, false);

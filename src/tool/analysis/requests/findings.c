@@ -58,8 +58,7 @@ static void note_queue(struct request_findings *findings, const struct request *
 {
     const struct request_account *account = &request->account;
     /* Without slots to go by, all of the wait counts. */
-    bool is_unexplained = account->limits.slots < 0 || !request->has_started;
-    uint64_t for_slot = is_unexplained ? split->queue : account->slot_wait_ns;
+    uint64_t for_slot = account->limits.slots < 0 ? split->queue : account->slot_wait_ns;
     if (account->limits.slots >= 0 && !request->has_started && request->ending == ENDING_ERROR)
         return;
     if (account->is_running && !request->has_started)
