@@ -93,10 +93,10 @@ def test_no_miss(case):
         (
             """
             serve(body); serve(message)
-            for i in range(255): serve(ids(10 + i, 64), 1)
+            for i in range(127): serve(ids(10 + i, 64), 1)
             serve(message + more); serve(body + more)
             """,
-            [None] * 257 + ["evicted", None],
+            [None] * 129 + ["evicted", None],
         ),
     ],
     ids=["unused", "evicted", "recurring", "forgotten"],

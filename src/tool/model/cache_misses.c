@@ -257,6 +257,10 @@ static struct change find_change(const struct trial *trial)
     size_t known = MAX(trial->cached, trial->turn.common);
     prompt_list_passages(prepared, known + 1);
     vector_each (past, &trial->cache->past) {
+        /* Once the list holds the best there can be, only later ones can get on it. */
+        if (list.scores[MOST_COMPARED - 1] == ANCHORS &&
+            past->start < list.items[MOST_COMPARED - 1]->start)
+            continue;
         unsigned score = 0;
         for (size_t i = 0; i < ANCHORS; i++)
             score += prompt_may_hold(prepared, past->anchors[i]);

@@ -192,6 +192,12 @@ static inline int64_t time_before(uint64_t time, int64_t ns)
     return (int64_t)((time - MIN((uint64_t)ns, time)) & INT64_MAX);
 }
 
+/* Returns the first of the new ones, or NULL for none. */
+static inline int32_t *token_ids_extend(token_ids *ids, size_t count)
+{
+    return count ? vector_at(ids, ids->count + count - 1) - (count - 1) : NULL;
+}
+
 static inline struct context *context_at(const struct reader *reader, uint32_t number)
 {
     return reader->inference->contexts.items[number];
@@ -321,8 +327,8 @@ void prompts_forget(struct reader *reader, const struct client *client);
 /* prompt_cache.c */
 
 /* When a slot is given to a request, and again when that begins. */
-void prompt_cache_take(struct reader *reader, uint32_t slot, uint64_t time);
-void prompt_cache_follow(struct reader *reader, const struct track *track, uint32_t slot,
+void prompt_cache_take(struct reader *reader, uint32_t number, uint64_t time);
+void prompt_cache_follow(struct reader *reader, const struct track *track, uint32_t number,
                          const struct slot_event *event);
 
 /* At its first token: notes in its account whether it has missed the cache. */

@@ -3,7 +3,7 @@
 
 /* When there is no room, the prompt that is longest past is forgotten. */
 enum {
-    MOST_PROMPTS = 256,
+    MOST_PROMPTS = 128,
     MOST_BYTES = 32 << 20
 };
 

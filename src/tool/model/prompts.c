@@ -47,10 +47,14 @@ void prompt_add(struct reader *reader, const struct track *track, uint32_t slot,
     prompt->slot = slot ? slot : prompt->slot;
     prompt->count += (uint64_t)(event->count >= 0 ? event->count : (int64_t)event->tokens.count);
     append(&prompt->text, text_prefix(event->text, MAX_PROMPT - prompt->text.count));
-    for (size_t i = 0; i < event->tokens.count && prompt->ids.count < MAX_PROMPT; i++)
-        *vector_push(&prompt->ids) = (int32_t)event->tokens.items[i];
-    for (size_t i = 0; i < event->hashes.count && prompt->hashes.count < MAX_PROMPT; i++)
-        *vector_push(&prompt->hashes) = event->hashes.items[i];
+    size_t count = MIN(event->tokens.count, MAX_PROMPT - prompt->ids.count);
+    int32_t *added = token_ids_extend(&prompt->ids, count);
+    for (size_t i = 0; i < count; i++)
+        added[i] = (int32_t)event->tokens.items[i];
+    count = MIN(event->hashes.count, MAX_PROMPT - prompt->hashes.count);
+    added = token_ids_extend(&prompt->hashes, count);
+    for (size_t i = 0; i < count; i++)
+        added[i] = event->hashes.items[i];
     if (prompt->client)
         prompt->client->longest_text = MAX(prompt->client->longest_text, prompt->count);
 }

@@ -169,10 +169,14 @@ void request_add_ids(struct open_request *open, uint64_t position, struct list i
     token_ids *kept = &open->request.ids;
     open->request.has_ids |= ids.count > 0;
     kept->count = MIN(kept->count, position);
-    while (ids.count > 0 && kept->count < position && position < MAX_POSITION)
-        *vector_push(kept) = UNKNOWN;
-    for (size_t i = 0; i < ids.count && position < MAX_POSITION; i++)
-        *vector_push(kept) = (int32_t)ids.items[i];
+    if (ids.count == 0 || position >= MAX_POSITION)
+        return;
+    size_t unseen = position - kept->count;
+    int32_t *added = token_ids_extend(kept, unseen + ids.count);
+    for (size_t i = 0; i < unseen; i++)
+        added[i] = UNKNOWN;
+    for (size_t i = 0; i < ids.count; i++)
+        added[unseen + i] = (int32_t)ids.items[i];
 }
 
 void request_add_fault(request_faults *faults, const struct fault_event *fault, uint64_t time)
