@@ -2,19 +2,21 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import shlex
 import signal
 import struct
 import sys
 import textwrap
-import threading
-from itertools import accumulate
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
 
-from clients import at_once, served
+from clients import accounts, at_once, served
 from harness import (
     BUILD,
     FIXTURES,
@@ -284,36 +286,49 @@ def as_if_running(path):
         yield file
 
 
-def replayed(*arguments):
+def replayed():
     """What `top` said after each block of the trace, with a part of the next."""
     data = TRACE.read_bytes()
     with as_if_running("again.sonde") as file:
-        for end in list(block_ends(data))[:-1]:
+        for end in block_ends(data):
             file.write(data[file.tell() : end + 30])
-            yield top("again.sonde", *arguments)
+            yield top("again.sonde")
 
 
 def test_a_llama_server_is_seen_to_read_a_prompt_and_answer_while_a_client_waits(model):
-    with served(model, "-b", 4, "-c", 1024) as client:
-        streaming = threading.Event()
-        first, second = at_once(
-            lambda: client.complete("a b c d " * 20, 500, streaming=streaming),
-            lambda: streaming.wait() and client.complete("Once upon a time", 3),
+    prompt = "a b c d " * 20
+    endless = {"prompt": prompt, "n_predict": -1, "ignore_eos": True, "stream": True}
+    with (
+        served(model, "-b", 4, "-c", 256, "--context-shift") as client,
+        ThreadPoolExecutor() as pool,
+    ):
+        with contextlib.closing(HTTPConnection("127.0.0.1", client.port)) as first:
+            first.request("POST", "/completion", json.dumps(endless))
+            with first.getresponse() as stream:
+                stream.readline()
+                second = pool.submit(client.complete, "Once upon a time", 3)
+                now = top_when(
+                    lambda seen: (
+                        states(seen) == ["decoding", "queued"]
+                        and seen.tables["in_flight"][1]["prompt_length"]
+                    )
+                )
+                assert "2 requests in flight" in report().findings["live-trace"]["message"]
+        timings = second.result().timings
+        length = len(
+            client.post("/tokenize", {"content": prompt, "add_special": True}).last["tokens"]
         )
-    length = first.timings["prompt_n"]
-    screens = list(replayed())
-    assert all(len(states(screen)) <= 2 for screen in screens)
-    assert ["decoding", "queued"] in map(states, screens)
-    rows = [row for screen in screens for row in screen.tables["in_flight"]]
-    reading = [row for row in rows if row["state"] == "prefill" and row["request"] == 0]
-    done = [row["prompt_done"] for row in reading]
+    lengths = [row["prompt_length"] for row in now.tables["in_flight"]]
+    assert lengths == [length, timings["prompt_n"] + timings["cache_n"]]
+    assert top(TRACE, "--tail", "all").tables["requests"] == accounts()[::-1]
+
+    screens = list(takewhile(lambda seen: "decoding" not in states(seen), replayed()))
+    assert not any({"truncated-trace", "damaged-trace"} & set(own.findings) for own in screens)
+    rows = [row for own in screens for row in own.tables["in_flight"] if row["state"] == "prefill"]
+    done = [row["prompt_done"] for row in rows]
     assert [*done, length] == sorted([*done, length])
     assert len(set(done)) > 3
-    assert {row["prompt_length"] for row in reading} == {length}
-    waiting = {row["prompt_length"] for row in rows if row["state"] == "queued"}
-    assert second.timings["prompt_n"] + second.timings["cache_n"] in waiting
-    assert not any({"truncated-trace", "damaged-trace"} & set(own.findings) for own in screens)
-    assert top(TRACE).tables["requests"] == report("requests").tables["requests"][::-1]
+    assert {row["prompt_length"] for row in rows} == {length}
 
 
 @pytest.mark.heavy
@@ -325,12 +340,13 @@ def test_a_tail_never_gives_a_request_wrong_figures(model, is_same):
         for turn in range(5):
             client.complete("the same" if is_same else f"{name} {turn} asks", 30 + turn)
 
-    with served(model) as client:
+    # A small buffer is drained often, so that the threads' events alternate in the file.
+    with served(model, "--threads-http", 6, flags=["--buffer", "512K", "--lossless"]) as client:
         at_once(*(lambda name=name: ask(name) for name in "abcd"))
     own = ("generated_tokens", "prompt_tokens", "prefill_ns", "decode_ns")
     truth = {picked(row, *own): row for row in report("requests").tables["requests"]}
     counts, queues = set(), 0
-    for size in accumulate([16_000] * 40):
+    for size in range(20_000, 640_000, 30_000):
         tail = top(TRACE, "--tail", size)
         counts.add(len(tail.tables["requests"]))
         assert (tail.facts["unread_ns"] > 0) >= (len(tail.tables["requests"]) < 20)
