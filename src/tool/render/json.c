@@ -52,12 +52,13 @@ static struct text lead_of(const struct table *table, size_t column)
 
 static void write_table(FILE *out, const struct table *table)
 {
+    size_t rows = table_rows(table);
     struct text *leads = allocate(table->width, sizeof *leads);
     for (size_t column = 0; column < table->width; column++)
         leads[column] = lead_of(table, column);
     json_write_text(out, text_of(table->key));
     fputs(": [", out);
-    for (size_t row = 0; row < table_rows(table); row++) {
+    for (size_t row = 0; row < rows; row++) {
         const struct value *values = table_row(table, row);
         fputs(row ? ",\n      {" : "\n      {", out);
         for (size_t column = 0; column < table->width; column++) {
@@ -70,7 +71,7 @@ static void write_table(FILE *out, const struct table *table)
         }
         putc('}', out);
     }
-    fputs(table_rows(table) ? "\n    ]" : "]", out);
+    fputs(rows ? "\n    ]" : "]", out);
 }
 
 static void write_finding(FILE *out, const struct finding *finding)

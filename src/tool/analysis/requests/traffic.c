@@ -59,11 +59,12 @@ static struct period *period_at(struct traffic *traffic, uint16_t model, uint64_
     traffic->has_begun = true;
     traffic->end = MAX(traffic->end, time);
     uint64_t since = time - MIN(traffic->origin, time);
-    while (since / traffic->length >= PERIODS)
-        double_periods(traffic);
     if (!*vector_at(&traffic->by_model, model))
         traffic->by_model.items[model] = allocate(PERIODS, sizeof(struct period));
-    return &traffic->by_model.items[model][since / traffic->length];
+    struct period *periods = traffic->by_model.items[model];
+    while (since / traffic->length >= PERIODS)
+        double_periods(traffic);
+    return &periods[since / traffic->length];
 }
 
 static void on_batch(void *state, const struct track *track, const struct span *span)
