@@ -198,6 +198,14 @@ def test_a_request_that_is_left_open_for_many_parts_is_not_lost():
     assert [row["request"] for row in result.tables["requests"]] == list(range(501))
 
 
+def test_a_request_that_outlasts_its_parts_is_left_out_with_a_warning():
+    record(*traffic(1, 20000), flags=SMALL)
+    assert part_of_link() > 3
+    result = report("requests")
+    assert result.tables["requests"] == []
+    assert result.findings["requests-left-out"]["severity"] == "warning"
+
+
 def test_a_follower_goes_on_from_part_to_part():
     with collector() as server:
         record(*traffic(150, 10), flags=[*SMALL, "--otlp"], env=server.env)

@@ -232,6 +232,9 @@ void inference_settle(struct reader *reader);
 void inference_end_process(struct reader *reader, struct process *process);
 void inference_finish(struct reader *reader);
 
+/* parts.c: for a request that is not told, since its beginning was not read. */
+void history_leave_out(struct reader *reader);
+
 /* passes.c */
 
 void pass_begin(struct reader *reader, struct track *track, struct span *span,

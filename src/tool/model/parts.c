@@ -308,6 +308,18 @@ bool history_takes_notice(struct reader *reader, const struct notice_event *noti
     return true;
 }
 
+void history_leave_out(struct reader *reader)
+{
+    if (reader->trace->history.folder && !reader->is_silent)
+        keep_notice(reader->trace,
+                    &(struct notice_event){
+                        text_of("requests-left-out"), true,
+                        text_of("At least one request is left out, since its beginning was no "
+                                "longer kept when it ended."),
+                        text_of("It was at work for longer than a whole part of the recording. A "
+                                "larger --keep, up to 1G, has longer parts.")});
+}
+
 void history_follow_sums(struct reader *reader, const struct track *track, struct event *event)
 {
     struct trace *trace = reader->trace;

@@ -199,8 +199,10 @@ void request_tell(struct reader *reader, struct open_request *open)
     tokens_send(reader, open, INT64_MAX);
     drafts_settle(open);
     open->is_told = true;
-    if (open->request.began_unread)
+    if (open->request.began_unread) {
+        history_leave_out(reader);
         return;
+    }
     reader->trace->requests++;
     reader->trace->selected_requests += !open->request.place.is_left_out;
     NOTIFY(reader, on_request, &open->request);
