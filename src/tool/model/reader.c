@@ -352,7 +352,8 @@ static bool follow_slowly(struct reader *reader, struct walk *walk, uint32_t tag
         event.place = track_place(track);
     /* Which process it is comes before its rank. */
     if (!track->process->is_left_out || event.kind == EVENT_PROCESS) {
-        NOTIFY(reader, on_event, track, &event);
+        if (reader->wants_events)
+            NOTIFY(reader, on_event, track, &event);
         if (reader->wants_kind[event.kind])
             tell_kind(reader, track, &event);
     }
