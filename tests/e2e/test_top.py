@@ -9,6 +9,7 @@ import signal
 import struct
 import sys
 import textwrap
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from itertools import takewhile
@@ -343,6 +344,9 @@ def test_a_tail_never_gives_a_request_wrong_figures(model, is_same):
     # A small buffer is drained often, so that the threads' events alternate in the file.
     with served(model, "--threads-http", 6, flags=["--buffer", "512K", "--lossless"]) as client:
         at_once(*(lambda name=name: ask(name) for name in "abcd"))
+        if is_same:  # Only an idle server shows that nobody waits.
+            time.sleep(1.2)
+            client.complete("the same", 2)
     own = ("generated_tokens", "prompt_tokens", "prefill_ns", "decode_ns")
     truth = {picked(row, *own): row for row in report("requests").tables["requests"]}
     counts, queues = set(), 0
@@ -355,7 +359,7 @@ def test_a_tail_never_gives_a_request_wrong_figures(model, is_same):
             assert row["pid"] == truth[picked(row, *own)]["pid"]
             queues += row["queue_ns"] is not None and tail.facts["unread_ns"] > 0
     assert len(counts) > 3
-    assert queues or is_same
+    assert queues
 
 
 def test_a_request_that_began_before_the_tail_has_no_counts():

@@ -60,10 +60,6 @@ static void forget(struct reader *reader, struct client *client)
     prompts_forget(reader, client);
     release(client->ended.items);
     release(client);
-    if (inference->clients.count == 0 && inference->ties_are_off) {
-        inference->ties_are_off = false;
-        inference->unread_clients = inference->untied_requests = 0;
-    }
 }
 
 /* All that can be said of a client for which nothing has been computed. */
@@ -133,6 +129,14 @@ static void apply_answer(const struct client *client, struct open_request *open)
         request->ending = client->ending;
 }
 
+static bool is_tie_in_doubt(const struct reader *reader, const struct open_request *open)
+{
+    const struct inference *inference = reader->inference;
+    return may_have_unread_clients(reader) &&
+           (!open->has_prompt_text || inference->has_twin_texts || inference->texts_taken < 2 ||
+            (open->is_over && open->prompt_length != open->request.prompt_end));
+}
+
 /* Its client may be another's, so only what the server did for it is known. */
 static void forget_arrival(struct request_account *account)
 {
@@ -147,7 +151,7 @@ static void settle(struct reader *reader, struct client *client)
     if (!client->is_answered)
         return;
     vector_each (open, &client->ended) {
-        if (reader->inference->ties_are_off)
+        if (is_tie_in_doubt(reader, *open))
             forget_arrival(&(*open)->request.account);
         else
             apply_answer(client, *open);
@@ -160,7 +164,8 @@ static void settle(struct reader *reader, struct client *client)
                             reader->trace->duration < client->answered + ROUTER_LEAD_NS;
     if (client->running > 0 || may_be_passed_on || may_be_running(reader, client))
         return;
-    if (has_no_request(client) && !client->is_waiting && !reader->inference->ties_are_off)
+    if (has_no_request(client) && !client->is_waiting &&
+        (!may_have_unread_clients(reader) || client->ending == ENDING_ERROR))
         tell_unserved(reader, client);
     forget(reader, client);
 }
@@ -198,10 +203,6 @@ void client_answer(struct reader *reader, struct track *track, const struct answ
 {
     struct client *client = client_numbered(reader, track->process->id.number, event->client);
     track->client = 0;
-    struct inference *inference = reader->inference;
-    if (!client && reader->trace->file.unread_ns > 0 && track->process->slots.count > 0)
-        inference->ties_are_off |= ++inference->unread_clients > inference->untied_requests &&
-                                   inference->clients.count > 0;
     if (!client || client->is_answered)
         return;
     client->is_answered = true;
@@ -243,7 +244,7 @@ void client_tie(struct reader *reader, struct client *client, struct open_reques
     client->running++;
     account_arrive(&open->request, client->process, client->arrival);
     account_explain_wait(open, client);
-    if (reader->inference->ties_are_off)
+    if (is_tie_in_doubt(reader, open))
         forget_arrival(&open->request.account);
 }
 
@@ -265,7 +266,6 @@ void client_seek(struct reader *reader, struct open_request *open)
     }
     if (count == 1)
         client_tie(reader, only, open);
-    reader->inference->untied_requests += count != 1;
     open->has_sought_client = true;
 }
 

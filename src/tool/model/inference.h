@@ -180,11 +180,13 @@ struct inference {
     struct prompt_cache *prompt_cache;
     VECTOR(struct client *) clients; /* in the order of their arrival */
 
-    /* In the tail of a file: answers to clients whose arrival was not read, and requests that found
-     * no client. With more of the former, some request has been tied to a later client. */
-    uint64_t unread_clients;
-    uint64_t untied_requests;
-    bool ties_are_off;
+    /* In the tail of a file, a request may be that of a client whose arrival was not read. Until
+     * the server has been idle, only a prompt that no other client has tells that it is not. */
+    bool has_been_idle;
+    uint64_t unread_pass_ended;
+    uint64_t texts_taken;
+    uint64_t last_text; /* its hash */
+    bool has_twin_texts;
 };
 
 static inline int64_t time_before(uint64_t time, int64_t ns)
@@ -213,6 +215,14 @@ static inline struct open_request *request_in(const struct reader *reader, uint3
 {
     struct open_request *open = slot ? slot_at(reader, slot)->latest : NULL;
     return open && !open->is_over ? open : NULL;
+}
+
+/* Other readings of a kept recording begin a whole part before what they tell. */
+static inline bool may_have_unread_clients(const struct reader *reader)
+{
+    const struct trace *trace = reader->trace;
+    return trace->follower.tail_size > 0 && trace->file.unread_ns > 0 &&
+           !reader->inference->has_been_idle;
 }
 
 /* inference.c */

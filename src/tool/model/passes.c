@@ -20,6 +20,21 @@ static int64_t token_number(struct reader *reader, const struct context *context
     return reader->inference->token_numbers++;
 }
 
+/* A server that computes nothing for so long has nobody waiting. */
+static void note_if_idle(struct reader *reader, uint64_t now)
+{
+    const uint64_t idle_ns = 1000000000;
+    struct inference *inference = reader->inference;
+    if (!may_have_unread_clients(reader))
+        return;
+    uint64_t from = MAX(reader->trace->file.unread_ns, inference->unread_pass_ended);
+    for (uint32_t number = 1; number < inference->contexts.count; number++) {
+        const struct context *context = context_at(reader, number);
+        from = MAX(from, context->passes_open ? now : context->idle_from);
+    }
+    inference->has_been_idle = from + idle_ns <= now;
+}
+
 void pass_begin(struct reader *reader, struct track *track, struct span *span,
                 const struct batch_event *batch)
 {
@@ -41,6 +56,7 @@ void pass_begin(struct reader *reader, struct track *track, struct span *span,
                           token_number(reader, context, phase, outer, batch->is_helper)};
     span->place = track->last_pass = context->place = place;
     model->is_used |= !place.is_left_out && phase != PHASE_WARMUP;
+    note_if_idle(reader, span->start);
     context->has_token = false;
     context->passes_open++;
     *vector_push(&track->passes) = (struct pass){place,

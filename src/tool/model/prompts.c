@@ -131,6 +131,24 @@ static void keep_as_sent(struct open_request *open, struct prompt *prompt)
     *symbols = (token_ids){0};
 }
 
+static uint64_t hash_of(const struct prompt *prompt)
+{
+    return prompt->count +
+           (prompt->ids.count
+                ? hash_bytes(prompt->ids.items, prompt->ids.count * sizeof *prompt->ids.items)
+                : 0);
+}
+
+static void look_for_twins(struct inference *inference, const struct prompt *taken)
+{
+    uint64_t hash = hash_of(taken);
+    inference->has_twin_texts |= inference->texts_taken++ > 0 && hash == inference->last_text;
+    inference->last_text = hash;
+    vector_each (other, &inference->prompts)
+        inference->has_twin_texts |= other->client && other->client != taken->client &&
+                                     other->count == taken->count && hash_of(other) == hash;
+}
+
 static void take(struct reader *reader, const struct track *track, struct open_request *open,
                  struct prompt *prompt, uint64_t start)
 {
@@ -143,6 +161,8 @@ static void take(struct reader *reader, const struct track *track, struct open_r
         if (request->ids.items[at] == UNKNOWN && prompt->ids.items[at] >= 0)
             request->ids.items[at] = prompt->ids.items[at];
     }
+    if (prompt->client && may_have_unread_clients(reader))
+        look_for_twins(reader->inference, prompt);
     keep_as_sent(open, prompt);
     open->has_prompt_text = true;
     tie(reader, prompt->client, open);

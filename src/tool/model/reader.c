@@ -190,6 +190,8 @@ static void follow_program(struct reader *reader, struct track *track, const str
         keep_fault(reader->trace, track, event);
         break;
     case EVENT_BATCH_END:
+        if (track->passes.count == 0)
+            reader->inference->unread_pass_ended = track->now;
         close_span(reader, track, fields->batch_end.status == 0);
         break;
     default:

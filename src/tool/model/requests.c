@@ -123,7 +123,6 @@ struct open_request *request_begin_untold(struct reader *reader, const struct tr
         return open;
     open->request.began_unread = open->has_sought_client = open->has_prompt_text = true;
     open->is_inferred = false;
-    reader->inference->untied_requests++;
     if (!track->process->serving)
         track->process->serving = slot_at(reader, slot)->context;
     return open;
