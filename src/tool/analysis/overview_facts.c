@@ -287,6 +287,13 @@ static void add_speed_of_run(struct overview *whole, const models *used, struct 
         "token_p90_ns", "token_p99_ns",        "ttft_p90_ns",  "ttft_p99_ns",
         "queue_p50_ns", "request_tokens_per_s"};
     size_t leaders = trace_leaders(whole->trace);
+    /* A draft or an encoder reads the same prompts again. */
+    if (leaders > 1) {
+        whole->prompt_tokens = 0;
+        vector_each (model, used)
+            whole->prompt_tokens +=
+                (*model)->leads ? overview_of_model(whole, (*model)->id)->prompt_tokens : 0;
+    }
     if (used->count <= 1 || leaders != 1) {
         overview_speed_facts(whole, result);
     } else {
