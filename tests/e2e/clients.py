@@ -3,14 +3,13 @@
 import contextlib
 import http.client
 import json
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from harness import TIMEOUT, report
-from servers import llama_server
+from servers import llama_server, stop
 
 GREEDY = {"ignore_eos": True, "temperature": 0}
 
@@ -98,8 +97,7 @@ def served(model, *arguments, flags=(), build=None):
     """A client of a recorded server with one slot, unless the arguments say otherwise."""
     with llama_server(model, flags, ["-np", 1, *arguments], build) as (process, complete):
         yield Client(complete.port)
-        process.send_signal(signal.SIGTERM)
-        process.wait(TIMEOUT)
+        stop(process)
 
 
 def accounts(*flags):

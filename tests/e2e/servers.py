@@ -4,6 +4,7 @@ import contextlib
 import gzip
 import http.server
 import json
+import signal
 import socket
 import subprocess
 import threading
@@ -12,7 +13,7 @@ import urllib.request
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from harness import recording, wait_until
+from harness import TIMEOUT, recording, wait_until
 from llama import program
 
 
@@ -49,6 +50,17 @@ def llama_server(model, flags=(), arguments=(), build=None, **options):
     with recording(*command, *quiet, flags=flags, stderr=subprocess.PIPE, **options) as process:
         wait_until(lambda: fetch(f"{url}/health"))
         yield process, complete
+
+
+def stop(process):
+    """llama-server's handler takes a lock, which the thread that it interrupts may hold. A second
+    signal ends it then."""
+    process.send_signal(signal.SIGTERM)
+    try:
+        process.wait(TIMEOUT / 6)
+    except subprocess.TimeoutExpired:
+        process.send_signal(signal.SIGTERM)
+        process.wait(TIMEOUT)
 
 
 def attributes(holder):

@@ -5,15 +5,14 @@ import http.client
 import json
 import re
 import shlex
-import signal
 
 import pytest
 
 from checking import assert_evidence
 from comparing import diff, discard_output, divergence, recorded
-from harness import TIMEOUT, TRACE, events, record, report, sonde
+from harness import TRACE, events, record, report, sonde
 from llama import completion
-from servers import attributes, llama_server, spans_in
+from servers import attributes, llama_server, spans_in, stop
 from timelines import export
 
 
@@ -21,8 +20,7 @@ from timelines import export
 def serving(model, *arguments, flags=(), build=None):
     with llama_server(model, flags, ["-np", 1, *arguments], build) as (process, complete):
         yield complete
-        process.send_signal(signal.SIGTERM)
-        process.wait(TIMEOUT)
+        stop(process)
 
 
 def requests(*keys):

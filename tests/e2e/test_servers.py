@@ -1,11 +1,11 @@
 """Each request's account on a stock llama-server, against its timings and its clients' clocks."""
 
 import contextlib
+import http.client
 import json
 import os
 import random
 import re
-import signal
 import statistics
 import subprocess
 import threading
@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 from checking import assert_evidence, check
-from clients import Client, accounts, at_once, served
+from clients import GREEDY, Client, accounts, at_once, served
 from harness import (
     BUILD,
     CACHE,
@@ -30,7 +30,7 @@ from harness import (
     wait_until,
 )
 from llama import program
-from servers import attributes, fetch, free_port, spans_in
+from servers import attributes, fetch, free_port, llama_server, spans_in, stop
 from timelines import export
 
 STORY = (
@@ -188,6 +188,34 @@ def test_each_way_to_end_is_told_apart(model, flags):
     assert {own["route"] for own in events("arrival")} == {"completion", "completions"}
 
 
+def test_choices_of_one_prompt_compute_it_once(model):
+    with served(model, "-np", 3) as client:
+        answer = client.post(
+            "/v1/completions", {"prompt": "a dog", "max_tokens": 4, "n": 3} | GREEDY
+        )
+    length = answer.last["usage"]["prompt_tokens"]
+    rows = accounts()
+    assert sorted(counts_in(row)[:3] for row in rows) == [(0, length, 4), *[(length, 0, 4)] * 2]
+    assert {(row["ending"], row["start_ns"]) for row in rows} == {("limit", rows[0]["start_ns"])}
+
+
+def test_a_server_that_is_killed_fails_its_requests(model):
+    is_streaming = threading.Event()
+
+    def kill():
+        is_streaming.wait(TIMEOUT)
+        os.kill(int(Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text()), 9)
+
+    def ask():
+        with contextlib.suppress(OSError, http.client.HTTPException):
+            Client(complete.port).complete("a dog", -1, streaming=is_streaming)
+
+    with llama_server(model, arguments=["--context-shift"]) as (process, complete):
+        at_once(ask, kill)
+        process.wait(TIMEOUT)
+    assert [row["ending"] for row in accounts()] == ["error"]
+
+
 def test_prompts_that_could_be_either_clients_have_no_queue_time(model):
     is_streaming, are_waiting = threading.Event(), threading.Event()
 
@@ -226,6 +254,21 @@ def test_waiting_for_a_slot_is_found_and_more_slots_cure_it(slow_model):
     assert finding["cost_ns"] == pytest.approx(sum(row["queue_ns"] for row in accounts()), rel=0.1)
     assert "-np 3" in finding["hint"]
     assert serve(3) == {}
+
+
+@pytest.mark.heavy
+def test_a_long_wait_beside_a_free_slot_is_found_too(model):
+    is_streaming, is_enough = threading.Event(), threading.Event()
+
+    def second():
+        is_streaming.wait(TIMEOUT)
+        threading.Timer(5.5, is_enough.set).start()
+        client.complete("a cat", 2, id_slot=0)
+
+    with served(model, "-np", 2, "-c", 512, "--context-shift", *QUICK) as client:
+        first = partial(client.complete, "a dog", -1, id_slot=0)
+        at_once(partial(first, streaming=is_streaming, leave_when=is_enough), second)
+    assert_evidence(server_findings()["queued"], request=1, cause="other requests")
 
 
 @pytest.mark.heavy
@@ -293,8 +336,7 @@ def routed(folder, most, build):
     with recording(*command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         wait_until(lambda: fetch(f"http://127.0.0.1:{port}/health"))
         yield Client(port)
-        process.send_signal(signal.SIGTERM)
-        process.wait(TIMEOUT)
+        stop(process)
 
 
 @pytest.mark.heavy

@@ -265,7 +265,7 @@ static uint64_t look(struct watch *watch)
         watch->not_before = watch->now;
         return UINT64_MAX;
     }
-    if (!watch->is_declared && age_of(watch, pulse.since) < watch->limit_ns / 2) {
+    if (!watch->is_declared && age_of(watch, pulse.since) < SHORTEST_STALL_NS / 2) {
         watch->measured = 0;
         return UINT64_MAX;
     }

@@ -55,12 +55,16 @@ static const struct {
          "or short, or give them a server of their own.",
          "Compute long prompts in parts, and let short ones in "
          "between."},
+    [REMEDY_NOT_ITS_TURN] = {"A request waits beside a free slot under --no-cont-batching, for the "
+                             "slot that its id_slot names, or for as many slots as its n.",
+                             "Let new requests join those that are running."},
     [REMEDY_STALLED] =
         {"With -b {} the streams get a token after each small part of a prompt, "
          "which then takes longer. With --no-cont-batching a prompt waits until they "
          "end.",
          "Compute prompts in parts of about {} tokens, and decode between those."},
-    [REMEDY_SHIFTED] = {"Raise -c to at least {}, or protect the start of the prompt with --keep.",
+    [REMEDY_SHIFTED] = {"Raise -c to more than {}, or protect the start of the prompt with "
+                        "llama.cpp's own --keep.",
                         "Give each request a context of at least {} tokens."},
     [REMEDY_CONTEXT_FULL] = {"Raise -c to more than {}, or lower -np, since the slots share it.",
                              "Raise the context to more than {} tokens."},

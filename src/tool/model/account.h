@@ -80,7 +80,7 @@ struct request_account {
     int64_t arrival;           /* or UNKNOWN */
     uint64_t load_ns;          /* of its wait for its first pass */
     uint64_t slot_wait_ns;     /* of that wait too: all slots were busy */
-    struct blocker queued_by;  /* the prompt that was being computed during the rest */
+    struct blocker queued_by;  /* during the rest: a prompt, or with no request other passes */
     struct costs before;       /* its first token */
     struct costs after;        /* it */
     struct blocker stalled_by; /* the most, after its first token */

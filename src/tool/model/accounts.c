@@ -40,6 +40,9 @@ void account_explain_wait(struct open_request *open, const struct client *client
         account->queued_by = open->prompt_before;
         account->queued_by.ns = MIN(open->prompt_before.ns, open->prompt_before_ended - from);
     }
+    uint64_t busy = MIN(open->pass_before_ended, open->request.start);
+    if (busy > from && account->queued_by.ns < (busy - from) / 2)
+        account->queued_by = (struct blocker){UNKNOWN, 0, busy - from};
 }
 
 static void account_load(struct process *process, const struct span *span)
@@ -66,6 +69,7 @@ void account_start(struct reader *reader, const struct track *track, struct open
     open->slot_freed = slot->freed_when_full;
     open->prompt_before = track->last_prompt;
     open->prompt_before_ended = track->last_prompt_ended;
+    open->pass_before_ended = context_at(reader, slot->context)->idle_from;
     if (request->account.arrival >= 0)
         account_arrive(request, track->process, MIN(request->account.arrival, (int64_t)time));
 }

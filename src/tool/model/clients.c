@@ -90,6 +90,11 @@ static struct request request_of(const struct reader *reader, const struct clien
     return request;
 }
 
+static bool is_complete(uint64_t ending)
+{
+    return ending == ENDING_STOP || ending == ENDING_LIMIT;
+}
+
 static bool has_no_request(const struct client *client)
 {
     return client->requests == 0 && !client->is_in_doubt && client->process->serving;
@@ -124,7 +129,8 @@ static void apply_answer(const struct client *client, struct open_request *open)
     bool was_finished = client->requests > 1 && open->was_released && request->has_tokens &&
                         request->end < client->answered &&
                         (client->ending == ENDING_CANCELLED || client->ending == ENDING_ERROR);
-    bool has_stopped = request->ending == ENDING_STOP;
+    bool has_stopped =
+        request->ending == ENDING_STOP || (client->was_cut_off && open->was_released);
     if (client->ending != ENDING_UNKNOWN && !was_finished && !has_stopped)
         request->ending = client->ending;
 }
@@ -164,7 +170,7 @@ static void settle(struct reader *reader, struct client *client)
                             reader->trace->duration < client->answered + ROUTER_LEAD_NS;
     if (client->running > 0 || may_be_passed_on || may_be_running(reader, client))
         return;
-    if (has_no_request(client) && !client->is_waiting &&
+    if (has_no_request(client) && !client->is_waiting && !is_complete(client->ending) &&
         (!may_have_unread_clients(reader) || client->ending == ENDING_ERROR))
         tell_unserved(reader, client);
     forget(reader, client);
@@ -189,7 +195,8 @@ void client_arrive(struct reader *reader, struct track *track, const struct arri
     *client = (struct client){.process = track->process,
                               .number = event->client,
                               .arrival = time_before(track->now, MAX(event->waited_ns, 0)),
-                              .bytes = event->bytes};
+                              .bytes = event->bytes,
+                              .queued = track->now};
     client->wants_ranks =
         text_equal(text_prefix(event->route, strlen("rerank")), text_of("rerank"));
     client->arrival = arrival_at_router(reader, client, track->now);
@@ -199,12 +206,34 @@ void client_arrive(struct reader *reader, struct track *track, const struct arri
     *vector_push(&inference->clients) = client;
 }
 
+/* Of two clients that sent the same prompt at the same moment, the server may have taken the other
+ * first. That shows when one gets a whole answer without a request, and then they change places. */
+static struct client *twin_with_request(const struct reader *reader, struct client *client)
+{
+    struct client *twin = NULL;
+    vector_each (each, &reader->inference->clients) {
+        struct client *other = *each;
+        if (other->process == client->process && !other->is_answered && other->requests == 1 &&
+            other->is_known_by_prompt && other->longest_text == client->longest_text &&
+            (!twin || other->ended.count > twin->ended.count))
+            twin = other;
+    }
+    if (!twin)
+        return client;
+    uint64_t number = client->number;
+    client->number = twin->number;
+    twin->number = number;
+    return twin;
+}
+
 void client_answer(struct reader *reader, struct track *track, const struct answer_event *event)
 {
     struct client *client = client_numbered(reader, track->process->id.number, event->client);
     track->client = 0;
     if (!client || client->is_answered)
         return;
+    if (is_complete(event->ending) && has_no_request(client) && !may_have_unread_clients(reader))
+        client = twin_with_request(reader, client);
     client->is_answered = true;
     client->answered = track->now;
     client->ending =
@@ -228,9 +257,9 @@ bool client_may_own(const struct client *client, const struct request *request)
 size_t client_place_in_queue(const struct reader *reader, const struct client *client)
 {
     size_t before = 0;
-    for (struct client **other = reader->inference->clients.items; *other != client; other++)
+    vector_each (other, &reader->inference->clients)
         before += (*other)->process == client->process && has_no_request(*other) &&
-                  !(*other)->is_answered;
+                  !(*other)->is_answered && (*other)->queued < client->queued;
     return before;
 }
 
@@ -277,6 +306,7 @@ void clients_end_process(struct reader *reader, const struct process *process)
             (*client)->is_answered = true;
             (*client)->is_waiting = reader->is_at_present;
             (*client)->was_cut_off = !reader->is_at_present;
+            (*client)->ending = process->has_exited ? ENDING_ERROR : ENDING_UNKNOWN;
             (*client)->answered = MAX(process->now, (uint64_t)MAX((*client)->arrival, 0));
         }
     }

@@ -86,6 +86,7 @@ struct open_request {
     uint64_t slot_freed;          /* before it began, if all slots were busy until then */
     struct blocker prompt_before; /* the last that was computed before it began */
     uint64_t prompt_before_ended;
+    uint64_t pass_before_ended;
 };
 
 /* One HTTP request to a server, which may hold several prompts. */
@@ -94,6 +95,7 @@ struct client {
     uint64_t number;
     int64_t arrival; /* or UNKNOWN */
     int64_t bytes;
+    uint64_t queued;       /* when its thread last tokenized, or else began to read */
     uint64_t longest_text; /* in tokens */
     uint64_t requests;     /* that are tied to it */
     uint64_t running;      /* of those, not yet told */

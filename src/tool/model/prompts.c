@@ -55,8 +55,10 @@ void prompt_add(struct reader *reader, const struct track *track, uint32_t slot,
     added = token_ids_extend(&prompt->hashes, count);
     for (size_t i = 0; i < count; i++)
         added[i] = event->hashes.items[i];
-    if (prompt->client)
-        prompt->client->longest_text = MAX(prompt->client->longest_text, prompt->count);
+    if (!prompt->client)
+        return;
+    prompt->client->longest_text = MAX(prompt->client->longest_text, prompt->count);
+    prompt->client->queued = track->now;
 }
 
 void prompts_forget(struct reader *reader, const struct client *client)

@@ -361,6 +361,7 @@ static bool follow_slowly(struct reader *reader, struct walk *walk, uint32_t tag
     }
     if (event.kind == EVENT_THREAD_END || event.kind == EVENT_PROCESS_END)
         walk->track = NULL;
+    track->process->has_exited |= event.kind == EVENT_PROCESS_END;
     if (event.kind == EVENT_THREAD_END)
         track_end(reader, track);
     else if (event.kind == EVENT_PROCESS_END)

@@ -111,6 +111,7 @@ struct process {
     bool is_left_out;       /* by the selection: observers hear nothing of what it does */
     uint64_t parent;        /* its pid */
     uint64_t now;           /* of its latest thread to end */
+    bool has_exited;        /* unlike one that the trace ends in */
     bool has_clients;
     uint32_t serving; /* the context whose slots it gives them, or 0 */
     /* Its latest loads and warm-ups, with no request between them. The first begin with it. */

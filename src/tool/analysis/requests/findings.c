@@ -11,6 +11,9 @@
 /* A person notices a wait of this length. */
 static const uint64_t NOTICED_NS = 500000000;
 
+/* A wait or a pause of this length is a fault, however short the prompts behind it. */
+static const uint64_t UNBEARABLE_NS = 5000000000;
+
 /* Any server pauses its streams for a short prompt. A stream has frozen if one pause is this long,
  * and takes as long as so many of its tokens, and the prompt is a long one. */
 static const uint64_t FROZEN_NS = 100000000;
@@ -42,7 +45,7 @@ struct request_findings {
     const struct hangs *hangs;
     uint64_t requests;
     struct concerned without_slot;
-    struct concerned behind_prompt;
+    struct concerned behind_others;
     struct concerned stalled;
     struct concerned cut[CUT_LIMIT];
     struct cache_misses cache_misses;
@@ -69,9 +72,9 @@ static void note_queue(struct request_findings *findings, const struct request *
             in_flight += findings->recent_ends[i] > request_began(request);
         findings->most_in_flight = MAX(findings->most_in_flight, in_flight);
         concerned_add(&findings->without_slot, request, for_slot);
-    } else if (account->queued_by.ns >= NOTICED_NS &&
-               account->queued_by.prompt_tokens >= LONG_PROMPT) {
-        concerned_add(&findings->behind_prompt, request, account->queued_by.ns);
+    } else if (account->queued_by.ns >=
+               (account->queued_by.prompt_tokens >= LONG_PROMPT ? NOTICED_NS : UNBEARABLE_NS)) {
+        concerned_add(&findings->behind_others, request, account->queued_by.ns);
     }
 }
 
@@ -82,7 +85,8 @@ static bool has_frozen(const struct request *request, const struct time_split *s
     bool is_gentle = account->limits.batch_size > 0 && account->limits.batch_size <= GENTLE_BATCH;
     return !is_gentle && account->after.stalled >= NOTICED_NS &&
            account->longest_stall >= MAX(FROZEN_NS, FROZEN_TOKENS * token_ns) &&
-           account->stalled_by.prompt_tokens >= LONG_PROMPT;
+           account->stalled_by.prompt_tokens >=
+               (account->longest_stall >= UNBEARABLE_NS ? 1 : LONG_PROMPT);
 }
 
 static void note_cut(struct request_findings *findings, const struct request *request)
@@ -167,15 +171,17 @@ static const char *in_all(const struct concerned *concerned, const char *did)
 
 static void add_queued(const struct analysis *analysis, const struct request_findings *findings)
 {
-    bool is_for_slot = findings->without_slot.cost >= findings->behind_prompt.cost;
-    struct concerned all = is_for_slot ? findings->without_slot : findings->behind_prompt;
-    all.count = findings->without_slot.count + findings->behind_prompt.count;
-    all.cost = findings->without_slot.cost + findings->behind_prompt.cost;
+    bool is_for_slot = findings->without_slot.cost >= findings->behind_others.cost;
+    struct concerned all = is_for_slot ? findings->without_slot : findings->behind_others;
+    all.count = findings->without_slot.count + findings->behind_others.count;
+    all.cost = findings->without_slot.cost + findings->behind_others.cost;
     if (all.count == 0)
         return;
     const struct request_account *account = &all.worst.account;
     int64_t slots = account->limits.slots;
-    const char *cause = !is_for_slot
+    bool is_for_turn = !is_for_slot && account->queued_by.request < 0;
+    const char *cause = is_for_turn ? "while others were served, though not all slots were busy"
+                        : !is_for_slot
                             ? format("while request %" PRId64 "'s prompt of %s was computed",
                                      account->queued_by.request,
                                      show_plural(account->queued_by.prompt_tokens, "token"))
@@ -187,10 +193,16 @@ static void add_queued(const struct analysis *analysis, const struct request_fin
         analysis, &all, "queued",
         format("Request %" PRIu64 " waited %s %s.%s", all.worst.number,
                show_duration((double)all.worst_cost), cause, in_all(&all, "waited")),
-        remedy(analysis, &all, is_for_slot ? REMEDY_NO_FREE_SLOT : REMEDY_QUEUED_BEHIND_PROMPT,
+        remedy(analysis, &all,
+               is_for_slot   ? REMEDY_NO_FREE_SLOT
+               : is_for_turn ? REMEDY_NOT_ITS_TURN
+                             : REMEDY_QUEUED_BEHIND_PROMPT,
                MAX(findings->most_in_flight, (uint64_t)(slots + 1))));
     finding_fact(finding, "cost_ns", uint_value(all.cost));
-    finding_fact(finding, "cause", string_value(is_for_slot ? "no free slot" : "long prompt"));
+    finding_fact(finding, "cause",
+                 string_value(is_for_slot   ? "no free slot"
+                              : is_for_turn ? "other requests"
+                                            : "long prompt"));
 }
 
 static void add_stalled(const struct analysis *analysis, const struct concerned *stalled)
@@ -237,10 +249,9 @@ static const char *cut_words(enum cut cut, const struct request *request)
     }
 }
 
-static const char *cut_remedy(const struct analysis *analysis, enum cut cut,
-                              const struct concerned *concerned)
+/* In tokens, for all slots together. */
+static uint64_t context_needed(enum cut cut, const struct request *request)
 {
-    const struct request *request = &concerned->worst;
     const struct limits *limits = &request->account.limits;
     /* Each slot has either all of the cache, or an equal part. */
     uint64_t parts = limits->slots > 1 && limits->slot_size * limits->slots <= limits->size
@@ -248,18 +259,28 @@ static const char *cut_remedy(const struct analysis *analysis, enum cut cut,
                          : 1;
     uint64_t whole = request->prompt_end + request->generated_tokens + 1;
     uint64_t sent = MAX(request->account.sent_tokens, (uint64_t)MAX(limits->slot_size, 0));
-    switch (cut) {
-    case CUT_SHIFTED:
-        return remedy(analysis, concerned, REMEDY_SHIFTED,
-                      parts * MAX(whole, request->position + request->account.lost_tokens));
-    case CUT_CACHE_FULL:
+    return parts * (cut == CUT_SHIFTED
+                        ? MAX(whole, request->position + request->account.lost_tokens)
+                        : sent);
+}
+
+static const char *cut_remedy(const struct analysis *analysis,
+                              const struct request_findings *findings, enum cut cut)
+{
+    const struct concerned *concerned = &findings->cut[cut];
+    const struct request_account *account = &concerned->worst.account;
+    if (cut == CUT_CACHE_FULL)
         return remedy(analysis, concerned, REMEDY_SHARED_CACHE_FULL,
-                      2 * (uint64_t)MAX(limits->size, 0));
-    case CUT_BATCH_TOO_SMALL:
-        return remedy(analysis, concerned, REMEDY_BATCH_TOO_SMALL, request->account.sent_tokens);
-    default:
-        return remedy(analysis, concerned, REMEDY_CONTEXT_FULL, parts * sent);
+                      2 * (uint64_t)MAX(account->limits.size, 0));
+    if (cut == CUT_BATCH_TOO_SMALL)
+        return remedy(analysis, concerned, REMEDY_BATCH_TOO_SMALL, account->sent_tokens);
+    uint64_t needed = 0;
+    for (enum cut other = CUT_SHIFTED; other <= CUT_PROMPT_REFUSED; other++) {
+        if (findings->cut[other].count > 0)
+            needed = MAX(needed, context_needed(other, &findings->cut[other].worst));
     }
+    return remedy(analysis, concerned, cut == CUT_SHIFTED ? REMEDY_SHIFTED : REMEDY_CONTEXT_FULL,
+                  needed);
 }
 
 static void add_truncated(const struct analysis *analysis, const struct request_findings *findings)
@@ -283,7 +304,7 @@ static void add_truncated(const struct analysis *analysis, const struct request_
         return;
     all.worst = findings->cut[commonest].worst;
     struct finding *finding = concerned_finding(analysis, &all, "prompt-truncated", message.items,
-                                                cut_remedy(analysis, commonest, &all));
+                                                cut_remedy(analysis, findings, commonest));
     finding_fact(
         finding, "lost_tokens",
         value_if(findings->cut[CUT_SHIFTED].count, uint_value(findings->cut[CUT_SHIFTED].cost)));

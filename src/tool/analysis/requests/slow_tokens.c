@@ -190,7 +190,7 @@ static void on_token(void *state, const struct token *token)
         main_wait = now->waits.ns[kind] > latency / 2 ? kind : main_wait;
     }
     distribution_add(&slow->latencies, latency);
-    if (slow->leaves_out_stalls && main_wait == WAIT_LIMIT &&
+    if (slow->leaves_out_stalls && (main_wait == WAIT_LIMIT || main_wait == OFF_CPU_QUEUED) &&
         now->ns.items[PART_PROMPT] > (latency - MIN(now->waits.left_out, latency)) / 2)
         return;
     struct slow_token *kept = place_among_slowest(slow, token->latency);
