@@ -41,8 +41,8 @@ MS = 10**6
 # Attention in f16 is very slow in a build without F16C.
 QUICK = ["-fa", "off", "-ctk", "f32", "-ctv", "f32"]
 
-# Put another build's programs in CACHE/llama-NAME/bin, and these tests run on it too.
-BUILDS = [None, *(path.parts[-2][6:] for path in CACHE.glob("llama-newest*/bin"))]
+# Put a newer llama-server in CACHE/llama-newest/bin, and some of these tests run on it too.
+BUILDS = [None, "newest"] if (CACHE / "llama-newest/bin").exists() else [None]
 
 
 def text(dice, words):
@@ -63,12 +63,15 @@ def converse(client, seed, count):
     """Returns answers, each with how it must have ended. No two prompts are alike."""
     dice, history, done = random.Random(seed), [], []
     for turn in range(count):
-        kind = dice.choice(["chat"] * 4 + ["plain", "plain", "repeats", "word", "leaves"])
+        kind = dice.choice(["chat"] * 4 + ["plain", "plain", "repeats", "word", "leaves", "embed"])
         start = f"{seed} {turn} {text(dice, dice.randint(2, 30))}"
         if kind == "chat":
             history = [*history[: dice.choice([0, 4, 4, 4])], {"role": "user", "content": start}]
             answer = client.chat(history, dice.randint(1, 12), stream=dice.random() < 0.5)
             history.append({"role": "assistant", "content": text(dice, 5)})
+        elif kind == "embed":
+            done.append((client.post("/v1/embeddings", {"input": start}), "embedded"))
+            continue
         elif kind == "leaves":
             answer = client.complete(start, 1500, leave_after=3)
         elif kind == "word":
@@ -93,10 +96,10 @@ def counts_in(row):
 
 def pair_up(done):
     """Each finished answer with its row. The server's own times tell equal counts apart."""
-    rows = [row for row in accounts() if row["ending"] != "cancelled"]
+    rows = [row for row in accounts() if row["ending"] != "cancelled" and row["generated_tokens"]]
     pairs = []
     for answer, ending in done:
-        if ending == "cancelled":
+        if ending in {"cancelled", "embedded"}:
             continue
         alike = [row for row in rows if counts_in(row) == counts_of(answer.timings)]
         assert alike, answer.timings
@@ -117,18 +120,24 @@ def test_two_hundred_mixed_requests_agree_with_the_server_and_the_clients(genera
     drafts = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 1]
     arguments = ["-np", 3, "-c", 6144, *drafts, "--spec-ngram-simple-size-m", 4]
     model = generate("--hidden", 256, "--type", "q8_0")
-    with served(model, *arguments, *QUICK, build=build) as client:
+    with served(
+        model, *arguments, "--embeddings", "--pooling", "last", *QUICK, build=build
+    ) as client:
         done = [*chain(*at_once(*(partial(converse, client, seed, 40) for seed in range(5))))]
     rows, pairs = accounts(), pair_up(done)
     assert len(rows) == len(done) == 200
     assert all(sum(row[f"{part}_ns"] for part in PARTS) == row["total_ns"] for row in rows)
-    assert sorted(row["ending"] for row in rows) == sorted(ending for _, ending in done)
+    endings = [ending.replace("embedded", "stop") for _, ending in done]
+    assert sorted(row["ending"] for row in rows) == sorted(endings)
+    lengths = [own.last["usage"]["prompt_tokens"] for own, ending in done if ending == "embedded"]
+    embedded = [row for row in rows if not row["generated_tokens"]]
+    assert sorted(sum(counts_in(row)) for row in embedded) == sorted(lengths) != []
+    assert None not in [row["queue_ns"] for row in rows]
     assert [row["ending"] for _, row in pairs] == [answer.ending for answer, _ in pairs]
     assert all(map(sum, zip(*map(counts_in, rows), strict=True)))
 
     # One request may lose the CPU between the server's reading of its clock and Sonde's.
     def assert_agree(errors):
-        print(len(errors), "median", statistics.median(errors), "worst", sorted(errors)[-3:])
         assert statistics.quantiles(errors, n=10)[-1] < 0.02
 
     assert_agree([abs(prompt_ns(row) / own.timings["prompt_ms"] / MS - 1) for own, row in pairs])
@@ -145,7 +154,6 @@ def test_two_hundred_mixed_requests_agree_with_the_server_and_the_clients(genera
         for own, _ in pairs
     ]
     missed = [ns - row["queue_ns"] for ns, (_, row) in zip(spare, pairs, strict=True)]
-    print("queue", sum(spare) / MS, "missed", sorted(ns / MS for ns in missed)[::16], max(missed))
     assert min(missed) > -15 * MS
     assert sum(missed) < 0.1 * sum(spare)
 

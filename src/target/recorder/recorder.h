@@ -122,6 +122,9 @@ SONDE_API void recorder_slot_changed(sonde_request *request, enum slot_change ch
                                      int64_t amount);
 SONDE_API void recorder_slot_saved(sonde_request *request, const void *to, int64_t bytes);
 
+/* SLOT_STARTED, backdated to `ticks` unless that is 0. */
+SONDE_API void recorder_slot_started(uint64_t ticks, sonde_request *request);
+
 /* Fills in the first two fields. */
 SONDE_API void recorder_describe_context(const sonde_model *model, struct context_event limits);
 
@@ -181,7 +184,7 @@ static inline void end_work_scope(const bool *begun)
         recorder_work_ends();
 }
 
-#define WORK_SCOPE(condition)                                         \
+#define WORK_SCOPE(condition)                                                 \
     __attribute__((cleanup(end_work_scope), unused)) const bool work_begun_ = \
         (condition) && recorder_work_begins(false)
 

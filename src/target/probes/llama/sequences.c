@@ -116,12 +116,22 @@ HOOK(llama_memory_seq_cp, const void *memory, int32_t source, int32_t copy)
         sequence_shares(context, source, copy, context_history(context, source)->batch);
 }
 
+static THREAD_LOCAL uint64_t turned_at;
+
+/* This is the first that the server asks when it turns to a prompt. It does not say for which slot.
+ */
+HOOK(llama_memory_can_shift)
+{
+    turned_at = SONDE_RECORDING() ? recorder_now() : 0;
+}
+
 /* Before a prompt's first pass, the server rolls the slot's cache back to what can be reused. */
 static void roll_back(struct context *context, int32_t sequence)
 {
     struct sequence_history *history = context_history(context, sequence);
     if (history->is_taken && !history->has_started)
-        recorder_slot_changed(known_request(context, sequence), SLOT_STARTED, UNKNOWN);
+        recorder_slot_started(turned_at, known_request(context, sequence));
+    turned_at = 0;
     history->has_started = true;
 }
 

@@ -126,6 +126,15 @@ void recorder_slot_saved(sonde_request *request, const void *to, int64_t bytes)
              (uintptr_t)to);
 }
 
+void recorder_slot_started(uint64_t ticks, sonde_request *request)
+{
+    request_take(request);
+    if (request && is_live())
+        recorder_emit_at(
+            ticks, EVENT_SLOT, 0,
+            &(struct slot_event){request->model->number, request->sequence, SLOT_STARTED, UNKNOWN});
+}
+
 void sonde_request_truncated(sonde_request *request, uint64_t tokens)
 {
     if (!request || tokens == 0)
