@@ -145,7 +145,7 @@ def test_a_chat_of_50_turns_has_no_finding(generate):
             prompt += f" {words(turn + 1, 20)}"
             prompt += "".join(own["content"] for own in client.complete(prompt, 4).messages)
     assert misses() == [None] * 50
-    assert not {"cache-miss", "memory-growth"} & report().findings.keys()
+    assert report().findings == {}
 
 
 def in_turns(client, system=None, slots=(-1, -1)):
