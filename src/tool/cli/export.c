@@ -127,12 +127,14 @@ static int run(struct arguments *arguments)
     struct reading reading = {job.trace, file_size(path), progress_begin(100)};
     if (reading.size > 0 && (destination || !isatty(STDOUT_FILENO)))
         trace_observe(job.trace, (struct observer){&reading, .on_block = show_progress});
+    /* This takes memory, and a failure must not come after the output is in place. */
+    struct result state = {0};
+    earlier_trace_finding(job.trace, &state);
     chosen->write(&job);
     progress_clear(reading.progress);
     trace_require_selected(job.trace);
     output_commit(job.output);
-    struct result state = {0};
-    running_findings(job.trace, &state);
+    live_trace_finding(job.trace, &state);
     vector_each (finding, &state.findings)
         complain(finding->message);
     recording_findings(job.trace, &state);

@@ -6,9 +6,8 @@
 #include "tool/base/units.h"
 #include "tool/trace/running.h"
 
-void running_findings(const struct trace *trace, struct result *result)
+void live_trace_finding(const struct trace *trace, struct result *result)
 {
-    const char *replacement = trace->file.is_running ? NULL : running_replacement(trace->path);
     if (trace->file.is_running)
         result_finding(result, SEVERITY_NOTE, "live-trace",
                        format("The recording is still running%s. The figures cover its first %s.",
@@ -17,6 +16,11 @@ void running_findings(const struct trace *trace, struct result *result)
                                                : "",
                               show_duration((double)trace->duration)),
                        format("`sonde top %s` shows it as it goes.", shell_quoted(trace->path)));
+}
+
+void earlier_trace_finding(const struct trace *trace, struct result *result)
+{
+    const char *replacement = trace->file.is_running ? NULL : running_replacement(trace->path);
     if (!replacement)
         return;
     result_headline(result,

@@ -7,7 +7,8 @@
 
 void recording_findings(const struct trace *trace, struct result *result);
 
-/* Says so if the recording still runs, or one that will replace it does. */
-void running_findings(const struct trace *trace, struct result *result);
+/* These say so if the recording still runs, and if one that will replace it does. */
+void live_trace_finding(const struct trace *trace, struct result *result);
+void earlier_trace_finding(const struct trace *trace, struct result *result);
 
 #endif

@@ -54,7 +54,8 @@ void analysis_read(const struct analysis *analysis)
     speculation_facts(analysis);
     history_facts(analysis);
     fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
-    running_findings(analysis->trace, result);
+    live_trace_finding(analysis->trace, result);
+    earlier_trace_finding(analysis->trace, result);
     hangs_add_finding(analysis, analysis->hangs);
     recording_findings(analysis->trace, result);
     request_findings_add(analysis, analysis->request_findings);
