@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Downloads a small Llama or GPT-2 model from Hugging Face and writes it as GGUF."""
+"""Downloads a small Llama, Granite MoE, GPT-2 or GPT-NeoX from Hugging Face, as GGUF."""
 
 import argparse
 import functools
@@ -20,8 +20,9 @@ Json = dict[str, Any]
 # A hub that is out of reach should cost seconds, whatever the user's download timeouts are.
 HUB_TIMEOUT_SECONDS = 10
 
-# numpy has no bfloat16: it is read as integers, which are the upper halves of float32s.
-SAFETENSORS_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+# numpy has no bfloat16: it is read as integers, which are the upper halves of float32s. Old files
+# hold their causal masks as bytes.
+SAFETENSORS_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "U8": "u1", "BOOL": "u1"}
 
 # llama.cpp's name for each sequence of pre-tokenizer steps.
 PRE_TOKENIZERS = {("ByteLevel",): "gpt-2", ("Digits", "ByteLevel"): "smollm"}
@@ -104,6 +105,51 @@ def convert_llama(writer: gguf.GGUFWriter, config: Json, tensors: Tensors) -> Te
         yield gguf_name(names, name), interleave_rotary_pairs(weights, heads) if heads else weights
 
 
+def convert_granite_moe(writer: gguf.GGUFWriter, config: Json, tensors: Tensors) -> Tensors:
+    """A Llama with experts and four scales. Each expert's gate and up matrices come as one."""
+    writer.add_expert_count(config["num_local_experts"])
+    writer.add_expert_used_count(config["num_experts_per_tok"])
+    writer.add_attention_scale(config["attention_multiplier"])
+    writer.add_embedding_scale(config["embedding_multiplier"])
+    writer.add_residual_scale(config["residual_multiplier"])
+    writer.add_logit_scale(config["logits_scaling"])
+
+    def parted() -> Tensors:
+        for name, weights in tensors:
+            if name.endswith(".input_linear.weight"):
+                layer = name.split(".")[2]
+                for part, half in zip(("gate", "up"), np.split(weights, 2, axis=1), strict=True):
+                    yield f"blk.{layer}.ffn_{part}_exps.weight", half
+            else:
+                yield name, weights
+
+    return convert_llama(writer, config, parted())
+
+
+def convert_gpt_neox(writer: gguf.GGUFWriter, config: Json, tensors: Tensors) -> Tensors:
+    layers, heads = config["num_hidden_layers"], config["num_attention_heads"]
+    head_size = config["hidden_size"] // heads
+    writer.add_block_count(layers)
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(heads)
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_rope_dimension_count(int(config["rotary_pct"] * head_size))
+    writer.add_rope_freq_base(config["rotary_emb_base"])
+    writer.add_parallel_residual(config.get("use_parallel_residual", True))
+    writer.add_layer_norm_eps(config["layer_norm_eps"])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.GPTNEOX, layers)
+    for name, weights in tensors:
+        if name.endswith((".attention.bias", ".attention.masked_bias", ".inv_freq")):
+            continue
+        # Transformers keeps Q, K and V of one head together; ggml wants all of Q first.
+        if ".query_key_value." in name:
+            by_head = weights.reshape(heads, 3, head_size, -1)
+            yield gguf_name(names, name), by_head.swapaxes(0, 1).reshape(weights.shape)
+        else:
+            yield gguf_name(names, name), weights
+
+
 def convert_gpt2(writer: gguf.GGUFWriter, config: Json, tensors: Tensors) -> Tensors:
     writer.add_block_count(config["n_layer"])
     writer.add_embedding_length(config["n_embd"])
@@ -122,7 +168,9 @@ def convert_gpt2(writer: gguf.GGUFWriter, config: Json, tensors: Tensors) -> Ten
 
 CONVERTERS: dict[str, Callable[[gguf.GGUFWriter, Json, Tensors], Tensors]] = {
     "llama": convert_llama,
+    "granitemoe": convert_granite_moe,
     "gpt2": convert_gpt2,
+    "gpt_neox": convert_gpt_neox,
 }
 
 
@@ -162,9 +210,9 @@ def main() -> None:
     config = download_json(model, "config.json")
     family = config.get("model_type", "unknown")
     if family not in CONVERTERS:
-        fail(f"{model} is a {family} model; only {' and '.join(CONVERTERS)} can be converted")
+        fail(f"{model} is a {family} model; only {', '.join(CONVERTERS)} can be converted")
 
-    writer = gguf.GGUFWriter(None, family)
+    writer = gguf.GGUFWriter(None, family.replace("_", ""))
     writer.add_name(model.rpartition("/")[2])
     add_vocabulary(writer, config, download_json(model, "tokenizer.json"))
     settings = download_json(model, "tokenizer_config.json")

@@ -78,7 +78,7 @@ def mamba_shapes(hidden: int) -> dict[str, tuple[int, ...]]:
 
 
 def random_tensors(
-    shape: LlamaShape, vocabulary_size: int, seed: int, experts: int, recurrent: bool
+    shape: LlamaShape, vocabulary_size: int, seed: int, experts: int, architecture: str
 ) -> Tensors:
     random = np.random.default_rng(seed)
     hidden = shape.hidden
@@ -88,13 +88,13 @@ def random_tensors(
         """Turns inputs of size about 1 into outputs of size about `gain`."""
         return random.normal(0, gain / inputs**0.5, (outputs, inputs)).astype(np.float32)
 
-    def norm() -> Weights:
-        return random.uniform(0.9, 1.1, hidden).astype(np.float32)
+    def norm(length: int = hidden) -> Weights:
+        return random.uniform(0.9, 1.1, length).astype(np.float32)
 
     yield "token_embd.weight", matrix(vocabulary_size, hidden, gain=hidden**0.5)
     for layer in range(shape.layers):
         yield f"blk.{layer}.attn_norm.weight", norm()
-        if recurrent:
+        if architecture == "mamba":
             for name, sizes in mamba_shapes(hidden).items():
                 weights = matrix(int(np.prod(sizes[:-1])), sizes[-1]).reshape(sizes)
                 # With a negative A the state decays.
@@ -105,6 +105,11 @@ def random_tensors(
         yield f"blk.{layer}.attn_v.weight", matrix(kv_width, hidden)
         yield f"blk.{layer}.attn_output.weight", matrix(hidden, hidden)
         yield f"blk.{layer}.ffn_norm.weight", norm()
+        if architecture == "gemma3":
+            for name in ("attn_q", "attn_k"):
+                yield f"blk.{layer}.{name}_norm.weight", norm(hidden // shape.heads)
+            for name in ("post_attention", "post_ffw"):
+                yield f"blk.{layer}.{name}_norm.weight", norm()
         if experts:
             yield f"blk.{layer}.ffn_gate_inp.weight", matrix(experts, hidden)
         widen = (shape.ffn, hidden)
@@ -137,6 +142,9 @@ def main() -> None:
         "--granite", action="store_true", help="call it a Granite, whose scales can be overridden"
     )
     parser.add_argument("--recurrent", action="store_true", help="write a Mamba instead")
+    parser.add_argument(
+        "--window", type=int, metavar="N", help="write a Gemma 3 whose even layers see N tokens"
+    )
     given = parser.parse_args()
 
     shape = LlamaShape(given.layers, given.hidden, given.ffn, given.heads, given.kv_heads, CONTEXT)
@@ -151,13 +159,21 @@ def main() -> None:
 
     if given.recurrent and (given.experts or given.granite or given.type != "f32"):
         parser.error("--recurrent takes no --experts, --granite or --type")
+    if given.window is not None and given.window < 1:
+        parser.error("--window must be positive")
+    if given.window and (given.experts or given.granite or given.recurrent):
+        parser.error("--window takes no --experts, --granite or --recurrent")
 
-    architecture = "mamba" if given.recurrent else "granite" if given.granite else "llama"
+    asked_for = {"mamba": given.recurrent, "granite": given.granite, "gemma3": given.window}
+    architecture = next((name for name, asked in asked_for.items() if asked), "llama")
     writer = gguf.GGUFWriter(None, architecture)
     writer.add_name("generated-llama")
     shape.describe(writer)
     if given.granite:
         writer.add_logit_scale(1)
+    if given.window:
+        writer.add_sliding_window(given.window)
+        writer.add_uint32("gemma3.attention.sliding_window_pattern", 2)
     if given.experts:
         writer.add_expert_count(given.experts)
         writer.add_expert_used_count(EXPERTS_USED)
@@ -168,7 +184,7 @@ def main() -> None:
         writer.add_ssm_time_step_rank(STEP_RANK)
     pieces = vocabulary()
     add_vocabulary(writer, pieces)
-    tensors = random_tensors(shape, len(pieces), given.seed, given.experts, given.recurrent)
+    tensors = random_tensors(shape, len(pieces), given.seed, given.experts, architecture)
     write_gguf(given.output, writer, tensors, given.type)
 
 

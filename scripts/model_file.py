@@ -19,9 +19,13 @@ Tensors = Iterator[tuple[str, Weights]]
 TYPES = {
     "f32": (gguf.GGMLQuantizationType.F32, gguf.LlamaFileType.ALL_F32),
     "f16": (gguf.GGMLQuantizationType.F16, gguf.LlamaFileType.MOSTLY_F16),
+    "bf16": (gguf.GGMLQuantizationType.BF16, gguf.LlamaFileType.MOSTLY_BF16),
     "q8_0": (gguf.GGMLQuantizationType.Q8_0, gguf.LlamaFileType.MOSTLY_Q8_0),
     "q4_0": (gguf.GGMLQuantizationType.Q4_0, gguf.LlamaFileType.MOSTLY_Q4_0),
 }
+
+# Position tables and the routers of experts, which llama.cpp's own tools leave as they are too.
+NEVER_ROUNDED = ("position_embd.weight", "ffn_gate_inp.weight")
 
 
 @dataclass(frozen=True)
@@ -69,10 +73,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def storage_type(name: str, weights: Weights, type_name: str) -> gguf.GGMLQuantizationType:
-    """Vectors and position tables stay f32, as do rows that are not whole blocks."""
+    """Vectors stay f32, as do rows that are not whole blocks."""
     wanted, _ = TYPES[type_name]
     block_length, _ = gguf.GGML_QUANT_SIZES[wanted]
-    if weights.ndim == 1 or name == "position_embd.weight" or weights.shape[-1] % block_length:
+    if weights.ndim == 1 or name.endswith(NEVER_ROUNDED) or weights.shape[-1] % block_length:
         return gguf.GGMLQuantizationType.F32
     return wanted
 
