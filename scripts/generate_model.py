@@ -77,12 +77,19 @@ def mamba_shapes(hidden: int) -> dict[str, tuple[int, ...]]:
     }
 
 
+def gemma_norms(shape: LlamaShape) -> list[tuple[str, int]]:
+    """The names and lengths of those that a Llama lacks."""
+    head, whole = shape.hidden // shape.heads, shape.hidden
+    return [("attn_q", head), ("attn_k", head), ("post_attention", whole), ("post_ffw", whole)]
+
+
 def random_tensors(
     shape: LlamaShape, vocabulary_size: int, seed: int, experts: int, architecture: str
 ) -> Tensors:
     random = np.random.default_rng(seed)
     hidden = shape.hidden
     kv_width = hidden // shape.heads * shape.kv_heads
+    more_norms = gemma_norms(shape) if architecture == "gemma3" else []
 
     def matrix(outputs: int, inputs: int, gain: float = 1.0) -> Weights:
         """Turns inputs of size about 1 into outputs of size about `gain`."""
@@ -105,11 +112,7 @@ def random_tensors(
         yield f"blk.{layer}.attn_v.weight", matrix(kv_width, hidden)
         yield f"blk.{layer}.attn_output.weight", matrix(hidden, hidden)
         yield f"blk.{layer}.ffn_norm.weight", norm()
-        if architecture == "gemma3":
-            for name in ("attn_q", "attn_k"):
-                yield f"blk.{layer}.{name}_norm.weight", norm(hidden // shape.heads)
-            for name in ("post_attention", "post_ffw"):
-                yield f"blk.{layer}.{name}_norm.weight", norm()
+        yield from ((f"blk.{layer}.{name}_norm.weight", norm(size)) for name, size in more_norms)
         if experts:
             yield f"blk.{layer}.ffn_gate_inp.weight", matrix(experts, hidden)
         widen = (shape.ffn, hidden)
@@ -128,7 +131,7 @@ def random_tensors(
     yield "output.weight", output
 
 
-def main() -> None:
+def parse_arguments() -> tuple[argparse.Namespace, LlamaShape]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", metavar="FILE", type=Path, required=True)
     defaults = {"layers": 4, "hidden": 128, "ffn": 256, "heads": 4, "kv-heads": 2, "seed": 0}
@@ -163,7 +166,11 @@ def main() -> None:
         parser.error("--window must be positive")
     if given.window and (given.experts or given.granite or given.recurrent):
         parser.error("--window takes no --experts, --granite or --recurrent")
+    return given, shape
 
+
+def main() -> None:
+    given, shape = parse_arguments()
     asked_for = {"mamba": given.recurrent, "granite": given.granite, "gemma3": given.window}
     architecture = next((name for name, asked in asked_for.items() if asked), "llama")
     writer = gguf.GGUFWriter(None, architecture)
