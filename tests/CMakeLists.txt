@@ -87,6 +87,11 @@ target_link_libraries(future-engine PRIVATE future-ggml)
 add_library(bypass MODULE fixtures/bypass.c)
 target_link_libraries(bypass PRIVATE ${CMAKE_DL_LIBS})
 
+# Plants faults in ggml's kernels.
+add_library(faults MODULE fixtures/faults/plant.c fixtures/faults/kinds.c fixtures/faults/kernels.c)
+target_include_directories(faults PRIVATE ../src ../include)
+target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+
 add_library(stuck MODULE fixtures/stuck.c)
 target_link_libraries(stuck PRIVATE ${CMAKE_DL_LIBS})
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import CACHE, ROOT, need
+from harness import CACHE, FIXTURES, ROOT, need
 
 PROMPT = "Once upon a time there was a little dog"
 GREEDY = ["--temp", "0", "--ignore-eos"]
@@ -33,6 +33,11 @@ def lavapipe():
     """The environment in which Vulkan0 is Mesa's software driver."""
     driver = need(next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"), "lavapipe"))
     return {"VK_DRIVER_FILES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
+
+
+def planted(fault):
+    """The environment in which a CPU kernel has this fault: see tests/fixtures/faults/faults.h."""
+    return {"LD_PRELOAD": str(FIXTURES / "libfaults.so"), "KERNEL_FAULT": fault}
 
 
 @dataclass
