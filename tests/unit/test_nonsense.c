@@ -59,6 +59,7 @@ static void read_nonsense(void *unused)
     struct text trace = draft_finish(draft);
     for (const struct view *const *view = views; *view; view++)
         assert_true(result_get(report_of(trace, *view), "complete").u);
+    assert_true(result_get(report_of(trace, &check_view), "complete").u);
 }
 
 static void test_no_view_fails_on_nonsense(void)

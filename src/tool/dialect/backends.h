@@ -1,10 +1,15 @@
-/* The names of ggml's backends. */
+/* The names of ggml's libraries and backends. */
 #ifndef TOOL_DIALECT_BACKENDS_H
 #define TOOL_DIALECT_BACKENDS_H
 
 #include <strings.h>
 
 #include "core/common.h"
+
+static inline bool library_is_ggml(struct text library)
+{
+    return text_equal(library, text_of("ggml"));
+}
 
 /* Anything but the CPU and its libraries. False if the backend is not known. */
 static inline bool backend_is_device(struct text backend)
