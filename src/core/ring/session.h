@@ -29,6 +29,13 @@ enum tensors_mode {
     TENSORS_WATCH /* each layer's output and the logits, without sketches */
 };
 
+/* Which nodes are held against arithmetic. */
+enum verify_mode {
+    VERIFY_OFF,
+    VERIFY_SAMPLE,
+    VERIFY_ALL
+};
+
 /* What does not fit a session's numbers. Patterns are those of a shell, with commas between. */
 #define TENSOR_NAMES_VARIABLE "SONDE_TENSOR_NAMES"
 #define DUMP_VARIABLE "SONDE_TENSOR_DUMP"
@@ -62,6 +69,7 @@ struct session {
     uint64_t gpu;
     uint64_t counters;       /* of the hardware */
     uint64_t experiment_ns;  /* 0 without --causal */
+    uint64_t verify;         /* enum verify_mode */
     uint64_t samples_detail; /* under --keep */
 };
 

@@ -103,6 +103,12 @@ SONDE_API void recorder_notice(const char *code, bool is_warning, const char *me
 SONDE_API uint32_t recorder_model_id(const sonde_model *model);
 SONDE_API uint32_t recorder_model_at_work(void);
 
+/* Under --verify: the file of that model and when it was loaded, or NULL. */
+SONDE_API const char *recorder_model_file_at_work(uint64_t *loaded_unix_ns);
+
+/* Whether this thread is in a warm-up pass. */
+SONDE_API bool recorder_is_warming_up(void);
+
 /* A request whose sequence has the runtime's own number. Where each begins counts as inferred,
  * until the program is seen to mark that. */
 SONDE_API sonde_request *recorder_request_numbered(sonde_model *model, int64_t sequence);

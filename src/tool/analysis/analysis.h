@@ -18,6 +18,7 @@ struct analysis {
     struct request_findings *request_findings;
     struct hangs *hangs;
     struct speculation *speculation;
+    struct verification *verification;
 };
 
 struct view {

@@ -46,6 +46,9 @@ static const struct option options[] = {
      "how ggml's nodes are timed: auto (the default); nodes, without each thread's waits; "
      "callback, which waits for each and so slows "
      "the run; or off"},
+    {"verify", 0, NULL,
+     "check ggml's operations against arithmetic: each kind, and a sample of layers and tokens"},
+    {"verify-all", 0, NULL, "check every value of every operation, which is very slow"},
     {"tensors", 0, NULL, "keep statistics and a sketch of every node's output, for check and diff"},
     {"watch", 0, NULL,
      "keep only the statistics of each layer's output and of the logits, cheaply"},
@@ -103,6 +106,22 @@ static void choose_tensors(const struct arguments *arguments, struct session *se
         fail("tensors are read where operations are timed, so they do not go with --ops off");
     if (session->omit_content && option_value(arguments, "dump"))
         fail("whole tensors give the text away, so --dump does not go with --no-text");
+}
+
+/* The GPU's probes give the name of a wrong kernel. */
+static void choose_verification(const struct arguments *arguments, struct session *session)
+{
+    session->verify = option_value(arguments, "verify-all") ? VERIFY_ALL
+                      : option_value(arguments, "verify")   ? VERIFY_SAMPLE
+                                                            : VERIFY_OFF;
+    if (!session->verify)
+        return;
+    refuse_options(arguments, (const char *[]){"ring", "keep", "causal", NULL},
+                   "a recording with --verify");
+    if (session->ops == OPS_OFF)
+        fail(
+            "operations are verified where they are timed, so --verify does not go with --ops off");
+    session->lossless = session->gpu = true;
 }
 
 static uint64_t experiment_ns_from(const struct arguments *arguments)
@@ -164,6 +183,7 @@ static struct session session_from(const struct arguments *arguments)
     session.counters = option_value(arguments, "counters") != NULL;
     session.experiment_ns = experiment_ns_from(arguments);
     choose_tensors(arguments, &session);
+    choose_verification(arguments, &session);
     return session;
 }
 
@@ -190,7 +210,8 @@ static void summarize(void *context)
     const struct outline *summary = context;
     const struct trace_file *file = summary->file;
     struct result *result = analyze(file->path, &brief_view, &(struct query){0});
-    bool has_tensors = result_get(result, "tensor_rows").u > 0;
+    bool has_tensors =
+        result_get(result, "tensor_rows").u > 0 || result_get(result, "verified").type;
     const char *view = result_get(result, "experiments").u   ? " --view causal"
                        : result_get(result, "allocations").u ? " --view heap"
                        : result_get(result, "kernels").u     ? " --view kernels"

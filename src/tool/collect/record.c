@@ -16,6 +16,7 @@
 #include "tool/collect/rings.h"
 #include "tool/dialect/gpu_runtimes.h"
 #include "tool/trace/kept_folder.h"
+#include "tool/verify/listener.h"
 
 static void note(struct trace_file *file, enum event_kind kind, const void *fields)
 {
@@ -210,6 +211,8 @@ struct recording record(const struct record_settings *settings)
     defer(discard_unless_started, unstarted);
     vector_each (offer, &offers)
         note(file, EVENT_GPU_PROBE, offer);
+    if (settings->session.verify)
+        note(file, EVENT_VERIFIED, &(struct verified_event){0});
     writer_flush(file->writer);
     if (settings->on_file)
         settings->on_file(settings->context, file->descriptor);
@@ -217,6 +220,8 @@ struct recording record(const struct record_settings *settings)
     struct session session = settings->session;
     session_set_clock(&session, &file->clock);
     struct rings *rings = rings_listen(&session, file->writer, &file->clock);
+    if (session.verify)
+        listener_start(&session, settings->path);
     char text[SESSION_TEXT_SIZE];
     session_print(&session, text);
     environment_set(&variables, SESSION_VARIABLE, text);
@@ -254,7 +259,8 @@ struct recording record(const struct record_settings *settings)
         warn(file, "never-resumed", "The recording began paused, and no signal resumed it.",
              "Send SIGUSR2 to `sonde record` when the part that matters begins.");
     bool saw_no_runtime =
-        outcome.marked == 0 && (!(session.heap || session.gpu) || outcome.processes == 0);
+        outcome.marked == 0 &&
+        (!(session.heap || (session.gpu && !session.verify)) || outcome.processes == 0);
     if (saw_no_runtime && outcome.refused == 0)
         recording.obstacle = note_silence(file, &program, outcome);
     trace_file_close(file, outcome.processes > 0, recording.status == 0 && !saw_no_runtime);

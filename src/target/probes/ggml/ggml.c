@@ -66,7 +66,7 @@ static const struct import imports[] = {
     IMPORT(graph_add_node), IMPORT(backend_get_device), IMPORT(backend_dev_backend_reg),
     IMPORT(backend_reg_get_proc_address), IMPORT(backend_buffer_is_host),
     IMPORT(backend_tensor_get),
-    OPTIONAL(version), OPTIONAL(commit), OPTIONAL(build_forward_select),
+    OPTIONAL(backend_synchronize), OPTIONAL(version), OPTIONAL(commit), OPTIONAL(build_forward_select),
     {0},
 };
 static const struct import attached_imports[] = {TENSOR_IMPORTS, {0}};

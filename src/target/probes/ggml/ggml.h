@@ -85,6 +85,8 @@ struct ggml_functions {
     void *(*backend_dev_backend_reg)(void *);
     void *(*backend_reg_get_proc_address)(void *, const char *);
 
+    void (*backend_synchronize)(struct ggml_backend *); /* only --verify needs it */
+
     /* Only newer builds have these. */
     const char *(*version)(void);
     const char *(*commit)(void);

@@ -11,7 +11,9 @@
 #include <unistd.h>
 
 #include "core/hash.h"
+#include "core/model_parts.h"
 #include "core/tensor/accumulator.h"
+#include "target/probes/ggml/ggml.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/interpose/library.h"
 #include "target/recorder/recorder.h"
@@ -44,7 +46,7 @@ struct type_traits {
     int64_t interleave;
     size_t block_size;
     bool is_quantized;
-    void (*to_float)(const void *blocks, float *out, int64_t count);
+    block_decoder *to_float;
 };
 
 /* Named as in ggml, less the prefix. */
@@ -208,15 +210,11 @@ static bool describe_part(const char *path, bool with_metadata, uint32_t model)
     return true;
 }
 
-bool model_file_part(const char *path, int number, char part[PATH_MAX])
+block_decoder *type_decoder(int type)
 {
-    const char *first = strstr(path, "-00001-of-");
-    if (first)
-        snprintf(part, PATH_MAX, "%.*s-%05d%s", (int)(first - path), path, number,
-                 first + strlen("-00001"));
-    else
-        snprintf(part, PATH_MAX, "%s", path);
-    return (first || number == 1) && access(part, R_OK) == 0;
+    return library_adopt(&gguf_library, symbol_near, (const void *)ggml.op_desc)
+               ? gguf.get_type_traits(type)->to_float
+               : NULL;
 }
 
 void model_file_describe(const void *neighbour, const char *path, uint32_t model)

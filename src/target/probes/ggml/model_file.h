@@ -2,13 +2,13 @@
 #ifndef TARGET_PROBES_GGML_MODEL_FILE_H
 #define TARGET_PROBES_GGML_MODEL_FILE_H
 
-#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A large model comes in parts: NAME-00001-of-00003.gguf. False if there is no part of this
- * number, from 1. */
-bool model_file_part(const char *path, int number, char part[PATH_MAX]);
+typedef void block_decoder(const void *blocks, float *out, int64_t count);
+
+/* ggml's own, or NULL. */
+block_decoder *type_decoder(int type);
 
 /* Under --tensors, records the metadata and a hash of each weight. `neighbour` is a function of a
  * library that links ggml, whose reader is used. Only for a file that has been loaded, since that

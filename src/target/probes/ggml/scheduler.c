@@ -3,6 +3,7 @@
 #include "target/probes/ggml/callback.h"
 #include "target/probes/ggml/split.h"
 #include "target/probes/ggml/values.h"
+#include "target/probes/ggml/verification.h"
 #include "target/probes/ggml/whisper.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/interpose/registry.h"
@@ -13,6 +14,7 @@ struct scheduler {
     struct plan plan;
     struct graph graph;
     struct observer observer;
+    struct verification *verification;
     uint64_t reset_at; /* llama.cpp builds its graph between the reset and the allocation */
 };
 
@@ -21,6 +23,7 @@ struct open_graph {
     struct computation computation;
     int status;
     bool is_whispers;
+    bool is_verified;
 };
 
 static struct registry schedulers;
@@ -88,6 +91,7 @@ HOOK(ggml_backend_sched_free, struct ggml_scheduler *scheduler)
     if (state) {
         plan_free(&state->plan);
         graph_free(&state->graph);
+        verification_free(state->verification);
         registry_remove(state, sizeof *state);
     }
 }
@@ -136,6 +140,11 @@ static void begin_graph(struct open_graph *open, const void *real, struct ggml_s
         open->computation.plan = &open->state->plan;
         plan_rewind(open->computation.plan);
     }
+    bool observes = !open->computation.plan;
+    open->is_verified = recorder_session()->verify &&
+                        verification_begin(&open->state->verification, scheduler, graph,
+                                           observes ? callback_observe : observer->chained,
+                                           observes ? observer : observer->chained_data);
     this_computation = &open->computation;
     recorder_begin_stage(STAGE_GRAPH, "compute graph");
 }
@@ -152,10 +161,13 @@ static bool missed_something(const struct open_graph *open)
 static void end_computation(struct open_graph *open)
 {
     struct observer *observer = &open->state->observer;
-    if (!open->computation.plan) {
-        callback_finish(observer);
+    if (open->is_verified)
+        verification_end(open->state->verification);
+    if (open->is_verified || !open->computation.plan)
         ggml.backend_sched_set_eval_callback(observer->scheduler, observer->chained,
                                              observer->chained_data);
+    if (!open->computation.plan) {
+        callback_finish(observer);
     } else if (open->status == GGML_SUCCESS && missed_something(open)) {
         hooks_are_blind = true;
         callback_explain(

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "core/model_parts.h"
 #include "target/probes/ggml/model_file.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/llama/describe.h"

@@ -61,6 +61,7 @@ static void begin_part(const sonde_batch_part *part, const struct open_pass *pas
 }
 
 static sonde_model *inner_model;
+static THREAD_LOCAL uint32_t last_warm_up; /* its serial */
 
 static void describe_inner_model(void)
 {
@@ -113,6 +114,8 @@ void sonde_batch_begin_on(sonde_model *model, const sonde_batch_part *parts, siz
         tokens += parts[i].count;
         request_take(parts[i].request);
     }
+    if (phase == PHASE_WARMUP)
+        last_warm_up = pass.serial;
     values_begin_batch(phase, !pass.model || pass.model->info.role != SONDE_ROLE_ENCODER,
                        pass.request);
     if (is_recorded) {
@@ -158,4 +161,18 @@ uint32_t recorder_model_at_work(void)
 {
     const struct open_pass *pass = pass_at_hand();
     return pass ? recorder_model_id(pass->model) : 0;
+}
+
+const char *recorder_model_file_at_work(uint64_t *loaded_unix_ns)
+{
+    const struct open_pass *pass = pass_at_hand();
+    if (!pass || !pass->model)
+        return NULL;
+    *loaded_unix_ns = pass->model->loaded_unix_ns;
+    return pass->model->file;
+}
+
+bool recorder_is_warming_up(void)
+{
+    return last_warm_up && pass_is_open(last_warm_up);
 }

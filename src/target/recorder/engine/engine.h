@@ -32,6 +32,8 @@ struct sonde_model {
 
     uint32_t id; /* in the dictionary */
     struct followed_model to_follow;
+    char *file; /* under --verify, its whole path */
+    uint64_t loaded_unix_ns;
 
     /* A pass does not keep its requests, so they look these up by the serial of their last. */
     _Atomic uint32_t failed_passes[FAILED_PASSES_KEPT];

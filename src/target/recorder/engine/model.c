@@ -61,6 +61,11 @@ sonde_model *sonde_model_new(const sonde_model_info *given)
     model->id = describe(&info, left_out);
     model->to_follow =
         followed_model_of(text_of(info.name), text_of(info.quantization), text_of(info.path));
+    if (recorder_session()->verify && info.path) {
+        OWN_WORK();
+        model->file = realpath(info.path, NULL);
+        model->loaded_unix_ns = clock_ns(CLOCK_REALTIME);
+    }
     rank_from_environment();
     return model;
 }
@@ -72,6 +77,8 @@ void sonde_model_free(sonde_model *model)
         model->spare = request->next_spare;
         free(request);
     }
+    if (model)
+        free(model->file);
     free(model);
 }
 

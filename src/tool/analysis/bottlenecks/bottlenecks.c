@@ -30,7 +30,8 @@ void **bottlenecks_begin(const struct analysis *analysis)
 
 void bottlenecks_finish(const struct analysis *analysis, void **states)
 {
-    if (!states || result_get(analysis->result, "tensor_rows").u > 0)
+    if (!states || result_get(analysis->result, "tensor_rows").u > 0 ||
+        result_get(analysis->result, "verified").type)
         return;
     for (size_t i = 0; i < COUNT_OF(detectors); i++) {
         if (judges(detectors[i], analysis))

@@ -130,8 +130,9 @@ static void report_probes(const struct devices *devices, struct result *result)
             append_format(&reasons, " %s: %s.", probe->runtime.bytes,
                           probe->remark.size ? probe->remark.bytes : "no device was used");
     }
-    /* A probe that was turned away has said so itself. */
-    if (reasons.count > 0 && !result_finds(result, "gpu-not-attached"))
+    /* A probe that was turned away has said so itself. --verify only wants the kernels' names. */
+    if (reasons.count > 0 && !result_finds(result, "gpu-not-attached") &&
+        !result_get(result, "verified").type)
         result_finding(
             result, devices->were_seen ? SEVERITY_NOTE : SEVERITY_WARNING, "gpu-not-attached",
             format("--gpu %s.%s",

@@ -1,6 +1,7 @@
 /* What `sonde check` shows: the findings, how much lies behind them, and what to try next. */
 #include "tool/analysis/report/views.h"
 #include "tool/analysis/requests/repetition.h"
+#include "tool/analysis/verification/verification.h"
 #include "tool/base/units.h"
 #include "tool/dialect/backends.h"
 
@@ -111,6 +112,7 @@ static void finish(const struct analysis *analysis, void *state)
                   "report --view ops` has their names."
                 : "Record with `sonde record --tensors -- COMMAND`.");
     result->headlines.count = MIN(result->headlines.count, 1);
+    verification_headline(analysis, NULL);
     result_sort_findings(result);
 
     uint64_t counts[SEVERITY_NOTE + 1] = {0};

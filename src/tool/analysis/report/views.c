@@ -14,6 +14,7 @@
 #include "tool/analysis/requests/table.h"
 #include "tool/analysis/steps/faults.h"
 #include "tool/analysis/system/system.h"
+#include "tool/analysis/verification/verification.h"
 #include "tool/base/units.h"
 #include "tool/tensors/origin.h"
 
@@ -43,6 +44,7 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
     analysis->hangs = hangs_begin(analysis);
     analysis->request_findings = request_findings_begin(analysis);
     analysis->speculation = speculation_begin(analysis);
+    analysis->verification = verification_begin(analysis);
     return analysis;
 }
 
@@ -53,6 +55,7 @@ void analysis_read(const struct analysis *analysis)
     overview_finish(analysis->overview, result);
     speculation_facts(analysis);
     history_facts(analysis);
+    verification_finish(analysis);
     fault_findings(analysis->trace, origins_finish(analysis->origins, result), result);
     live_trace_finding(analysis->trace, result);
     earlier_trace_finding(analysis->trace, result);

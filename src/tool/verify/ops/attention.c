@@ -1,0 +1,197 @@
+/* Softmax, and flash attention, with masks, ALiBi, a cap on the scores, and sinks. */
+#include "tool/verify/reference.h"
+
+/* The places of their parameters. */
+enum {
+    SCALE,
+    MAX_BIAS,
+    SCORE_CAP
+};
+
+/* ALiBi's factor for a head's mask. */
+static double slope_of(const struct tensor *node, int64_t head, int64_t heads)
+{
+    double bias = real_parameter(node, MAX_BIAS), whole = exp2(floor(log2((double)heads)));
+    double steps = (double)head < whole ? (double)head + 1 : (double)head - whole + 0.5;
+    return bias > 0 ? exp2(-bias * steps / whole) : 1;
+}
+
+/* The scores of one query and head, with only their mask in them so far, and then the sink's. */
+static struct estimate *masked_scores(struct reference *reference, const struct tensor *node,
+                                      int mask_place, struct cells query, int64_t heads)
+{
+    const struct tensor *mask = operand(reference, node, mask_place);
+    const struct tensor *sinks = operand(reference, node, mask_place + 1);
+    struct estimate *scores = allocate((size_t)query.count + 1, sizeof *scores);
+    double slope = slope_of(node, query.at[2], heads);
+    double error = real_parameter(node, MAX_BIAS) > 0 ? function_error(node) : 0;
+    if (mask)
+        read_repeated(reference, mask, query, scores);
+    for (int64_t i = 0; i < query.count; i++) {
+        scores[i].value *= slope;
+        scores[i].variance = square(error * scores[i].value);
+    }
+    scores[query.count] =
+        sinks ? estimate_at(reference, sinks, query.at[2], 0, 0, 0) : (struct estimate){-INFINITY};
+    return scores;
+}
+
+static bool is_masked(struct estimate score)
+{
+    return score.value == -INFINITY;
+}
+
+/* Turns scores into probabilities, and their variances into the squared errors of those. Only a
+ * score's distance from the best one counts. Where that is uncertain by much, the error grows as
+ * the exponential does over three deviations. Returns the best one's index. */
+static int64_t soften(const struct tensor *node, struct estimate *scores, int64_t count)
+{
+    int64_t best = 0;
+    for (int64_t i = 0; i < count; i++)
+        best = scores[i].value > scores[best].value ? i : best;
+    struct estimate top = scores[best];
+    double sum = 0, error = function_error(node);
+    for (int64_t i = 0; i < count; i++) {
+        double size = fabs(scores[i].value) + fabs(top.value);
+        double spread =
+            sqrt(scores[i].variance + top.variance + square(4 * F32_UNIT * size + error));
+        double distance = scores[i].value - top.value, weight = exp(distance);
+        bool is_sure = i == best || is_masked(scores[i]);
+        scores[i] = (struct estimate){
+            weight, is_sure ? 0 : square((exp(fmin(distance + 3 * spread, 1)) - weight) / 3)};
+        sum += weight;
+    }
+    for (int64_t i = 0; i < count; i++)
+        scores[i] = (struct estimate){scores[i].value / sum, scores[i].variance / square(sum)};
+    return best;
+}
+
+static void softmax(struct reference *reference, const struct tensor *node, struct cells cells,
+                    struct estimate *out)
+{
+    int64_t length = node->shape[0];
+    struct cells all = with_columns(cells, 0, length);
+    double scale = real_parameter(node, SCALE),
+           sum_spread = sum_error(length) + function_error(node);
+    SCOPED struct estimate *scores = masked_scores(reference, node, 1, all, node->shape[2]);
+    SCOPED struct estimate *row = allocate((size_t)length, sizeof *row);
+    read_estimates(reference, operand(reference, node, 0), all, row);
+    for (int64_t i = 0; i < length; i++) {
+        scores[i].value += scale * row[i].value;
+        scores[i].variance += square(scale) * row[i].variance;
+    }
+    soften(node, scores, length + 1);
+    for (int64_t i = 0; i <= length; i++)
+        sum_spread += sqrt(scores[i].variance);
+    for (int64_t i = 0; i < cells.count; i++) {
+        out[i] = scores[cells.at[0] + i];
+        out[i].variance += square(sum_spread * out[i].value);
+    }
+}
+
+/* The row of keys or values that a head of the queries uses. */
+static struct cells cache_row(const struct tensor *cache, const struct tensor *queries,
+                              struct cells query, int64_t cell)
+{
+    return (struct cells){{0, cell, query.at[2] * cache->shape[2] / queries->shape[2],
+                           query.at[3] * cache->shape[3] / queries->shape[3]},
+                          cache->shape[0]};
+}
+
+/* The CPU converts the queries for a quantised cache, and to f16 if it works on tiles. */
+static void add_products(struct reference *reference, const struct tensor *node, struct cells query,
+                         struct estimate *scores)
+{
+    const struct tensor *queries = operand(reference, node, 0), *keys = operand(reference, node, 1);
+    int64_t length = keys->shape[0];
+    double scale = real_parameter(node, SCALE), cap = real_parameter(node, SCORE_CAP);
+    SCOPED float *values = allocate((size_t)length, sizeof *values);
+    read_floats(reference, queries, with_columns(query, 0, length), values);
+    SCOPED struct activations *activations =
+        activations_of(values, length, node, keys, queries->shape[1]);
+    for (int64_t cell = 0; cell < keys->shape[1]; cell++) {
+        if (is_masked(scores[cell]))
+            continue;
+        read_floats(reference, keys, cache_row(keys, queries, query, cell), values);
+        struct estimate product = dot_product(activations, values);
+        double score = isfinite(product.value) ? scale * product.value : NAN;
+        scores[cell].value += cap != 0 ? cap * tanh(score / cap) : score;
+        scores[cell].variance += square(scale) * (product.variance + square(product.shift)) +
+                                 square(cap * function_error(node));
+    }
+}
+
+/* One column of the values, with the probabilities. Errors of scores share a query's rounding, and
+ * so are taken to go all one way. A kernel weighs the values before it divides by the weights' sum,
+ * and may keep that in f16. */
+static struct estimate weigh(const struct estimate *weights, const float *column, int64_t count,
+                             double best, bool sums_in_f16, double *terms)
+{
+    double sum = 0, magnitudes = 0, squares = 0, spread = 0;
+    for (int64_t i = 0; i < count; i++) {
+        double term = weights[i].value * column[i];
+        sum += term;
+        magnitudes += fabs(term);
+        squares += square(F16_UNIT * term) + square(F16_LEAST_UNIT * best * column[i]);
+        terms[i] = term / best;
+    }
+    for (int64_t i = 0; i < count; i++)
+        spread += weights[i].shift * fabs(column[i] - sum);
+    double in_f16 = sums_in_f16 ? squares + square(F16_UNIT * sum) +
+                                      square(best) * half_sum_variance(terms, count)
+                                : 0;
+    return (struct estimate){sum, square(spread) + square(sum_error(count) * magnitudes) + in_f16};
+}
+
+static void flash_attention(struct reference *reference, const struct tensor *node,
+                            struct cells cells, struct estimate *out)
+{
+    enum {
+        COLUMNS_AT_ONCE = 64
+    };
+    const struct tensor *queries = operand(reference, node, 0),
+                        *values = operand(reference, node, 2);
+    int64_t length = operand(reference, node, 1)->shape[1], count = 0;
+    struct cells query = {{0, cells.at[2], cells.at[1], cells.at[3]}, length};
+    SCOPED struct estimate *weights = masked_scores(reference, node, 3, query, queries->shape[2]);
+    SCOPED int64_t *used = allocate((size_t)length + 1, sizeof *used);
+    add_products(reference, node, query, weights);
+    for (int64_t cell = 0; cell <= length; cell++) {
+        used[count] = cell;
+        weights[count] = weights[cell];
+        count += !is_masked(weights[cell]) || cell == length;
+    }
+    double best = weights[soften(node, weights, count)].value;
+    for (int64_t i = 0; i < count; i++)
+        weights[i].shift = sqrt(weights[i].variance);
+
+    /* The sink comes last, and has a value of 0. */
+    bool sums_in_f16 = runs_on_device(node) || is_type(values, "f16");
+    SCOPED float *columns = allocate((size_t)count * COLUMNS_AT_ONCE, sizeof *columns);
+    SCOPED double *terms = allocate((size_t)count, sizeof *terms);
+    for (int64_t done = 0; done < cells.count; done += COLUMNS_AT_ONCE) {
+        int64_t width = MIN(cells.count - done, COLUMNS_AT_ONCE);
+        for (int64_t i = 0; i + 1 < count; i++) {
+            float row[COLUMNS_AT_ONCE];
+            read_floats(
+                reference, values,
+                with_columns(cache_row(values, queries, query, used[i]), cells.at[0] + done, width),
+                row);
+            for (int64_t k = 0; k < width; k++)
+                columns[k * count + i] = row[k];
+        }
+        for (int64_t k = 0; k < width; k++)
+            out[done + k] = weigh(weights, columns + k * count, count, best, sums_in_f16, terms);
+    }
+}
+
+static int64_t twice_the_cells(const struct graph *graph, const struct tensor *node)
+{
+    return 2 * source_of(graph, node, 1)->shape[1];
+}
+
+const struct op attention_ops[] = {
+    {"SOFT_MAX", softmax, 1, 3, 2},
+    {"FLASH_ATTN_EXT", flash_attention, 3, 5, 5, twice_the_cells},
+    {0},
+};
