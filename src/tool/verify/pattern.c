@@ -3,13 +3,9 @@
 
 #include <inttypes.h>
 
-#include "tool/base/units.h"
-
-/* In a wrong op, a value that is so many deviations off is taken for one of the wrong ones. */
-static const double SUSPECT = 4;
-
 enum {
-    PARTS_TO_EXPLAIN = 4
+    PARTS_TO_EXPLAIN = 4,
+    LONGEST_TILE = 256
 };
 
 static size_t parts_to_explain(const comparisons *made)
@@ -64,22 +60,66 @@ static double common_factor(const comparisons *made)
     return factor;
 }
 
-/* A kernel works in steps of a power of two, and may forget the last step or what is left over. */
-static int64_t terms_left_out(struct reference *reference, const comparisons *made)
+/* Noise may hide a small factor in most values, which are then no less wrong than the others. */
+static const char *describe_factor(const comparisons *made, double factor, const char *place)
 {
-    const struct graph *graph = reference->operands.graph;
-    const struct tensor *node = &graph->tensors[reference->operands.group.first];
-    int64_t length = starts_with(node->op, "MUL_MAT") ? source_of(graph, node, 0)->shape[0] : 0;
-    int64_t found = 0;
-    for (int64_t step = 1; !found && step < length; step *= 2) {
+    bool fits_all = true;
+    vector_each (at, made)
+        fits_all &= share_against(at, at->seen, factor) <= MIN(1, MAX(at->share, 0.5));
+    return fits_all ? format("The values are %.5g times the right ones, in all rows and columns "
+                             "that were compared.",
+                             factor)
+                    : format("The wrong values are %.5g times the right ones. %s", factor, place);
+}
+
+static bool explains(struct mistake mistake, struct reference *reference, const comparisons *made)
+{
+    reference->mistake = &mistake;
+    bool is_right = is_right_again(reference, made);
+    reference->mistake = NULL;
+    return is_right;
+}
+
+/* A kernel works in steps of a power of two, and may forget the last step or what is left over. */
+static const char *describe_short_sums(struct reference *reference, const comparisons *made,
+                                       const struct tensor *node)
+{
+    int64_t length = starts_with(node->op, "MUL_MAT") ? operand(reference, node, 0)->shape[0] : 0;
+    for (int64_t step = 1; step < length; step *= 2) {
         const int64_t guesses[] = {length % step, step};
-        for (size_t i = 0; !found && i < COUNT_OF(guesses); i++) {
-            reference->terms_left_out = guesses[i];
-            found = guesses[i] > 0 && is_right_again(reference, made) ? guesses[i] : 0;
+        for (const int64_t *guess = guesses; guess < guesses + COUNT_OF(guesses); guess++) {
+            if (*guess > 0 && explains((struct mistake){*guess}, reference, made))
+                return *guess == 1 ? "The sums lack their last term."
+                                   : format("The sums lack their last %" PRId64 " terms.", *guess);
         }
     }
-    reference->terms_left_out = 0;
-    return found;
+    return NULL;
+}
+
+static const char *describe_wrong_mask(struct reference *reference, const comparisons *made,
+                                       const struct tensor *node)
+{
+    static const struct {
+        struct mistake mistake;
+        const char *words;
+    } guesses[] = {
+        {{.later_shown = 1}, "It sees one key more than the mask shows."},
+        {{.last_tile = 1}, "It misses the last key that the mask shows."},
+        {{.later_shown = INT64_MAX}, "It sees the later keys, which the mask hides."},
+        {{.shows_earlier = true}, "It sees the earlier keys, which the mask hides."},
+        {{.shows_earlier = true, .later_shown = INT64_MAX}, "It ignores the mask."},
+    };
+    if (!is_op(node, "SOFT_MAX") && !is_op(node, "FLASH_ATTN_EXT"))
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(guesses); i++) {
+        if (explains(guesses[i].mistake, reference, made))
+            return guesses[i].words;
+    }
+    for (int64_t tile = 2; tile <= LONGEST_TILE; tile *= 2) {
+        if (explains((struct mistake){.last_tile = tile}, reference, made))
+            return format("It misses the last keys, from a multiple of %" PRId64 " on.", tile);
+    }
+    return NULL;
 }
 
 /* The row that the worst part's values belong in: a near one, or one of the ends. Or -1. */
@@ -104,106 +144,26 @@ static int64_t row_of_origin(struct reference *reference, const struct compariso
     return -1;
 }
 
-/* Where the wrong values of the worst node lie, among those that were compared. */
-struct spread {
-    int64_t first[2]; /* column, row */
-    int64_t last[2];
-    uint64_t compared;
-    uint64_t wrong;
-    uint64_t nans;
-    uint64_t infinities;
-    uint64_t zeros;
-    uint64_t right_parts; /* that share columns with the wrong ones */
-    uint64_t wrong_parts;
-};
-
-static void add_wrong(struct spread *spread, int64_t column, int64_t row, double seen)
-{
-    const int64_t place[] = {column, row};
-    for (size_t axis = 0; axis < COUNT_OF(place); axis++) {
-        spread->first[axis] = MIN(spread->first[axis], place[axis]);
-        spread->last[axis] = MAX(spread->last[axis], place[axis]);
-    }
-    spread->wrong++;
-    spread->nans += isnan(seen) != 0;
-    spread->infinities += isinf(seen) != 0;
-    spread->zeros += seen == 0;
-}
-
-static struct spread spread_of(const comparisons *made)
-{
-    struct spread spread = {{INT64_MAX, INT64_MAX}};
-    struct row_part worst = made->items->part;
-    vector_each (at, made) {
-        if (at->part.node != worst.node || at->errors.count == 0)
-            continue;
-        for (int64_t i = 0; at->share > 1 && i < at->part.count; i++) {
-            if (fabs(error_of(at->seen[i], at->expected[i])) > SUSPECT)
-                add_wrong(&spread, at->part.first + i, at->part.row, at->seen[i]);
-        }
-        spread.compared += at->errors.count;
-        if (at->part.first == worst.first)
-            *(at->share > 1 ? &spread.wrong_parts : &spread.right_parts) += 1;
-    }
-    return spread;
-}
-
-static const char *show_stretch(const char *noun, int64_t first, int64_t last, int64_t count)
-{
-    return first == last
-               ? format("%s %" PRId64 " of %" PRId64, noun, first, count)
-               : format("%ss %" PRId64 " to %" PRId64 " of %" PRId64, noun, first, last, count);
-}
-
-static struct pattern place_of(const struct spread *spread, const struct tensor *extent)
-{
-    int64_t columns = extent->shape[0];
-    if (spread->wrong == 0)
-        return (struct pattern){"scattered",
-                                format("The error is spread over the %s that were compared.",
-                                       show_plural(spread->compared, "value"))};
-    bool is_narrow = spread->last[0] - spread->first[0] < columns / 2 &&
-                     spread->wrong * 2 <= spread->compared + 1;
-    const char *name = !is_narrow ? (spread->right_parts > 0 ? "rows" : "scattered")
-                       : spread->last[0] == columns - 1 ? "tail"
-                                                        : "columns";
-    const char *kind = spread->nans ? format(", and %s NaN", show_count(spread->nans))
-                       : spread->infinities
-                           ? format(", and %s infinite", show_count(spread->infinities))
-                       : spread->zeros == spread->wrong ? ", all of them 0"
-                                                        : "";
-    return (struct pattern){
-        spread->nans         ? "nan"
-        : spread->infinities ? "overflow"
-                             : name,
-        format("Of %s compared, %s %s far off%s, in %s and %s.",
-               show_plural(spread->compared, "value"), show_count(spread->wrong),
-               spread->wrong == 1 ? "is" : "are", kind,
-               show_stretch("column", spread->first[0], spread->last[0], columns),
-               show_stretch("row", spread->first[1], spread->last[1], rows_of(extent)))};
-}
-
 struct pattern pattern_of(struct reference *reference, const comparisons *made)
 {
     const struct graph *graph = reference->operands.graph;
+    const struct tensor *node = &graph->tensors[reference->operands.group.first];
     const struct comparison *worst = made->items;
-    struct spread spread = spread_of(made);
-    struct pattern place = place_of(&spread, extent_of(graph, &graph->tensors[worst->part.node]));
+    struct pattern place = spread_of(graph, made);
     if (graph->bytes.read_file && weight_differs(reference, made))
         return (struct pattern){"weight", "The kernel is right for the weight that is in memory, "
                                           "but that differs from the one in the model's file."};
-    if (spread.nans + spread.infinities > 0)
+    if (strcmp(place.name, "nan") == 0 || strcmp(place.name, "overflow") == 0)
         return place;
+    const char *words = describe_wrong_mask(reference, made, node);
+    if (words)
+        return (struct pattern){"mask", format("%s %s", words, place.words)};
     double factor = common_factor(made);
     if (factor != 0)
-        return (struct pattern){
-            "factor",
-            format("The wrong values are %.5g times the right ones. %s", factor, place.words)};
-    int64_t left_out = terms_left_out(reference, made);
-    if (left_out > 0)
-        return (struct pattern){"tail",
-                                format("The sums lack their last %s. %s",
-                                       show_plural((uint64_t)left_out, "term"), place.words)};
+        return (struct pattern){"factor", describe_factor(made, factor, place.words)};
+    words = describe_short_sums(reference, made, node);
+    if (words)
+        return (struct pattern){"tail", format("%s %s", words, place.words)};
     int64_t origin = row_of_origin(reference, worst);
     if (origin >= 0)
         return (struct pattern){"swapped",

@@ -2,12 +2,7 @@
 #ifndef TOOL_VERIFY_PATTERN_H
 #define TOOL_VERIFY_PATTERN_H
 
-#include "tool/verify/comparison.h"
-
-struct pattern {
-    const char *name; /* nan, overflow, weight, factor, swapped, tail, columns, rows or scattered */
-    const char *words; /* sentences */
-};
+#include "tool/verify/spread.h"
 
 /* The worst comparison comes first. */
 struct pattern pattern_of(struct reference *reference, const comparisons *made);

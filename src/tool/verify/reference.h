@@ -8,9 +8,17 @@
 #include "tool/verify/operands.h"
 #include "tool/verify/rounding.h"
 
+/* What a wrong kernel may have done. The reference does the same, to try that explanation. */
+struct mistake {
+    int64_t terms_left_out; /* at the end of each of a product's sums */
+    bool shows_earlier;     /* attention sees the cells before those that the mask shows, */
+    int64_t later_shown;    /* or so many after them, */
+    int64_t last_tile;      /* or it misses those of the last tile of this length */
+};
+
 struct reference {
     struct operands operands;
-    int64_t terms_left_out; /* at the end of each of a product's sums, to try that explanation */
+    const struct mistake *mistake; /* or NULL */
 };
 
 /* A value that says nothing of the kernel, as that of an input which is not finite, is NaN. */

@@ -23,8 +23,13 @@ enum {
     /* Up to so many rows, a device uses kernels for vectors. Those, and the CPU's, share a sum
      * among at least so many lanes. */
     MOST_VECTOR_ROWS = 8,
-    FEWEST_LANES = 8,
-    PRECISION_F32 = 10 /* ggml_prec */
+    FEWEST_LANES = 8
+};
+
+/* ggml_prec, which a product has as its first parameter. */
+enum {
+    PRECISION_F32 = 10,
+    PRECISION_BF16 = 15
 };
 
 bool runs_on_device(const struct tensor *node)
@@ -43,8 +48,26 @@ double sum_error(int64_t terms)
     return F32_UNIT * (8 + 2 * sqrt((double)terms));
 }
 
-/* Each addition errs by a rounding of the sum so far, or loses its term. Lost terms may share a
- * sign. */
+/* An addition rounds its term to the last digit of the sum. So terms that are alike, as those of a
+ * repeated token, err alike, and small ones are all lost. That digit is worth between one unit and
+ * two, by how the kernel has scaled the sum. */
+static double drift_of(const double *terms, int64_t count, double unit)
+{
+    static const double DIGITS[] = {2, 1.68, 1.41, 1.19};
+    static const double WITHOUT_FRACTION = 0x1.8p52;
+    double per_unit = 1 / unit, drifts[COUNT_OF(DIGITS)] = {0}, largest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        for (size_t k = 0; k < COUNT_OF(DIGITS); k++) {
+            double digits = terms[i] * per_unit * (1 / DIGITS[k]);
+            drifts[k] += digits + WITHOUT_FRACTION - WITHOUT_FRACTION - digits;
+        }
+    }
+    for (size_t k = 0; k < COUNT_OF(DIGITS); k++)
+        largest = MAX(largest, fabs(drifts[k]) * DIGITS[k] * unit);
+    return largest;
+}
+
+/* Each addition errs by a rounding of the sum so far, or loses its term. */
 double half_sum_variance(const double *terms, int64_t count)
 {
     double sum = 0, largest = 0;
@@ -52,13 +75,10 @@ double half_sum_variance(const double *terms, int64_t count)
         sum += terms[i];
         largest = MAX(largest, MAX(fabs(sum), fabs(terms[i])));
     }
-    double unit = MAX(largest * F16_UNIT, F16_LEAST_UNIT);
-    double variance = 0, lost = 0;
-    for (int64_t i = 0; i < count; i++) {
+    double unit = MAX(largest * F16_UNIT, F16_LEAST_UNIT), variance = 0;
+    for (int64_t i = 0; i < count; i++)
         variance += MIN(square(unit) / 3, square(terms[i]));
-        lost += fabs(terms[i]) < unit ? terms[i] : 0;
-    }
-    return variance + square(lost);
+    return MAX(variance, square(drift_of(terms, count, unit)));
 }
 
 /* NaN if any is not finite. */
@@ -167,7 +187,7 @@ static void round_for_quantised(struct activations *row, const struct tensor *no
     row->adds_offsets = is_device || is_type(weights, "q4_1") || is_type(weights, "q5_1");
 }
 
-/* A device may convert both sides to f16, and store the result so too. */
+/* A device may convert both sides to f16, or to as few bits, and store the result so too. */
 static void round_for_device(struct activations *row, double unit)
 {
     round_as_floats(row, unit, F16_LEAST_UNIT, false);
@@ -175,7 +195,7 @@ static void round_for_device(struct activations *row, double unit)
         row->variances[i] += square(unit * row->values[i]);
         row->floor += square(F16_LEAST_UNIT * row->values[i]);
     }
-    row->result_error += unit;
+    row->result_error += DEVICE_CONVERSIONS * unit;
 }
 
 struct activations *activations_of(const float *values, int64_t length, const struct tensor *node,
@@ -202,10 +222,12 @@ struct activations *activations_of(const float *values, int64_t length, const st
     else if (is_type(weights, "f16"))
         round_as_floats(row, F16_UNIT, F16_LEAST_UNIT, true);
 
-    bool asks_f32 = starts_with(node->op, "MUL_MAT") && node->parameters[0] == PRECISION_F32;
+    int32_t precision = starts_with(node->op, "MUL_MAT") ? node->parameters[0] : 0;
     if (runs_on_device(node)) {
-        round_for_device(row, is_bf16 ? BF16_UNIT : F16_UNIT);
-        row->half_share = asks_f32 ? 0 : batch > MOST_VECTOR_ROWS ? 1 : 1.0 / FEWEST_LANES;
+        round_for_device(row, is_bf16 || precision == PRECISION_BF16 ? BF16_UNIT : F16_UNIT);
+        row->half_share = precision == PRECISION_F32 ? 0
+                          : batch > MOST_VECTOR_ROWS ? 1
+                                                     : 1.0 / FEWEST_LANES;
     } else if (CPU_SUMS_IN_F16 && is_type(weights, "f16")) {
         row->half_share = 1.0 / FEWEST_LANES;
     }

@@ -20,6 +20,9 @@ struct estimate {
 #define BF16_UNIT 0x1p-8
 /* And the most, where an f16 is too small to have all its digits. */
 #define F16_LEAST_UNIT 0x1p-25
+/* A device may convert both factors and their product, each toward zero. Those errors do not
+ * cancel: each takes up to a unit from the result, on average. */
+#define DEVICE_CONVERSIONS 3
 
 static inline double square(double value)
 {
@@ -48,6 +51,6 @@ struct activations;
 struct activations *activations_of(const float *values, int64_t length, const struct tensor *node,
                                    const struct tensor *weights, int64_t batch);
 
-struct estimate dot_product(struct activations *activations, const float *weights);
+struct estimate dot_product(struct activations *row, const float *weights);
 
 #endif

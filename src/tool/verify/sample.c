@@ -9,14 +9,15 @@ enum {
     VALUE_COST = 16,
     NARROW = 32,
     WIDE = 2048,
-    PARTS_AROUND = 24
+    PARTS_AROUND = 24,
+    MOST_PARTS = 64
 };
 
 static const struct {
     int64_t work;
     int64_t fewest_parts;
     int64_t most_parts;
-} budgets[] = {[EFFORT_LIGHT] = {1 << 15, 2, 4}, [EFFORT_THOROUGH] = {1 << 20, 8, 64}};
+} budgets[] = {[EFFORT_LIGHT] = {1 << 15, 2, 4}, [EFFORT_THOROUGH] = {1 << 20, 8, MOST_PARTS}};
 
 /* A node's values, cut into parts. */
 struct grid {
@@ -60,7 +61,7 @@ static int64_t below(struct dice *dice, int64_t limit)
     return (int64_t)dice_below(dice, (size_t)limit);
 }
 
-/* Each part has its own stretch of the columns, and a row by chance. Kernels go wrong at their
+/* Each part has its own stretch of the columns, and its own of the rows. Kernels go wrong at their
  * ends, so the first part ends the last row. */
 static void add_some(struct grid grid, enum effort effort, struct dice *dice, row_parts *parts)
 {
@@ -74,9 +75,12 @@ static void add_some(struct grid grid, enum effort effort, struct dice *dice, ro
     if (effort == EFFORT_THOROUGH)
         *vector_push(parts) = part_at(grid, 0, 0);
     count -= effort == EFFORT_THOROUGH ? 2 : 1;
+    size_t order[MOST_PARTS];
+    dice_shuffle(dice, order, (size_t)count);
     for (int64_t i = 0; i < count; i++) {
         int64_t place = (i * grid.across + below(dice, grid.across)) / count;
-        *vector_push(parts) = part_at(grid, below(dice, grid.rows), place);
+        int64_t row = ((int64_t)order[i] * grid.rows + below(dice, grid.rows)) / count;
+        *vector_push(parts) = part_at(grid, row, place);
     }
 }
 

@@ -16,6 +16,23 @@ static double slope_of(const struct tensor *node, int64_t head, int64_t heads)
     return bias > 0 ? exp2(-bias * steps / whole) : 1;
 }
 
+/* A wrong kernel may hide too few cells, or too many. */
+static void misread_mask(struct mistake mistake, struct estimate *mask, int64_t count)
+{
+    int64_t first = 0, last = count - 1;
+    while (first < count && mask[first].value == -INFINITY)
+        first++;
+    while (last > first && mask[last].value == -INFINITY)
+        last--;
+    int64_t end = mistake.last_tile > 0 ? last / mistake.last_tile * mistake.last_tile : 0;
+    for (int64_t i = 0; i < count; i++) {
+        if ((i < first && mistake.shows_earlier) || (i > last && i - last <= mistake.later_shown))
+            mask[i].value = 0;
+        if (end > first && i >= end)
+            mask[i].value = -INFINITY;
+    }
+}
+
 /* The scores of one query and head, with only their mask in them so far, and then the sink's. */
 static struct estimate *masked_scores(struct reference *reference, const struct tensor *node,
                                       int mask_place, struct cells query, int64_t heads)
@@ -27,6 +44,8 @@ static struct estimate *masked_scores(struct reference *reference, const struct 
     double error = real_parameter(node, MAX_BIAS) > 0 ? function_error(node) : 0;
     if (mask)
         read_repeated(reference, mask, query, scores);
+    if (reference->mistake)
+        misread_mask(*reference->mistake, scores, query.count);
     for (int64_t i = 0; i < query.count; i++) {
         scores[i].value *= slope;
         scores[i].variance = square(error * scores[i].value);
@@ -121,25 +140,43 @@ static void add_products(struct reference *reference, const struct tensor *node,
     }
 }
 
-/* One column of the values, with the probabilities. Errors of scores share a query's rounding, and
- * so are taken to go all one way. A kernel weighs the values before it divides by the weights' sum,
- * and may keep that in f16. */
-static struct estimate weigh(const struct estimate *weights, const float *column, int64_t count,
-                             double best, bool sums_in_f16, double *terms)
+/* A kernel weighs the values before it divides by the weights' sum. It may keep both in f16. */
+struct weighing {
+    double one;          /* the probability that is 1 in that sum */
+    double unit;         /* of its weights and terms; 0 if they stay in f32 */
+    double result_error; /* relative to the result */
+};
+
+/* Devices make the best weight an eighth, so that the sum overflows later. */
+static struct weighing weighing_of(const struct tensor *node, const struct tensor *values,
+                                   double best)
 {
-    double sum = 0, magnitudes = 0, squares = 0, spread = 0;
+    if (runs_on_device(node)) {
+        double unit = is_type(values, "bf16") ? BF16_UNIT : F16_UNIT;
+        return (struct weighing){8 * best, unit, DEVICE_CONVERSIONS * unit};
+    }
+    double unit = is_type(values, "f16") ? F16_UNIT : 0;
+    return (struct weighing){best, unit, unit};
+}
+
+/* One column of the values, with the probabilities. Errors of scores share a query's rounding, and
+ * so are taken to go all one way. */
+static struct estimate weigh(const struct estimate *weights, const float *column, int64_t count,
+                             struct weighing how, double *terms)
+{
+    double sum = 0, magnitudes = 0, squares = 0, spread = 0, per_one = 1 / how.one;
     for (int64_t i = 0; i < count; i++) {
         double term = weights[i].value * column[i];
         sum += term;
         magnitudes += fabs(term);
-        squares += square(F16_UNIT * term) + square(F16_LEAST_UNIT * best * column[i]);
-        terms[i] = term / best;
+        squares += square(how.unit * term) + square(F16_LEAST_UNIT * how.one * column[i]);
+        terms[i] = term * per_one;
     }
     for (int64_t i = 0; i < count; i++)
         spread += weights[i].shift * fabs(column[i] - sum);
-    double in_f16 = sums_in_f16 ? squares + square(F16_UNIT * sum) +
-                                      square(best) * half_sum_variance(terms, count)
-                                : 0;
+    double in_f16 = how.unit > 0 ? squares + square(how.result_error * sum) +
+                                       square(how.one) * half_sum_variance(terms, count)
+                                 : 0;
     return (struct estimate){sum, square(spread) + square(sum_error(count) * magnitudes) + in_f16};
 }
 
@@ -161,12 +198,11 @@ static void flash_attention(struct reference *reference, const struct tensor *no
         weights[count] = weights[cell];
         count += !is_masked(weights[cell]) || cell == length;
     }
-    double best = weights[soften(node, weights, count)].value;
+    struct weighing how = weighing_of(node, values, weights[soften(node, weights, count)].value);
     for (int64_t i = 0; i < count; i++)
         weights[i].shift = sqrt(weights[i].variance);
 
     /* The sink comes last, and has a value of 0. */
-    bool sums_in_f16 = runs_on_device(node) || is_type(values, "f16");
     SCOPED float *columns = allocate((size_t)count * COLUMNS_AT_ONCE, sizeof *columns);
     SCOPED double *terms = allocate((size_t)count, sizeof *terms);
     for (int64_t done = 0; done < cells.count; done += COLUMNS_AT_ONCE) {
@@ -181,7 +217,7 @@ static void flash_attention(struct reference *reference, const struct tensor *no
                 columns[k * count + i] = row[k];
         }
         for (int64_t k = 0; k < width; k++)
-            out[done + k] = weigh(weights, columns + k * count, count, best, sums_in_f16, terms);
+            out[done + k] = weigh(weights, columns + k * count, count, how, terms);
     }
 }
 

@@ -16,7 +16,7 @@ static void multiply(struct reference *reference, const struct tensor *node,
     SCOPED float *values = allocate((size_t)length, sizeof *values);
     read_floats(reference, operand(reference, node, 1), with_columns(input_row, 0, length), values);
     SCOPED struct activations *activations = activations_of(values, length, node, weights, batch);
-    int64_t left_out = MIN(reference->terms_left_out, length);
+    int64_t left_out = reference->mistake ? MIN(reference->mistake->terms_left_out, length) : 0;
     for (int64_t i = 0; i < count; i++, weight_row.at[1]++) {
         read_floats(reference, weights, with_columns(weight_row, 0, length), values);
         memset(values + length - left_out, 0, (size_t)left_out * sizeof *values);

@@ -69,7 +69,8 @@ static double scale_of(const struct tensor *node, int64_t pair)
     return scale + (1 - scale) * share * (1 - slowness);
 }
 
-/* A kernel works in f32, and may reach a pair's frequency by as many multiplications. */
+/* A kernel works in f32, and may reach a pair's frequency by as many multiplications. A device
+ * takes a power by way of a logarithm, which Vulkan lets err by 8 units for each. */
 static struct estimate angle_of(struct reference *reference, const struct tensor *node,
                                 int64_t token, int64_t pair)
 {
@@ -82,7 +83,7 @@ static struct estimate angle_of(struct reference *reference, const struct tensor
         (double)position * scale_of(node, pair) *
         pow(real_parameter(node, BASE), -2.0 * (double)power / node->parameters[ROTATED]);
     angle /= factors ? estimate_at(reference, factors, pair, 0, 0, 0).value : 1;
-    double roundings = (double)power + (runs_on_device(node) ? 16 : 4);
+    double roundings = runs_on_device(node) ? 8 * M_LN2 * (double)power + 16 : (double)power + 4;
     return (struct estimate){angle,
                              square(angle * F32_UNIT * roundings) + square(function_error(node))};
 }
