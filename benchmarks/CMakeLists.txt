@@ -25,6 +25,9 @@ add_library(tensor-loops MODULE tensor_loops.c)
 target_link_libraries(tensor-loops PRIVATE core)
 set_target_properties(tensor-loops PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+add_library(llama-log MODULE ../tests/fixtures/whole_log.c)
+set_target_properties(llama-log PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 add_executable(calls calls.c)
 target_link_libraries(calls PRIVATE core ${CMAKE_DL_LIBS})
 set_target_properties(calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -11,6 +11,7 @@ import gpu
 import memory
 import phases
 import probes
+import quality
 import reading
 import servers
 import soak
@@ -32,6 +33,7 @@ BENCHMARKS = {
     "servers": servers.run,
     "tensors": tensors.run,
     "values": values.run,
+    "quality": quality.run,
     "gpu": gpu.run,
     "verdicts": verdicts.run,
     "causal": causal.run,

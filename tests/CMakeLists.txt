@@ -92,6 +92,8 @@ add_library(faults MODULE fixtures/faults/plant.c fixtures/faults/kinds.c fixtur
 target_include_directories(faults PRIVATE ../src ../include)
 target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
 
+add_library(whole_log MODULE fixtures/whole_log.c)
+
 add_library(stuck MODULE fixtures/stuck.c)
 target_link_libraries(stuck PRIVATE ${CMAKE_DL_LIBS})
 

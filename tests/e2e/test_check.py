@@ -296,6 +296,7 @@ def test_a_ring_that_has_come_round_still_names_the_weight(model):
         (["--tensors", "--watch"], "give one of them"),
         (["--tensors", "--ops", "off"], "--ops off"),
         (["--dump", "*", "--no-text"], "--no-text"),
+        (["--logits", "--no-text"], "--no-text"),
     ],
 )
 def test_bad_flags_are_refused_before_the_command_runs(flags, complaint):

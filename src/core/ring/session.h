@@ -71,6 +71,7 @@ struct session {
     uint64_t experiment_ns;  /* 0 without --causal */
     uint64_t verify;         /* enum verify_mode */
     uint64_t samples_detail; /* under --keep */
+    uint64_t logits;
 };
 
 enum {

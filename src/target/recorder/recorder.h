@@ -134,7 +134,25 @@ SONDE_API void recorder_slot_started(uint64_t ticks, sonde_request *request);
 /* Fills in the first two fields. */
 SONDE_API void recorder_describe_context(const sonde_model *model, struct context_event limits);
 
-/* sonde_logits(), for the row at a position, which may be UNKNOWN. */
+/* Use recorder_wants_logits(). */
+SONDE_API bool recorder_filters_allow_logits(void);
+
+/* Whether rows of logits are sampled, for the KL divergence. A plain recording tests two flags. */
+static inline bool recorder_wants_logits(void)
+{
+    const struct session *session = recorder_session();
+    return (session->logits || session->tensors) && recorder_filters_allow_logits();
+}
+
+/* The text of a token that leads up to such a row, or is its best. */
+SONDE_API void recorder_token_text(sonde_request *request, int32_t token, struct text text);
+
+/* If recorder_wants_logits(): records the sample of a row of rank 1. Returns its best token, or
+ * UNKNOWN if it has none or is left out. */
+SONDE_API int32_t recorder_sample_logits(sonde_request *request, int64_t position,
+                                         const sonde_tensor *row);
+
+/* The rest of sonde_logits(), for the row at a position, which may be UNKNOWN. */
 SONDE_API void recorder_logits_at(sonde_request *request, int64_t position,
                                   const sonde_tensor *logits);
 

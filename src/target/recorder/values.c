@@ -43,7 +43,7 @@ unsigned recorder_wish(const char *name, const char *weight, int64_t layer)
     if (matches(getenv(DUMP_VARIABLE), name, weight))
         return WISH_SUMMARY | WISH_SKETCH | WISH_DUMP | flags;
     if ((has_names && !matches(names, name, weight)) ||
-        (is_watch && !starts_with(name, "l_out") && strcmp(name, "result_output") != 0))
+        (is_watch && !starts_with(name, "l_out") && strcmp(name, LOGITS_TENSOR) != 0))
         return 0;
     return WISH_SUMMARY | (is_watch ? 0 : WISH_SKETCH) | flags;
 }

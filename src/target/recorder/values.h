@@ -4,6 +4,9 @@
 
 #include "target/recorder/recorder.h"
 
+/* llama.cpp's name for the logits, which an engine's get too. */
+#define LOGITS_TENSOR "result_output"
+
 /* Whose row it is. */
 struct token_row {
     uint32_t request; /* from 0 */

@@ -52,6 +52,9 @@ static const struct option options[] = {
     {"tensors", 0, NULL, "keep statistics and a sketch of every node's output, for check and diff"},
     {"watch", 0, NULL,
      "keep only the statistics of each layer's output and of the logits, cheaply"},
+    {"logits", 0, NULL,
+     "keep a sample of each position's logits, from which diff tells the KL divergence; "
+     "--tensors does too"},
     {"only", 0, "PATTERNS",
      "only the tensors whose name or weight matches, such as 'ffn_*,l_out-3'"},
     {"layer", 0, "RANGE", "only the tensors of these layers"},
@@ -93,12 +96,16 @@ static void choose_tensors(const struct arguments *arguments, struct session *se
     session->tensors = option_value(arguments, "watch") ? TENSORS_WATCH
                        : wants_all                      ? TENSORS_ALL
                                                         : TENSORS_OFF;
-    session->lossless |= session->tensors == TENSORS_ALL && !session->overwrite;
+    session->logits = option_value(arguments, "logits") != NULL;
+    session->lossless |=
+        (session->tensors == TENSORS_ALL || session->logits) && !session->overwrite;
     session->first_layer = layers.is_set ? (uint64_t)layers.first + 1 : 0;
     session->last_layer = layers.is_set ? (uint64_t)layers.last + 1 : UINT64_MAX;
     session->first_position = (uint64_t)positions.first;
     session->last_position = positions.is_set ? (uint64_t)positions.last : UINT64_MAX;
-    if (!session->tensors && (layers.is_set || positions.is_set || option_value(arguments, "only")))
+    bool has_filter =
+        layers.is_set || option_value(arguments, "only") || (positions.is_set && !session->logits);
+    if (!session->tensors && has_filter)
         fail("--only, --layer and --positions choose among tensors; add --tensors");
     if (option_value(arguments, "watch") && option_value(arguments, "tensors"))
         fail("--watch keeps a part of what --tensors does; give one of them");
@@ -106,6 +113,8 @@ static void choose_tensors(const struct arguments *arguments, struct session *se
         fail("tensors are read where operations are timed, so they do not go with --ops off");
     if (session->omit_content && option_value(arguments, "dump"))
         fail("whole tensors give the text away, so --dump does not go with --no-text");
+    if (session->omit_content && session->logits)
+        fail("logits give the text away, so --logits does not go with --no-text");
 }
 
 /* The GPU's probes give the name of a wrong kernel. */
@@ -192,9 +201,10 @@ static uint64_t keep_bytes_from(const struct arguments *arguments)
     const char *size = option_value(arguments, "keep");
     if (!size)
         return 0;
-    refuse_options(arguments,
-                   (const char *[]){"ring", "tensors", "watch", "dump", "causal", "follow", NULL},
-                   "a recording with --keep");
+    refuse_options(
+        arguments,
+        (const char *[]){"ring", "tensors", "watch", "logits", "dump", "causal", "follow", NULL},
+        "a recording with --keep");
     if (quantity_of_bytes(size) < SMALLEST_KEEP)
         fail("--keep takes a size of at least 2M, such as 1G, not '%s'", size);
     return quantity_of_bytes(size);

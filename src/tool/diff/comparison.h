@@ -50,7 +50,12 @@ void report_jump(struct comparison *comparison, const struct errors *errors,
                  const struct jump *jump);
 void add_error_tables(struct comparison *comparison, const struct errors *errors,
                       const struct shared_tensor *faulty);
+/* Returns whether any weight or cache differs in type. */
+bool rank_tensors(struct comparison *comparison, const struct errors *errors);
+bool caches_differ(const struct comparison *comparison);
 void compare_outputs(struct comparison *comparison);
+/* Of the requests that are the model's own. Returns whether both runs have samples of logits. */
+bool compare_quality(struct comparison *comparison, const matches *own);
 void compare_times(struct comparison *comparison);
 
 #endif

@@ -177,6 +177,8 @@ struct result *diff(const struct diff_options *options, enum verdict *verdict)
     result_fact(result, "verdict", string_value(verdict_names[comparison.verdict]));
     result->closing =
         format("%s: %s", verdict_names[comparison.verdict], verdict_meanings[comparison.verdict]);
+    if (comparison.verdict == VERDICT_NOISE && result_finds(result, "quality-loss"))
+        result->closing = format("%s, but that costs quality", result->closing);
     warn_of_unused_names(keys, result);
     pass_on_findings(a, result);
     pass_on_findings(b, result);

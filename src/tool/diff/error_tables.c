@@ -135,16 +135,6 @@ static void add_map(struct comparison *comparison, const struct errors *errors)
     }
 }
 
-static bool types_differ(const struct errors *errors)
-{
-    vector_each (tensor, &errors->tensors) {
-        if (tensor->a->weight_type.size && tensor->b->weight_type.size &&
-            !text_equal(tensor->a->weight_type, tensor->b->weight_type))
-            return true;
-    }
-    return false;
-}
-
 void add_error_tables(struct comparison *comparison, const struct errors *errors,
                       const struct shared_tensor *faulty)
 {
@@ -163,7 +153,7 @@ void add_error_tables(struct comparison *comparison, const struct errors *errors
                 table_add_cells(around, table_row(layers, row), layers->width);
         }
     }
-    if (types_differ(errors)) {
+    if (rank_tensors(comparison, errors)) {
         struct table *ranked =
             add_layers(comparison, errors, "layers_ranked", "the layers that add the most error");
         table_sort(ranked, "added");

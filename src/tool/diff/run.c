@@ -13,6 +13,7 @@ struct run *run_read(const char *label, const char *path, struct selection selec
     run->trace = analysis->trace;
     run->totals = node_totals_begin(analysis);
     run->requests = requests_begin(analysis->trace);
+    run->predictions = predictions_begin(analysis->trace);
     run->rows = rows_begin(analysis->trace, false);
     analysis_read(analysis);
     trace_require_selected(run->trace);

@@ -3,6 +3,7 @@
 #define TOOL_DIFF_RUN_H
 
 #include "tool/analysis/operations/node_totals.h"
+#include "tool/diff/predictions.h"
 #include "tool/model/request_tokens.h"
 #include "tool/tensors/keys.h"
 
@@ -14,6 +15,7 @@ struct run {
     bool is_one_of_several; /* models in its trace: then all here is that model's */
     struct node_totals *totals;
     struct requests *requests;
+    struct predictions *predictions;
     struct rows *rows;
     bool has_loose_rows; /* in its trace, which are no model's */
     const struct keys *keys;

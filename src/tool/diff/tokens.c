@@ -7,7 +7,8 @@
 #include "tool/diff/comparison.h"
 
 enum {
-    CONTEXT_SHOWN = 3
+    CONTEXT_SHOWN = 3,
+    FEWEST_OTHER_CHOICES = 4 /* fewer may all be near ties */
 };
 
 static const struct request_tokens *request_of(const struct run *run, size_t number)
@@ -136,6 +137,7 @@ struct outputs {
     uint64_t worst_position;
     size_t worst_request;
     double least_margin;
+    bool has_quality; /* which has the agreement at more positions */
 };
 
 static double margin_of(const struct top_logits *top)
@@ -243,6 +245,10 @@ static void judge_logits(struct comparison *comparison, const struct outputs *ou
         worsen(comparison, VERDICT_NOISE);
     if (comparison->has_tensors || outputs->worst_error <= allowed)
         return;
+    /* What is allowed follows from the weights' types, so between caches the KL divergence decides.
+     */
+    if (tolerance == 0 && outputs->has_quality && caches_differ(comparison))
+        return;
     struct finding *finding =
         add_divergence(comparison,
                        format("The largest logits differ by %s at position %" PRIu64
@@ -258,20 +264,35 @@ static void judge_logits(struct comparison *comparison, const struct outputs *ou
     }
 }
 
+/* Without samples of the logits, only the best tokens hint at a loss. */
+static void warn_of_other_choices(struct comparison *comparison, const struct outputs *outputs)
+{
+    uint64_t differing = outputs->positions - outputs->agreeing;
+    if (outputs->has_quality || comparison->verdict != VERDICT_NOISE ||
+        differing < FEWEST_OTHER_CHOICES || differing * 4 < outputs->positions)
+        return;
+    result_finding(comparison->result, SEVERITY_WARNING, "quality-unknown",
+                   format("The likeliest token differs at %" PRIu64
+                          " of %s, so B may be much worse than A.",
+                          differing, show_plural(outputs->positions, "position")),
+                   "Record both runs with --logits, to get the KL divergence.");
+}
+
 static void summarize(struct comparison *comparison, const struct outputs *outputs)
 {
     struct result *result = comparison->result;
     bool any = outputs->positions > 0;
     result_fact(result, "logit_positions", uint_value(outputs->positions));
-    result_fact(result, "top1_agreement",
-                ratio_value((double)outputs->agreeing, (double)outputs->positions));
+    if (!outputs->has_quality)
+        result_fact(result, "top1_agreement",
+                    ratio_value((double)outputs->agreeing, (double)outputs->positions));
     result_fact(result, "largest_logit_change", value_if(any, real_value(outputs->largest_change)));
     result_fact(result, "least_margin", value_if(any, real_value(outputs->least_margin)));
     result_fact(result, "tokens_compared", uint_value(outputs->sampled));
     comparison->has_evidence |= outputs->positions + outputs->sampled > 0;
     if (outputs->sampled > 0)
         *vector_push(&comparison->compared) = show_plural(outputs->sampled, "sampled token");
-    if (any)
+    if (any && !outputs->has_quality)
         result_headline(result,
                         format("logits: top-1 agrees at %" PRIu64 " of %s", outputs->agreeing,
                                show_plural(outputs->positions, "position")),
@@ -288,11 +309,13 @@ void compare_outputs(struct comparison *comparison)
                               .least_margin = NAN};
     const struct match *parted = NULL;
     size_t parted_at = SIZE_MAX;
+    matches own = {0};
     vector_each (match, &comparison->matches) {
         const struct request_tokens *a = request_of(comparison->a, match->a);
         const struct request_tokens *b = request_of(comparison->b, match->b);
         if (!is_own(comparison, match))
             continue;
+        *vector_push(&own) = *match;
         compare_logits(&outputs, match, a, b);
         bool part = false;
         size_t index = match->prompts_differ ? 0 : count_same_tokens(a, b, &part);
@@ -302,7 +325,9 @@ void compare_outputs(struct comparison *comparison)
             parted_at = index;
         }
     }
+    outputs.has_quality = compare_quality(comparison, &own);
     judge_logits(comparison, &outputs);
+    warn_of_other_choices(comparison, &outputs);
     if (parted)
         report_parting(comparison, parted, parted_at);
     summarize(comparison, &outputs);

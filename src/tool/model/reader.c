@@ -301,12 +301,13 @@ static void tell_kind(struct reader *reader, const struct track *track, const st
 }
 
 static const bool is_of_inference[EVENT_KIND_LIMIT] = {
-    [EVENT_REQUEST] = true,  [EVENT_REQUEST_END] = true,   [EVENT_TOKENIZED] = true,
-    [EVENT_SEQUENCE] = true, [EVENT_TOKEN] = true,         [EVENT_STEP] = true,
-    [EVENT_LOGITS] = true,   [EVENT_SAMPLING] = true,      [EVENT_DECODED] = true,
-    [EVENT_FAULT] = true,    [EVENT_KERNEL_LAUNCH] = true, [EVENT_VALUES] = true,
-    [EVENT_DUMP] = true,     [EVENT_EXPERTS] = true,       [EVENT_ARRIVAL] = true,
-    [EVENT_ANSWER] = true,   [EVENT_SLOT] = true,
+    [EVENT_REQUEST] = true,    [EVENT_REQUEST_END] = true,   [EVENT_TOKENIZED] = true,
+    [EVENT_SEQUENCE] = true,   [EVENT_TOKEN] = true,         [EVENT_STEP] = true,
+    [EVENT_LOGITS] = true,     [EVENT_SAMPLING] = true,      [EVENT_DECODED] = true,
+    [EVENT_FAULT] = true,      [EVENT_KERNEL_LAUNCH] = true, [EVENT_VALUES] = true,
+    [EVENT_DUMP] = true,       [EVENT_EXPERTS] = true,       [EVENT_ARRIVAL] = true,
+    [EVENT_ANSWER] = true,     [EVENT_SLOT] = true,          [EVENT_LOGIT_SAMPLE] = true,
+    [EVENT_TOKEN_TEXT] = true,
 };
 
 /* Where a block's walk has got to. */

@@ -128,7 +128,7 @@ void batch_end(const struct open_batch *open)
     rows_begin_batch(NULL, 0);
     in_batch = false;
     /* After a failure the same tokens come again, in smaller batches. */
-    state->results_pending = open->status == 0;
+    state->results_pending = state->has_unsampled_logits = open->status == 0;
     if (open->status != 0)
         return;
     state->drawn_count = 0;

@@ -81,7 +81,8 @@ struct context {
     bool has_warmed_encoder; /* in its last batch */
     bool answers_at_once;    /* a sequence is done when its embedding is read */
     bool results_pending;    /* nobody has waited for the last batch yet */
-    struct entries batch;    /* the last one */
+    bool has_unsampled_logits;
+    struct entries batch; /* the last one */
     struct sequence sequences[SEQUENCE_SLOTS];
     struct sequence_history histories[SEQUENCE_SLOTS];
     sonde_request *requests[SEQUENCE_SLOTS];

@@ -82,7 +82,7 @@ static const struct import imports[] = {
     OPTIONAL(model_is_recurrent), OPTIONAL(model_is_hybrid), OPTIONAL(vocab_is_eog),
     OPTIONAL(pooling_type), OPTIONAL(model_has_encoder), OPTIONAL(model_has_decoder),
     OPTIONAL(get_memory), OPTIONAL(memory_seq_pos_min), OPTIONAL(memory_seq_pos_max),
-    OPTIONAL(get_sampled_logits_ith),
+    OPTIONAL(get_logits_ith), OPTIONAL(get_sampled_logits_ith),
     FOR_TRIAL(decode, true), FOR_TRIAL(batch_get_one, true), FOR_TRIAL(sampler_init_greedy, false),
     FOR_TRIAL(sampler_apply, false), FOR_TRIAL(sampler_free, false),
     {0},

@@ -81,10 +81,17 @@ struct llama_functions {
     void *(*get_memory)(const struct llama_context *);
     int32_t (*memory_seq_pos_min)(const void *, int32_t);
     int32_t (*memory_seq_pos_max)(void *, int32_t);
+    float *(*get_logits_ith)(struct llama_context *, int32_t);
     float *(*get_sampled_logits_ith)(struct llama_context *, int32_t);
 };
 
 extern struct llama_functions llama;
 extern struct library llama_library;
+
+/* A backend that samples leaves only some of a row's logits. */
+static inline bool backend_samples(struct llama_context *context, int32_t index)
+{
+    return llama.get_sampled_logits_ith && llama.get_sampled_logits_ith(context, index);
+}
 
 #endif

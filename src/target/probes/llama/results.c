@@ -3,6 +3,7 @@
 
 #include "target/probes/interpose/hook.h"
 #include "target/probes/llama/context.h"
+#include "target/probes/llama/logit_samples.h"
 #include "target/probes/llama/sampling.h"
 #include "target/recorder/recorder.h"
 
@@ -62,19 +63,23 @@ static void tell_logits(struct llama_context *context, int32_t index, const floa
     struct sequence *sequence = entry ? context_sequence(state, entry->sequence) : NULL;
     if (!sequence || !state->is_warm || state->as_draft)
         return;
+    bool is_sampled = recorder_wants_logits();
+    if (is_sampled)
+        sample_prompt_logits(context, state);
     size_t number = (size_t)(entry - state->batch.items) + 1;
     bool is_decode = context_history(state, entry->sequence)->phase == PHASE_DECODE;
     if (is_decode ? number <= sequence->logits_told : sequence->logits_told > 0)
         return;
     sequence->logits_told = number;
-    /* A backend that samples leaves only some of them. */
-    if (llama.get_sampled_logits_ith && llama.get_sampled_logits_ith(context, index))
+    if (backend_samples(context, index))
         return;
     int32_t count = llama.vocab_n_tokens(llama.model_get_vocab(state->model));
     for (const struct entry *at = state->batch.items; is_first_row && at < entry; at++)
         logits += at->is_output ? count : 0;
     sonde_tensor row = sonde_matrix(SONDE_F32, logits, 1, count);
     recorder_logits_at(context_request(state, entry->sequence), entry->position, &row);
+    if (is_sampled && is_decode)
+        sample_decoded_logits(state, entry, logits);
 }
 
 HOOK(llama_get_logits, struct llama_context *context)

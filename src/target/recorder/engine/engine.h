@@ -208,6 +208,12 @@ void record_stats(const struct whereabouts *at, enum tensor_of of, const sonde_t
 void record_logits(const struct whereabouts *at, int64_t position, const sonde_tensor *logits,
                    const sonde_tensor_stats *stats);
 
+/* logit_samples.c */
+
+/* `position` is the last row's. If each token of the request's pass has a row, all are sampled. */
+void record_logit_samples(const struct whereabouts *at, int64_t position,
+                          const sonde_tensor *logits);
+
 /* values.c */
 
 static inline size_t rows_in(const sonde_tensor *tensor)
@@ -217,6 +223,9 @@ static inline size_t rows_in(const sonde_tensor *tensor)
         rows *= (size_t)tensor->shape[axis];
     return rows;
 }
+
+/* Of a tensor whose last dimension is the row's. */
+sonde_tensor row_at(const sonde_tensor *tensor, size_t index);
 
 /* Of a well-formed tensor, with or without data. */
 sonde_tensor last_row_of(const sonde_tensor *tensor);

@@ -129,6 +129,11 @@ void recorder_logits_at(sonde_request *request, int64_t position, const sonde_te
 void sonde_logits(sonde_request *request, const sonde_tensor *logits)
 {
     recorder_logits_at(request, UNKNOWN, logits);
+    if (!logits || !recorder_wants_logits())
+        return;
+    struct whereabouts at = whereabouts_of(request, STEP_LM_HEAD);
+    if (at.request && at.model == at.request->model && step_is_wanted(&at))
+        record_logit_samples(&at, position_for(at.request, UNKNOWN), logits);
 }
 
 static void record_sampling(const struct whereabouts *at, const sonde_sampling *given)

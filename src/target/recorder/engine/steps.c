@@ -144,9 +144,11 @@ static void record_output(struct whereabouts *at, const sonde_tensor *output, bo
         return;
     record_stats(at, TENSOR_OF_OUTPUT, &stats);
     check_values(at, TENSOR_OF_OUTPUT, &stats, input_is_finite);
-    if (at->step == STEP_LM_HEAD && at->request && at->model == at->request->model)
-        record_logits(at, at->request->turn.pass ? at->request->position - 1 : UNKNOWN, output,
-                      &stats);
+    if (at->step != STEP_LM_HEAD || !at->request || at->model != at->request->model)
+        return;
+    int64_t position = at->request->turn.pass ? at->request->position - 1 : UNKNOWN;
+    record_logits(at, position, output, &stats);
+    record_logit_samples(at, position, output);
 }
 
 void sonde_step_end(sonde_request *request, const sonde_tensor *output)

@@ -114,8 +114,7 @@ bool sonde_values_wanted(void)
     return SONDE_RECORDING() && recorder_session()->tensors && recorder_is_live();
 }
 
-/* Of a tensor whose last dimension is the row's. */
-static sonde_tensor row_at(const sonde_tensor *tensor, size_t index)
+sonde_tensor row_at(const sonde_tensor *tensor, size_t index)
 {
     uint32_t last = tensor->rank - 1;
     bool has_strides = false;
@@ -203,7 +202,7 @@ void values_of_step(const struct whereabouts *at, const sonde_tensor *output)
 {
     static const char *const names[STEP_LIMIT] = {
         [STEP_EMBED] = "embd",         [STEP_BLOCK] = "l_out", [STEP_NORM] = "norm",
-        [STEP_ATTENTION] = "attn_out", [STEP_FFN] = "ffn_out", [STEP_LM_HEAD] = "result_output",
+        [STEP_ATTENTION] = "attn_out", [STEP_FFN] = "ffn_out", [STEP_LM_HEAD] = LOGITS_TENSOR,
     };
     if (!recorder_session()->tensors || !names[at->step])
         return;

@@ -1,0 +1,176 @@
+/* Weighs a row of logits a block at a time, and raises the threshold whenever too many pass it. */
+#include "core/tensor/logit_sample.h"
+
+#include "core/tensor/float_mode.h"
+#include "core/tensor/path.h"
+#include "core/tensor/sketch.h"
+#include "core/tensor/top.h"
+
+enum {
+    LANES = 8,
+    BLOCK = 256,
+    DRAW_BITS = 20,
+    /* A threshold is a float whose other bits are 0: there are four for each power of two. */
+    THRESHOLD_STEP = 1 << 21
+};
+
+/* With the least draw, a kept logit is then within 32 of the largest, and its steps fit 16 bits. */
+static const float LEAST_THRESHOLD = 0x1p-25F;
+/* A logit that is further below the largest weighs nothing. */
+static const float LEAST_LOGIT = -60;
+
+typedef float floats __attribute__((vector_size(LANES * 4)));
+typedef int32_t integers __attribute__((vector_size(LANES * 4)));
+typedef uint32_t words __attribute__((vector_size(LANES * 4)));
+
+/* For one token, or a vector of them. */
+#define DRAW_NUMBER(token, position)                                      \
+    ({                                                                    \
+        __auto_type bits_ = (token)*0x9E3779B1U + (position)*0x27D4EB2FU; \
+        bits_ = (bits_ ^ bits_ >> 15) * 0x85EBCA77U;                      \
+        bits_ = (bits_ ^ bits_ >> 13) * 0xC2B2AE3DU;                      \
+        bits_ >> (32 - DRAW_BITS);                                        \
+    })
+
+float draw_of_token(uint32_t token, uint32_t position)
+{
+    return ((float)DRAW_NUMBER(token, position) + 0.5F) / (1 << DRAW_BITS);
+}
+
+struct block {
+    uint32_t first; /* token */
+    uint32_t position;
+    float largest; /* of the row */
+    float logits[BLOCK];
+    float scores[BLOCK]; /* each weight over its draw */
+};
+
+/* Returns the sum of the weights. exp() is part of libm, so here it is a power of two times a
+ * series, which is right to 4e-6. */
+INLINED double weigh_inlined(struct block *block)
+{
+    static const float LOG_OF_2 = 0.69314718F;
+    static const float ROUNDER = 0x1.8p23F; /* a sum with it has a whole number in its low bits */
+    words tokens = (words){0, 1, 2, 3, 4, 5, 6, 7} + block->first;
+    floats sums = {0};
+    for (size_t i = 0; i < BLOCK; i += LANES, tokens += LANES) {
+        floats x;
+        memcpy(&x, block->logits + i, sizeof x);
+        x -= block->largest;
+        integers is_low = x < LEAST_LOGIT;
+        x = (floats)((integers)x & ~is_low);
+        floats power = x * (1 / LOG_OF_2) + ROUNDER;
+        x -= (power - ROUNDER) * LOG_OF_2;
+        floats series =
+            1 + x * (1 + x * (0.5F + x * (1.0F / 6 + x * (1.0F / 24 + x * (1.0F / 120)))));
+        floats weights = series * (floats)((((words)power + 127) << 23) & (words)~is_low);
+        floats draws =
+            __builtin_convertvector((integers)DRAW_NUMBER(tokens, block->position), floats) + 0.5F;
+        floats scores = weights * (1 << DRAW_BITS) / draws;
+        memcpy(block->scores + i, &scores, sizeof scores);
+        sums += weights;
+    }
+    double sum = 0;
+    for (size_t lane = 0; lane < LANES; lane++)
+        sum += sums[lane];
+    return sum;
+}
+
+#ifdef __x86_64__
+__attribute__((target("avx2"))) static double weigh_with_avx2(struct block *block)
+{
+    return weigh_inlined(block);
+}
+#endif
+
+static double weigh(struct block *block)
+{
+#ifdef __x86_64__
+    if (tensor_fastest_path() != &tensor_scalar_path)
+        return weigh_with_avx2(block);
+#endif
+    return weigh_inlined(block);
+}
+
+/* The tokens that have passed the threshold so far. */
+struct passing {
+    float threshold;
+    size_t count;
+    struct passed {
+        int32_t token;
+        float logit;
+        float score;
+    } items[LOGIT_SAMPLE_SIZE + 1];
+};
+
+/* To the next that leaves one out. So it ends as the least that few enough pass, which does not
+ * depend on the draws of those that do. */
+static void raise_threshold(struct passing *passing)
+{
+    float least = passing->items[0].score;
+    for (size_t i = 1; i < passing->count; i++)
+        least = MIN(least, passing->items[i].score);
+    uint32_t bits;
+    memcpy(&bits, &least, sizeof bits);
+    bits = (bits + THRESHOLD_STEP - 1) / THRESHOLD_STEP * THRESHOLD_STEP;
+    memcpy(&passing->threshold, &bits, sizeof bits);
+    size_t count = 0;
+    for (size_t i = 0; i < passing->count; i++) {
+        passing->items[count] = passing->items[i];
+        count += passing->items[i].score > passing->threshold;
+    }
+    passing->count = count;
+}
+
+static void take_passing(struct passing *passing, const struct block *block)
+{
+    const struct tensor_path *path = tensor_fastest_path();
+    for (size_t i = 0; i < BLOCK; i++) {
+        i += path->find_above(SONDE_F32, (const char *)(block->scores + i), BLOCK - i,
+                              passing->threshold);
+        if (i == BLOCK)
+            break;
+        passing->items[passing->count++] = (struct passed){
+            (int32_t)(block->first + i), block->logits[i] - block->largest, block->scores[i]};
+        if (passing->count > LOGIT_SAMPLE_SIZE)
+            raise_threshold(passing);
+    }
+}
+
+static void fill_block(struct block *block, const sonde_tensor *row)
+{
+    size_t count = MIN((size_t)row->shape[0] - block->first, (size_t)BLOCK);
+    if (row->type == SONDE_F32 && (row->strides[0] == 0 || row->strides[0] == sizeof(float)))
+        memcpy(block->logits, (const char *)row->data + block->first * sizeof(float),
+               count * sizeof(float));
+    else
+        row_values(row, block->first, block->logits, count);
+    while (count < BLOCK)
+        block->logits[count++] = -__builtin_inff();
+}
+
+void sample_logits(const sonde_tensor *row, uint32_t position, struct logit_sample *sample)
+{
+    struct ranked best;
+    *sample = (struct logit_sample){.total = __builtin_nan("")};
+    if (row->shape[0] > INT32_MAX || tensor_top(row, &best, 1) == 0)
+        return;
+    struct float_mode theirs = float_mode_enter();
+    struct block block = {0, position, best.value};
+    struct passing passing = {LEAST_THRESHOLD};
+    double total = 0;
+    for (; block.first < row->shape[0]; block.first += BLOCK) {
+        fill_block(&block, row);
+        total += weigh(&block);
+        take_passing(&passing, &block);
+    }
+    if (!__builtin_isnan(total)) {
+        *sample =
+            (struct logit_sample){(int32_t)best.index, total, passing.threshold, passing.count};
+        for (size_t i = 0; i < passing.count; i++) {
+            sample->tokens[i] = passing.items[i].token;
+            sample->logits[i] = (int16_t)(passing.items[i].logit * LOGIT_STEPS - 0.5F);
+        }
+    }
+    float_mode_leave(theirs, sample);
+}
