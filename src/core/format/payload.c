@@ -7,6 +7,10 @@ enum {
     MAX_ARG_TEXT = 400
 };
 
+enum {
+    SHORT_LIMIT = 1 << 14 /* a varint below it takes at most two bytes */
+};
+
 /* Encoders are inlined into one function for each kind of event. In a program that streams weights,
  * tables and jumps through them are never in the cache. */
 
@@ -28,17 +32,20 @@ static void put_long_varint(struct encoder *encoder, uint64_t value)
 }
 
 /* Most values take one byte or two, at random: a branch on that would be guessed wrong. */
+INLINED size_t put_short_varint(uint8_t *out, uint64_t value)
+{
+    uint64_t is_long = (value + (SHORT_LIMIT - 0x80)) / SHORT_LIMIT;
+    uint16_t bytes = (uint16_t)(value + (value & ~0x7FU) + (is_long << 7));
+    memcpy(out, &bytes, sizeof bytes);
+    return 1 + is_long;
+}
+
 INLINED void put_varint(struct encoder *encoder, uint64_t value)
 {
-    size_t size = encoder->size;
-    if (UNLIKELY(value >= 1 << 14 || size + 2 > encoder->capacity)) {
+    if (UNLIKELY(value >= SHORT_LIMIT || encoder->size + 2 > encoder->capacity))
         put_long_varint(encoder, value);
-        return;
-    }
-    bool is_long = value >= 0x80;
-    uint16_t bytes = (uint16_t)((value & 0x7F) | (unsigned)is_long << 7 | value >> 7 << 8);
-    memcpy(encoder->out + size, &bytes, sizeof bytes);
-    encoder->size = size + 1U + is_long;
+    else
+        encoder->size += put_short_varint(encoder->out + encoder->size, value);
 }
 
 static void put_text(struct encoder *encoder, struct text text, size_t limit)
@@ -54,8 +61,19 @@ static void put_list(struct encoder *encoder, struct list list)
     size_t count = MIN(list.count, (size_t)EVENT_MAX_LIST);
     encoder->cut |= count < list.count;
     put_varint(encoder, count);
-    for (size_t i = 0; i < count; i++)
-        put_varint(encoder, zigzag(list.items[i]));
+    const int64_t *item = list.items, *end = count ? item + count : item;
+    /* With room for the longest, the place can stay in a register. Workers' times come this way. */
+    if (encoder->size + count * VARINT_MAX_SIZE < encoder->capacity) {
+        uint8_t *out = encoder->out + encoder->size;
+        for (; item < end; item++) {
+            uint64_t value = zigzag(*item);
+            out = LIKELY(value < SHORT_LIMIT) ? out + put_short_varint(out, value)
+                                              : varint_put(out, value);
+        }
+        encoder->size = (size_t)(out - encoder->out);
+    }
+    for (; item < end; item++)
+        put_varint(encoder, zigzag(*item));
 }
 
 static void put_array(struct encoder *encoder, const void *items, size_t count, size_t item_size)

@@ -94,20 +94,22 @@ static bool has_no_waits(int workers)
     return workers == 1 || recorder_session()->ops == OPS_NODES;
 }
 
-static void join(const struct ggml_worker *worker, const struct ggml_tensor *tensor)
+/* Returns as workers_enter_node() does. */
+__attribute__((cold, noinline)) static uint64_t join(const struct ggml_worker *worker,
+                                                     const struct ggml_tensor *tensor)
 {
     struct worker_times *group = all_workers;
     while (atomic_load_explicit(&group->first, memory_order_relaxed) != tensor) {
         if (++group == all_workers + MAX_WORKER_GROUPS)
-            return;
+            return 0;
     }
     if (worker->index < 0 || worker->index >= worker->count || worker->count > MAX_WORKERS)
-        return;
+        return 0;
     if (worker->index == 0)
         group->workers = worker->count;
     struct row *row = &group->rows[worker->index];
     if (has_no_waits(worker->count) || !RESERVE(row->cells, row->capacity, group->nodes))
-        return;
+        return 0;
     row->count = 1;
     row->arrived = 0;
     row->generation = atomic_load_explicit(&group->generation, memory_order_relaxed);
@@ -120,6 +122,7 @@ static void join(const struct ggml_worker *worker, const struct ggml_tensor *ten
         .clock = (enum clock_source)recorder_session()->clock,
         .released = recorder_now(),
     };
+    return member.released;
 }
 
 static inline uint32_t to_units(uint64_t ticks)
@@ -136,10 +139,8 @@ static inline struct cell cell_of(uint64_t work, uint64_t wait)
 
 uint64_t workers_enter_node(const struct ggml_worker *worker, const struct ggml_tensor *tensor)
 {
-    if (UNLIKELY(!is_member())) {
-        join(worker, tensor);
-        return member.group ? member.released : 0;
-    }
+    if (UNLIKELY(!is_member()))
+        return join(worker, tensor);
     struct row *row = member.row;
     if (UNLIKELY(!member.arrived || member.cell == member.last_cell)) {
         /* The barriers are hidden from us, or there are nodes that nobody announced. */
