@@ -19,6 +19,7 @@ import spans
 import tensors
 import values
 import verdicts
+import verify
 from measure import processor_ticks
 
 BENCHMARKS = {
@@ -34,6 +35,7 @@ BENCHMARKS = {
     "tensors": tensors.run,
     "values": values.run,
     "quality": quality.run,
+    "verify": verify.run,
     "gpu": gpu.run,
     "verdicts": verdicts.run,
     "causal": causal.run,

@@ -2,10 +2,12 @@
 
 import os
 import sys
+import types
 
 import pytest
 
-from harness import ROOT, run
+import other_models
+from harness import CACHE, ROOT, need, run
 
 # readline sets these where os.environ does not see them.
 for name in ("COLUMNS", "LINES"):
@@ -58,3 +60,24 @@ def trained_model():
     if "generated" in path:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no trained model is in reach")
     return path
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory, model):
+    folder = tmp_path_factory.mktemp("kinds")
+    made = {
+        name: getattr(other_models, f"write_{name}")(folder / name, model)
+        for name in ("qwen", "t5", "bert", "mamba")
+    } | {
+        name: getattr(other_models, f"write_{name}")(folder / name)
+        for name in ("encoder", "qwen_encoder", "audio_encoder")
+    }
+    return types.SimpleNamespace(llama=model, **made)
+
+
+@pytest.fixture(scope="session")
+def whisper(tmp_path_factory):
+    model, audio = (tmp_path_factory.mktemp("whisper") / name for name in ("model", "in.wav"))
+    run(sys.executable, ROOT / "scripts/generate_whisper.py", "-o", model, "--audio", audio)
+    command = [need(CACHE / "whisper/bin/whisper-cli"), "-m", model, "-f", audio]
+    return [*command, "-nt", "-nf", "-bo", 1, "-ng", "-ac", 64, "-t", 1]

@@ -5,32 +5,16 @@ import collections
 import functools
 import math
 import re
-import sys
-import types
 
 import gguf
 import pytest
 
-import other_models
 from clients import accounts, at_once, served
-from harness import CACHE, ROOT, events, need, record, report, run
+from harness import events, record, report, run
 from llama import GREEDY, PROMPT, Timings, completion, program
 from other_models import DECODER_LAYERS, LAYERS, SIDE, WIDTH, description, picture, sound
 
 PARTS = ["queue", "load", "encoder", "prefill", "decode", "sampling", "stalled"]
-
-
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory, model):
-    folder = tmp_path_factory.mktemp("kinds")
-    made = {
-        name: getattr(other_models, f"write_{name}")(folder / name, model)
-        for name in ("qwen", "t5", "bert", "mamba")
-    } | {
-        name: getattr(other_models, f"write_{name}")(folder / name)
-        for name in ("encoder", "qwen_encoder", "audio_encoder")
-    }
-    return types.SimpleNamespace(llama=model, **made)
 
 
 def by_role(result):
@@ -210,14 +194,6 @@ def test_t5_has_one_request_and_its_encoders_layers_apart(tiny):
     assert layers_of("t5 text", "prefill") == [*range(LAYERS), None]
     assert layers_of("t5", "decode") == [*range(DECODER_LAYERS), None]
     assert result.findings == {}
-
-
-@pytest.fixture(scope="module")
-def whisper(tmp_path_factory):
-    model, audio = (tmp_path_factory.mktemp("whisper") / name for name in ("model", "in.wav"))
-    run(sys.executable, ROOT / "scripts/generate_whisper.py", "-o", model, "--audio", audio)
-    command = [need(CACHE / "whisper/bin/whisper-cli"), "-m", model, "-f", audio]
-    return [*command, "-nt", "-nf", "-bo", 1, "-ng", "-ac", 64, "-t", 1]
 
 
 def runs_in(log):

@@ -148,6 +148,21 @@ static bool verify_group(struct verifier *verifier, size_t index, struct verifie
     return true;
 }
 
+/* A wrong group is counted at once, since a later one may well end the program. */
+static void verify_graph(struct verifier *verifier)
+{
+    struct verified_event totals = {0};
+    for (size_t i = 0; i < verifier->schedule.groups.count && verify_group(verifier, i, &totals);
+         i++) {
+        totals.nodes += verifier->schedule.groups.items[i].nodes;
+        if (totals.share_of_allowed > 1) {
+            program_record(&verifier->program, 0, EVENT_VERIFIED, &totals);
+            totals = (struct verified_event){0};
+        }
+    }
+    program_record(&verifier->program, 0, EVENT_VERIFIED, &totals);
+}
+
 void verifier_serve(void *context)
 {
     const struct verifier_settings *settings = context;
@@ -156,11 +171,7 @@ void verifier_serve(void *context)
     for (;; verifier.schedule.graphs++) {
         if (program_next_graph(&verifier.program))
             schedule_describe(&verifier.schedule, &verifier.program.graph);
-        struct verified_event totals = {0};
-        for (size_t i = 0;
-             i < verifier.schedule.groups.count && verify_group(&verifier, i, &totals); i++)
-            totals.nodes += verifier.schedule.groups.items[i].nodes;
-        program_record(&verifier.program, 0, EVENT_VERIFIED, &totals);
+        verify_graph(&verifier);
         program_finish_graph(&verifier.program);
     }
 }

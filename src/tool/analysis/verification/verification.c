@@ -261,8 +261,8 @@ void verification_finish(const struct analysis *analysis)
     else if (totals->checked == 0)
         result_finding(result, SEVERITY_WARNING, "unchecked-ops",
                        totals->nodes ? "No node could be verified, because none had finite inputs."
-                                     : "Nothing was verified: no graph ran through the scheduler "
-                                       "of a shared ggml library.",
+                                     : "Nothing was verified: no graph ran to its end in the "
+                                       "scheduler of a shared ggml library.",
                        "`sonde doctor -- COMMAND` says what can be seen in a program, and "
                        "--tensors finds where a NaN begins.");
 }
