@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import FIXTURES, SONDE, events, in_terminal, record, report, run, sonde, wait_until
-from llama import GREEDY, PROMPT, Timings, completion, program
+from llama import GREEDY, PROMPT, WHOLE_LOG, Timings, completion, program
 
 LAYERS, HIDDEN, FFN = 4, 128, 256
 
@@ -52,17 +52,12 @@ def test_a_node_has_its_layer_weight_shapes_and_cost(model):
 
 
 def test_the_nodes_are_those_that_llama_cpps_own_callback_prints(model):
-    def printed():
-        """The program exits without waiting for its logger, which often loses the last lines."""
-        done = record(program("llama-eval-callback"), "-m", model, "-p", PROMPT)
-        nodes = re.findall(r"cb_eval: +(.+?) = \(\w+\) +([A-Z_]+)\(", done.stdout)
-        computed = [n for n in nodes if n[1] not in {"VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"}]
-        return computed if len(computed) > 40 else None
-
-    theirs = wait_until(printed)
+    done = record(program("llama-eval-callback"), "-m", model, "-p", PROMPT, env=WHOLE_LOG)
+    nodes = re.findall(r"cb_eval: +(.+?) = \(\w+\) +([A-Z_]+)\(", done.stdout)
+    theirs = [n for n in nodes if n[1] not in {"VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"}]
     defined = {event["node"]: (event["name"], event["op"]) for event in events("node")}
     ours = [defined[event["node"]] for event in events("node_begin", "node_next")]
-    assert ours[: len(theirs)] == theirs
+    assert ours == theirs
     assert Counter(op for _, op in ours)["MUL_MAT"] == 7 * LAYERS + 1
 
 

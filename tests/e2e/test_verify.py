@@ -56,7 +56,7 @@ def test_each_reference_agrees_with_ggml_and_would_notice_if_it_did_not(family):
     assert assert_right().facts["share_verified"] == 1
     ops = {row["op"] for row in report("ops").tables["ops"]}
 
-    record(*many_ops(family), flags=VERIFY_ALL, env=planted("column at=0 op=*"))
+    record(*many_ops(family), flags=VERIFY_ALL, env=planted("factor by=1.5 op=*"))
     assert {finding["op"] for finding in wrong_ops()} == ops
 
 

@@ -63,7 +63,7 @@ static void put_list(struct encoder *encoder, struct list list)
     put_varint(encoder, count);
     const int64_t *item = list.items, *end = count ? item + count : item;
     /* With room for the longest, the place can stay in a register. Workers' times come this way. */
-    if (encoder->size + count * VARINT_MAX_SIZE < encoder->capacity) {
+    if (encoder->out && encoder->size + count * VARINT_MAX_SIZE <= encoder->capacity) {
         uint8_t *out = encoder->out + encoder->size;
         for (; item < end; item++) {
             uint64_t value = zigzag(*item);

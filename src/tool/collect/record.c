@@ -192,6 +192,21 @@ static struct trace_file *create_file(const char *path, struct recording_event *
     return file;
 }
 
+/* Returns the status that a shell would give. */
+static int note_ending(struct trace_file *file, struct child *child, struct rings_outcome outcome)
+{
+    bool killed = WIFSIGNALED(child->status);
+    struct exit_event ending = {killed ? UNKNOWN : WEXITSTATUS(child->status),
+                                killed ? WTERMSIG(child->status) : UNKNOWN};
+    /* A program that wrote over its ring spoils the block that it is in. */
+    writer_flush(file->writer);
+    child->totals.own_read = outcome.own_read;
+    child->totals.own_written = outcome.own_written;
+    note(file, EVENT_TOTALS, &child->totals);
+    note(file, EVENT_EXIT, &ending);
+    return (int)(killed ? 128 + ending.signal : ending.status);
+}
+
 struct recording record(const struct record_settings *settings)
 {
     struct program program = program_find(settings->command[0]);
@@ -243,17 +258,7 @@ struct recording record(const struct record_settings *settings)
     serve_until_exit(&(struct service){settings, file, &description, rings, child, keeper});
     struct rings_outcome outcome = rings_finish(rings);
 
-    bool killed = WIFSIGNALED(child->status);
-    struct exit_event ending = {killed ? UNKNOWN : WEXITSTATUS(child->status),
-                                killed ? WTERMSIG(child->status) : UNKNOWN};
-    struct recording recording = {.status = (int)(killed ? 128 + ending.signal : ending.status),
-                                  .file = file};
-    writer_flush(
-        file->writer); /* a program that wrote over its ring spoils the block that it is in */
-    child->totals.own_read = outcome.own_read;
-    child->totals.own_written = outcome.own_written;
-    note(file, EVENT_TOTALS, &child->totals);
-    note(file, EVENT_EXIT, &ending);
+    struct recording recording = {.status = note_ending(file, child, outcome), .file = file};
     note_outcome(file, outcome);
     if (session.paused && !outcome.was_toggled)
         warn(file, "never-resumed", "The recording began paused, and no signal resumed it.",

@@ -14,6 +14,6 @@ struct verifier_settings {
 };
 
 /* A job, which fails when the program ends. */
-void verifier_serve(void *settings);
+void verifier_serve(void *context);
 
 #endif

@@ -51,8 +51,9 @@ static uint64_t read_value(FILE *file, uint64_t type)
 static void read_index(struct weight_files *files, FILE *file)
 {
     char name[LONGEST_NAME];
-    if (read_number(file, sizeof(uint32_t)) != GGUF_MAGIC ||
-        read_number(file, sizeof(uint32_t)) < 2)
+    uint64_t magic = read_number(file, sizeof(uint32_t));
+    uint64_t version = read_number(file, sizeof(uint32_t));
+    if (magic != GGUF_MAGIC || version < 2)
         return;
     uint64_t weights = read_number(file, sizeof weights), keys = read_number(file, sizeof keys);
     uint64_t alignment = DEFAULT_ALIGNMENT;

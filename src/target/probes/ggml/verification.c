@@ -278,9 +278,9 @@ bool verification_begin(struct verification **state, struct ggml_scheduler *sche
         return false;
     OWN_WORK();
     struct verification *verification = *state ? *state : calloc(1, sizeof *verification);
+    *state = verification;
     if (!verification || !ggml.backend_synchronize)
         return false;
-    *state = verification;
     if (verification->socket < 0) {
         EMIT(VERIFIED, verified, 0, .nodes = (uint64_t)ggml.graph_n_nodes(graph));
         return false;
