@@ -10,7 +10,7 @@ import pytest
 
 import damage
 from harness import TRACE, record, sonde, strict_json
-from llama import PROMPT, completion, planted
+from llama import PROMPT, completion, planted, python_completion
 
 pytestmark = pytest.mark.heavy
 
@@ -96,6 +96,7 @@ CASES = {
     "a norm with five bits": Case("few-bits by=5 op=RMS_NORM+MUL", "everywhere"),
     # Masks and parameters
     "no mask in softmax": Case("ignore-source at=1 op=SOFT_MAX", "mask", "later", flags="-fa off"),
+    "no mask in flash attention": Case(f"ignore-source at=3 {FLASH}", "mask", "later keys"),
     "a mask that shows the next key": Case(f"mask-ahead at=3 {FLASH}", "mask", "one key more"),
     "a mask without its window": Case(
         f"mask-without-window at=3 {FLASH}", "mask", "earlier keys.* rows 16 to 39 ", "window"
@@ -174,6 +175,14 @@ def test_a_fault_is_one_finding_that_names_its_op(command_of, case):
 def test_the_same_runs_without_their_faults_are_right(command_of, setup):
     _, facts, findings = verify(command_of(setup), setup.fault, status=0)
     assert (facts["verified"], findings) == ("right", [])
+
+
+@pytest.mark.parametrize(("fault", "patterns"), [("none", []), ("factor by=1.02", ["factor"])])
+def test_the_kernels_for_this_cpu_are_checked_too(generate, fault, patterns):
+    """Where it has AVX2, they repack these weights."""
+    command = python_completion(generate("--type", "q4_0"), 3, threads=1)
+    _, _, findings = verify(command, f"{fault} {UP}", status=len(patterns))
+    assert [finding["pattern"] for finding in findings] == patterns
 
 
 def test_sums_in_f16_may_drift_where_a_token_is_repeated(model):

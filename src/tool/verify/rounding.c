@@ -156,7 +156,7 @@ static void round_as_floats(struct activations *row, double unit, double least_u
     }
 }
 
-/* One large value coarsens its whole block. */
+/* One large value coarsens its whole block. Halfway between two levels, kernels differ. */
 static void round_as_blocks(struct activations *row, int64_t length, double levels)
 {
     for (int64_t start = 0; start < row->length; start += length) {
@@ -167,8 +167,10 @@ static void round_as_blocks(struct activations *row, int64_t length, double leve
         double step = largest / levels;
         double stored = length == K_BLOCK ? step : rounded(step, F16_UNIT, F16_LEAST_UNIT);
         for (int64_t i = start; step > 0 && i < end; i++) {
-            row->variances[i] += square(step) / 12;
-            row->shifts[i] = rint(row->values[i] / step) * stored - row->values[i];
+            double steps = row->values[i] / step, level = rint(steps);
+            bool is_tie = fabs(steps - level) > 0.5 - 4 * F32_UNIT * levels;
+            row->variances[i] += square(step) / (is_tie ? 1 : 12);
+            row->shifts[i] = level * stored - row->values[i];
         }
     }
 }

@@ -117,7 +117,12 @@ static struct cells cache_row(const struct tensor *cache, const struct tensor *q
                           cache->shape[0]};
 }
 
-/* The CPU converts the queries for a quantised cache, and to f16 if it works on tiles. */
+static double capped(double score, double cap)
+{
+    return cap != 0 ? cap * tanh(score / cap) : score;
+}
+
+/* A kernel may convert the query as it would for a product with the keys. */
 static void add_products(struct reference *reference, const struct tensor *node, struct cells query,
                          struct estimate *scores)
 {
@@ -134,10 +139,37 @@ static void add_products(struct reference *reference, const struct tensor *node,
         read_floats(reference, keys, cache_row(keys, queries, query, cell), values);
         struct estimate product = dot_product(activations, values);
         double score = isfinite(product.value) ? scale * product.value : NAN;
-        scores[cell].value += cap != 0 ? cap * tanh(score / cap) : score;
-        scores[cell].variance += square(scale) * (product.variance + square(product.shift)) +
-                                 square(cap * function_error(node));
+        scores[cell].value += capped(score, cap);
+        scores[cell].shift = capped(score + scale * product.shift, cap) - capped(score, cap);
+        scores[cell].variance +=
+            square(scale) * product.variance + square(cap * function_error(node));
     }
+}
+
+/* A key's probability. */
+struct weight {
+    double value;
+    double deviation;
+    double shift;
+};
+
+/* A rounded query moves a whole row one way, and so that cannot pass for noise. Returns the largest
+ * probability. */
+static double weights_of(const struct tensor *node, struct estimate *scores, int64_t count,
+                         struct weight *out)
+{
+    double top = -INFINITY, sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        top = MAX(top, scores[i].value + scores[i].shift);
+    for (int64_t i = 0; i < count; i++) {
+        out[i].shift = exp(scores[i].value + scores[i].shift - top);
+        sum += out[i].shift;
+    }
+    int64_t best = soften(node, scores, count);
+    for (int64_t i = 0; i < count; i++)
+        out[i] = (struct weight){scores[i].value, sqrt(scores[i].variance),
+                                 out[i].shift / sum - scores[i].value};
+    return out[best].value;
 }
 
 /* A kernel weighs the values before it divides by the weights' sum. It may keep both in f16. */
@@ -161,23 +193,25 @@ static struct weighing weighing_of(const struct tensor *node, const struct tenso
 
 /* One column of the values, with the probabilities. Errors of scores share a query's rounding, and
  * so are taken to go all one way. */
-static struct estimate weigh(const struct estimate *weights, const float *column, int64_t count,
+static struct estimate weigh(const struct weight *weights, const float *column, int64_t count,
                              struct weighing how, double *terms)
 {
-    double sum = 0, magnitudes = 0, squares = 0, spread = 0, per_one = 1 / how.one;
+    double sum = 0, magnitudes = 0, squares = 0, spread = 0, shift = 0, per_one = 1 / how.one;
     for (int64_t i = 0; i < count; i++) {
         double term = weights[i].value * column[i];
         sum += term;
+        shift += weights[i].shift * column[i];
         magnitudes += fabs(term);
         squares += square(how.unit * term) + square(F16_LEAST_UNIT * how.one * column[i]);
         terms[i] = term * per_one;
     }
     for (int64_t i = 0; i < count; i++)
-        spread += weights[i].shift * fabs(column[i] - sum);
+        spread += weights[i].deviation * fabs(column[i] - sum);
     double in_f16 = how.unit > 0 ? squares + square(how.result_error * sum) +
                                        square(how.one) * half_sum_variance(terms, count)
                                  : 0;
-    return (struct estimate){sum, square(spread) + square(sum_error(count) * magnitudes) + in_f16};
+    return (struct estimate){sum, square(spread) + square(sum_error(count) * magnitudes) + in_f16,
+                             shift};
 }
 
 static void flash_attention(struct reference *reference, const struct tensor *node,
@@ -190,17 +224,16 @@ static void flash_attention(struct reference *reference, const struct tensor *no
                         *values = operand(reference, node, 2);
     int64_t length = operand(reference, node, 1)->shape[1], count = 0;
     struct cells query = {{0, cells.at[2], cells.at[1], cells.at[3]}, length};
-    SCOPED struct estimate *weights = masked_scores(reference, node, 3, query, queries->shape[2]);
+    SCOPED struct estimate *scores = masked_scores(reference, node, 3, query, queries->shape[2]);
     SCOPED int64_t *used = allocate((size_t)length + 1, sizeof *used);
-    add_products(reference, node, query, weights);
+    add_products(reference, node, query, scores);
     for (int64_t cell = 0; cell <= length; cell++) {
         used[count] = cell;
-        weights[count] = weights[cell];
-        count += !is_masked(weights[cell]) || cell == length;
+        scores[count] = scores[cell];
+        count += !is_masked(scores[cell]) || cell == length;
     }
-    struct weighing how = weighing_of(node, values, weights[soften(node, weights, count)].value);
-    for (int64_t i = 0; i < count; i++)
-        weights[i].shift = sqrt(weights[i].variance);
+    SCOPED struct weight *weights = allocate((size_t)count, sizeof *weights);
+    struct weighing how = weighing_of(node, values, weights_of(node, scores, count, weights));
 
     /* The sink comes last, and has a value of 0. */
     SCOPED float *columns = allocate((size_t)count * COLUMNS_AT_ONCE, sizeof *columns);
