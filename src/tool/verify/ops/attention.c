@@ -235,22 +235,30 @@ static void flash_attention(struct reference *reference, const struct tensor *no
     SCOPED struct weight *weights = allocate((size_t)count, sizeof *weights);
     struct weighing how = weighing_of(node, values, weights_of(node, scores, count, weights));
 
-    /* The sink comes last, and has a value of 0. */
+    /* A device may unpack a block in f16, where a value is a small difference between an offset and
+     * up to twice the block's largest. The sink comes last, and has a value of 0. */
+    double unpacking = runs_on_device(node) && values->block_length > 1 ? 2 * F16_UNIT : 0;
     SCOPED float *columns = allocate((size_t)count * COLUMNS_AT_ONCE, sizeof *columns);
     SCOPED double *terms = allocate((size_t)count, sizeof *terms);
     for (int64_t done = 0; done < cells.count; done += COLUMNS_AT_ONCE) {
         int64_t width = MIN(cells.count - done, COLUMNS_AT_ONCE);
+        double mean_largest = 0;
         for (int64_t i = 0; i + 1 < count; i++) {
-            float row[COLUMNS_AT_ONCE];
+            float row[COLUMNS_AT_ONCE], largest = 0;
             read_floats(
                 reference, values,
                 with_columns(cache_row(values, queries, query, used[i]), cells.at[0] + done, width),
                 row);
-            for (int64_t k = 0; k < width; k++)
+            for (int64_t k = 0; k < width; k++) {
                 columns[k * count + i] = row[k];
+                largest = MAX(largest, fabsf(row[k]));
+            }
+            mean_largest += weights[i].value * largest;
         }
-        for (int64_t k = 0; k < width; k++)
+        for (int64_t k = 0; k < width; k++) {
             out[done + k] = weigh(weights, columns + k * count, count, how, terms);
+            out[done + k].variance += square(unpacking * mean_largest);
+        }
     }
 }
 
