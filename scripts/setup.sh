@@ -168,7 +168,7 @@ setup_llama_native() {
     has_requirements "$cache/llama-native" requirements-native.txt && return
     need_packages cc:gcc c++:g++ make:make cmake:cmake
     say "compiling llama.cpp for this CPU, which takes some minutes"
-    CMAKE_ARGS="-DLLAVA_BUILD=OFF ${CMAKE_ARGS:-}" \
+    SKBUILD_CMAKE_DEFINE="LLAVA_BUILD=OFF;CMAKE_PROJECT_llama.cpp_INCLUDE=$scripts/llama_alone.cmake" \
         CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)} \
         need_requirements "$cache/llama-native" requirements-native.txt
 }
