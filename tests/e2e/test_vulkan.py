@@ -81,6 +81,17 @@ def test_the_nodes_on_the_device_are_those_that_ggml_itself_counts(model):
     assert len(events("node_queued")) == theirs > 300
 
 
+def test_verify_finds_the_device_right_and_leaves_it_the_same_kernels(model):
+    """Fused ones among them."""
+    kernels = []
+    for flags in ([], ["--verify"]):
+        record_gpu(*on_vulkan(model), env=lavapipe(), flags=flags)
+        kernels.append(Counter(line["name"] for line in events("kernel_execution")))
+    assert kernels[0] == kernels[1]
+    assert any("rms_norm_mul" in name for name in kernels[1])
+    assert report().facts["verified"] == "right"
+
+
 def test_under_the_eval_callback_device_time_is_kept_apart_from_the_hosts(model):
     record_gpu(*on_vulkan(model), env=lavapipe(), flags=["--ops", "callback"])
     row = report("ops", "--phase", "decode").by("ops", "weight")["ffn_up"]

@@ -6,7 +6,7 @@
 #include "tool/dialect/backends.h"
 
 enum {
-    LONGEST_FUSION = 9,
+    LONGEST_FUSION = 8,
     ANY_ROWS = 0
 };
 
@@ -14,7 +14,8 @@ enum {
 #define ACTIVATION "@(SILU|GELU|SIGMOID|SOFTPLUS|RELU|TANH)"
 #define LIKE_CUDA "@(CUDA|ROCm|MUSA)*"
 
-/* The names are patterns of a shell. A backend may stop after any of the ops. */
+/* The names are patterns of a shell. A backend may stop after any of the ops. An ADD at the
+ * start stands for any number of them. */
 static const struct fusion {
     const char *devices;
     int64_t most_rows;
@@ -24,7 +25,8 @@ static const struct fusion {
     {"*", ANY_ROWS, {"?(RMS_)NORM", "MUL", "ADD", "MUL"}},
     {"*", ANY_ROWS, {"RMS_NORM", "@(SCALE|SET_ROWS)"}},
     {"*", ANY_ROWS, {"ROPE", "SET_ROWS"}},
-    {"*", ANY_ROWS, {"ADD", "ADD", "ADD", "ADD", "ADD", "ADD", "ADD", "ADD", "ADD"}},
+    {"*", ANY_ROWS, {"ADD"}},
+    {"Vulkan*", 1, {"ADD", "RMS_NORM", "MUL"}}, /* the ADD's kernel sums the squares for the norm */
     {"*", ANY_ROWS, {ACTIVATION, "@(MUL|SQR|SQRT)"}},
     {"*", ANY_ROWS, {"SSM_CONV", "ADD", "SILU"}},
     {"*", ANY_ROWS, {"SSM_CONV", "SILU"}},
@@ -57,6 +59,8 @@ bool fusion_begins_with(const char *backend, const char *const *ops, size_t coun
 {
     if (!backend_is_device(text_of(backend)))
         return begins_with(&cpu_fusion, backend, ops, count, rows);
+    for (; count > 1 && strcmp(ops[0], "ADD") == 0 && strcmp(ops[1], "ADD") == 0; count--)
+        ops++;
     for (size_t i = 0; i < COUNT_OF(fusions); i++) {
         if (begins_with(&fusions[i], backend, ops, count, rows))
             return true;
