@@ -26,6 +26,9 @@ struct comparison compare_part(struct reference *reference, struct row_part part
     comparison.problem = reference->operands.problem;
     if (!comparison.problem)
         comparison.errors = errors_against(&comparison, comparison.seen, 1);
+    if (errors_share(&comparison.errors) > 1 && op_of(node)->is_spoiled &&
+        op_of(node)->is_spoiled(reference, node, cells))
+        comparison.errors = (struct errors){0};
     comparison.share = errors_share(&comparison.errors);
     return comparison;
 }

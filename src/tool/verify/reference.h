@@ -36,6 +36,9 @@ struct op {
     /* Puts what the kernel gave in the terms of `compute`. NULL where those are its own. */
     void (*read_result)(struct reference *reference, const struct tensor *node, struct cells cells,
                         double *out);
+    /* Whether a right kernel may read an input that `compute` skips, and that is not finite. It is
+     * asked only of values that look wrong. May be NULL. */
+    bool (*is_spoiled)(struct reference *reference, const struct tensor *node, struct cells cells);
 };
 
 /* NULL if there is no reference for it. */

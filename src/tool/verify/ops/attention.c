@@ -262,6 +262,25 @@ static void flash_attention(struct reference *reference, const struct tensor *no
     }
 }
 
+/* A kernel that works on tiles multiplies the masked cells by 0, which leaves a NaN as it is. */
+static bool cache_is_spoiled(struct reference *reference, const struct tensor *node,
+                             struct cells cells)
+{
+    struct cells query = {{0, cells.at[2], cells.at[1], cells.at[3]}};
+    bool is_finite = true;
+    for (int place = 1; place <= 2; place++) {
+        const struct tensor *cache = operand(reference, node, place);
+        SCOPED float *row = allocate((size_t)cache->shape[0], sizeof *row);
+        for (int64_t cell = 0; is_finite && cell < cache->shape[1]; cell++) {
+            read_floats(reference, cache,
+                        cache_row(cache, operand(reference, node, 0), query, cell), row);
+            for (int64_t i = 0; i < cache->shape[0]; i++)
+                is_finite &= isfinite(row[i]) != 0;
+        }
+    }
+    return !is_finite;
+}
+
 static int64_t twice_the_cells(const struct graph *graph, const struct tensor *node)
 {
     return 2 * source_of(graph, node, 1)->shape[1];
@@ -269,6 +288,6 @@ static int64_t twice_the_cells(const struct graph *graph, const struct tensor *n
 
 const struct op attention_ops[] = {
     {"SOFT_MAX", softmax, 1, 3, 2},
-    {"FLASH_ATTN_EXT", flash_attention, 3, 5, 5, twice_the_cells},
+    {"FLASH_ATTN_EXT", flash_attention, 3, 5, 5, twice_the_cells, .is_spoiled = cache_is_spoiled},
     {0},
 };
