@@ -11,7 +11,18 @@ import pytest
 from harness import BUILD, ROOT, Result, in_terminal, need, run, sonde
 from llama import completion
 
-COMMANDS = ["record", "report", "top", "check", "diff", "bench", "suite", "export", "doctor"]
+COMMANDS = [
+    "record",
+    "report",
+    "top",
+    "check",
+    "replay",
+    "diff",
+    "bench",
+    "suite",
+    "export",
+    "doctor",
+]
 SHARE = BUILD / "share"
 USER = ROOT / "tests/fixtures/installed.c"
 OUTSIDE = {"SONDE_BUILD": "/nowhere", "PYTHONPATH": ""}

@@ -2,8 +2,9 @@
 #include "tool/verify/verifier.h"
 
 #include <math.h>
+#include <stdio.h>
 
-#include "tool/verify/check.h"
+#include "tool/verify/case_file.h"
 #include "tool/verify/program.h"
 #include "tool/verify/schedule.h"
 
@@ -25,11 +26,31 @@ struct verifier {
     struct verdict verdict;
 };
 
-static const char *case_path(const struct verifier_settings *settings)
+struct saving {
+    const char *path;
+    const struct wrong_op *wrong;
+};
+
+static void save(void *context)
+{
+    const struct saving *saving = context;
+    case_write(saving->path, case_of(saving->wrong));
+}
+
+/* Returns its path, or NULL. A full disk must not cost the finding. The check is of no use after
+ * this, since what it read meanwhile belonged to the job. */
+static const char *saved_case(const struct verifier_settings *settings,
+                              const struct wrong_op *wrong)
 {
     unsigned number = settings->case_stem ? ++*settings->cases_made : 0;
-    return number > 0 && number <= MOST_CASES ? format("%s.%u.case", settings->case_stem, number)
-                                              : NULL;
+    if (number == 0 || number > MOST_CASES)
+        return NULL;
+    struct saving saving = {format("%s.%u.case", settings->case_stem, number), wrong};
+    struct failure failure;
+    if (job_run(save, &saving, &failure))
+        return saving.path;
+    fprintf(stderr, "sonde: no case file was written: %s\n", failure.message);
+    return NULL;
 }
 
 static const struct tensor *weight_of(const struct graph *graph, struct group group)
@@ -51,8 +72,10 @@ static void record_wrong(const struct verifier *verifier, struct check *check)
     const struct tensor *weight = weight_of(graph, verifier->group);
     struct compared_value worst = verifier->verdict.worst;
     struct pattern pattern = verifier->is_explained ? (struct pattern){0} : check_pattern(check);
-    const char *path = verifier->is_explained ? NULL : case_path(verifier->settings);
-    (void)path;
+    const char *path = verifier->is_explained
+                           ? NULL
+                           : saved_case(verifier->settings,
+                                        &(struct wrong_op){graph, verifier->group, check, pattern});
     struct wrong_op_event event = {
         .op = text_of(group_ops(graph, verifier->group)),
         .shapes = text_of(group_shapes(graph, verifier->group)),
@@ -66,6 +89,7 @@ static void record_wrong(const struct verifier *verifier, struct check *check)
         .allowed = worst.allowed,
         .pattern = text_of(pattern.name),
         .description = text_of(pattern.words),
+        .case_file = text_of(path),
     };
     program_record(&verifier->program, worst.node, EVENT_WRONG_OP, &event);
 }

@@ -7,7 +7,6 @@
 #include "target/probes/interpose/registry.h"
 
 enum {
-    FLAG_OUTPUT = 2,
     /* A node brings a weight and hardly more, and the table is to stay half empty. */
     SLOTS_PER_NODE = 2 * (GGML_SOURCES + 2)
 };
@@ -69,7 +68,7 @@ static void describe_tensor(struct description *description, struct ggml_schedul
     out->flags = (is_node && tensor_is_computed(tensor) ? TENSOR_COMPUTED : 0) |
                  (tensor_is_view(tensor) ? TENSOR_VIEW : 0) | (is_weight ? TENSOR_WEIGHT : 0) |
                  (buffer && tensor->data && is_readable(buffer) ? TENSOR_READABLE : 0) |
-                 (tensor->flags & FLAG_OUTPUT ? TENSOR_OUTPUT : 0) |
+                 (tensor->flags & GGML_FLAG_OUTPUT ? TENSOR_OUTPUT : 0) |
                  (type_decoder(tensor->type) ? TENSOR_DECODABLE : 0);
     out->view_offset = tensor->view_offset;
     out->buffer = (uintptr_t)buffer;

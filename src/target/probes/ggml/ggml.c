@@ -8,11 +8,6 @@
 
 #include "target/recorder/recorder.h"
 
-/* What ggml_tensor_overhead() counts besides the tensor. */
-enum {
-    OBJECT_HEADER_SIZE = 32
-};
-
 /* In builds that can select between branches, nodes without this flag are skipped. */
 enum {
     FLAG_COMPUTE = 16
@@ -42,7 +37,7 @@ static const char *check_layout(void)
 {
     /* Op 1 takes no parameters in any build. Elsewhere the zeros read as op 0. */
     static const struct ggml_tensor sample = {.op = 1};
-    bool as_expected = ggml.tensor_overhead() == OBJECT_HEADER_SIZE + sizeof sample &&
+    bool as_expected = ggml.tensor_overhead() == GGML_OBJECT_SIZE + sizeof sample &&
                        ggml.get_name(&sample) == sample.name &&
                        strcmp(ggml.op_desc(&sample), ggml.op_name(sample.op)) == 0;
     return as_expected && find_view_ops() ? NULL

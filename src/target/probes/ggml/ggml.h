@@ -2,54 +2,15 @@
 #ifndef TARGET_PROBES_GGML_GGML_H
 #define TARGET_PROBES_GGML_GGML_H
 
+#include "core/ggml_layout.h"
 #include "target/probes/interpose/library.h"
 
-enum {
-    GGML_DIMENSIONS = 4,
-    GGML_SOURCES = 10,
-    GGML_OP_LIMIT = 256
-};
-enum {
-    GGML_SUCCESS = 0,
-    GGML_USAGE_WEIGHTS = 1,
-    GGML_FLAG_INPUT = 1
-};
-
-struct ggml_backend;
-struct ggml_buffer;
-struct ggml_context;
-struct ggml_graph;
 struct ggml_scheduler;
-
-/* The one layout that the probe relies on. It is verified before any tensor is read. */
-struct ggml_tensor {
-    int type;
-    struct ggml_buffer *buffer;
-    int64_t shape[GGML_DIMENSIONS]; /* innermost first */
-    size_t strides[GGML_DIMENSIONS];
-    unsigned op; /* the numbers differ between builds: go by name */
-    int32_t op_parameters[16];
-    int32_t flags;
-    struct ggml_tensor *sources[GGML_SOURCES];
-    struct ggml_tensor *viewed;
-    size_t view_offset;
-    void *data;
-    char name[64];
-    void *extra;
-    char padding[8];
-};
 
 /* The start of what the CPU backend gives each worker. */
 struct ggml_worker {
     int index;
     int count;
-};
-
-struct ggml_arena {
-    size_t size;
-    void *memory;
-    bool without_data;
-    uint64_t zeros[8]; /* it goes by value, and a fork may have more members */
 };
 
 typedef bool ggml_callback(struct ggml_tensor *tensor, bool ask, void *user_data);

@@ -39,16 +39,6 @@ struct gguf_settings {
     void *context;
 };
 
-/* The start of what ggml knows of a type. */
-struct type_traits {
-    const char *name;
-    int64_t block_length;
-    int64_t interleave;
-    size_t block_size;
-    bool is_quantized;
-    block_decoder *to_float;
-};
-
 /* Named as in ggml, less the prefix. */
 static struct {
     struct gguf_file *(*init_from_file)(const char *, struct gguf_settings);

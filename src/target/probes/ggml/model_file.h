@@ -2,10 +2,7 @@
 #ifndef TARGET_PROBES_GGML_MODEL_FILE_H
 #define TARGET_PROBES_GGML_MODEL_FILE_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-typedef void block_decoder(const void *blocks, float *out, int64_t count);
+#include "core/ggml_layout.h"
 
 /* ggml's own, or NULL. */
 block_decoder *type_decoder(int type);

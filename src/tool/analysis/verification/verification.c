@@ -188,11 +188,12 @@ static void add_wrong_finding(const struct trace *trace, const struct wrong_kern
         text_equal(first->pattern, text_of("weight"))
             ? "It was damaged as it was loaded, or later. Try without mmap, and test the memory."
         : first->case_file.size
-            ? format(
-                  "`sonde replay %s` runs it without the model, and looks for a workaround. Attach "
-                  "that file to a bug report; it holds activations of the prompt.",
-                  shell_quoted(first->case_file.bytes))
-            : "Try another backend, build or driver. No case file was written, as under --no-text.";
+            ? format("`sonde replay %s` runs it without the model, and looks for a workaround; add "
+                     "--ggml PROGRAM for a build that is not on the PATH. Before you attach that "
+                     "file to a bug report, read there what it reveals of the prompt.",
+                     shell_quoted(first->case_file.bytes))
+            : "Try another backend, build or driver. There is no case file: it could not be "
+              "written, or --no-text forbids it.";
     struct finding *finding =
         result_finding(result, SEVERITY_ERROR, "wrong-op", describe_wrong(trace, wrong), hint);
     finding_fact(finding, "op", text_value(first->op));

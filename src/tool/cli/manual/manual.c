@@ -51,6 +51,7 @@ static void write_main_page(FILE *out, const struct command *unused)
     fputs(
         ".SH EXIT STATUS\n0 if all is fine; 1 for an error finding; 2 for bad usage or input; 3 if "
         "nothing could be compared.\n.B sonde record\nexits as its program does.\n"
+        ".B sonde replay\nexits with 125 if it cannot tell.\n"
         ".SH SEE ALSO\nThe guides are in\n.I share/doc/sonde\nunder the prefix of the "
         "installation.\n",
         out);
