@@ -147,6 +147,11 @@ static double rounded(double value, double unit, double least_unit)
     return rint(value / gap) * gap;
 }
 
+double nearest_half(double value)
+{
+    return rounded(value, F16_UNIT, F16_LEAST_UNIT);
+}
+
 static void round_as_floats(struct activations *row, double unit, double least_unit, bool shifts)
 {
     for (int64_t i = 0; i < row->length; i++) {
@@ -165,7 +170,7 @@ static void round_as_blocks(struct activations *row, int64_t length, double leve
         for (int64_t i = start; i < end; i++)
             largest = MAX(fabs(row->values[i]), largest);
         double step = largest / levels;
-        double stored = length == K_BLOCK ? step : rounded(step, F16_UNIT, F16_LEAST_UNIT);
+        double stored = length == K_BLOCK ? step : nearest_half(step);
         for (int64_t i = start; step > 0 && i < end; i++) {
             double steps = row->values[i] / step, level = rint(steps);
             bool is_tie = fabs(steps - level) > 0.5 - 4 * F32_UNIT * levels;

@@ -37,6 +37,9 @@ double function_error(const struct tensor *node);
 /* The relative error of a sum of so many terms in f32, in any order. */
 double sum_error(int64_t terms);
 
+/* As if an f16 had no largest value. */
+double nearest_half(double value);
+
 /* The variance of a sum that is kept in f16, in any order. */
 double half_sum_variance(const double *terms, int64_t count);
 

@@ -1,4 +1,6 @@
 /* Softmax, and flash attention, with masks, ALiBi, a cap on the scores, and sinks. */
+#include <float.h>
+
 #include "tool/verify/reference.h"
 
 /* The places of their parameters. */
@@ -177,7 +179,36 @@ struct weighing {
     double one;          /* the probability that is 1 in that sum */
     double unit;         /* of its weights and terms; 0 if they stay in f32 */
     double result_error; /* relative to the result */
+    bool rescales_often;
 };
+
+/* A kernel scales its sum down for each weight that is the best so far, and adds that value as it
+ * is. Such steps may err alike, which outgrows chance if they are more than the root of all. */
+static bool rescales_often(const struct weight *weights, int64_t count)
+{
+    double best = 0;
+    int64_t steps = 0;
+    for (int64_t i = 0; i < count; i++) {
+        steps += weights[i].value + weights[i].shift > best;
+        best = MAX(best, weights[i].value + weights[i].shift);
+    }
+    return steps * steps > count;
+}
+
+/* The result of those steps in f16, taken as the CPU takes them. */
+static double rescaled_sum(const struct weight *weights, const float *column, int64_t count)
+{
+    double sum = 0, best = DBL_MIN;
+    for (int64_t i = 0; i < count; i++) {
+        double weight = weights[i].value + weights[i].shift;
+        if (weight > best) {
+            sum = nearest_half(sum * (best / weight));
+            best = weight;
+        }
+        sum = nearest_half(sum + column[i] * (weight / best));
+    }
+    return sum * best;
+}
 
 /* Devices make the best weight an eighth, so that the sum overflows later. */
 static struct weighing weighing_of(const struct tensor *node, const struct tensor *values,
@@ -210,6 +241,9 @@ static struct estimate weigh(const struct weight *weights, const float *column, 
     double in_f16 = how.unit > 0 ? squares + square(how.result_error * sum) +
                                        square(how.one) * half_sum_variance(terms, count)
                                  : 0;
+    /* That error may be a factor, which is allowed half a deviation. */
+    if (how.rescales_often)
+        in_f16 = MAX(in_f16, square(2 * (rescaled_sum(weights, column, count) - sum - shift)));
     return (struct estimate){sum, square(spread) + square(sum_error(count) * magnitudes) + in_f16,
                              shift};
 }
@@ -234,6 +268,7 @@ static void flash_attention(struct reference *reference, const struct tensor *no
     }
     SCOPED struct weight *weights = allocate((size_t)count, sizeof *weights);
     struct weighing how = weighing_of(node, values, weights_of(node, scores, count, weights));
+    how.rescales_often = how.unit > 0 && rescales_often(weights, count);
 
     /* A device may unpack a block in f16, where a value is a small difference between an offset and
      * up to twice the block's largest. The sink comes last, and has a value of 0. */
