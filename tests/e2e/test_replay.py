@@ -1,5 +1,6 @@
 """Case files, and `sonde replay`."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -96,7 +97,16 @@ def test_a_case_that_cannot_be_written_does_not_cost_the_finding(model):
 
 
 @pytest.mark.parametrize(
-    "family", ["unary", "binary", "rows", "copies", "images", "attention", "products"]
+    "family",
+    [
+        pytest.param("unary", marks=pytest.mark.heavy),
+        "binary",
+        "rows",
+        "copies",
+        "images",
+        "attention",
+        "products",
+    ],
 )
 def test_a_case_of_each_op_fails_with_the_fault_alone(family):
     fault = planted("factor by=1.5 op=*")
@@ -144,7 +154,9 @@ def test_values_that_are_never_written_are_named_so():
     [("ignore-source at=1", "signal 11"), ("set-parameter at=1 by=3", "GGML_ASSERT(n_dims % 2")],
 )
 def test_a_crash_in_the_kernel_is_a_result(fault, words):
-    result = replay(rope(range(9)), "crashed", env=planted(f"{fault} op=ROPE"))
+    env = planted(f"{fault} op=ROPE")
+    env["ASAN_OPTIONS"] = f"{os.environ['ASAN_OPTIONS']}:handle_segv=0"
+    result = replay(rope(range(9)), "crashed", env=env)
     assert words in result.findings["op-crashed"]["message"]
     assert result.facts["smallest_shapes"] == "f32[16] \u00d7 i32[1] → f32[16]"
 
@@ -229,6 +241,9 @@ def test_a_file_that_is_cut_or_no_case_is_refused():
     for size in (0, 7, 100, len(whole) // 2, len(whole) - 1):
         Path("cut.case").write_bytes(whole[:size])
         assert "cut.case is " in sonde("replay", "cut.case", status=2).stderr
+    assert b"\n" in whole
+    Path("text.case").write_bytes(whole.replace(b"\n", b"\r\n"))
+    assert "copied as text" in sonde("replay", "text.case", status=2).stderr
     assert "No such file" in sonde("replay", "absent.case", status=2).stderr
     assert "name a case file" in sonde("replay", status=2).stderr
 

@@ -210,6 +210,20 @@ static void read_parts(const struct reading *reading)
     }
 }
 
+/* Bytes that were inserted would shift the values, and so give another case. */
+static void check_length(const struct reading *reading)
+{
+    json_int_t end = 0;
+    document_members (name, array, (json_t *)reading->header)
+        end =
+            MAX(end, json_integer_value(json_array_get(json_object_get(array, "data_offsets"), 1)));
+    if ((uint64_t)end != reading->arrays.size)
+        refuse(reading, "it is %s",
+               (uint64_t)end > reading->arrays.size
+                   ? "cut off"
+                   : "longer than its arrays, as if it had been copied as text");
+}
+
 struct op_case *case_read(const char *path)
 {
     int64_t file_bytes = file_size(path);
@@ -232,6 +246,7 @@ struct op_case *case_read(const char *path)
         fail("%s is a case file of another version than " CASE_VERSION "; use a newer Sonde", path);
 
     struct reading reading = {path, header, text_after(file, size), case_new()};
+    check_length(&reading);
     read_tensors(&reading, json_loads(member_text(metadata, "tensors") ?: "", 0, NULL));
     read_parts(&reading);
     return reading.read;
