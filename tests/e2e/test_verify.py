@@ -60,6 +60,12 @@ def test_each_reference_agrees_with_ggml_and_would_notice_if_it_did_not(family):
     assert {finding["op"] for finding in wrong_ops()} == ops
 
 
+def test_no_value_is_counted_twice():
+    """Seven types, each with a product of 40 by 3 by 4 and one of 40 by 2 by 3."""
+    record(*many_ops("products"), flags=VERIFY)
+    assert assert_right().facts["verified_values"] == 7 * (480 + 240)
+
+
 def test_indexes_and_conversions_agree_with_ggml():
     record(*many_ops("others"), flags=VERIFY_ALL)
     assert assert_right().facts["share_verified"] == 1

@@ -10,7 +10,9 @@ enum {
 struct check {
     struct reference reference;
     row_parts parts;
-    comparisons kept; /* the worst first, once it is finished */
+    struct map rows;            /* of nodes, that have been compared */
+    VECTOR(row_parts) compared; /* in each of those */
+    comparisons kept;           /* the worst first, once it is finished */
     int64_t values_kept;
     struct errors errors;
     struct verdict verdict;
@@ -72,11 +74,31 @@ static void note_worst(struct verdict *verdict, const struct comparison *compari
     }
 }
 
+/* Cuts off the ends that have been compared before, so that no value counts twice. */
+static bool take_new_values(struct check *check, struct row_part *part)
+{
+    int64_t row[] = {(int64_t)part->node, part->row}, end = part->first + part->count;
+    row_parts *earlier = vector_at(&check->compared, map_number_of(&check->rows, row));
+    vector_each (known, earlier) {
+        int64_t known_end = known->first + known->count;
+        if (known->first <= part->first)
+            part->first = MAX(part->first, known_end);
+        else if (known_end >= end)
+            end = MIN(end, known->first);
+    }
+    part->count = end - part->first;
+    if (part->count > 0)
+        *vector_push(earlier) = *part;
+    return part->count > 0;
+}
+
 /* Returns why one could not be compared, or NULL. */
 static const char *compare_parts(struct check *check, row_parts parts)
 {
     const char *problem = NULL;
     vector_each (part, &parts) {
+        if (!take_new_values(check, part))
+            continue;
         struct comparison comparison = compare_part(&check->reference, *part);
         bool is_worst = comparison.share > check->verdict.share_of_allowed;
         problem = comparison.problem ? comparison.problem : problem;
@@ -137,17 +159,7 @@ struct pattern check_pattern(struct check *check)
 {
     const struct graph *graph = check->reference.operands.graph;
     if (check->values_kept < MOST_KEPT) {
-        row_parts around = sample_around(graph, check->kept.items->part), fresh = {0};
-        vector_each (part, &around) {
-            bool is_known = false;
-            vector_each (known, &check->kept)
-                is_known |= known->part.node == part->node && known->part.row == part->row &&
-                            known->part.first <= part->first &&
-                            known->part.first + known->part.count >= part->first + part->count;
-            if (!is_known)
-                *vector_push(&fresh) = *part;
-        }
-        compare_parts(check, fresh);
+        compare_parts(check, sample_around(graph, check->kept.items->part));
         vector_sort(&check->kept, compare_worst_first);
     }
     return pattern_of(&check->reference, &check->kept);
