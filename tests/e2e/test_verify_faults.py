@@ -69,6 +69,7 @@ CASES = {
     "2% in flash attention": two_percent(FLASH),
     "2% in attention to a q4_0 cache": two_percent(FLASH, flags="-fa on -ctk q4_0 -ctv q4_0"),
     "2% in the experts": two_percent("op=MUL_MAT_ID", "experts"),
+    "a hundred-thousandth in a sum": Case("factor by=1.00001 op=ADD", "factor", r"are 1\.00001"),
     "2% on the way into the cache": Case("scale-source by=1.02 op=SET_ROWS", "factor", "1.02"),
     # Values in the wrong place
     "swapped rows of a product": Case(

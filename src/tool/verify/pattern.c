@@ -63,13 +63,15 @@ static double common_factor(const comparisons *made)
 /* Noise may hide a small factor in most values, which are then no less wrong than the others. */
 static const char *describe_factor(const comparisons *made, double factor, const char *place)
 {
+    int digits = (int)fmin(fmax(4 - log10(fabs(factor - 1)), 5), 10);
     bool fits_all = true;
     vector_each (at, made)
         fits_all &= share_against(at, at->seen, factor) <= MIN(1, MAX(at->share, 0.5));
-    return fits_all ? format("The values are %.5g times the right ones, in all rows and columns "
+    return fits_all ? format("The values are %.*g times the right ones, in all rows and columns "
                              "that were compared.",
-                             factor)
-                    : format("The wrong values are %.5g times the right ones. %s", factor, place);
+                             digits, factor)
+                    : format("The wrong values are %.*g times the right ones. %s", digits, factor,
+                             place);
 }
 
 static bool explains(struct mistake mistake, struct reference *reference, const comparisons *made)
