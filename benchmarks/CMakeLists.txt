@@ -41,3 +41,11 @@ set_target_properties(causal-shapes PROPERTIES
 add_executable(traffic traffic.c)
 target_link_libraries(traffic PRIVATE sonde core)
 set_target_properties(traffic PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# The tests' library that plants faults in ggml's kernels.
+file(GLOB fault_sources CONFIGURE_DEPENDS ../tests/fixtures/faults/*.c)
+add_library(bench-faults MODULE ${fault_sources})
+target_include_directories(bench-faults PRIVATE ../src ../include)
+target_link_libraries(bench-faults PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(bench-faults PROPERTIES
+  OUTPUT_NAME faults C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -8,6 +8,7 @@ from pathlib import Path
 import causal
 import decode
 import gpu
+import healthy
 import memory
 import phases
 import probes
@@ -39,16 +40,17 @@ BENCHMARKS = {
     "gpu": gpu.run,
     "verdicts": verdicts.run,
     "causal": causal.run,
+    "healthy": healthy.run,
     "soak": soak.run,
 }
-ONLY_BY_NAME = ["soak"]
+ONLY_BY_NAME = ["healthy", "soak"]
 NOTABLE_STEAL = 0.02
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)} (default: all but soak)"
+        "names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)} (default: all but the last two)"
     )
     names = parser.parse_args().names or [name for name in BENCHMARKS if name not in ONLY_BY_NAME]
     if unknown := set(names) - set(BENCHMARKS):

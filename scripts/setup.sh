@@ -24,7 +24,7 @@ usage: scripts/setup.sh WHAT...
   lint          build, python, the linters, and the headers that tests and benchmarks include
   deb           what CPack needs for a Debian package
   fuzz          build, and clang with its sanitizers
-  bench         build, python, two llama.cpp builds, software Vulkan, uftrace, LTTng, strace,
+  bench         build, python, three llama.cpp builds, software Vulkan, uftrace, LTTng, strace,
                 heaptrack and hyperfine
 
 CACHE is $cache. Set SONDE_CACHE to move it. With SONDE_SETUP=off, nothing is installed.
@@ -125,6 +125,11 @@ leave_out() {
     [[ $conda ]] || reason="it needs micromamba, mamba or conda"
     [[ -z ${CI:-} ]] || fail "CI is set, and $1 is missing: $reason"
     say "leaving out $1: $reason"
+}
+
+need_two_llamas() {
+    need_current_llama || leave_out "llama.cpp build 9222"
+    need_conda_package llama-5649 'llama.cpp=5649=cpu*' || leave_out "llama.cpp build 5649"
 }
 
 # The steps
@@ -228,8 +233,7 @@ setup_test_all() {
         need_packages g++-aarch64-linux-gnu libc6-dev-arm64-cross
         need_arm64_libraries || [[ -z ${CI:-} ]] || fail "apt has no packages for arm64; see $log"
     fi
-    need_current_llama || leave_out "llama.cpp build 9222"
-    need_conda_package llama-5649 'llama.cpp=5649=cpu*' || leave_out "llama.cpp build 5649"
+    need_two_llamas
     need_conda_package lavapipe 'mesa-lavapipe=26.2.3' || leave_out "Mesa 26.2.3's lavapipe"
     need_conda_package whisper 'whisper.cpp=1.8.3' || leave_out whisper.cpp
     setup_llama_native
@@ -267,7 +271,8 @@ setup_bench() {
         heaptrack:heaptrack mesa-vulkan-drivers hyperfine:hyperfine babeltrace2:babeltrace2 time \
         perf:linux-perf
     setup_python
-    need_current_llama || leave_out "llama.cpp build 9222"
+    need_two_llamas
+    setup_llama
     setup_llama_native
 }
 
