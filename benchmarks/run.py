@@ -7,6 +7,7 @@ from pathlib import Path
 
 import causal
 import decode
+import divergence
 import gpu
 import healthy
 import memory
@@ -41,16 +42,19 @@ BENCHMARKS = {
     "verdicts": verdicts.run,
     "causal": causal.run,
     "healthy": healthy.run,
+    "diff": divergence.run,
     "soak": soak.run,
 }
-ONLY_BY_NAME = ["healthy", "soak"]
+ONLY_BY_NAME = ["healthy", "diff", "soak"]
 NOTABLE_STEAL = 0.02
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "names", nargs="*", help=f"any of: {', '.join(BENCHMARKS)} (default: all but the last two)"
+        "names",
+        nargs="*",
+        help=f"any of: {', '.join(BENCHMARKS)} (default: all but the last three)",
     )
     names = parser.parse_args().names or [name for name in BENCHMARKS if name not in ONLY_BY_NAME]
     if unknown := set(names) - set(BENCHMARKS):

@@ -77,10 +77,18 @@ def mamba_shapes(hidden: int) -> dict[str, tuple[int, ...]]:
     }
 
 
-def gemma_norms(shape: LlamaShape) -> list[tuple[str, int]]:
-    """The names and lengths of those that a Llama lacks."""
-    head, whole = shape.hidden // shape.heads, shape.hidden
-    return [("attn_q", head), ("attn_k", head), ("post_attention", whole), ("post_ffw", whole)]
+def more_vectors(shape: LlamaShape, architecture: str) -> dict[str, int]:
+    """The names and lengths of the norms and biases that a Llama lacks."""
+    head = shape.hidden // shape.heads
+    of_heads = {f"attn_{part}_norm.weight": head for part in "qk"}
+    of_outputs = {f"post_{part}_norm.weight": shape.hidden for part in ("attention", "ffw")}
+    heads = {"q": shape.heads, "k": shape.kv_heads, "v": shape.kv_heads}
+    return {
+        "gemma2": of_outputs,
+        "gemma3": of_heads | of_outputs,
+        "qwen2": {f"attn_{part}.bias": head * count for part, count in heads.items()},
+        "qwen3": of_heads,
+    }.get(architecture, {})
 
 
 def random_tensors(
@@ -89,7 +97,7 @@ def random_tensors(
     random = np.random.default_rng(seed)
     hidden = shape.hidden
     kv_width = hidden // shape.heads * shape.kv_heads
-    more_norms = gemma_norms(shape) if architecture == "gemma3" else []
+    vectors = more_vectors(shape, architecture)
 
     def matrix(outputs: int, inputs: int, gain: float = 1.0) -> Weights:
         """Turns inputs of size about 1 into outputs of size about `gain`."""
@@ -112,7 +120,7 @@ def random_tensors(
         yield f"blk.{layer}.attn_v.weight", matrix(kv_width, hidden)
         yield f"blk.{layer}.attn_output.weight", matrix(hidden, hidden)
         yield f"blk.{layer}.ffn_norm.weight", norm()
-        yield from ((f"blk.{layer}.{name}_norm.weight", norm(size)) for name, size in more_norms)
+        yield from ((f"blk.{layer}.{name}", norm(size)) for name, size in vectors.items())
         if experts:
             yield f"blk.{layer}.ffn_gate_inp.weight", matrix(experts, hidden)
         widen = (shape.ffn, hidden)
@@ -123,6 +131,9 @@ def random_tensors(
             else:
                 yield f"blk.{layer}.ffn_{name}.weight", matrix(*size)
     yield "output_norm.weight", norm()
+
+    if architecture == "gemma2":  # its head is its embedding
+        return
 
     # With a logit of 0, unprintable pieces rank below half of the rest: neither greedy nor top-k
     # sampling picks one, so the text is valid UTF-8 and never ends early.
@@ -148,6 +159,7 @@ def parse_arguments() -> tuple[argparse.Namespace, LlamaShape]:
     parser.add_argument(
         "--window", type=int, metavar="N", help="write a Gemma 3 whose even layers see N tokens"
     )
+    parser.add_argument("--family", choices=["qwen2", "qwen3", "gemma2"], help="write one instead")
     given = parser.parse_args()
 
     shape = LlamaShape(given.layers, given.hidden, given.ffn, given.heads, given.kv_heads, CONTEXT)
@@ -166,13 +178,17 @@ def parse_arguments() -> tuple[argparse.Namespace, LlamaShape]:
         parser.error("--window must be positive")
     if given.window and (given.experts or given.granite or given.recurrent):
         parser.error("--window takes no --experts, --granite or --recurrent")
+    if given.family and (given.experts or given.granite or given.recurrent or given.window):
+        parser.error("--family takes no --experts, --granite, --recurrent or --window")
     return given, shape
 
 
 def main() -> None:
     given, shape = parse_arguments()
     asked_for = {"mamba": given.recurrent, "granite": given.granite, "gemma3": given.window}
-    architecture = next((name for name, asked in asked_for.items() if asked), "llama")
+    architecture = next(
+        (name for name, asked in asked_for.items() if asked), given.family or "llama"
+    )
     writer = gguf.GGUFWriter(None, architecture)
     writer.add_name("generated-llama")
     shape.describe(writer)

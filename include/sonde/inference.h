@@ -77,6 +77,8 @@ typedef struct sonde_model_info {
     int32_t unknown_token;
     const char *steps; /* those to record, such as "attn,mlp"; SONDE_STEPS overrides it */
     uint64_t role;     /* SONDE_ROLE_* */
+    /* For `sonde diff`: strings such as "rope.freq_base=10000", and then NULL. */
+    const char *const *metadata;
 } sonde_model_info;
 
 /* The phase of a part. */

@@ -23,6 +23,9 @@ typedef struct sonde_op_info {
     /* For sonde_op_values(): the names of all tensors that it reads, weights aside, and then NULL.
      * Each stands for the batch's latest tensor of that name. */
     const char *const *inputs;
+    /* For sonde_op_values(), of a router whose `output` is its f32 scores: for each row, the
+     * indexes of all experts, best first. They are recorded in place of the values. */
+    const int32_t *ranking;
 } sonde_op_info;
 
 SONDE_DECLARATIONS_BEGIN

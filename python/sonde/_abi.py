@@ -80,6 +80,7 @@ class ModelInfo(ctypes.Structure):
         *_all_of(c_int32, "bos_token unknown_token"),
         ("steps", c_char_p),
         ("role", c_uint64),
+        ("metadata", POINTER(c_char_p)),
     )
 
 
@@ -103,6 +104,7 @@ class OpInfo(ctypes.Structure):
         *_all_of(POINTER(Tensor), "output input"),
         *_all_of(c_int64, "flops bytes parameters weight_bytes"),
         ("inputs", POINTER(c_char_p)),
+        ("ranking", c_void_p),
     )
 
 

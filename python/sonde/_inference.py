@@ -172,7 +172,8 @@ class Model:
 
     Give `bos_token` if each prompt should begin with it, and `host_time` if the model runs on a
     device that the steps do not wait for. `steps` names those to record, such as "attn,mlp".
-    `role` is "main", "draft", "encoder" or "embedding".
+    `role` is "main", "draft", "encoder" or "embedding". `metadata` has what `sonde diff` compares
+    with a port, such as {"rope.freq_base": 10000}.
     """
 
     def __init__(
@@ -194,7 +195,9 @@ class Model:
         host_time: bool = False,
         steps: str | None = None,
         role: str = "main",
+        metadata: Mapping[str, object] | None = None,
     ) -> None:
+        entries = [c_text(f"{key}={value}") for key, value in (metadata or {}).items()]
         flags = {
             _abi.MODEL_ADDS_BOS: bos_token is not None,
             _abi.MODEL_HAS_UNKNOWN: unknown_token is not None,
@@ -211,6 +214,7 @@ class Model:
             _c_token(unknown_token or 0),
             None if steps is None else c_text(steps),
             _number_of("role", role, _ROLES),
+            (ctypes.c_char_p * (len(entries) + 1))(*entries),
         )
         self._handle = recorder().model_new(info)
         if not self._handle and ctypes.get_errno() == errno.EINVAL:

@@ -7,11 +7,12 @@ import pytest
 
 import damage
 from comparing import diff, divergence, place, recorded
-from harness import events, record, sonde
-from llama import PROMPT, completion
+from harness import events, record, run, sonde
+from llama import PROMPT, completion, program
 
 UP = "blk.2.ffn_up.weight"
 UP_PLACE = ("ffn_up-2", "MUL_MAT", 2)
+EPSILON = "attention.layer_norm_rms_epsilon"
 RANDOM = ["--temp", "5", "--seed"]
 
 
@@ -83,8 +84,77 @@ def test_a_fault_in_what_is_not_compared_is_named_by_its_parameters(generate):
     assert (*place(found), found["shows_in"]) == ("kq_soft_max-0", "SOFT_MAX", 0, "kqv-0")
     assert "scale=0.5" in found["b_parameters"].split()
     result = diff(recorded("c", model), "b.sonde", "diverged")
-    assert divergence(result)["tensor"] == "kqv_out-0"
-    assert "kq_soft_max-0 (SOFT_MAX), kqv-0 (MUL_MAT)." in divergence(result)["message"]
+    found = divergence(result)
+    assert (found["tensor"], found["shows_in"]) == ("kq_soft_max-0", "kqv_out-0")
+    assert (found["setting"], found["b_setting"]) == ("attention.scale", "0.5")
+
+
+@pytest.fixture(scope="module")
+def four_bits(generate):
+    return generate("--type", "q4_0")
+
+
+@pytest.mark.parametrize(
+    ("options", "op", "setting", "values"),
+    [
+        ("--rope-freq-base 10200", "ROPE", "rope.freq_base", ("10000", "10200")),
+        ("--rope-scale 2", "ROPE", "rope.scaling.type", ("none", "linear")),
+        (f"--override-kv llama.{EPSILON}=float:1e-6", "RMS_NORM+MUL", EPSILON, ("1e-05", "1e-06")),
+    ],
+)
+def test_no_noise_hides_what_an_op_was_given(model, four_bits, options, op, setting, values):
+    a = recorded("a", model)
+    result = diff(a, recorded("b", four_bits, *options.split(), follow=a), "diverged")
+    assert list(result.findings) == ["divergence"]
+    found = divergence(result)
+    assert (found["op"], found["layer"], found["setting"]) == (op, 0, setting)
+    assert (found["a_setting"], found["b_setting"]) == values
+    result = diff(a, "b.sonde", "noise", flags=["--tolerance", "10"])
+    assert result.findings["config-differs"]["severity"] == "warning"
+
+
+def test_another_window_is_a_fault_once_it_is_full(generate):
+    narrow, wide = generate("--window", "12"), generate("--window", "64")
+    result = diff(recorded("a", narrow, tokens=1), recorded("b", wide, tokens=1), "identical")
+    assert "will part at position 12" in result.findings["config-differs"]["message"]
+    a = recorded("a", narrow, tokens=12)
+    found = divergence(diff(a, recorded("b", wide, tokens=12, follow=a), "diverged"))
+    assert (found["op"], found["layer"], found["position"]) == ("FLASH_ATTN_EXT", 0, 12)
+    assert (found["a_setting"], found["b_setting"]) == ("12", "64")
+
+
+def test_a_sum_is_held_to_the_errors_of_its_terms(generate):
+    """With a fifth of each branch, the error is less than twice that of four bits."""
+    a = recorded("a", generate("--granite"))
+    quantized = generate("--granite", "--type", "q4_0")
+    diff(a, recorded("b", quantized, follow=a), "noise")
+    scale = ["--override-kv", "granite.residual_scale=float:0.2"]
+    found = divergence(diff(a, recorded("b", quantized, *scale, follow=a), "diverged"))
+    assert place(found) == ("ffn_inp-0", "ADD", 0)
+
+
+def test_large_scores_of_attention_may_magnify_noise(model, generate):
+    def sharpened(path, name):
+        return damage.scaled(path, "blk.0.attn_q.weight", 40, f"{name}.gguf")
+
+    a = recorded("a", sharpened(model, "a"), tokens=16)
+    b = recorded("b", sharpened(generate("--type", "q8_0"), "b"), tokens=16, follow=a)
+    rows = [row for row in diff(a, b, "noise").tables["tensors"] if row["layer"] == 0]
+    errors = {row["key"]: row["error"] for row in rows}
+    assert errors["attention"] > 8 * errors["Qcur ROPE"]
+
+
+def test_a_split_file_is_compared_in_all_its_parts(model):
+    def split(path, name):
+        run(program("llama-gguf-split"), "--split-max-tensors", 15, path, name)
+        return f"{name}-00001-of-00003.gguf"
+
+    a = recorded("a", model)
+    result = diff(a, recorded("b", split(model, "whole")), "identical")
+    assert result.facts["weights_compared"] == 4 * 9 + 3
+    last = "blk.3.ffn_down.weight"
+    result = diff(a, recorded("b", split(damage.scaled(model, last, 1.1), "bad")), "diverged")
+    assert list(result.by("weights")) == [divergence(result)["weight"]] == [last]
 
 
 def test_operations_that_a_filter_left_out_are_named_and_their_noise_allowed(model, quantized):
@@ -130,9 +200,9 @@ def test_dumps_give_exact_errors_and_the_worst_element(model):
     assert found["b_value"] == pytest.approx(3 * found["a_value"], rel=1e-4)
 
 
-def test_layers_are_ranked_between_two_quantizations(model, generate):
+def test_layers_are_ranked_between_two_quantizations(model, four_bits):
     a = recorded("a", model)
-    result = diff(a, recorded("b", generate("--type", "q4_0"), follow=a), "noise")
+    result = diff(a, recorded("b", four_bits, follow=a), "noise")
     added = [row["added"] for row in result.tables["layers_ranked"]]
     assert len(added) == 4
     assert added == sorted(added, reverse=True)
@@ -171,7 +241,7 @@ def test_a_flip_between_experts_is_no_fault_but_a_wrong_router_is(generate):
     a = recorded("a", model, tokens=64)
     result = diff(a, recorded("b", model, "-fa", "off", tokens=64, follow=a), "noise")
     assert list(result.findings) == ["expert-flip"]
-    assert result.facts["share_compared"] < 1
+    assert 0.8 < result.facts["share_compared"] < 1
 
     c = recorded("c", damage.scaled(model, "blk.0.ffn_gate_inp.weight", -1), follow=a)
     found = divergence(diff(a, c, "diverged", flags=["--ignore-weights"]))
@@ -184,6 +254,13 @@ def test_a_flip_between_experts_is_no_fault_but_a_wrong_router_is(generate):
 def test_unrelated_models_are_incomparable(model, generate, flags, reason):
     result = diff(recorded("a", model), recorded("b", generate(*flags)), "incomparable")
     assert reason in result.findings["incomparable"]["message"]
+
+
+@pytest.mark.parametrize("shared", ["", ",embd"])
+def test_traces_whose_tensors_pair_nowhere_are_incomparable(model, quantized, shared):
+    a = recorded("a", model, flags=["--tensors", "--only", f"ffn_up-*{shared}"])
+    b = recorded("b", quantized, flags=["--tensors", "--only", f"ffn_gate-*{shared}"], follow=a)
+    assert list(diff(a, b, "incomparable").findings) == ["no-shared-tensors"]
 
 
 def test_traces_of_nothing_are_not_alike():

@@ -35,10 +35,10 @@ def _time_for_downloads():
         yield
 
 
-def record_original(family, prompts, prefix=()):
+def record_original(family, prompts, prefix=(), variants="float32"):
     command = [need(CACHE / "torch/bin/python"), ROOT / "tests/fixtures/torch_original.py"]
     env = IN_CHECKOUT | {"OMP_NUM_THREADS": "1"}
-    run(*prefix, *command, ORIGINALS[family], 3, *prompts, env=env)
+    run(*prefix, *command, ORIGINALS[family], 3, variants, *prompts, env=env)
 
 
 @pytest.fixture(scope="module", params=ORIGINALS)
@@ -57,7 +57,7 @@ def ported(request, tmp_path_factory):
 def test_a_faithful_port_differs_from_its_original_by_noise(ported):
     _, port, folder = ported
     for number, prompt in enumerate(PROMPTS):
-        original = folder / f"{number}.sonde"
+        original = folder / f"float32-{number}.sonde"
         trace = recorded("port", port, prompt=prompt, tokens=3, follow=original)
         assert diff(original, trace, "noise").facts["share_compared"] > 0.9
 
@@ -68,17 +68,27 @@ def test_a_scaled_weight_of_a_port_is_named(ported):
     faulty = damage.scaled(port, weight, 1.1)
     trace = recorded("port", faulty)
     Path(faulty).unlink()
-    found = divergence(diff(folder / "0.sonde", trace, "diverged"))
+    found = divergence(diff(folder / "float32-0.sonde", trace, "diverged"))
     assert found["layer"] == 3
     assert weight.removesuffix("weight") in found["message"]
 
 
-@pytest.mark.parametrize("ported", ["llama"], indirect=True)
-def test_a_wrong_rope_base_shows_at_the_first_attention(ported):
-    _, port, folder = ported
-    trace = recorded("port", port, "--rope-freq-base", 10000)
-    found = divergence(diff(folder / "0.sonde", trace, "diverged"))
-    assert place(found) == ("attn_out-0", "MUL_MAT", 0)
+def test_a_wrong_rope_base_is_named_through_the_noise_of_both_types(trained_model):
+    record_original("llama", [PROMPT], variants="bfloat16,float32x0.1")
+    original = "bfloat16-0.sonde"
+    healthy = recorded("healthy", trained_model, tokens=3, follow=original)
+    assert not diff(original, healthy, "noise").findings
+    for base in (10_000, 102_000):
+        trace = recorded("port", trained_model, "--rope-freq-base", base, tokens=1)
+        found = divergence(diff(original, trace, "diverged"))
+        assert place(found) == ("Qcur-0", "ROPE", 0)
+        assert (found["a_setting"], found["b_setting"]) == ("100000", str(base))
+        assert "B's file has 100000" in found["message"]
+
+    found = divergence(diff("float32x0.1-0.sonde", healthy, "diverged"))
+    assert place(found) == ("Qcur-0", "ROPE", 0)
+    assert found["grows_with_position"]
+    assert "setting" not in found
 
 
 def test_the_original_follows_the_tokens_of_another_run(trained_model):

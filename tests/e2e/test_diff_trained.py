@@ -1,4 +1,4 @@
-"""sonde diff tells noise from faults on a trained model. docs/diff.md has the margins."""
+"""sonde diff tells noise from faults on a trained model."""
 
 import pytest
 

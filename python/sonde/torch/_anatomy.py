@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from sonde._inference import Model, Step
+from sonde.torch._configuration import metadata_of
 from sonde.torch._text import Vocabulary
 
 # Matched against a block's child's name and class. The first wins: `attn_norm` is a norm.
@@ -18,6 +19,15 @@ _PARTS = (
 TYPE_NAMES = {torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16"}
 
 Places = dict[Any, tuple[Step, int | None]]
+
+
+def activations_in(value: object) -> Any:
+    first = value[0] if isinstance(value, tuple | list) and value else value
+    # Subclasses, such as sharded tensors, and vmap's wrappers may have no values to read.
+    if type(first) is not torch.Tensor or torch._C._functorch.is_functorch_wrapped_tensor(first):
+        return None
+    tensor: Any = first
+    return tensor if tensor.is_floating_point() and not tensor.is_nested else None
 
 
 def _step_of(name: str, module: Any) -> Step | None:
@@ -89,11 +99,12 @@ def describe(model: Any, vocabulary: Vocabulary | None, steps: str | None, on_ho
     embedding, head = _ends_of(model)
     hidden = _size_of(model.config, "hidden_size")
     logits = getattr(head, "out_features", 0)
+    blocks, holder = _blocks_of(model)
     source = str(model.name_or_path or "")
     # Some models embed at another width, or read ids that they cannot write. Those go unchecked.
     return Model(
         PurePath(source).name or type(model).__name__,
-        layers=len(_blocks_of(model)[0]),
+        layers=len(blocks),
         hidden=hidden if getattr(embedding, "embedding_dim", hidden) == hidden else 0,
         vocabulary=logits if getattr(embedding, "num_embeddings", logits) <= logits else 0,
         heads=_size_of(model.config, "num_attention_heads"),
@@ -107,4 +118,5 @@ def describe(model: Any, vocabulary: Vocabulary | None, steps: str | None, on_ho
         unknown_token=vocabulary.unknown_token() if vocabulary else None,
         host_time=not on_host,
         steps=steps,
+        metadata=metadata_of(model.config.get_text_config(), blocks, holder),
     )

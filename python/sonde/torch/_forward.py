@@ -2,15 +2,17 @@
 
 import contextlib
 import functools
+import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
 
 from sonde._inference import OpenStep, Part, Request, Step, batch_of
-from sonde.torch._anatomy import Places
-from sonde.torch._projections import Projection, projections_in
+from sonde._library import recorder
+from sonde.torch import _operations
+from sonde.torch._anatomy import Places, activations_in
 
 
 class Row(NamedTuple):
@@ -50,17 +52,9 @@ class Member(NamedTuple):
     row: Row
 
 
-def _activations_in(value: object) -> Any:
-    first = value[0] if isinstance(value, tuple | list) and value else value
-    # Subclasses, such as sharded tensors, and vmap's wrappers may have no values to read.
-    if type(first) is not torch.Tensor or torch._C._functorch.is_functorch_wrapped_tensor(first):
-        return None
-    tensor: Any = first
-    return tensor if tensor.is_floating_point() and not tensor.is_nested else None
-
-
 class _Pass:
-    def __init__(self, places: Places, members: Sequence[Member]) -> None:
+    def __init__(self, ported: Any, places: Places, members: Sequence[Member]) -> None:
+        self.ported = ported
         self.places = places
         self.members = members
         self.wanted = {step for step in Step if members[0].request.enabled(step)}
@@ -69,7 +63,7 @@ class _Pass:
     def begin(self, module: Any, given: object) -> None:
         step, layer = self.places[module]
         # One that is left out is still begun, for a failure to be filed under.
-        tensor = _activations_in(given) if step in self.wanted else None
+        tensor = activations_in(given) if step in self.wanted else None
         self.open.append((module, OpenStep(None, step, layer, tensor).__enter__()))
 
     def end(self, module: Any, output: object) -> None:
@@ -80,7 +74,9 @@ class _Pass:
             self.open.pop()[1].__exit__(None, None, None)
         _, step = self.open.pop()
         kind = self.places[module][0]
-        tensor = _activations_in(output) if kind in self.wanted else None
+        tensor = activations_in(output) if kind in self.wanted else None
+        if self.ported is not None and tensor is not None:
+            tensor = _operations.as_in_port(self.ported, kind, module, tensor)
         if kind is Step.LM_HEAD and tensor is not None and tensor.ndim == 3:
             self.end_head(step, tensor)
             return
@@ -130,11 +126,64 @@ def _after(module: Any, _: object, output: object) -> None:
         current.end(module, output)
 
 
-def _project(projection: Projection, module: Any, _: object, output: object) -> None:
-    tensor = None if is_being_traced() or not _thread.current else _activations_in(output)
-    # An expert sees only some of the tokens, and nothing says which.
-    if tensor is not None and tensor.ndim == 3:
-        projection.record(module, tensor)
+def _odd_shapes_skipped() -> contextlib.suppress:
+    """A pruned or patched model may not fit its configuration, and must still run."""
+    return contextlib.suppress(RuntimeError, AttributeError)
+
+
+def _operate(record: _operations.Recorder, module: Any, given: Any, output: object) -> None:
+    if not is_being_traced() and _thread.current:
+        with _odd_shapes_skipped():
+            record(module, given, output)
+
+
+class _Rotation:
+    """Wraps the function with which a family's models apply RoPE, which no hook can reach."""
+
+    NAME = "apply_rotary_pos_emb"
+    _lock = threading.Lock()
+
+    def __init__(self, source: Any, original: Callable[..., object]) -> None:
+        self._source = source
+        self._original = original
+        self._users = 0
+        functools.update_wrapper(self, original, updated=())
+
+    @classmethod
+    def wrap_in(cls, source: Any) -> "_Rotation | None":
+        with cls._lock:
+            found = getattr(source, cls.NAME, None)
+            if found is None:
+                return None
+            wrapper = found if isinstance(found, cls) else cls(source, found)
+            wrapper._users += 1
+            setattr(source, cls.NAME, wrapper)
+            return wrapper
+
+    def remove(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0 and getattr(self._source, self.NAME) is self:
+                setattr(self._source, self.NAME, self._original)
+
+    def __call__(self, *arguments: Any, **named: Any) -> object:
+        rotated = self._original(*arguments, **named)
+        current = None if is_being_traced() or self._users == 0 else _thread.current
+        layer = current.places[current.open[-1][0]][1] if current and current.open else None
+        if current and current.ported is not None and layer is not None:
+            with _odd_shapes_skipped():
+                _operations.record_rotation(current.ported, layer, rotated)
+        return rotated
+
+
+def _hook_operations(config: Any, places: Places) -> Iterator[Any]:
+    """Yields what is to be removed afterwards."""
+    for module, record in _operations.recorders_in(config, places):
+        yield module.register_forward_hook(functools.partial(_operate, record))
+    sources = {type(one).__module__ for one, (step, _) in places.items() if step is Step.ATTENTION}
+    for name in sources if _operations.is_known(config) else ():
+        if wrapper := _Rotation.wrap_in(sys.modules.get(name)):
+            yield wrapper
 
 
 class Hooks:
@@ -145,6 +194,7 @@ class Hooks:
 
     def __init__(self) -> None:
         self.places: Places = {}
+        self._ported: Any = None  # the model's configuration, if values are recorded
         self._lock = threading.Lock()
         self._users = 0
         self._handles: list[Any] = []
@@ -160,9 +210,9 @@ class Hooks:
                         module.register_forward_pre_hook(_before, with_kwargs=True),
                         module.register_forward_hook(_after),
                     )
-                for module, projection in projections_in(config, places).items():
-                    hook = functools.partial(_project, projection)
-                    self._handles.append(module.register_forward_hook(hook))
+                self._ported = config if recorder().values_wanted() else None
+                if self._ported is not None:
+                    self._handles += _hook_operations(config, places)
         try:
             yield
         finally:
@@ -179,7 +229,7 @@ class Hooks:
         """Around a call of the model."""
         parts = [Part(request, row.tokens, row.position, kind) for request, _, row in members]
         with self.attached(config, places), batch_of(parts):
-            _thread.current = current = _Pass(self.places, members)
+            _thread.current = current = _Pass(self._ported, self.places, members)
             try:
                 yield
             except BaseException as error:

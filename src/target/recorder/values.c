@@ -84,3 +84,25 @@ void recorder_values(const struct row_place *place, const sonde_tensor *values)
     if (row.nan_count + row.inf_count > (place->wish & VALUES_MAY_MASK ? row.neg_inf_count : 0))
         process_trigger(TRIGGER_ERROR);
 }
+
+void recorder_experts(const struct row_place *place, const int32_t *ranking, size_t count,
+                      const sonde_tensor *scores)
+{
+    enum {
+        EXPERTS_KEPT = 24
+    };
+    int64_t experts[EXPERTS_KEPT];
+    float values[EXPERTS_KEPT];
+    uint32_t last = scores->rank - 1;
+    int64_t stride = scores->strides[last] ? scores->strides[last] : (int64_t)sizeof *values;
+    count = MIN(count, (size_t)EXPERTS_KEPT);
+    for (size_t i = 0; i < count; i++) {
+        experts[i] = ranking[i];
+        values[i] = __builtin_nanf("");
+        if (scores->type == SONDE_F32 && experts[i] >= 0 && experts[i] < scores->shape[last])
+            memcpy(&values[i], (const char *)scores->data + experts[i] * stride, sizeof *values);
+    }
+    if (row_is_wanted(place))
+        EMIT(EXPERTS, experts, place->node, place->pass, place->order, place->row.request,
+             place->row.position, {experts, count}, {values, count});
+}

@@ -51,4 +51,9 @@ static inline bool row_is_wanted(const struct row_place *place)
 /* All of `values` is one row. On any thread. */
 SONDE_API void recorder_values(const struct row_place *place, const sonde_tensor *values);
 
+/* A router's choice for one token: `count` experts, best first, and a row of all experts' f32
+ * scores. */
+SONDE_API void recorder_experts(const struct row_place *place, const int32_t *ranking, size_t count,
+                                const sonde_tensor *scores);
+
 #endif

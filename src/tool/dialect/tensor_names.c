@@ -1,4 +1,4 @@
-/* The names and ops that `sonde diff` and `sonde check` know. docs/diff.md states the rules. */
+/* The names and ops that `sonde diff` and `sonde check` know. docs/ports.md states the rules. */
 #include "tool/dialect/tensor_names.h"
 
 #include <ctype.h>
@@ -21,6 +21,7 @@ static const struct alias {
     {"l_out", NULL, NAME_OF_LAYER_OUTPUT},
     {NULL, "FLASH_ATTN_EXT", NAME_OF_ATTENTION},
     {"kqv_out", "CONT", NAME_OF_ATTENTION},
+    {"kqv_out", "SDPA", NAME_OF_ATTENTION},
     {"ffn_swiglu", NULL, "activation"},
     {"ffn_geglu", NULL, "activation"},
     {"ffn_gate_par", NULL, "activation"},
@@ -37,9 +38,9 @@ static const char *const hints[][2] = {
      "neighbours or halves. An error that is 0 at position 0 and grows is a wrong frequency."},
     {"*NORM*", "Compare the epsilon and the weight, and whether 1 is added to the weight or the "
                "mean subtracted."},
-    {"@(*ATT*|SOFT_MAX|CONT)", "Compare the scale, the mask and any sliding window or soft cap, "
-                               "the grouping of heads, and the "
-                               "cache's type. Between runtimes RoPE shows here too."},
+    {"@(*ATT*|SDPA|SOFT_MAX|CONT)",
+     "Compare the scale, the mask and any sliding window or soft cap, the grouping of heads, and "
+     "the cache's type. RoPE shows here too, if it was not compared."},
     {"@(GET_ROWS|EMBED)",
      "Compare the embedding's weights and any scale on them, and the token ids."},
     {"@(*GLU*|*ELU*|SILU|MUL)",
@@ -47,6 +48,8 @@ static const char *const hints[][2] = {
     {"@(MUL_MAT*|FFN|LM_HEAD)",
      "If the weights are the same, suspect this backend's kernel for this type and shape. If not, "
      "check the conversion for a transposed, permuted or scaled weight."},
+    {"@(ADD|TRANSFORMER_BLOCK)", "Compare what is added: a bias, or the branch that the residual "
+                                 "is taken from, and any scale on either."},
     {"INPUT", "The program gave the graph other values. Compare the image or the sound, and how it "
               "is read, resized and normalised."},
     {"*", "Compare this operation's inputs and parameters, and try it on another backend."},
@@ -125,6 +128,22 @@ bool is_product(const char *op)
     return starts_with(op, "MUL_MAT");
 }
 
+bool is_rope(const char *op)
+{
+    return strcmp(op, "ROPE") == 0;
+}
+
+bool mixes_positions(const char *name, const char *op, const char *weight)
+{
+    return is_attention(name, op, weight) ||
+           fnmatch("*@(SSM|DELTA|WKV|CONV)*", op, FNM_EXTMATCH) == 0;
+}
+
+bool passes_errors_on(const char *op, bool has_weight)
+{
+    return fnmatch("@(ROPE|ADD|CONT)", op, FNM_EXTMATCH) == 0 || (is_lookup(op) && !has_weight);
+}
+
 bool is_graph_input(const char *op)
 {
     return strcmp(op, "INPUT") == 0;
@@ -137,11 +156,6 @@ bool may_round_to_f16(const char *op, const char *weight_type, bool is_on_device
         return is_on_device ||
                (strcmp(weight_type, "f32") != 0 && strcmp(weight_type, "bf16") != 0);
     return fnmatch("@(*ATT*|CPY|IM2COL*|CONV*)", op, FNM_EXTMATCH) == 0;
-}
-
-bool counts_experts_used(struct text name)
-{
-    return ends_with(name, ".expert_used_count");
 }
 
 const char *hint_for_op(const char *op)

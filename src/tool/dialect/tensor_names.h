@@ -8,6 +8,8 @@
 #define NAME_OF_ATTENTION "attention"
 #define NAME_OF_ATTENTION_OUTPUT "attn_output"
 #define NAME_OF_LAYER_OUTPUT "l_out"
+#define NAME_OF_ROTATED_K "Kcur ROPE"
+#define NAME_OF_ROTATED_Q "Qcur ROPE"
 /* Around a quantized cache llama.cpp rotates Q, K and V, with products that have this name. */
 #define NAME_OF_BARE_PRODUCT "node MUL_MAT"
 
@@ -28,15 +30,20 @@ bool is_fused_attention(const char *op);
 bool is_gated_activation(const char *name, const char *op);
 bool is_product(const char *op);
 bool is_lookup(const char *op);
+bool is_rope(const char *op);
+
+/* Attention, and what a recurrent model has in its place. */
+bool mixes_positions(const char *name, const char *op, const char *weight);
+
+/* Whether the op only turns, moves or adds up its inputs, so that it cannot magnify their errors.
+ */
+bool passes_errors_on(const char *op, bool has_weight);
 
 /* What the program hands to a graph. No op computes it. */
 bool is_graph_input(const char *op);
 
 /* Whether some backend rounds this op's inputs to f16. `weight_type` may be empty. */
 bool may_round_to_f16(const char *op, const char *weight_type, bool is_on_device);
-
-/* Whether this entry of a model's metadata says how many experts a token takes. */
-bool counts_experts_used(struct text name);
 
 /* What to look at when two runs part at this op. */
 const char *hint_for_op(const char *op);

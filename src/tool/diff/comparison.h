@@ -15,8 +15,11 @@ struct comparison {
     enum verdict verdict; /* so far */
     bool has_evidence;    /* some value or token has been compared */
     bool has_tensors;
+    bool tensors_pair_nowhere;     /* though both traces have some */
     bool has_divergence;           /* there is such a finding: what follows from it needs none */
     VECTOR(const char *) compared; /* in words */
+    struct mismatches mismatches;
+    const struct mismatch *named_mismatch; /* by the finding of a jump, or NULL */
 };
 
 static inline void worsen(struct comparison *comparison, enum verdict verdict)
@@ -33,6 +36,8 @@ static inline size_t rows_to_show(const struct comparison *comparison, size_t us
 struct finding *add_divergence(struct comparison *comparison, const char *message,
                                const char *hint);
 
+extern const char HINT_FOR_MISMATCH[];
+
 /* "0.19", or "infinite". */
 const char *error_words(double error);
 /* Says which model, process and request a finding is of. `request` is A's, or NO_REQUEST. */
@@ -44,6 +49,8 @@ const char *models_differ(const struct comparison *comparison);
 
 void compare_settings(struct comparison *comparison, const model_pairs *pairs);
 void compare_weights(struct comparison *comparison);
+void compare_configurations(struct comparison *comparison);
+void report_other_mismatches(struct comparison *comparison);
 void compare_prompts(struct comparison *comparison);
 void compare_tensors(struct comparison *comparison, const struct run *baseline);
 void report_jump(struct comparison *comparison, const struct errors *errors,

@@ -60,14 +60,19 @@ static void compare_model(struct comparison *comparison, const struct run *basel
     const char *obstacle = models_differ(comparison);
     if (!obstacle) {
         compare_weights(comparison);
+        compare_configurations(comparison);
         compare_prompts(comparison);
         compare_tensors(comparison, baseline);
         compare_outputs(comparison);
+        report_other_mismatches(comparison);
         compare_times(comparison);
     }
     if (!obstacle && !comparison->has_evidence && comparison->verdict != VERDICT_DIVERGED)
         obstacle = "The traces share no tensors, logits or token ids.";
-    if (obstacle) {
+    /* A fault inside the model often leaves the logits within their noise. */
+    if (comparison->tensors_pair_nowhere && comparison->verdict != VERDICT_DIVERGED) {
+        comparison->verdict = VERDICT_INCOMPARABLE;
+    } else if (obstacle) {
         comparison->verdict = VERDICT_INCOMPARABLE;
         result_finding(comparison->result, SEVERITY_WARNING, "incomparable", obstacle,
                        "Record the same model and prompt on both sides, with --tensors.");

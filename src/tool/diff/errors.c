@@ -5,6 +5,7 @@
 
 #include "tool/dialect/tensor_names.h"
 #include "tool/diff/line_up.h"
+#include "tool/diff/mismatches.h"
 
 /* A row that happens to be tiny has a large relative error that means nothing. So each counts as at
  * least this share of its tensor's usual size. */
@@ -66,19 +67,39 @@ static bool ranks_among(const struct routing *routing, size_t count, int64_t exp
     return false;
 }
 
-/* From a node on: the rest of its layer at one position, or all that it can reach. */
+/* The rest of a layer at one position, from its router on. */
 struct excuse {
-    uint64_t match;
-    uint32_t position;
-    int64_t layer;
     uint32_t order;
-    bool reaches_on;
+    bool changes_output; /* the experts are others, and not just in another order */
 };
 
-typedef VECTOR(struct excuse) excuses;
+struct excuses {
+    struct map places; /* a match, a position and a layer */
+    VECTOR(struct excuse) all;
+    const struct row *first; /* the earliest in the graph, or NULL */
+};
+
+struct excuse_place {
+    uint64_t match;
+    uint64_t position;
+    int64_t layer;
+};
+
+static struct excuse_place place_of(const struct run *run, const struct lined_up *rows)
+{
+    return (struct excuse_place){rows->address.first, rows->a->position,
+                                 node_of_row(run, rows->a)->layer};
+}
+
+static bool is_later(const struct run *run, const struct row *row, const struct row *other)
+{
+    int64_t layer = node_of_row(run, row)->layer;
+    int64_t other_layer = node_of_row(run, other)->layer;
+    return layer == other_layer || layer < 0 ? row->order > other->order : layer > other_layer;
+}
 
 static void compare_routings(const struct run *run, const struct lined_up *rows,
-                             struct errors *errors, excuses *found)
+                             struct errors *errors, struct excuses *found)
 {
     const struct row *a = rows->a;
     const struct row *b = rows->b;
@@ -90,8 +111,11 @@ static void compare_routings(const struct run *run, const struct lined_up *rows,
         same_set &= ranks_among(b->routing, chosen, left->experts[i]);
     if (memcmp(left->experts, b->routing->experts, chosen * sizeof *left->experts) == 0)
         return;
-    *vector_push(found) = (struct excuse){rows->address.first, a->position,
-                                          node_of_row(run, a)->layer, a->order, !same_set};
+    struct excuse_place place = place_of(run, rows);
+    struct excuse *excuse = vector_at(&found->all, map_number_of(&found->places, place));
+    *excuse = (struct excuse){excuse->order ? MIN(excuse->order, a->order) : a->order,
+                              excuse->changes_output || !same_set};
+    found->first = !found->first || is_later(run, found->first, a) ? a : found->first;
     flip->count += !same_set;
     if (!same_set && (!flip->a || a->position < flip->a->position ||
                       (a->position == flip->a->position && a->order < flip->a->order))) {
@@ -101,35 +125,25 @@ static void compare_routings(const struct run *run, const struct lined_up *rows,
 }
 
 /* The same experts in another order give the same sum, but not the same terms. */
-static bool is_excused(const struct run *run, const struct lined_up *rows, const excuses *all)
+static bool is_excused(const struct run *run, const struct lined_up *rows,
+                       const struct excuses *excuses)
 {
-    const struct graph_node *node = node_of_row(run, rows->a);
-    uint32_t position = rows->a->position;
-    vector_each (excuse, all) {
-        bool is_later = node->layer == excuse->layer || node->layer < 0
-                            ? rows->a->order > excuse->order
-                            : node->layer > excuse->layer;
-        if (is_later && rows->address.kind == IN_TOKEN_PASS)
-            return true; /* it may hold something of any token */
-        if (rows->address.kind != AT_TOKEN || excuse->match != rows->address.first || !is_later ||
-            position < excuse->position)
-            continue;
-        if (excuse->reaches_on ? position == excuse->position || node->layer != excuse->layer
-                               : position == excuse->position && node->layer == excuse->layer &&
-                                     !is_layer_output(node->name.bytes))
-            return true;
-    }
-    return false;
+    if (!excuses->first || rows->address.kind == IN_OTHER_PASS)
+        return false;
+    if (rows->address.kind == IN_TOKEN_PASS)
+        return is_later(run, rows->a, excuses->first); /* it may hold something of any token */
+    struct excuse_place place = place_of(run, rows);
+    int64_t number = map_find(&excuses->places, (struct text){(const char *)&place, sizeof place});
+    const struct excuse *excuse = number < 0 ? NULL : &excuses->all.items[number];
+    return excuse && rows->a->order > excuse->order &&
+           (excuse->changes_output || !is_layer_output(node_of_row(run, rows->a)->name.bytes));
 }
 
-static size_t experts_per_token(const struct run *run)
+static size_t experts_per_token(const struct run *a, const struct run *b)
 {
-    setting_list own = trace_settings(run->trace, run->model);
-    vector_each (setting, &own) {
-        if (counts_experts_used(setting->name))
-            return MAX(strtoul(setting->value.bytes, NULL, 10), 1);
-    }
-    return 1;
+    const char *stated = stated_value(a, KEY_OF_EXPERTS_USED);
+    stated = stated ? stated : stated_value(b, KEY_OF_EXPERTS_USED);
+    return stated ? MAX(strtoul(stated, NULL, 10), 1) : 1;
 }
 
 static void measure_tensor(struct shared_tensor *tensor, struct pair *pairs)
@@ -147,6 +161,7 @@ static void measure_tensor(struct shared_tensor *tensor, struct pair *pairs)
     for (struct pair *pair = pairs; pair < pairs + tensor->count; pair++) {
         double distance = distance_of(pair);
         double size = fmax(pair->a->l2, least);
+        pair->size = (float)size;
         pair->error = (float)(distance == 0 || isinf(distance) ? distance
                               : size > 0                       ? distance / size
                                                                : 1);
@@ -203,23 +218,34 @@ static void group_pairs(const struct run *a, const struct run *b, const struct m
             .has_gaps = map_holds_of(gaps, first->a->key),
         };
         measure_tensor(&tensor, first);
-        if (tensor.counted > 0)
-            *vector_push(&errors->tensors) = tensor;
+        *vector_push(&errors->tensors) = tensor;
     }
     vector_sort(&errors->tensors, by_graph_order);
+}
+
+static void set_excused_aside(struct errors *errors)
+{
+    size_t kept = 0;
+    vector_each (tensor, &errors->tensors) {
+        if (tensor->counted > 0)
+            errors->tensors.items[kept++] = *tensor;
+        if (tensor->counted < tensor->count && is_layer_output(tensor->a->name.bytes))
+            *vector_push(&errors->upsets) = (struct upset){tensor->pairs, tensor->count, kept};
+    }
+    errors->tensors.count = kept;
 }
 
 struct errors *errors_between(const struct run *a, const struct run *b, const matches *requests)
 {
     struct errors *errors = NEW(struct errors);
     lined_up_rows lined = line_up(a, b, requests);
-    errors->flip.chosen = experts_per_token(a);
-    excuses all = {0};
+    errors->flip.chosen = experts_per_token(a, b);
+    struct excuses all = {0};
     vector_each (rows, &lined) {
         if (rows->b && rows->a->routing && rows->b->routing)
             compare_routings(a, rows, errors, &all);
     }
-    errors->are_identical = all.count == 0;
+    errors->are_identical = !all.first;
 
     struct map places = {0};
     struct map gaps = {0}; /* keys */
@@ -245,6 +271,7 @@ struct errors *errors_between(const struct run *a, const struct run *b, const ma
     }
     release(lined.items);
     group_pairs(a, b, &gaps, errors);
+    set_excused_aside(errors);
     return errors;
 }
 

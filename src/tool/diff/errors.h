@@ -8,9 +8,10 @@ struct pair {
     const struct row *a;
     const struct row *b;
     uint32_t place;  /* its request and position, or else its pass, numbered in order */
-    bool is_excused; /* it follows a choice of other experts */
+    bool is_excused; /* in its layer, it follows a choice of other experts */
     bool is_in_token_pass;
     float error; /* relative to A; infinite if only one side is finite */
+    float size;  /* what the error is relative to */
     float gain;  /* the logarithm of B's size over A's */
 };
 
@@ -38,9 +39,17 @@ struct flip {
     uint64_t count;
 };
 
+/* A layer's output, of which some rows are excused. */
+struct upset {
+    const struct pair *pairs;
+    size_t count;
+    size_t tensors_before; /* with its own, if any of its rows are compared */
+};
+
 struct errors {
     VECTOR(struct pair) pairs;
     VECTOR(struct shared_tensor) tensors; /* in the order of A's graphs */
+    VECTOR(struct upset) upsets;          /* in the same order */
     size_t places;
     size_t positions;       /* the places that are a token's */
     uint64_t rows_in_reach; /* of A's, those before the tokens part */

@@ -1,12 +1,10 @@
-/* The noise that each type allows, and the search for a jump. docs/diff.md has the
- * measurements behind these thresholds. */
+/* The search for a jump. docs/benchmarks.md has the measurements behind these thresholds. */
 #include "tool/diff/jump.h"
 
-#include <fnmatch.h>
 #include <math.h>
 
-#include "tool/dialect/backends.h"
 #include "tool/dialect/tensor_names.h"
+#include "tool/diff/inherited.h"
 
 /* How many times the largest error before it an error may be, over all positions and at one. */
 static const double GROWTH = 4;
@@ -14,86 +12,14 @@ static const double GROWTH_AT_ONE = 10;
 /* Where a token is on the verge of a massive activation, a gate multiplies the noise that it gets.
  */
 static const double GROWTH_AT_ONE_GATE = 50;
+/* An op that cannot magnify an error may still seem to, since each sketch estimates it anew: the
+ * more so over few rows, and if the source's sketch is of other columns too. */
+static const double PASSED_ON_GROWTH = 1.5;
+static const double PASSED_ON_GROWTH_OF_PART = 3;
 /* Noise turns a row but hardly stretches it, so a change of size stands out sooner. */
 static const double GAIN_GROWTH = 1.5;
 static const double LEAST_GAIN = 0.01;
 static const double BASELINE_MARGIN = 3;
-
-static const double PLAIN_OP_NOISE = 0.002; /* a GELU may go through a table of f16 */
-static const double ATTENTION_NOISE = 0.02; /* the cache is f16, and flash attention sums in it */
-static const double DEVICE_NOISE = 0.01;    /* a GPU may multiply anything in f16 */
-
-/* What a product with such weights adds between two builds, as its input is rounded to match them;
- * and what the weights' own rounding adds against another type. */
-static const struct type_noise {
-    const char *pattern;
-    double product;
-    double weights;
-} type_noises[] = {
-    {"f32", 0, 0},       {"f16", 0.002, 0.002}, {"bf16", 0.02, 0.02}, {"q8*", 0.04, 0.04},
-    {"f8*", 0.04, 0.2},  {"q6*", 0.04, 0.1},    {"q5*", 0.04, 0.2},   {"*[qp]4*", 0.04, 0.4},
-    {"*q3*", 0.04, 0.7}, {"?*", 0.04, 1.2},     {"", 0, 0},
-};
-
-static const struct type_noise *noise_of_type(const char *type)
-{
-    const struct type_noise *noise = type_noises;
-    while (fnmatch(noise->pattern, type, FNM_CASEFOLD) != 0 && noise->pattern[0])
-        noise++;
-    return noise;
-}
-
-static const char *model_type(const struct run *run)
-{
-    return run->model->about.quantization.bytes;
-}
-
-/* A whole step of an engine has no one weight. */
-static const char *type_read_by(const struct run *run, const struct graph_node *node)
-{
-    bool is_step =
-        node->backend.size + node->weight_type.size == 0 && !is_graph_input(node->op.bytes);
-    return is_step ? model_type(run) : node->weight_type.bytes;
-}
-
-static double noise_between(const char *a, const char *b)
-{
-    double noise = fmax(noise_of_type(a)->product, noise_of_type(b)->product);
-    return noise +
-           (strcasecmp(a, b) != 0 ? noise_of_type(a)->weights + noise_of_type(b)->weights : 0);
-}
-
-double noise_of_logits(const struct run *a, const struct run *b)
-{
-    return ATTENTION_NOISE + 2 * noise_between(model_type(a), model_type(b));
-}
-
-static bool is_on_device(const struct graph_node *node)
-{
-    return backend_is_device(node->backend);
-}
-
-static bool attends(const struct graph_node *node)
-{
-    return is_attention(node->name.bytes, node->op.bytes, node->weight.bytes);
-}
-
-/* A quantized cache shows in the types of attention's inputs. */
-static double cache_noise(const struct run *run)
-{
-    double noise = 0;
-    for (enum phase phase = 0; phase < PHASE_LIMIT; phase++) {
-        for (size_t i = 0; i < run->totals->by_node[phase].count; i++) {
-            const char *inputs = built(&run->totals->by_node[phase].items[i].inputs).bytes;
-            const char *type = strpbrk(inputs, "qb");
-            if (type && attends(&run->trace->nodes.items[i]))
-                noise =
-                    fmax(noise,
-                         2 * noise_of_type(format("%.*s", (int)strcspn(type, "["), type))->weights);
-        }
-    }
-    return noise;
-}
 
 /* The largest error of the first `tensors` at one set of places. */
 struct same_rows {
@@ -108,11 +34,12 @@ struct search {
     struct yardstick yardstick;
     double cache_noise;
     struct stretches *stretches[2]; /* A's and B's */
-    struct stretch in_a;            /* before the present tensor */
-    struct stretch in_b;
-    double largest; /* of the errors so far */
-    double before;  /* the same, or more over the present tensor's rows alone */
+    struct approach approach;       /* to the present tensor */
+    double largest;                 /* of the errors so far */
+    double before;                  /* the same, or more over the present tensor's rows alone */
+    double in_scores; /* the error of attention's scores, if they lead to the present tensor */
     double gain_before;
+    double worst_upset; /* the largest error that a flip of experts has left in a row */
     struct map place_sets;
     VECTOR(struct same_rows) same_rows; /* by number in `place_sets` */
     double *before_at;                  /* by place */
@@ -127,55 +54,6 @@ static double baseline_of(const struct search *search, uint32_t key)
             return tensor->error;
     }
     return NAN;
-}
-
-/* The root of the sum of the squares, since each rounds by itself. */
-static double noise_of_weights(const struct stretch *stretch, const struct run *other)
-{
-    double squares = 0;
-    vector_each (node, &stretch->nodes) {
-        const struct weight_event *theirs =
-            trace_weight(other->trace, other->model, (*node)->weight);
-        if ((*node)->weight.size > 0)
-            squares += pow(noise_between((*node)->weight_type.bytes,
-                                         theirs ? theirs->storage.bytes : model_type(other)),
-                           2);
-    }
-    return sqrt(squares);
-}
-
-static bool any_is(const struct stretch *stretch, bool (*test)(const struct graph_node *))
-{
-    vector_each (node, &stretch->nodes) {
-        if (test(*node))
-            return true;
-    }
-    return false;
-}
-
-/* Whether the tensor's op is of this kind on either side, or one that leads to it uncompared. */
-static bool involves(const struct search *search, const struct shared_tensor *tensor,
-                     bool (*test)(const struct graph_node *))
-{
-    return test(tensor->a) || test(tensor->b) || any_is(&search->in_a, test) ||
-           any_is(&search->in_b, test);
-}
-
-/* What this op may add by itself, with those before it that are not compared. Where the traces do
- * not say which those are, attention is taken to be among those before its projection. */
-static double own_noise(struct search *search, const struct shared_tensor *tensor, const char *key)
-{
-    double noise = PLAIN_OP_NOISE + noise_between(type_read_by(search->a, tensor->a),
-                                                  type_read_by(search->b, tensor->b));
-    noise += fmax(noise_of_weights(&search->in_a, search->b),
-                  noise_of_weights(&search->in_b, search->a));
-    if (involves(search, tensor, is_on_device))
-        noise += DEVICE_NOISE;
-    bool is_known = search->in_a.is_known || search->in_b.is_known;
-    if (involves(search, tensor, attends) ||
-        (!is_known && strcmp(key, NAME_OF_ATTENTION_OUTPUT) == 0))
-        noise += ATTENTION_NOISE + search->cache_noise;
-    return noise;
 }
 
 bool weight_differs(const struct run *a, const struct run *b, struct text name)
@@ -214,7 +92,10 @@ static const struct pair *first_above(const struct shared_tensor *tensor, double
 static bool exceeds(struct search *search, const struct shared_tensor *tensor,
                     const struct pair *at, double before, double after, double allowed)
 {
-    search->jump.closeness = fmax(search->jump.closeness, after / allowed);
+    if (after / allowed > search->jump.closeness) {
+        search->jump.closeness = after / allowed;
+        search->jump.closest = tensor;
+    }
     if (after > allowed)
         search->jump =
             (struct jump){tensor, at ? at : first_above(tensor, allowed), before, after, allowed};
@@ -231,9 +112,10 @@ static bool jumps_overall(struct search *search, const struct shared_tensor *ten
 {
     double error = tensor->error;
     double count = (double)tensor->counted;
-    if (involves(search, tensor, is_gate) && count > 1 && isfinite(error))
+    if (involves(&search->approach, is_gate) && count > 1 && isfinite(error))
         error = sqrt(fmax(count * error * error - pow(tensor->worst->error, 2), 0) / (count - 1));
-    if (!exceeds(search, tensor, NULL, search->before, error, GROWTH * search->before + noise))
+    double allowed = fmax(GROWTH * search->before, search->in_scores) + noise;
+    if (!exceeds(search, tensor, NULL, search->before, error, allowed))
         return false;
     search->jump.after = tensor->error;
     return true;
@@ -242,11 +124,13 @@ static bool jumps_overall(struct search *search, const struct shared_tensor *ten
 static bool jumps_at_one_position(struct search *search, const struct shared_tensor *tensor,
                                   double noise)
 {
-    double growth = involves(search, tensor, is_gate) ? GROWTH_AT_ONE_GATE : GROWTH_AT_ONE;
+    double growth = involves(&search->approach, is_gate) ? GROWTH_AT_ONE_GATE : GROWTH_AT_ONE;
     for (const struct pair *pair = tensor->pairs; pair < tensor->pairs + tensor->count; pair++) {
-        double before = fmax(search->before, search->before_at[pair->place]);
-        if (!pair->is_excused && exceeds(search, tensor, pair, before, pair->error,
-                                         growth * before + GROWTH_AT_ONE / GROWTH * noise))
+        double before =
+            fmax(fmax(search->before, search->worst_upset), search->before_at[pair->place]);
+        double allowed = fmax(growth * before, GROWTH_AT_ONE / GROWTH * search->in_scores) +
+                         GROWTH_AT_ONE / GROWTH * noise;
+        if (!pair->is_excused && exceeds(search, tensor, pair, before, pair->error, allowed))
             return true;
     }
     return false;
@@ -266,13 +150,45 @@ static bool is_stretched(struct search *search, const struct shared_tensor *tens
     return true;
 }
 
-static bool jumps(struct search *search, const struct shared_tensor *tensor, const char *key)
+/* Rounding is the same at all positions, but a wrong frequency turns a row further at each. So what
+ * RoPE adds at the first positions is the measure for the last, whatever the types. */
+static bool drifts(struct search *search, const struct shared_tensor *tensor,
+                   const struct bands *bands, double growth)
+{
+    if (!is_rope(tensor->a->op.bytes) || bands->early.count < 2 || bands->late.count < 2)
+        return false;
+    double allowed = growth * (1 + 1 / sqrt((double)bands->late.count)) *
+                         hypot(bands->late.inherited, bands->early.error) +
+                     noise_of_angles(&search->approach, bands->late.last);
+    if (!exceeds(search, tensor, NULL, bands->all.inherited, bands->late.error, allowed))
+        return false;
+    search->jump.after = tensor->error;
+    return true;
+}
+
+static bool exceeds_its_sources(struct search *search, const struct shared_tensor *tensor,
+                                double noise)
+{
+    tensor_list sources = sources_of(search->stretches[1], tensor->worst->b);
+    if (sources.count == 0)
+        sources = sources_of(search->stretches[0], tensor->worst->a);
+    struct bands bands =
+        sources.count ? bands_of(search->errors, tensor, &sources) : (struct bands){0};
+    if (bands.all.count == 0)
+        return false;
+    double growth = bands.has_wider_source ? PASSED_ON_GROWTH_OF_PART : PASSED_ON_GROWTH;
+    double allowed = growth * (1 + 1 / sqrt((double)bands.all.count)) * bands.all.inherited + noise;
+    return exceeds(search, tensor, NULL, bands.all.inherited, bands.all.error, allowed) ||
+           drifts(search, tensor, &bands, growth);
+}
+
+static bool jumps(struct search *search, const struct shared_tensor *tensor)
 {
     struct yardstick yardstick = search->yardstick;
     if (yardstick.tolerance > 0)
         return exceeds(search, tensor, NULL, search->before, tensor->error, yardstick.tolerance);
 
-    double noise = own_noise(search, tensor, key);
+    double noise = own_noise(search->a, search->b, &search->approach, search->cache_noise);
     double seen = yardstick.baseline ? baseline_of(search, tensor->key) : NAN;
     noise = isnan(seen) ? noise : BASELINE_MARGIN * seen + PLAIN_OP_NOISE / 20;
     bool is_suspect =
@@ -285,7 +201,65 @@ static bool jumps(struct search *search, const struct shared_tensor *tensor, con
         return true;
     }
     return jumps_overall(search, tensor, noise) || is_stretched(search, tensor, noise) ||
-           jumps_at_one_position(search, tensor, noise);
+           jumps_at_one_position(search, tensor, noise) ||
+           exceeds_its_sources(search, tensor, noise);
+}
+
+/* The first op on the way to the present tensor that a mismatch changes, or NULL. */
+static const struct graph_node *op_changed_by(const struct approach *approach,
+                                              const struct mismatch *mismatch)
+{
+    const struct stretch *sides[] = {&approach->in_b, &approach->in_a};
+    for (size_t i = 0; i < COUNT_OF(sides); i++) {
+        vector_each (node, &sides[i]->nodes) {
+            if (mismatch_shows_in(mismatch, *node))
+                return *node;
+        }
+    }
+    const struct shared_tensor *tensor = approach->tensor;
+    const struct graph_node *finer = finer_of(tensor->a, tensor->b);
+    const struct graph_node *other = finer == tensor->a ? tensor->b : tensor->a;
+    return mismatch_shows_in(mismatch, finer)   ? finer
+           : mismatch_shows_in(mismatch, other) ? other
+                                                : NULL;
+}
+
+/* A mismatch explains a jump at its op. One that is certain needs no jump. */
+static void blame_mismatch(struct search *search, const struct shared_tensor *tensor)
+{
+    struct jump *jump = &search->jump;
+    const struct mismatches *mismatches = search->yardstick.mismatches;
+    for (size_t i = 0; mismatches && i < mismatches->all.count && !jump->mismatch; i++) {
+        const struct mismatch *mismatch = &mismatches->all.items[i];
+        const struct graph_node *node = op_changed_by(&search->approach, mismatch);
+        bool is_cause = jump->tensor ? jump->at->a->position >= mismatch->from_position
+                                     : mismatch->is_certain && tensor->error > 0 &&
+                                           search->yardstick.tolerance == 0;
+        if (!node || !is_cause)
+            continue;
+        if (!jump->tensor)
+            *jump = (struct jump){tensor, tensor->worst, search->before, tensor->error,
+                                  .is_within_noise = true};
+        jump->mismatch = mismatch;
+        jump->given_mismatch = node;
+    }
+}
+
+/* What a flip of experts did to a layer's output is not judged, but later tensors inherit it. */
+static void take_in_upset(struct search *search, const struct upset *upset)
+{
+    double squares = 0;
+    for (const struct pair *pair = upset->pairs; pair < upset->pairs + upset->count; pair++) {
+        double error = isfinite(pair->error) ? pair->error : 0;
+        squares += error * error;
+        search->worst_upset = fmax(search->worst_upset, pair->is_excused ? error : 0);
+    }
+    search->largest = fmax(search->largest, sqrt(squares / (double)upset->count));
+}
+
+static bool mixes(const struct graph_node *node)
+{
+    return mixes_positions(node->name.bytes, node->op.bytes, node->weight.bytes);
 }
 
 /* The root of the mean square over the rows at marked places; 0 if it has none there. */
@@ -326,16 +300,28 @@ struct jump find_jump(const struct run *a, const struct run *b, const struct err
                             b,
                             errors,
                             yardstick,
-                            fmax(cache_noise(a), cache_noise(b)),
+                            fmax(noise_of_cache(a), noise_of_cache(b)),
                             {stretches_of(a, errors, true), stretches_of(b, errors, false)}};
     search.before_at = allocate(errors->places, sizeof *search.before_at);
+    size_t upsets = 0;
     vector_each (tensor, &errors->tensors) {
+        while (upsets < errors->upsets.count && errors->upsets.items[upsets].tensors_before <=
+                                                    (size_t)(tensor - errors->tensors.items))
+            take_in_upset(&search, &errors->upsets.items[upsets++]);
+        search.approach =
+            (struct approach){tensor, stretch_before(search.stretches[0], tensor->worst->a),
+                              stretch_before(search.stretches[1], tensor->worst->b)};
         search.before = fmax(search.largest, largest_at_same_rows(&search, tensor));
-        search.in_a = stretch_before(search.stretches[0], tensor->worst->a);
-        search.in_b = stretch_before(search.stretches[1], tensor->worst->b);
-        if (jumps(&search, tensor, key_name(a->keys, tensor->key))) {
-            search.jump.in_a = search.in_a;
-            search.jump.in_b = search.in_b;
+        /* All tokens may attend to the one that was upset. */
+        if (involves(&search.approach, mixes))
+            search.before = fmax(search.before, search.worst_upset);
+        search.in_scores =
+            involves(&search.approach, attends) ? error_of_scores(a, b, errors, tensor) : 0;
+        jumps(&search, tensor);
+        blame_mismatch(&search, tensor);
+        if (search.jump.tensor) {
+            search.jump.in_a = search.approach.in_a;
+            search.jump.in_b = search.approach.in_b;
             break;
         }
         search.largest = fmax(search.largest, tensor->error);

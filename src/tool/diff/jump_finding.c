@@ -5,6 +5,7 @@
 #include "tool/base/units.h"
 #include "tool/dialect/tensor_names.h"
 #include "tool/diff/comparison.h"
+#include "tool/diff/inherited.h"
 #include "tool/tensors/origin.h"
 
 enum {
@@ -142,14 +143,27 @@ static const char *tell_stretch(struct comparison *comparison, const struct erro
                   node_words(jump->tensor[-1].b));
 }
 
-/* Of the two, the one that is not a whole step. */
-static const struct graph_node *finer_of(struct sides sides)
+/* Adds the evidence, and returns a sentence or nothing. */
+static const char *tell_trend(const struct errors *errors, const struct jump *jump,
+                              struct finding *finding)
 {
-    return sides.b->backend.size > 0 || sides.a->backend.size == 0 ? sides.b : sides.a;
+    static const double GROWN = 1.5;
+    struct bands bands = bands_of(errors, jump->tensor, &(tensor_list){0});
+    bool is_known = bands.early.count > 0 && bands.late.count > 0 && isfinite(jump->after);
+    bool grows = is_known && bands.late.error > GROWN * bands.early.error;
+    finding_fact(finding, "grows_with_position", value_if(is_known, bool_value(grows)));
+    return !grows ? ""
+                  : format(" It grows with position, from %s at %" PRIu32 "-%" PRIu32
+                           " to %s at %" PRIu32 "-%" PRIu32 ".",
+                           error_words(bands.early.error), bands.early.first, bands.early.last,
+                           error_words(bands.late.error), bands.late.first, bands.late.last);
 }
 
 static const char *jump_words(const struct jump *jump, const struct graph_node *shown)
 {
+    if (jump->is_within_noise)
+        return format("The error is %s at %s, which on this prompt could pass for noise.",
+                      error_words(jump->after), node_words(shown));
     int64_t position = row_position(jump->at->a);
     const char *size = jump->gain > 0       ? format(" B's values are %.3g times A's.", jump->gain)
                        : isinf(jump->after) ? format(" Only %s's values are finite.",
@@ -160,6 +174,22 @@ static const char *jump_words(const struct jump *jump, const struct graph_node *
                   position < 0 ? "" : format(", from position %" PRId64 " on", position), size);
 }
 
+/* What the finding says after the jump. */
+static const char *cause_words(const struct comparison *comparison, const struct jump *jump,
+                               struct sides sides, const struct graph_node *named, bool is_shown)
+{
+    const char *follows =
+        is_shown ? ""
+                 : format(" It follows from %s, whose values were not compared", node_words(named));
+    if (jump->mismatch)
+        return format("%s%s The model's %s", follows, is_shown ? "" : ".",
+                      mismatch_words(comparison->a, comparison->b, jump->mismatch));
+    const char *why = parameters_differ(sides.a, sides.b) ? ", but whose parameters differ."
+                                                          : ", but whose weight differs.";
+    return format("%s%s A has %s. B has %s.", follows, is_shown ? "" : why,
+                  side_words(sides.a, sides.b), side_words(sides.b, sides.a));
+}
+
 void report_jump(struct comparison *comparison, const struct errors *errors,
                  const struct jump *jump)
 {
@@ -167,32 +197,36 @@ void report_jump(struct comparison *comparison, const struct errors *errors,
                           node_of_row(comparison->b, jump->at->b)};
     struct sides suspect = find_suspect(comparison, jump);
     struct sides sides = suspect.a ? suspect : shown;
-    const struct graph_node *named = finer_of(sides);
+    const struct graph_node *shows_in = finer_of(shown.a, shown.b);
+    const struct graph_node *named =
+        jump->mismatch ? jump->given_mismatch : finer_of(sides.a, sides.b);
+    bool is_shown =
+        jump->mismatch ? named == jump->tensor->a || named == jump->tensor->b : !suspect.a;
     struct finding *finding =
-        add_divergence(comparison, jump_words(jump, finer_of(shown)), hint_for_op(named->op.bytes));
+        add_divergence(comparison, jump_words(jump, shows_in),
+                       jump->mismatch ? HINT_FOR_MISMATCH : hint_for_op(named->op.bytes));
     if (!finding)
         return;
-    finding_fact(finding, "stage", string_value("tensors"));
-    add_node_evidence(finding, named, row_position(jump->at->a));
+    comparison->named_mismatch = jump->mismatch;
+    finding_fact(finding, "stage",
+                 string_value(jump->is_within_noise ? "configuration" : "tensors"));
+    add_node_evidence(finding, named, jump->is_within_noise ? UNKNOWN : row_position(jump->at->a));
     finding_fact(finding, "weight", label_value(named->weight));
-    finding_fact(finding, "shows_in", text_value(finer_of(shown)->name));
+    finding_fact(finding, "shows_in", text_value(shows_in->name));
     finding_fact(finding, "error_before", real_value(jump->before));
     finding_fact(finding, "error_after", real_value(jump->after));
     finding_fact(finding, "gain", real_value(exp(jump->tensor->gain)));
     add_sides(finding, sides.a, sides.b);
+    if (jump->mismatch)
+        add_mismatch_evidence(finding, jump->mismatch);
     const struct pair *worst = jump->tensor->worst;
     bool is_exact = worst->a->values && worst->b->values;
     finding_fact(finding, "is_exact", bool_value(is_exact));
+    const char *trend = tell_trend(errors, jump, finding);
     const char *stretch = tell_stretch(comparison, errors, jump, finding);
-    const char *cause =
-        suspect.a
-            ? format(" It follows from %s, whose values were not compared, but whose %s.",
-                     node_words(named),
-                     parameters_differ(sides.a, sides.b) ? "parameters differ" : "weight differs")
-            : "";
-    finding->message =
-        format("%s%s A has %s. B has %s.%s%s", finding->message, cause,
-               side_words(sides.a, sides.b), side_words(sides.b, sides.a),
-               is_exact ? worst_element(worst, finding) : "", suspect.a ? "" : stretch);
+    finding->message = format("%s%s%s%s%s", finding->message, trend,
+                              cause_words(comparison, jump, sides, named, is_shown),
+                              is_exact ? worst_element(worst, finding) : "",
+                              suspect.a || jump->mismatch ? "" : stretch);
     add_request_evidence(comparison, finding, jump->at->a->request);
 }

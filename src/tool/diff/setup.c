@@ -138,12 +138,14 @@ void compare_settings(struct comparison *comparison, const model_pairs *pairs)
     table->rows_shown = rows_to_show(comparison, SETTINGS_SHOWN);
 
     vector_each (pair, pairs) {
-        if (!pair->a && !pair->b)
-            add_settings(table, "", trace_settings(a, trace_main_model(a)),
-                         trace_settings(b, trace_main_model(b)));
-        else if (pair->a && pair->b)
-            add_settings(table, format("%s: ", pair->a->label ? pair->a->label : "no model"),
-                         trace_settings(a, pair->a), trace_settings(b, pair->b));
+        bool is_whole = !pair->a && !pair->b;
+        const struct model *left = is_whole ? trace_main_model(a) : pair->a;
+        const struct model *right = is_whole ? trace_main_model(b) : pair->b;
+        /* Two runtimes have other names for all. What they share is compared as hyperparameters. */
+        if (left && right && text_equal(left->about.runtime, right->about.runtime))
+            add_settings(table,
+                         is_whole ? "" : format("%s: ", left->label ? left->label : "no model"),
+                         trace_settings(a, left), trace_settings(b, right));
     }
     add_if_different(table, text_of("environment"), label_value(a->recording.environment),
                      label_value(b->recording.environment));

@@ -12,11 +12,30 @@ struct stretch {
     VECTOR(const struct graph_node *) nodes; /* in the order of the graph */
 };
 
+/* A tensor, with what leads to it in both runs. */
+struct approach {
+    const struct shared_tensor *tensor;
+    struct stretch in_a;
+    struct stretch in_b;
+};
+
+/* Whether the tensor's op is of this kind on either side, or one that leads to it uncompared. */
+bool involves(const struct approach *approach, bool (*test)(const struct graph_node *));
+
+/* Such a kind: any part of attention. */
+bool attends(const struct graph_node *node);
+
+typedef VECTOR(const struct shared_tensor *) tensor_list;
+
 struct stretches;
 
 struct stretches *stretches_of(const struct run *run, const struct errors *errors, bool is_a);
 
 /* `row` is one of that run's. */
 struct stretch stretch_before(const struct stretches *stretches, const struct row *row);
+
+/* The compared tensors that a row is made from, each as often as it is read. None unless every op
+ * on the way, and the row's own, only passes errors on. */
+tensor_list sources_of(const struct stretches *stretches, const struct row *row);
 
 #endif

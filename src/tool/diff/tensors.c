@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "tool/base/units.h"
+#include "tool/dialect/tensor_names.h"
 #include "tool/diff/comparison.h"
 #include "tool/tensors/origin.h"
 
@@ -53,7 +54,8 @@ static void report_flip(struct comparison *comparison, const struct flip *flip)
         is_near
             ? result_finding(
                   comparison->result, SEVERITY_NOTE, "expert-flip", words,
-                  "Noise tipped a near tie, which is no fault. What follows from it is not judged.")
+                  "Noise tipped a near tie, which is no fault. The rest of that layer is not "
+                  "judged at that position, and later layers are allowed the error that it leaves.")
             : add_divergence(
                   comparison, words,
                   "The scores agree but the ranking does not: suspect this backend's sort.");
@@ -70,7 +72,8 @@ static void explain_absence(struct comparison *comparison)
     if (in_a && in_b && !comparison->has_divergence)
         result_finding(
             comparison->result, SEVERITY_WARNING, "no-shared-tensors",
-            "Both traces hold tensors, but none with a sketch under the same name and position.",
+            "Both traces hold tensors, but past the embedding none with a sketch under the same "
+            "name and position.",
             "Use --tensors with the same filters on both sides. --map pairs names that differ.");
     else if (!in_a || !in_b)
         result_finding(comparison->result, SEVERITY_NOTE, "no-tensors",
@@ -79,6 +82,29 @@ static void explain_absence(struct comparison *comparison)
                               : in_b ? "A holds"
                                      : "The traces hold"),
                        "Record both runs with `sonde record --tensors -- COMMAND`.");
+}
+
+static bool has_layers(const struct run *run)
+{
+    vector_each (row, &run->rows->all) {
+        if (node_of_row(run, row)->layer >= 0)
+            return true;
+    }
+    return false;
+}
+
+/* Equal embeddings say nothing of the layers that both traces hold. Rows without sketches do pair,
+ * though they cannot be measured. */
+static bool pair_nowhere(const struct comparison *comparison, const struct errors *errors)
+{
+    if (errors->unmeasured > 0 || comparison->a->rows->all.count == 0 ||
+        comparison->b->rows->all.count == 0)
+        return false;
+    vector_each (tensor, &errors->tensors) {
+        if (tensor->a->layer >= 0 || is_logits(tensor->a->name.bytes))
+            return false;
+    }
+    return errors->tensors.count == 0 || (has_layers(comparison->a) && has_layers(comparison->b));
 }
 
 /* Without token ids, only the embedding shows where the tokens part. */
@@ -122,10 +148,11 @@ void compare_tensors(struct comparison *comparison, const struct run *baseline)
     bool is_blind = errors->sketched == 0 && errors->unmeasured > 0;
     if (is_blind)
         worsen(comparison, VERDICT_NOISE);
-    if (errors->tensors.count == 0 ||
-        (is_blind && !find_jump(comparison->a, comparison->b, errors,
-                                (struct yardstick){.ignores_weights = true})
-                          .tensor)) {
+    comparison->tensors_pair_nowhere = pair_nowhere(comparison, errors);
+    if (errors->tensors.count == 0 || ((is_blind || comparison->tensors_pair_nowhere) &&
+                                       !find_jump(comparison->a, comparison->b, errors,
+                                                  (struct yardstick){.ignores_weights = true})
+                                            .tensor)) {
         explain_absence(comparison);
         return;
     }
@@ -138,7 +165,7 @@ void compare_tensors(struct comparison *comparison, const struct run *baseline)
         worsen(comparison, VERDICT_NOISE);
 
     struct yardstick yardstick = {comparison->options->tolerance, NULL,
-                                  comparison->options->ignores_weights};
+                                  comparison->options->ignores_weights, &comparison->mismatches};
     matches with_baseline = baseline ? match_requests(comparison->a, baseline) : (matches){0};
     yardstick.baseline = baseline ? errors_between(comparison->a, baseline, &with_baseline) : NULL;
     if (baseline && yardstick.baseline->tensors.count == 0)
@@ -148,6 +175,8 @@ void compare_tensors(struct comparison *comparison, const struct run *baseline)
     struct jump jump = find_jump(comparison->a, comparison->b, errors, yardstick);
     result_fact(result, "share_of_allowed_noise",
                 value_if(!jump.tensor, real_value(jump.closeness)));
+    result_fact(result, "nearest_to_allowed",
+                jump.closest && !jump.tensor ? text_value(jump.closest->b->name) : NO_VALUE);
     if (jump.tensor)
         report_jump(comparison, errors, &jump);
     else if (errors->flip.a)

@@ -1,4 +1,4 @@
-/* Works out keys, and reads the user's map of names. docs/diff.md states the rules. */
+/* Works out keys, and reads the user's map of names. docs/ports.md states the rules. */
 #include "tool/tensors/keys.h"
 
 #include <errno.h>

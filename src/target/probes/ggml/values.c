@@ -12,7 +12,6 @@ enum {
 };
 
 enum {
-    EXPERTS_KEPT = 24,
     /* Of a tensor without tokens: enough to share among workers, and to show a fault in a part. */
     MOST_ROWS = 32
 };
@@ -134,22 +133,6 @@ static sonde_tensor row_of(const struct ggml_tensor *tensor, const char *data,
     return row;
 }
 
-static void record_experts(const struct row_place *place, const sonde_tensor *ranking,
-                           const sonde_tensor *scores)
-{
-    int64_t experts[EXPERTS_KEPT];
-    float values[EXPERTS_KEPT];
-    size_t count = (size_t)MIN(ranking->shape[ranking->rank - 1], EXPERTS_KEPT);
-    for (size_t i = 0; i < count; i++) {
-        experts[i] = ((const int32_t *)ranking->data)[i];
-        bool exists = experts[i] >= 0 && experts[i] < scores->shape[scores->rank - 1];
-        values[i] = exists ? ((const float *)scores->data)[experts[i]] : __builtin_nanf("");
-    }
-    if (row_is_wanted(place))
-        EMIT(EXPERTS, experts, place->node, place->pass, place->order, place->row.request,
-             place->row.position, {experts, count}, {values, count});
-}
-
 void values_record(struct output output, const struct graph_rows *rows, struct share share)
 {
     struct cut cut = cut_of(output, rows);
@@ -169,7 +152,7 @@ void values_record(struct output output, const struct graph_rows *rows, struct s
         place.row = cut.tokens ? cut.tokens[i] : (struct token_row){NO_REQUEST, (uint32_t)i};
         if (scores) {
             sonde_tensor score_row = row_of(scores, score_data, &cut.layout, i);
-            record_experts(&place, &row, &score_row);
+            recorder_experts(&place, row.data, (size_t)row.shape[row.rank - 1], &score_row);
         } else {
             recorder_values(&place, &row);
         }

@@ -2,6 +2,7 @@
 #include "target/probes/llama/describe.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -119,19 +120,22 @@ static struct context_event limits_of(const struct llama_context *context)
 
 void describe_context(const struct llama_context *context, const sonde_model *model)
 {
-    recorder_describe_context(model, limits_of(context));
+    struct context_event limits = limits_of(context);
+    recorder_describe_context(model, limits);
     const struct {
         const char *name;
-        uint32_t (*get)(const struct llama_context *);
+        int64_t value;
     } settings[] = {
-        {"context size", llama.n_ctx},
-        {"batch size", llama.n_batch},
-        {"micro-batch size", llama.n_ubatch},
-        {"threads", llama.n_threads},
+        {"context size", limits.size},
+        {"batch size", limits.batch_size},
+        {"micro-batch size", limit(llama.n_ubatch, context)},
+        {"threads", limit(llama.n_threads, context)},
+        {"attention.sliding_window", limits.window},
     };
     for (size_t i = 0; recorder_session()->tensors && i < COUNT_OF(settings); i++) {
-        char value[16];
-        if (settings[i].get && snprintf(value, sizeof value, "%u", settings[i].get(context)) > 0)
+        char value[24];
+        if (settings[i].value >= 0 &&
+            snprintf(value, sizeof value, "%" PRId64, settings[i].value) > 0)
             recorder_define(EVENT_SETTING,
                             &(struct setting_event){false, text_of(settings[i].name),
                                                     text_of(value), recorder_model_id(model)});

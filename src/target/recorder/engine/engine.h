@@ -236,7 +236,7 @@ void values_add_part(const sonde_batch_part *part, int64_t position);
 void values_end_batch(void);
 /* Without a wish or a tensor, only its name and its inputs are noted. `inputs` may be NULL. */
 void values_of_tensor(uint32_t node, unsigned wish, const sonde_tensor *tensor, const char *name,
-                      const char *const *inputs);
+                      const char *const *inputs, const int32_t *ranking);
 void values_of_step(const struct whereabouts *at, const sonde_tensor *output);
 
 /* inputs.c */

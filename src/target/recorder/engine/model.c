@@ -3,8 +3,18 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "core/hash.h"
 #include "target/recorder/engine/engine.h"
 #include "target/recorder/sized.h"
+
+/* Equal descriptions are one model, which would then have the metadata of both. */
+static uint32_t hash_of(const char *const *entries)
+{
+    uint32_t hash = 0;
+    for (; entries && *entries; entries++)
+        hash = hash * 31 + (uint32_t)hash_bytes(*entries, strlen(*entries));
+    return hash;
+}
 
 /* In the dictionary, where a recording that begins later finds it too. */
 static uint32_t describe(const sonde_model_info *info, step_set left_out)
@@ -24,8 +34,19 @@ static uint32_t describe(const sonde_model_info *info, step_set left_out)
         .steps_left_out = left_out,
         .host_time = (info->flags & SONDE_MODEL_HOST_TIME) != 0,
         .role = info->role,
+        .metadata_hash = hash_of(info->metadata),
     };
     return recorder_define(EVENT_MODEL, &event);
+}
+
+static void describe_metadata(const char *const *entries, uint32_t model)
+{
+    for (; entries && *entries; entries++) {
+        size_t size = strcspn(*entries, "=");
+        const char *value = *entries + size + ((*entries)[size] == '=');
+        recorder_define(EVENT_SETTING,
+                        &(struct setting_event){true, {*entries, size}, text_of(value), model});
+    }
 }
 
 sonde_model *sonde_model_new(const sonde_model_info *given)
@@ -59,6 +80,7 @@ sonde_model *sonde_model_new(const sonde_model_info *given)
         return NULL;
     *model = (sonde_model){info, ++last_number, left_out, PTHREAD_MUTEX_INITIALIZER};
     model->id = describe(&info, left_out);
+    describe_metadata(info.metadata, model->id);
     model->to_follow =
         followed_model_of(text_of(info.name), text_of(info.quantization), text_of(info.path));
     if (recorder_session()->verify && info.path) {

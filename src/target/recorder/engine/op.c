@@ -74,7 +74,7 @@ void sonde_op_values(const sonde_op_info *given)
     const char *name = info.name ? info.name : info.weight ? info.weight : "";
     unsigned wish = recorder_wish(name, info.weight, info.layer);
     if ((wish && info.output) || info.inputs)
-        values_of_tensor(define(&info), wish, info.output, name, info.inputs);
+        values_of_tensor(define(&info), wish, info.output, name, info.inputs, info.ranking);
 }
 
 static void begin(enum event_kind kind, const sonde_op_info *given)

@@ -169,7 +169,7 @@ static void record_plain_rows(struct row_place place, const sonde_tensor *tensor
 }
 
 void values_of_tensor(uint32_t node, unsigned wish, const sonde_tensor *tensor, const char *name,
-                      const char *const *inputs)
+                      const char *const *inputs, const int32_t *ranking)
 {
     struct batch_rows *batch = open_batch();
     struct layout layout;
@@ -186,14 +186,19 @@ void values_of_tensor(uint32_t node, unsigned wish, const sonde_tensor *tensor, 
         rows_in(tensor) == 0)
         return;
     if (!is_by_token(batch, tensor)) {
-        record_plain_rows(place, tensor);
+        if (!ranking)
+            record_plain_rows(place, tensor);
         return;
     }
     size_t rows = rows_in(tensor);
     for (size_t i = 0; i < rows; i++) {
         sonde_tensor row = row_at(tensor, i);
         place.row = batch->rows[batch->count - rows + i];
-        recorder_values(&place, &row);
+        if (ranking)
+            recorder_experts(&place, ranking + i * (size_t)row.shape[0], (size_t)row.shape[0],
+                             &row);
+        else
+            recorder_values(&place, &row);
     }
 }
 
@@ -214,5 +219,5 @@ void values_of_step(const struct whereabouts *at, const sonde_tensor *output)
     if (wish)
         values_of_tensor(recorder_define(EVENT_NODE, &node),
                          wish | (at->step == STEP_LM_HEAD ? VALUES_MAY_MASK : 0), output, name,
-                         NULL);
+                         NULL, NULL);
 }
