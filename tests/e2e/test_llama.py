@@ -227,3 +227,16 @@ def test_nodes_alone_leaves_out_the_waits_and_nothing_else(model):
     counts, threads, has_waits = recorded()
     assert (threads, has_waits) == (2, True)
     assert recorded("--ops", "nodes") == (counts, 2, False)
+
+
+def test_only_a_server_limits_a_context_to_what_the_model_was_trained_for(model):
+    trained = ["--override-kv", "llama.context_length=int:64"]
+    record(*completion(model, 1), "-c", 256, *trained)
+    assert {event["slot_size"] for event in events("context")} == {256}
+
+
+def test_a_backend_that_samples_cannot_follow_and_the_trace_says_so(model):
+    command = [*completion(model, 8), "--temp", 9, "--seed"]
+    record(*command, 1, flags=["-o", "a.sonde"])
+    record(*command, 2, "-bs", flags=["--follow", "a.sonde"])
+    assert "-bs" in report().findings["not-followed"]["hint"]

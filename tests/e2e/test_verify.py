@@ -76,7 +76,27 @@ def test_a_wrong_op_is_kept_when_a_later_one_ends_the_program():
     record(*many_ops("fatal"), flags=VERIFY, env=planted("column at=0 op=*"), status=99)
     result = check(1)
     assert (result.findings["wrong-op"]["op"], result.facts["verified_nodes"]) == ("SQR", 1)
-    assert "unchecked-ops" not in result.findings
+
+
+def test_a_run_that_ends_inside_a_kernel_is_not_called_right(model):
+    fault = planted("factor op=SET_ROWS rows=1 tensor=cache_k_l3*")
+    record(*completion(model, 2), flags=VERIFY, env=fault, status=99)
+    result = check(0)
+    assert result.facts["verified"] == "unchecked"
+    assert "in which the program ended" in result.findings["unchecked-ops"]["message"]
+
+
+def test_a_case_lies_beside_its_trace_and_never_beside_a_device(model):
+    command, fault = completion(model, 1), planted("factor by=2 op=ROPE")
+    Path("runs").mkdir()
+    record(*command, flags=[*VERIFY, "-o", "runs/a.sonde"], env=fault)
+    Path("runs").rename("moved")
+    assert check(1, trace="moved/a.sonde").findings["wrong-op"]["case"] == "moved/a.1.case"
+    assert Path("moved/a.1.case").exists()
+
+    Path("null").symlink_to(os.devnull)
+    record(*command, flags=[*VERIFY, "-o", "null"], env=fault)
+    assert not list(Path().glob("*.case"))
 
 
 def test_an_op_without_a_reference_is_named_and_the_run_is_not_called_right():
@@ -189,6 +209,7 @@ def test_the_garbage_guide_starts_with_verify_and_its_commands_run(model):
     path = f"{BUILD / 'bin'}:{program('llama-completion').parent}:{os.environ['PATH']}"
     outputs = [run("sh", "-c", command, env={"PATH": path}).stdout for command in commands]
     assert "verified: right" in outputs[1]
+    assert "--verify-all" in outputs[1]
     assert "rows of values" in outputs[-1]
 
 

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "core/verify/protocol.h"
-#include "tool/base/job.h"
+#include "tool/base/files.h"
 #include "tool/verify/verifier.h"
 
 /* Returns as fork() does. The child ends with its parent. */
@@ -66,12 +66,13 @@ static void stop(void *context)
     waitpid(*listener, NULL, 0);
 }
 
-/* A case holds whole rows of activations, which give the text away. */
+/* A case holds whole rows of activations, which give the text away. Nothing goes beside a device or
+ * a pipe. */
 static const char *case_stem(const struct session *session, const char *trace_path)
 {
     struct text stem = text_of(trace_path);
     stem.size -= ends_with(stem, ".sonde") ? strlen(".sonde") : 0;
-    return session->omit_content ? NULL : text_copy(stem).bytes;
+    return session->omit_content || file_size(trace_path) < 0 ? NULL : text_copy(stem).bytes;
 }
 
 void listener_start(const struct session *session, const char *trace_path)

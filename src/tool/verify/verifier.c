@@ -89,7 +89,7 @@ static void record_wrong(const struct verifier *verifier, struct check *check)
         .allowed = worst.allowed,
         .pattern = text_of(pattern.name),
         .description = text_of(pattern.words),
-        .case_file = text_of(path),
+        .case_file = text_of(path ? basename(path) : ""),
     };
     program_record(&verifier->program, worst.node, EVENT_WRONG_OP, &event);
 }

@@ -113,7 +113,8 @@ static struct context_event limits_of(const struct llama_context *context)
                         (llama.model_is_hybrid && llama.model_is_hybrid(model)),
     };
     /* llama-server gives a slot no more than the model was trained for. */
-    if (llama.model_n_ctx_train && llama.model_n_ctx_train(model) > 0)
+    if (strcmp(program_invocation_short_name, "llama-server") == 0 && llama.model_n_ctx_train &&
+        llama.model_n_ctx_train(model) > 0)
         limits.slot_size = MIN(limits.slot_size, llama.model_n_ctx_train(model));
     return limits;
 }

@@ -139,7 +139,7 @@ HOOK(llama_get_sampled_token_ith, struct llama_context *context, int32_t index)
     WORK_SCOPE(waits);
     int32_t token = forward_call(call).integer;
     if (token != LLAMA_NO_TOKEN)
-        sampling_chose(token);
+        sampling_backend_chose(token);
 }
 
 void results_prepare(struct llama_context *context, int32_t index)

@@ -98,7 +98,7 @@ void sampling_settle(void)
         record_token(choice.token, choice.made_at);
 }
 
-void sampling_chose(int32_t token)
+static void choose(int32_t token)
 {
     choice.token = token;
     choice.made_at = recorder_now();
@@ -118,6 +118,17 @@ static sonde_request *request_served(void)
 {
     struct context *state = context_find(choice.context);
     return state ? context_request(state, sequence_served(state, choice.sequence)) : NULL;
+}
+
+void sampling_backend_chose(int32_t token)
+{
+    static atomic_bool told;
+    int32_t wanted = sonde_token_to_follow(request_served());
+    if (wanted != LLAMA_NO_TOKEN && wanted != token && !atomic_exchange(&told, true))
+        recorder_notice("not-followed", true,
+                        "The backend sampled its own tokens, which --follow cannot replace.",
+                        "Record without -bs (--backend-sampling).");
+    choose(token);
 }
 
 static bool begin_sampling(void)
@@ -235,7 +246,7 @@ HOOK(llama_sampler_apply, struct llama_sampler *sampler, struct llama_candidates
         note_likeliest(candidates);
         follow(&candidates->items[candidates->selected]);
         if (begun)
-            sampling_chose(candidates->items[candidates->selected].token);
+            choose(candidates->items[candidates->selected].token);
     }
 }
 

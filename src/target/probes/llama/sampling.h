@@ -7,8 +7,8 @@
 /* The logits that this thread read last are of this sequence and position. */
 void sampling_serves(const struct llama_context *context, int32_t sequence, int32_t position);
 
-/* A token was chosen for it, and waits to be accepted. */
-void sampling_chose(int32_t token);
+/* A backend chose a token for it, which waits to be accepted. */
+void sampling_backend_chose(int32_t token);
 
 /* Records the token that this thread's samplers chose, if the program never told them that it
  * accepts it. */

@@ -87,6 +87,9 @@ static void add_what_to_try(const struct analysis *analysis)
     if (runs_on_ggml(analysis->trace) && result_get(result, "verified").type == VALUE_NULL)
         table_add(table, string_value("sonde record --verify -- COMMAND"),
                   string_value("check each kernel's arithmetic"));
+    else if (value_number(result_get(result, "share_verified")) > 0)
+        table_add(table, string_value("sonde record --verify-all -- COMMAND"),
+                  string_value("check every value, on a few tokens"));
     if (result_get(result, "tensor_rows").u == 0)
         table_add(table, string_value("sonde record --tensors -- COMMAND"),
                   string_value("find the first NaN or Inf"));

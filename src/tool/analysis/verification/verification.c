@@ -130,13 +130,24 @@ static void on_kind(void *state, const struct track *track, const struct event *
             fmax(verification->totals.share_of_allowed, told->share_of_allowed)};
 }
 
+/* The kernel that ended it may be the wrong one. */
+static void on_stage(void *state, const struct track *track, const struct span *span)
+{
+    struct verification *verification = state;
+    if (!span->finished && span->stage == STAGE_GRAPH && verification->was_asked &&
+        !verification->trace->file.is_running)
+        map_number(&verification->unchecked,
+                   text_of("the rest of the graph in which the program ended"));
+}
+
 struct verification *verification_begin(const struct analysis *analysis)
 {
     static const enum event_kind kinds[] = {EVENT_VERIFIED, EVENT_WRONG_OP, EVENT_UNCHECKED, 0};
     struct verification *verification = NEW(struct verification);
     verification->trace = analysis->trace;
-    trace_observe(analysis->trace, (struct observer){verification, .on_kind = on_kind,
-                                                     .kinds = kinds, .on_execution = on_execution});
+    trace_observe(analysis->trace,
+                  (struct observer){verification, .on_stage = on_stage, .on_kind = on_kind,
+                                    .kinds = kinds, .on_execution = on_execution});
     return verification;
 }
 
@@ -179,19 +190,29 @@ static const char *describe_wrong(const struct trace *trace, const struct wrong_
     return words.items;
 }
 
+/* It lies beside the trace. NULL if there is none. */
+static const char *case_path(const struct trace *trace, struct text name)
+{
+    const char *slash = strrchr(trace->path, '/');
+    int folder = slash ? (int)(slash + 1 - trace->path) : 0;
+    return name.size ? format("%.*s%s", folder, trace->path, name.bytes) : NULL;
+}
+
 static void add_wrong_finding(const struct trace *trace, const struct wrong_kernel *wrong,
                               struct result *result)
 {
     const struct wrong_op_event *first = &wrong->first;
     const struct graph_node *node = &trace->nodes.items[wrong->node];
+    const char *path = case_path(trace, first->case_file);
     const char *hint =
         text_equal(first->pattern, text_of("weight"))
-            ? "It was damaged as it was loaded, or later. Try without mmap, and test the memory."
-        : first->case_file.size
+            ? "It was damaged as it was loaded, or later. Test the memory, and try with and "
+              "without --no-mmap."
+        : path
             ? format("`sonde replay %s` runs it without the model, and looks for a workaround; add "
                      "--ggml PROGRAM for a build that is not on the PATH. Before you attach that "
                      "file to a bug report, read there what it reveals of the prompt.",
-                     shell_quoted(first->case_file.bytes))
+                     shell_quoted(path[0] == '-' ? format("./%s", path) : path))
             : "Try another backend, build or driver. There is no case file: it could not be "
               "written, or --no-text forbids it.";
     struct finding *finding =
@@ -214,7 +235,7 @@ static void add_wrong_finding(const struct trace *trace, const struct wrong_kern
     finding_fact(finding, "expected", finite_value(first->expected));
     finding_fact(finding, "allowed", finite_value(first->allowed));
     finding_fact(finding, "count", uint_value(wrong->count));
-    finding_fact(finding, "case", label_value(first->case_file));
+    finding_fact(finding, "case", string_value(path));
 }
 
 void verification_headline(const struct analysis *analysis, const char *remark)
