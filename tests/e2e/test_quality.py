@@ -185,10 +185,11 @@ def test_the_manuals_commands_run_as_written(generate):
     assert "the tensors that add the most error" in tensors
 
 
-def test_a_coarse_cache_is_no_fault_without_tensors(model):
-    a = recorded("a", model, flags=["--logits"], tokens=16)
-    b = recorded("b", model, *Q4_0_CACHE, flags=["--logits"], follow=a, tokens=16)
-    assert diff(a, b, "noise").facts["kl_mean"] > 0
+@pytest.mark.parametrize("flags", [[], ["--logits"]], ids=["plain", "logits"])
+def test_a_coarse_cache_is_no_fault_without_tensors(model, flags):
+    a = recorded("a", model, flags=flags, tokens=16)
+    b = recorded("b", model, *Q4_0_CACHE, flags=flags, follow=a, tokens=16)
+    assert bool(diff(a, b, "noise").facts["kl_mean"]) == bool(flags)
     diff(a, b, "diverged", flags=["--tolerance", "0.02"])
 
 

@@ -59,7 +59,6 @@ void add_error_tables(struct comparison *comparison, const struct errors *errors
                       const struct shared_tensor *faulty);
 /* Returns whether any weight or cache differs in type. */
 bool rank_tensors(struct comparison *comparison, const struct errors *errors);
-bool caches_differ(const struct comparison *comparison);
 void compare_outputs(struct comparison *comparison);
 /* Of the requests that are the model's own. Returns whether both runs have samples of logits. */
 bool compare_quality(struct comparison *comparison, const matches *own);

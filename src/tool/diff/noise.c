@@ -55,7 +55,8 @@ static double noise_between(const char *a, const char *b)
 
 double noise_of_logits(const struct run *a, const struct run *b)
 {
-    return ATTENTION_NOISE + 2 * noise_between(model_type(a), model_type(b));
+    return ATTENTION_NOISE + fmax(noise_of_cache(a), noise_of_cache(b)) +
+           2 * noise_between(model_type(a), model_type(b));
 }
 
 static bool is_on_device(const struct graph_node *node)

@@ -21,7 +21,7 @@ double noise_of_angles(const struct approach *approach, uint32_t position);
 double error_of_scores(const struct run *a, const struct run *b, const struct errors *errors,
                        const struct shared_tensor *tensor);
 
-/* What the types of two runs allow in their logits. */
+/* What the types of two runs' weights and caches allow in their logits. */
 double noise_of_logits(const struct run *a, const struct run *b);
 
 #endif

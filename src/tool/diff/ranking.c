@@ -102,11 +102,6 @@ static const char *cache_type(const struct run *run, int64_t layer)
     return words.count ? built(&words).bytes : "float";
 }
 
-bool caches_differ(const struct comparison *comparison)
-{
-    return strcmp(cache_type(comparison->a, UNKNOWN), cache_type(comparison->b, UNKNOWN)) != 0;
-}
-
 bool rank_tensors(struct comparison *comparison, const struct errors *errors)
 {
     static const struct table_column columns[] = {

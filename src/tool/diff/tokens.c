@@ -245,10 +245,6 @@ static void judge_logits(struct comparison *comparison, const struct outputs *ou
         worsen(comparison, VERDICT_NOISE);
     if (comparison->has_tensors || outputs->worst_error <= allowed)
         return;
-    /* What is allowed follows from the weights' types, so between caches the KL divergence decides.
-     */
-    if (tolerance == 0 && outputs->has_quality && caches_differ(comparison))
-        return;
     struct finding *finding =
         add_divergence(comparison,
                        format("The largest logits differ by %s at position %" PRIu64
