@@ -67,12 +67,13 @@ def original(ports, tmp_path_factory):
             np.savez(family, **{one.name: one.data for one in gguf.GGUFReader(port).tensors})
         [fed] = events("sequence", trace=recorded("port", ports["llama"], **REQUEST))
         twins = {
-            name: {"family": family, "config": config, "prompt": fed["tokens"]}
+            name: {"family": family, "config": config, "prompt": fed["tokens"], "tensors": True}
             for name, (family, config) in TWINS.items()
         }
+        twins["gemma2-plain"] = twins["gemma2"] | {"tensors": False}
         Path("twins.json").write_text(json.dumps(twins))
         run(python, ROOT / "tests/fixtures/torch_twins.py", "twins.json", env=IN_CHECKOUT)
-    return {name: folder / f"{name}.sonde" for name in TWINS}
+    return {name: folder / f"{name}.sonde" for name in twins}
 
 
 @pytest.mark.parametrize("family", PLAIN_FAMILIES)
@@ -82,6 +83,12 @@ def test_a_family_is_compared_after_rope_and_at_its_logits(original, ports, fami
     tensors = result.by("tensors", "key")
     assert {"Qcur ROPE", "Kcur ROPE", "attention", "activation", "logits"} < set(tensors)
     assert max(row["error"] for row in result.tables["tensors"]) < 0.02
+
+
+def test_logits_are_capped_without_tensors_too(original):
+    traces = (original["gemma2"], original["gemma2-plain"])
+    [full], [plain] = (events("logits", trace=trace) for trace in traces)
+    assert plain["logits"] == full["logits"]
 
 
 def test_gemmas_head_norms_and_windows_are_compared(original, ports):

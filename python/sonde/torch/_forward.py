@@ -53,8 +53,11 @@ class Member(NamedTuple):
 
 
 class _Pass:
-    def __init__(self, ported: Any, places: Places, members: Sequence[Member]) -> None:
-        self.ported = ported
+    def __init__(
+        self, config: Any, has_values: bool, places: Places, members: Sequence[Member]
+    ) -> None:
+        self.config = config
+        self.has_values = has_values
         self.places = places
         self.members = members
         self.wanted = {step for step in Step if members[0].request.enabled(step)}
@@ -75,8 +78,10 @@ class _Pass:
         _, step = self.open.pop()
         kind = self.places[module][0]
         tensor = activations_in(output) if kind in self.wanted else None
-        if self.ported is not None and tensor is not None:
-            tensor = _operations.as_in_port(self.ported, kind, module, tensor)
+        # The top logits are kept even where no other values are.
+        if tensor is not None and (self.has_values or kind is Step.LM_HEAD):
+            with _odd_shapes_skipped():
+                tensor = _operations.as_in_port(self.config, kind, module, tensor)
         if kind is Step.LM_HEAD and tensor is not None and tensor.ndim == 3:
             self.end_head(step, tensor)
             return
@@ -170,9 +175,9 @@ class _Rotation:
         rotated = self._original(*arguments, **named)
         current = None if is_being_traced() or self._users == 0 else _thread.current
         layer = current.places[current.open[-1][0]][1] if current and current.open else None
-        if current and current.ported is not None and layer is not None:
+        if current and current.has_values and layer is not None:
             with _odd_shapes_skipped():
-                _operations.record_rotation(current.ported, layer, rotated)
+                _operations.record_rotation(current.config, layer, rotated)
         return rotated
 
 
@@ -194,7 +199,7 @@ class Hooks:
 
     def __init__(self) -> None:
         self.places: Places = {}
-        self._ported: Any = None  # the model's configuration, if values are recorded
+        self._has_values = False
         self._lock = threading.Lock()
         self._users = 0
         self._handles: list[Any] = []
@@ -210,8 +215,8 @@ class Hooks:
                         module.register_forward_pre_hook(_before, with_kwargs=True),
                         module.register_forward_hook(_after),
                     )
-                self._ported = config if recorder().values_wanted() else None
-                if self._ported is not None:
+                self._has_values = bool(recorder().values_wanted())
+                if self._has_values:
                     self._handles += _hook_operations(config, places)
         try:
             yield
@@ -229,7 +234,7 @@ class Hooks:
         """Around a call of the model."""
         parts = [Part(request, row.tokens, row.position, kind) for request, _, row in members]
         with self.attached(config, places), batch_of(parts):
-            _thread.current = current = _Pass(self._ported, self.places, members)
+            _thread.current = current = _Pass(config, self._has_values, self.places, members)
             try:
                 yield
             except BaseException as error:

@@ -139,6 +139,8 @@ def record_rotation(config: Any, layer: int, rotated: object) -> None:
 
 def as_in_port(config: Any, step: Step, module: Any, output: Any) -> Any:
     """llama.cpp's embedding ends before Gemma's scale, and its head after any scale or cap."""
+    if not _tensors.is_on_host(output):
+        return output
     if step is Step.EMBED and (scale := getattr(module, "embed_scale", None)) is not None:
         return output.detach() / scale
     if step is not Step.LM_HEAD:
