@@ -77,6 +77,8 @@ def test_a_case_holds_what_numpy_needs_to_see_the_fault(model):
     result = replay(found["case"], "wrong", env=planted(fault))
     assert (result.facts["pattern"], result.facts["reveals"]) == ("factor", metadata["reveals"])
     assert replay(found["case"], "right").facts["time_ns"] > 0
+    advice = sonde("replay", found["case"], "--ggml", ggml()).stdout
+    assert "record with --verify again" in " ".join(advice.split())
 
 
 def test_a_case_of_embeddings_says_that_it_gives_the_text_away(model):

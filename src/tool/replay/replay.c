@@ -265,5 +265,9 @@ struct result *replay(const struct replay_options *options)
             replay->smallest_shapes ? "The smallest case is in %s."
                                     : "No part failed for certain, so nothing was saved in %s.",
             options->save_path);
+    else if (replay->first.verdict == REPLAYED_RIGHT && !options->is_quick)
+        replay->result->closing =
+            "The op is right here, by itself. If this is the ggml and the device that failed, the "
+            "fault needs the rest of the graph or lies in a weight: record with --verify again.";
     return replay->result;
 }
