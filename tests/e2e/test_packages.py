@@ -106,7 +106,8 @@ def test_a_manual_page_renders_cleanly_and_has_every_option(command):
     )
     assert page.stderr == ""
     options = re.findall(r"(?m)^  [-\w, ]{3} (--[\w-]+)", sonde(command, "--help").stdout)
-    assert options == re.findall(r"(?m)^ {7}(?:-\w, )?(--[\w-]+)", page.stdout) != []
+    listed = page.stdout.partition("\nOPTIONS\n")[2]
+    assert options == re.findall(r"(?m)^ {7}(?:-\w, )?(--[\w-]+)", listed) != []
 
 
 SHELLS = {

@@ -12,27 +12,44 @@ enum {
 };
 
 static const struct option options[] = {
-    {"runs", 'r', "N", "how often each command runs (default: 20)"},
-    {"warmup", 'w', "N", "runs of each before those, which do not count (default: 0)"},
-    {"margin", 0, "SHARE", "the least change that matters (default: 2%)"},
+    {"runs", 'r', "N", "Measure each command N times. The default is 20."},
+    {"warmup", 'w', "N", "First run each command N times without measuring it. The default is 0."},
+    {"margin", 0, "SHARE", "Treat a change smaller than SHARE as no change. The default is 2%."},
     {"metric", 0, "NAMES",
-     "what gets a verdict: wall (the default), cpu, memory, tokens, ttft, or a figure that the "
-     "program prints as JSON"},
-    {"explain", 0, NULL, "add traced runs: which operations changed, and whether the tokens did"},
-    {"setup", 's', "COMMAND", "run this before all runs"},
-    {"prepare", 'p', "COMMAND", "run this before each run"},
-    {"cleanup", 'c', "COMMAND", "run this after all runs"},
+     "Give a verdict on these metrics, with commas between them: wall (elapsed time, the default), "
+     "cpu (CPU time), memory (its peak), tokens (tokens a second), ttft (time to the first token), "
+     "or the name of a figure that the program prints as JSON."},
+    {"explain", 0, NULL,
+     "Also record some runs, to say which operations changed their time, and whether the commands "
+     "generate the same tokens."},
+    {"setup", 's', "COMMAND",
+     "Run COMMAND once, before the first run of any command. Give it once for all commands, or "
+     "once for each."},
+    {"prepare", 'p', "COMMAND",
+     "Run COMMAND before every run, outside the measured time. Give it once for all commands, or "
+     "once for each."},
+    {"cleanup", 'c', "COMMAND",
+     "Run COMMAND once, after the last run. Give it once for all commands, or once for each."},
     {"command-name", 'n', "NAME",
-     "show this for the command; like the three above, it is given once, or once for each"},
+     "Show NAME in the report instead of the command line. Give it once for all commands, or once "
+     "for each."},
     {"parameter-list", 'L', "NAME VALUES",
-     "make a command for each of these values, with commas between, in place of {NAME}"},
-    {"timeout", 0, "TIME", "fail if a run takes longer, such as 30s or 10m"},
-    {"no-shell", 'N', NULL, "start the commands directly, not through /bin/sh"},
-    {"seed", 0, "N", "repeat an earlier order of runs"},
-    {"strict", 0, NULL, "exit with 1 for an inconclusive comparison or a warning too"},
-    {"format", 'f', "FORMAT", "text (the default), json, csv, markdown, html or github-benchmark",
+     "Make one command for each of the VALUES, which have commas between them, by putting that "
+     "value wherever the command has {NAME}."},
+    {"timeout", 0, "TIME", "Fail if any run takes longer than TIME, such as 30s or 10m."},
+    {"no-shell", 'N', NULL,
+     "Start the commands directly instead of through /bin/sh, so that the shell's own time is not "
+     "measured."},
+    {"seed", 0, "N",
+     "Run the commands in the same order as an earlier comparison did. Its JSON has N as the fact "
+     "`seed`."},
+    {"strict", 0, NULL,
+     "Also exit with 1 if a comparison is inconclusive, or if there is a warning."},
+    {"format", 'f', "FORMAT",
+     "Write the result as text, json, csv, markdown, html or github-benchmark. The default is "
+     "text, unless the output file's extension names another.",
      format_names},
-    {"output", 'o', "FILE", "write there, not to standard output"},
+    OUTPUT_OPTION,
     {0},
 };
 
@@ -184,7 +201,11 @@ static int run(struct arguments *arguments)
 
 const struct command bench_command = {
     .name = "bench",
-    .about = "Compare commands, with a verdict that can be trusted",
+    .about = "Run commands many times, and say whether one is really faster than another",
+    .details = "Put each command in quotes. They take turns in random order, and each is compared "
+               "with the first. The verdict is faster, slower, equivalent or inconclusive. The "
+               "exit status is 1 if a command is slower than the first or a run fails, 3 if a "
+               "metric could not be measured, and otherwise 0. See docs/bench.md.",
     .usage = "[OPTIONS] 'COMMAND A' ['COMMAND B'…]",
     .options = options,
     .examples = "  sonde bench 'old/llama-completion -m model.gguf …' 'new/llama-completion …'\n"

@@ -6,7 +6,7 @@
 #include "tool/driver/suite/suite.h"
 
 static const struct option options[] = {
-    {"strict", 0, NULL, "exit with 1 for a warning too"},
+    STRICT_OPTION,
     SELECTION_OPTIONS,
     PRESENT_OPTIONS,
     {0},
@@ -28,9 +28,15 @@ static int run(struct arguments *arguments)
 
 const struct command check_command = {
     .name = "check",
-    .about = "Name the first NaN or Inf, and whatever else is wrong in a trace",
+    .about = "Say whether anything is wrong in a recorded run, such as a NaN or a wrong kernel",
+    .details = "TRACE is a file that `sonde record` wrote, and the default is trace.sonde. To find "
+               "the first NaN or Inf, record with --tensors. To find a kernel that computes wrong "
+               "values, record with --verify. If nothing is wrong, the output says what was "
+               "checked and what to try next. The exit status is 1 if an error was found, and "
+               "otherwise 0. See docs/debugging.md.",
     .usage = "[TRACE | SUITE FOLDER] [OPTIONS]",
     .options = options,
-    .examples = "  sonde check trace.sonde\n  sonde check trace.sonde --strict --format json\n",
+    .examples = "  sonde check trace.sonde\n"
+                "  sonde check trace.sonde --strict --format json\n",
     .run = run,
 };

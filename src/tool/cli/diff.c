@@ -13,15 +13,24 @@
 #include "tool/driver/tables.h"
 
 static const struct option options[] = {
-    {"baseline", 0, "TRACE", "a third, healthy run: its distance from A sets the noise allowed"},
+    {"baseline", 0, "TRACE",
+     "Learn how much noise to allow from TRACE, a third run that is known to be healthy. Each "
+     "tensor's noise is taken from its distance between that run and A."},
     {"tolerance", 0, "ERROR",
-     "the largest relative error allowed in any tensor, such as 0.01 or 1%"},
-    {"ignore-weights", 0, NULL, "judge by the activations alone, not by the weights' hashes"},
-    {"map", 0, "FILE", "lines of NAME = NAME, which pair tensors of different runtimes"},
+     "Allow this relative error in every tensor, such as 0.01 or 1%, instead of Sonde's own rules "
+     "for noise."},
+    {"ignore-weights", 0, NULL,
+     "Do not count different weights as a divergence. Judge only the values that the runs "
+     "computed."},
+    {"map", 0, "FILE",
+     "Pair tensors that the two runs name differently. Each line of FILE has the form NAME = "
+     "NAME."},
     SELECTION_OPTIONS,
-    {"margin", 0, "SHARE", "for two suite folders, the least change that matters (default: 2%)"},
-    {"top", 0, "N", "show N rows of each table, or all"},
-    {"strict", 0, NULL, "exit with 1 for a warning too"},
+    {"margin", 0, "SHARE",
+     "When comparing two suite folders, treat a change smaller than SHARE as no change. The "
+     "default is 2%."},
+    {"top", 0, "N", "Show N rows of each table, or every row with `--top all`."},
+    STRICT_OPTION,
     PRESENT_OPTIONS,
     {0},
 };
@@ -95,7 +104,13 @@ static int run(struct arguments *arguments)
 
 const struct command diff_command = {
     .name = "diff",
-    .about = "Name the operation where two runs first diverge, and say where the time changed",
+    .about = "Find the operation where two recorded runs begin to compute different values",
+    .details = "A is the trace of the run that you trust, and B is the trace of the run in doubt. "
+               "Record both on the same prompt with --tensors, or only their tokens, largest "
+               "logits and times can be compared. The exit status is 0 if they are identical or "
+               "differ only by rounding noise, 1 if they diverge or either has an error, and 3 if "
+               "they cannot be compared. A and B may also be two folders of `sonde suite`, whose "
+               "speeds are then compared. See docs/diff.md.",
     .usage = "A B [OPTIONS]",
     .options = options,
     .examples = "  sonde diff good.sonde bad.sonde\n"

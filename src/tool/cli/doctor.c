@@ -5,7 +5,8 @@
 
 static const struct option options[] = {
     {"roofline", 0, NULL,
-     "measure this machine's memory bandwidth and peak FLOP/s, and keep them for reports"},
+     "Measure this machine's memory bandwidth and peak FLOP/s, which takes some seconds. The "
+     "figures are saved, so that later reports can say how near a run came to them."},
     PRESENT_OPTIONS,
     {0},
 };
@@ -21,7 +22,11 @@ static int run(struct arguments *arguments)
 
 const struct command doctor_command = {
     .name = "doctor",
-    .about = "Say what can be recorded on this machine, and in a command, without running it",
+    .about = "Say what Sonde can record on this machine, and in a program",
+    .details = "Without COMMAND, this looks at the machine alone. With one, it also reads the "
+               "program's file and libraries to tell what a recording would show. It does not run "
+               "the program. Put Sonde's options before COMMAND. The exit status is 1 if an error "
+               "was found, and otherwise 0.",
     .usage = "[OPTIONS] [COMMAND]",
     .options = options,
     .takes_command = true,

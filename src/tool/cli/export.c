@@ -19,35 +19,45 @@ static const struct format {
     bool takes_window;
     const char *extensions[3];
 } formats[] = {
-    {"jsonl", "one JSON object for each event", export_jsonl, true, {".jsonl"}},
+    {"jsonl", "every event, as one JSON object on each line", export_jsonl, true, {".jsonl"}},
     {"perfetto",
-     "the timeline, for ui.perfetto.dev",
+     "the timeline, to open at ui.perfetto.dev",
      export_perfetto,
      true,
      {".pftrace", ".perfetto", ".perfetto-trace"}},
     {"chrome",
-     "the same as Chrome's JSON, which Tracy imports too",
+     "the timeline in Chrome's JSON format, which Tracy imports too",
      export_chrome,
      true,
      {".json"}},
     {"sqlite",
-     "slices, tokens, counters and events, for SQL",
+     "a database of the timeline's slices, tokens, counters and events",
      export_sqlite,
      true,
      {".db", ".sqlite", ".sqlite3"}},
-    {"folded", "stacks of spans, for a flame graph", export_folded, true, {".folded"}},
+    {"folded",
+     "stacks of spans with their times, to draw a flame graph from",
+     export_folded,
+     true,
+     {".folded"}},
     {"otlp",
-     "a span for each request; without -o, sent as the OTEL_* variables say",
+     "an OpenTelemetry span for each request, which without -o is sent to the address that the "
+     "OTEL_* variables give",
      export_otlp,
      true,
      {".otlp"}},
-    {"inference-json", "each step entered and left", export_inference_json},
+    {"inference-json", "the start and the end of each inference step, as JSON",
+     export_inference_json},
     {"safetensors",
-     "the tensors that `record --dump` kept",
+     "the whole tensors that `sonde record --dump` kept",
      export_safetensors,
      false,
      {".safetensors"}},
-    {"coz", "the experiments of `record --causal`", export_coz, false, {".coz"}},
+    {"coz",
+     "the experiments of `sonde record --causal`, for Coz's viewer",
+     export_coz,
+     false,
+     {".coz"}},
 };
 
 static named_values format_values(void)
@@ -59,12 +69,17 @@ static named_values format_values(void)
 }
 
 static const struct option options[] = {
-    {"format", 'f', "FORMAT", "one of these (default: by the file's name, or jsonl)",
+    {"format", 'f', "FORMAT",
+     "Choose the format. The default is the one that the output file's extension names, and "
+     "otherwise jsonl.",
      format_values},
-    {"output", 'o', "FILE", "write there, not to standard output"},
-    {"tokens", 0, "RANGE", "only the work for these tokens, such as 7, 3-9 or 3-"},
+    OUTPUT_OPTION,
+    {"tokens", 0, "RANGE",
+     "Export only the work for these tokens, such as 7, 3-9 or 3-. Tokens count from 0 through the "
+     "whole run."},
     SELECTION_OPTIONS,
-    {"time", 0, "RANGE", "only what touches this stretch, such as 1.5s-2s or 90s-"},
+    {"time", 0, "RANGE",
+     "Export only what overlaps this stretch of the recording, such as 1.5s-2s or 90s-."},
     {0},
 };
 
@@ -145,6 +160,8 @@ static int run(struct arguments *arguments)
 const struct command export_command = {
     .name = "export",
     .about = "Write a trace in another tool's format",
+    .details = "TRACE is a file that `sonde record` wrote, and the default is trace.sonde. For a "
+               "web page or a table of results, use `sonde report` instead. See docs/exports.md.",
     .usage = "[TRACE] [OPTIONS]",
     .options = options,
     .examples = "  sonde export trace.sonde --format perfetto --tokens 0-20 -o trace.pftrace\n"

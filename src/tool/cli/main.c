@@ -23,7 +23,8 @@ static void print_usage(FILE *out)
     fputs("\nexamples:\n"
           "  sonde record -- llama-completion -m model.gguf -p \"Once upon a time\" -n 64 -no-cnv\n"
           "  sonde report trace.sonde\n"
-          "\n'sonde COMMAND --help' says more, and 'sonde --version' prints the version.\n",
+          "\n'sonde COMMAND --help' explains a command, and 'sonde --version' prints the version.\n"
+          "The manual begins at docs/README.md, in Sonde's source or in share/doc/sonde.\n",
           out);
 }
 

@@ -10,9 +10,13 @@
 named_values format_names(void);
 
 /* clang-format off */
+#define OUTPUT_OPTION {"output", 'o', "FILE", "Write to FILE instead of standard output."}
+#define STRICT_OPTION {"strict", 0, NULL, "Exit with 1 for a warning, as for an error."}
 #define PRESENT_OPTIONS \
-    {"format", 'f', "FORMAT", "text (the default), json, csv, markdown or html", format_names}, \
-    {"output", 'o', "FILE", "write there, not to standard output"}
+    {"format", 'f', "FORMAT", \
+     "Write the result as text, json, csv, markdown or html. The default is text, unless the " \
+     "name of the output file ends in .json, .csv, .md or .html.", format_names}, \
+    OUTPUT_OPTION
 /* clang-format on */
 
 struct presentation {
@@ -32,9 +36,12 @@ void present_warnings(const struct result *result);
 
 /* clang-format off */
 #define SELECTION_OPTIONS \
-    {"model", 0, "MODEL", "only this model: its name, file, role or number, or a pattern such as 'Qwen*'"}, \
-    {"request", 0, "RANGE", "only the work for these requests, such as 7 or 3-9; they count from 0"}, \
-    {"process", 0, "PROCESS", "only this process: its rank, pid or name"}
+    {"model", 0, "MODEL", \
+     "Look only at one model of the run. Give its name, file, role or number, or a pattern such " \
+     "as 'Qwen*'."}, \
+    {"request", 0, "RANGE", \
+     "Look only at the work for these requests, such as 7 or 3-9. Requests count from 0."}, \
+    {"process", 0, "PROCESS", "Look only at the process that has this rank, pid or name."}
 /* clang-format on */
 
 struct selection chosen_selection(const struct arguments *arguments);

@@ -13,13 +13,19 @@ enum {
 
 static const struct option options[] = {
     {"ggml", 0, "PATH",
-     "libggml, its folder, or a program that links it; by default that of llama.cpp on the PATH"},
+     "Choose the build of ggml to run on. Give libggml.so, its folder, or a program that links it. "
+     "The default is the ggml of the llama.cpp programs on the PATH."},
     {"backend", 0, "NAME",
-     "such as CPU, Vulkan0 or CUDA0; by default the one that the case was recorded on"},
-    {"quick", 0, NULL, "give only the verdict, as for `git bisect run`"},
-    {"save", 0, "FILE", "write the smallest part that still fails there, as a case file"},
-    {"threads", 't', "N", "for the CPU and BLAS; by default 4, or as many as there are CPUs"},
-    {"timeout", 0, "TIME", "for each run, and for all of the shrinking; by default 2m"},
+     "Run on this backend, such as CPU, Vulkan0 or CUDA0. The default is the backend that the case "
+     "was recorded on."},
+    {"quick", 0, NULL,
+     "Run the case once and give only the verdict, which suits `git bisect run`."},
+    {"save", 0, "FILE", "Write the smallest inputs that still fail to FILE, as a new case file."},
+    {"threads", 't', "N",
+     "Use N threads on the CPU and BLAS backends. The default is 4, or the number of CPUs if that "
+     "is lower."},
+    {"timeout", 0, "TIME",
+     "Limit each run of the case to TIME, and also the shrinking as a whole. The default is 2m."},
     PRESENT_OPTIONS,
     {0},
 };
@@ -57,7 +63,12 @@ static int run(struct arguments *arguments)
 
 const struct command replay_command = {
     .name = "replay",
-    .about = "Run a wrong op's case file on any ggml, without the model, and look for a workaround",
+    .about = "Run one wrong operation again without the model, and look for a workaround",
+    .details = "CASE is a file that `sonde record --verify` writes for each wrong operation, such "
+               "as trace.1.case. If the operation is still wrong, Sonde tries the backend's "
+               "environment variables as workarounds, and shrinks the inputs to the smallest that "
+               "still fail. The exit status is 0 if the operation is right, 1 if it is wrong or "
+               "crashes, and 125 if it could not be checked. See docs/replay.md.",
     .usage = "CASE [OPTIONS]",
     .options = options,
     .examples = "  sonde replay trace.1.case\n"

@@ -15,19 +15,27 @@ static named_values view_values(void)
 }
 
 static const struct option options[] = {
-    {"view", 'v', "VIEW", "one of these (default: summary)", view_values},
+    {"view", 'v', "VIEW", "Choose what the report shows. The default is summary.", view_values},
     {"phase", 0, "PHASES",
-     "only prefill, decode, warmup or other; commas join several (default: all but warmup)"},
+     "Count only these phases, with commas between them: prefill (reading the prompt), decode "
+     "(generating), warmup or other. Most views leave out warmup unless you name it."},
     {"tokens", 0, "RANGE",
-     "only the work for these tokens, such as 7, 3-9 or 3-; token 0 is the prefill's"},
-    {"positions", 0, "RANGE", "in the tensors view, only the rows at these positions, from 0"},
+     "Count only the work for these tokens, such as 7, 3-9 or 3-. Tokens count from 0 through the "
+     "whole run, and the work for token 0 is the first prefill."},
+    {"positions", 0, "RANGE",
+     "In the tensors view, show only the values at these positions of the text. Positions count "
+     "from 0, and include the prompt."},
     SELECTION_OPTIONS,
-    {"layer", 0, "RANGE", "only the operations of these layers, from 0"},
-    {"top", 0, "N", "show N rows of each table, or all; JSON and CSV always have all"},
-    {"steps", 0, "NAMES", "in the steps view, only these, such as attn,mlp"},
+    {"layer", 0, "RANGE",
+     "Count only the operations of these layers, such as 0-3. Layers count from 0."},
+    {"top", 0, "N",
+     "Show N rows of each table, or every row with `--top all`. JSON and CSV always have every "
+     "row."},
+    {"steps", 0, "NAMES", "In the steps view, show only these steps, such as attn,mlp."},
     {"speedup", 0, "SHARE",
-     "in the causal view, how much less time a span would take (default: 20%)"},
-    {"verbose", 0, NULL, "in the steps view, every layer and kernel, and text in full"},
+     "In the causal view, suppose that each span takes this much less time. The default is 20%."},
+    {"verbose", 0, NULL,
+     "In the steps view, show every layer and kernel, and do not shorten text."},
     PRESENT_OPTIONS,
     {0},
 };
@@ -67,7 +75,12 @@ static int run(struct arguments *arguments)
 
 const struct command report_command = {
     .name = "report",
-    .about = "Say where a trace's time went",
+    .about = "Say where the time of a recorded run went",
+    .details =
+        "TRACE is a file that `sonde record` wrote, and the default is trace.sonde. A report ends "
+        "with its findings, which say what is wrong and what to try. The exit status is 0 whenever "
+        "the trace could be read, so use `sonde check` in a script that must fail. See "
+        "docs/slow.md for a guide, and docs/commands.md for what each figure means.",
     .usage = "[TRACE | SUITE FOLDER] [OPTIONS]",
     .options = options,
     .examples = "  sonde report trace.sonde\n"

@@ -15,19 +15,29 @@ static named_values lane_values(void)
 }
 
 static const struct option options[] = {
-    {"output", 'o', "DIR", "the folder for all that it makes; an unfinished run there resumes"},
-    {"name", 'n', "NAMES", "run the workloads with these names"},
-    {"tag", 't', "TAGS", "and those with any of these tags (default: all)"},
-    {"lane", 'l', "LANES", "also capture with trace, heap, causal, counters, samples or syscalls",
+    {"output", 'o', "DIR",
+     "Keep the results in DIR. If it holds an unfinished run of this suite, that run goes on."},
+    {"name", 'n', "NAMES",
+     "Run the workloads that have these names, with commas between them. Without --name or --tag, "
+     "all workloads run."},
+    {"tag", 't', "TAGS",
+     "Run the workloads that have any of these tags, as well as those that --name chooses."},
+    {"lane", 'l', "LANES",
+     "Run the workloads under these profilers, besides any that the file names: trace, heap or "
+     "causal (`sonde record`), counters or samples (perf), or syscalls (strace).",
      lane_values},
-    {"no-lanes", 0, NULL, "leave out the lanes that the file turns on"},
-    {"control", 0, NULL, "pair each captured run with a clean one, and report what the lane adds"},
-    {"repeat", 0, "N", "in place of each workload's own"},
-    {"seed", 0, "N", "repeat an earlier order of runs"},
-    {"resume", 0, NULL, "accept a folder whose run is finished, and report that"},
-    {"strict", 0, NULL, "exit with 1 for a warning too, such as a missing tool"},
+    {"no-lanes", 0, NULL, "Ignore the lanes that the suite file asks for."},
+    {"control", 0, NULL,
+     "Pair each run in a lane with a run without a profiler, and report how much time the lane "
+     "adds."},
+    {"repeat", 0, "N", "Measure each workload N times, whatever the suite file says."},
+    {"seed", 0, "N",
+     "Run in the same order as an earlier suite did. Its manifest.json has N as `seed`."},
+    {"resume", 0, NULL,
+     "If DIR holds a finished run of this suite, report that run instead of refusing to start."},
+    {"strict", 0, NULL, "Exit with 1 for a warning, such as a missing profiler, as for an error."},
     {"format", 'f', "FORMAT",
-     "of the report: text (the default), json, csv, markdown, html or github-benchmark",
+     "Print the report as text (the default), json, csv, markdown, html or github-benchmark.",
      format_names},
     {0},
 };
@@ -72,7 +82,12 @@ static int run(struct arguments *arguments)
 
 const struct command suite_command = {
     .name = "suite",
-    .about = "Run a catalogue of workloads, and keep all that they leave",
+    .about = "Run the workloads that a YAML file lists, and keep their results in a folder",
+    .details = "The file gives each workload's command, how often to run it, and any budgets that "
+               "it must meet. A workload runs without a profiler, unless it is given a lane, which "
+               "names one. Afterwards, `sonde report`, `sonde check` and `sonde diff` take the "
+               "folder in place of a trace. The exit status is 1 if a workload fails or misses a "
+               "budget, and otherwise 0. See docs/suites.md.",
     .usage = "FILE.yaml -o DIR [OPTIONS]",
     .options = options,
     .examples = "  sonde suite suite.yaml -o runs/today\n"

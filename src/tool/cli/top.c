@@ -28,9 +28,12 @@ enum {
 };
 
 static const struct option options[] = {
-    {"once", 0, NULL, "print the present state and exit, as also with --format, -o or a pipe"},
+    {"once", 0, NULL,
+     "Print the present state and exit. This also happens with --format or -o, and when the input "
+     "or the output is not a terminal."},
     {"tail", 0, "SIZE",
-     "how much of a long recording's events to read at the start, or all (default: 48M)"},
+     "Begin by reading only the last SIZE of a long recording's events, or every event with "
+     "`--tail all`. The default is 48M."},
     PRESENT_OPTIONS,
     {0},
 };
@@ -259,7 +262,10 @@ static int run(struct arguments *arguments)
 
 const struct command top_command = {
     .name = "top",
-    .about = "Show what a running recording is doing now",
+    .about = "Show what a program that is being recorded is doing now",
+    .details = "Run this in another terminal while `sonde record` runs, and press q to quit. It "
+               "shows the requests in flight, those that ended last, and the busiest operations. "
+               "Without TRACE, it finds the one recording that you are running. See docs/top.md.",
     .usage = "[TRACE] [OPTIONS]",
     .options = options,
     .examples = "  sonde top\n"

@@ -49,11 +49,12 @@ static void write_main_page(FILE *out, const struct command *unused)
     commands_each (command)
         fprintf(out, ".TP\n.BR sonde\\-%s (1)\n%s.\n", command->name, roff(command->about));
     fputs(
-        ".SH EXIT STATUS\n0 if all is fine; 1 for an error finding; 2 for bad usage or input; 3 if "
-        "nothing could be compared.\n.B sonde record\nexits as its program does.\n"
-        ".B sonde replay\nexits with 125 if it cannot tell.\n"
-        ".SH SEE ALSO\nThe guides are in\n.I share/doc/sonde\nunder the prefix of the "
-        "installation.\n",
+        ".SH EXIT STATUS\nA command exits with 0 if all is fine, 1 if it found an error, 2 for bad "
+        "usage or input, and 3 if nothing could be compared.\n"
+        ".B sonde record\nexits with the status of the program that it ran.\n"
+        ".B sonde replay\nexits with 125 if it cannot tell whether the operation is right.\n"
+        ".SH SEE ALSO\nThe manual begins at\n.I share/doc/sonde/docs/README.md\n"
+        "under the prefix of the installation.\n",
         out);
 }
 
@@ -61,6 +62,8 @@ static void write_page(FILE *out, const struct command *command)
 {
     begin_page(out, format("sonde-%s", command->name), command->about,
                format("sonde %s %s", command->name, command->usage));
+    if (command->details)
+        fprintf(out, ".SH DESCRIPTION\n%s\n", roff(command->details));
     fputs(".SH OPTIONS\n", out);
     options_each (option, command) {
         fprintf(out, ".TP\n\\fB%s\\-\\-%s\\fR \\fI%s\\fR\n%s\n",
