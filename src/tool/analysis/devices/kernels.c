@@ -249,6 +249,6 @@ static void finish(const struct analysis *analysis, void *state)
 }
 
 const struct view kernels_view = {
-    "kernels", "device time by kernel, launch delay, and busy and idle time by token",
+    "kernels", "a GPU's time by kernel, and its idle time by token (record --gpu)",
     true,      begin,
     finish,    true};

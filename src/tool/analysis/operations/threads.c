@@ -176,4 +176,4 @@ static void finish(const struct analysis *analysis, void *state)
 }
 
 const struct view threads_view = {
-    "threads", "work against barrier wait, for each thread", true, begin, finish, true};
+    "threads", "how long each thread computed, and how long it waited", true, begin, finish, true};

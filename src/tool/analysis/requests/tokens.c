@@ -182,5 +182,4 @@ static void finish(const struct analysis *analysis, void *state)
 }
 
 const struct view tokens_view = {
-    "tokens", "latency of each token, and what was slow in the slowest", false, begin, finish,
-    true};
+    "tokens", "each token's time, and why the slowest ones were slow", false, begin, finish, true};

@@ -106,4 +106,6 @@ static void finish(const struct analysis *analysis, void *state)
 }
 
 const struct view spans_view = {
-    "spans", "time by span name; counters, instants and flows", false, begin, finish, true};
+    "spans", "the spans, counters, instants and flows that the program marked",
+    false,   begin,
+    finish,  true};

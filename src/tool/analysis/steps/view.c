@@ -176,4 +176,6 @@ static void finish(const struct analysis *analysis, void *state)
 }
 
 const struct view steps_view = {
-    "steps", "the run as numbered steps, each with its errors", true, begin, finish, true};
+    "steps", "the run step by step, from tokenizing to sampling, with any errors",
+    true,    begin,
+    finish,  true};

@@ -1,4 +1,4 @@
-/* The tensors view: the range of values by layer, against f16's limit. */
+/* The tensors view: each layer's smallest and largest values (record --tensors). */
 #include "tool/analysis/analysis.h"
 #include "tool/tensors/origin.h"
 
@@ -148,4 +148,5 @@ static void finish(const struct analysis *analysis, void *state)
 }
 
 const struct view tensors_view = {
-    "tensors", "the range of values by layer, against f16's limit", true, begin, finish, true};
+    "tensors", "each layer's smallest and largest values (record --tensors)", true, begin, finish,
+    true};
