@@ -13,6 +13,7 @@ from spans import PEER_SPANS, lttng_daemon, run_loop, with_lttng, with_uftrace
 ROUNDS = 5
 SPANS = 50_000_000
 STARTS = 100
+SPEED_TARGET = 150
 
 
 def cost_of(command: Command) -> tuple[float, float]:
@@ -47,9 +48,8 @@ def run(scratch: Path) -> Iterator[Line]:
     for name, (_, spans) in readers.items():
         speed = estimate([2 * spans / seconds / 1e6 for seconds, _ in costs[name]])
         peak = max(megabytes for _, megabytes in costs[name])
-        target = (
-            ("60M in 64 MB", speed.mean >= 60 and peak <= 64) if name == "Sonde" else ("", None)
-        )
+        met = speed.mean >= SPEED_TARGET and peak <= 64
+        target = (f"{SPEED_TARGET}M in 64 MB", met) if name == "Sonde" else ("", None)
         yield Line(f"reading, {name}", f"{speed.show(1, 'M events/s')}, {peak:.0f} MB", *target)
     pairs = zip(costs["Sonde"], costs["Sonde, a tenth"], strict=True)
     growth = estimate([whole[0] / tenth[0] for whole, tenth in pairs])

@@ -32,7 +32,7 @@ void trace_observe(struct trace *trace, struct observer observer)
 
 static inline uint32_t name_of(const struct track *track, uint32_t tag)
 {
-    return tag_id(tag) < track->process->names.count ? track->process->names.items[tag_id(tag)] : 0;
+    return track_name(track, tag_id(tag));
 }
 
 static inline uint32_t node_of(const struct track *track, uint32_t tag)
@@ -376,41 +376,19 @@ static inline void move_on(struct track *track, uint64_t ticks, const struct wal
     track->now = MAX(track->now, walk->time_base + ticks_to_ns(ticks, walk->tick_length));
 }
 
-static inline bool is_in_plain_span(const struct track *track)
+/* The bytes of tags that are left where a run begins; 0 after the last. */
+static size_t left_at_run(const struct block_view *block, size_t run)
 {
-    return track->open.count > 0 && track->unpaired == 0 &&
-           track->open.items[track->open.count - 1].kind == SPAN_PLAIN;
+    if (!block->runs || run == block->runs->count)
+        return 0;
+    return block->columns[COLUMN_TAGS].size - block->runs->items[run].from.offsets[COLUMN_TAGS];
 }
 
-/* The longest traces are runs of plain spans, which need little of the work of read_block().
- * Returns the tags that are left. */
-__attribute__((noinline)) static struct text follow_plain_spans(struct reader *reader,
-                                                                struct walk *walk, struct text tags,
-                                                                struct cursor *all_times)
+static struct cursor cursor_after(const struct block_view *block, const struct span_run *run,
+                                  enum column column)
 {
-    struct track *track = walk->track;
-    struct cursor times = *all_times;
-    uint64_t ticks = walk->ticks;
-    uint32_t tag = 0;
-    size_t at = 0;
-    for (; at + sizeof tag <= tags.size; at += sizeof tag) {
-        memcpy(&tag, tags.bytes + at, sizeof tag);
-        bool begins = (uint8_t)tag == EVENT_BEGIN;
-        if (!begins && ((uint8_t)tag != EVENT_END || !is_in_plain_span(track)))
-            break;
-        ticks += cursor_varint(&times);
-        if (UNLIKELY(times.failed))
-            break;
-        move_on(track, ticks, walk);
-        if (begins)
-            span_open(reader, track, SPAN_PLAIN, name_of(track, tag));
-        else
-            tell_span(&reader->of_plain_spans, track, span_pop(track, true));
-    }
-    reader->trace->events += at / sizeof tag;
-    walk->ticks = ticks;
-    *all_times = times;
-    return text_after(tags, at);
+    struct text rest = text_after(block->columns[column], run->to.offsets[column]);
+    return cursor_over(rest.bytes, rest.size);
 }
 
 static bool read_block(struct reader *reader, const struct block_view *block)
@@ -422,12 +400,21 @@ static bool read_block(struct reader *reader, const struct block_view *block)
         cursor_over(block->columns[COLUMN_PAYLOADS].bytes, block->columns[COLUMN_PAYLOADS].size);
     struct walk walk = {.tick_length = block->header.tick_length};
     uint32_t tag = 0;
+    size_t runs_met = 0;
+    size_t next_run = left_at_run(block, 0);
     while (tags.size >= sizeof tag) {
-        memcpy(&tag, tags.bytes, sizeof tag);
-        if ((uint8_t)tag == EVENT_BEGIN && walk.track && !reader->wants_events && !times.failed) {
-            tags = follow_plain_spans(reader, &walk, tags, &times);
-            continue;
+        if (UNLIKELY(tags.size == next_run)) {
+            const struct span_run *run = &block->runs->items[runs_met++];
+            next_run = left_at_run(block, runs_met);
+            if (walk.track && track_take_run(reader, walk.track, block, run, walk.time_base)) {
+                tags = text_after(block->columns[COLUMN_TAGS], run->to.offsets[COLUMN_TAGS]);
+                times = cursor_after(block, run, COLUMN_TIMES);
+                payloads = cursor_after(block, run, COLUMN_PAYLOADS);
+                walk.ticks = run->to.ticks;
+                continue;
+            }
         }
+        memcpy(&tag, tags.bytes, sizeof tag);
         tags = text_after(tags, sizeof tag);
         uint64_t delta = cursor_varint(&times);
         struct text payload = tag & TAG_HAS_PAYLOAD ? cursor_text(&payloads) : (struct text){"", 0};
@@ -484,6 +471,8 @@ static void enlist(struct reader *reader, const struct observer *observer)
     add_listener(&reader->of_stages, observer->on_stage, observer->state);
     add_listener(&reader->of_nodes, observer->on_node, observer->state);
     reader->wants_events |= observer->on_event != NULL;
+    reader->wants_each_span |=
+        observer->on_event || (observer->on_span && !observer->on_closed_spans);
     reader->wants_work |= observer->on_work != NULL;
     for (const enum event_kind *kind = observer->kinds; kind && *kind; kind++)
         reader->wants_kind[*kind] = true;
@@ -505,6 +494,8 @@ void trace_read(struct trace *trace)
     models_begin(trace);
     reader_enlist(reader);
     struct block_reader *blocks = history_open(reader);
+    if (!reader->wants_each_span)
+        blocks_find_runs(blocks);
     for (struct block_view block; history_next_block(reader, blocks, &block);) {
         if (block.follows_damage)
             interrupt_all(reader);

@@ -48,6 +48,7 @@ struct reader {
     listeners of_nodes;
     bool is_at_present; /* all of a running recording has been read, and what is open goes on */
     bool wants_events;
+    bool wants_each_span; /* by itself, so that no run of them can be stepped over */
     bool wants_work;
     bool wants_kind[EVENT_KIND_LIMIT];
     struct list_space lists;
@@ -118,23 +119,12 @@ static inline struct span *span_open(struct reader *reader, struct track *track,
     return span;
 }
 
-/* Ends the innermost span, of which there must be one, and tells nobody. */
-static inline struct span *span_pop(struct track *track, bool finished)
-{
-    size_t depth = --track->open.count;
-    struct span *span = &track->open.items[depth];
-    span->finished = finished;
-    span->duration = track->now - span->start;
-    if (depth > 0) {
-        span[-1].children += span->duration;
-        span[-1].holds_nodes |= span->holds_nodes || span->kind == SPAN_NODE;
-        span[-1].inner_steps += span->kind == SPAN_STEP ? span->duration : span->inner_steps;
-    }
-    return span;
-}
-
 /* Returns the span, valid until the next one opens, or NULL if none was open. */
 const struct span *span_close(struct reader *reader, struct track *track, bool finished);
+
+/* Follows all events of a run at once. Returns false if they must be followed one by one. */
+bool track_take_run(struct reader *reader, struct track *track, const struct block_view *block,
+                    const struct span_run *run, uint64_t time_base);
 
 /* definitions.c */
 void define(struct reader *reader, struct process *process, uint32_t tag, struct text payload,

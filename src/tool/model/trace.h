@@ -248,7 +248,11 @@ struct observer {
     void (*on_mark)(void *state, const struct track *track, const struct event *event);
     /* When a span ends, or proves unfinished. `track->open` then holds the spans around it. */
     span_hook *on_span;
-    /* The same without plain spans, which is much faster: stages, steps, batches and splits. */
+    /* Takes most plain spans in place of on_span, many at a time and in no order, which is much
+     * faster. They have finished, and lie at track_place(). track_name() gives their names. */
+    void (*on_closed_spans)(void *state, const struct track *track,
+                            const struct closed_spans *groups, size_t count);
+    /* As on_span without plain spans, which is much faster: stages, steps, batches and splits. */
     span_hook *on_stage;
     span_hook *on_node;
     /* After on_span, for a batch that succeeded. It is track_pass(). */
@@ -398,6 +402,12 @@ static inline double work_wait_ns(const struct event *event)
 static inline struct place track_place(const struct track *track)
 {
     return track->open.count ? track->open.items[track->open.count - 1].place : track->outside;
+}
+
+/* By its id in the process's dictionary. */
+static inline uint32_t track_name(const struct track *track, uint32_t id)
+{
+    return id < track->process->names.count ? track->process->names.items[id] : 0;
 }
 
 /* The innermost, or NULL. */

@@ -98,6 +98,20 @@ static void stand_in_for_nodes(struct reader *reader, const struct track *track,
     tell_span(&reader->of_nodes, track, &node);
 }
 
+static inline struct span *span_pop(struct track *track, bool finished)
+{
+    size_t depth = --track->open.count;
+    struct span *span = &track->open.items[depth];
+    span->finished = finished;
+    span->duration = track->now - span->start;
+    if (depth > 0) {
+        span[-1].children += span->duration;
+        span[-1].holds_nodes |= span->holds_nodes || span->kind == SPAN_NODE;
+        span[-1].inner_steps += span->kind == SPAN_STEP ? span->duration : span->inner_steps;
+    }
+    return span;
+}
+
 const struct span *span_close(struct reader *reader, struct track *track, bool finished)
 {
     if (UNLIKELY(track->unpaired > 0)) {
@@ -129,6 +143,24 @@ const struct span *span_close(struct reader *reader, struct track *track, bool f
     span->duration -= span->off_cpu;
     tell_span(&reader->of_nodes, track, span);
     return span;
+}
+
+/* Its durations hold unless the thread's time is ahead of it, or a span might be too deep. */
+bool track_take_run(struct reader *reader, struct track *track, const struct block_view *block,
+                    const struct span_run *run, uint64_t time_base)
+{
+    uint64_t from = time_base + ticks_to_ns(run->from.ticks, block->header.tick_length);
+    uint64_t to = time_base + ticks_to_ns(run->to.ticks, block->header.tick_length);
+    if (reader->wants_each_span || track->now > from || from > to || track->unpaired > 0 ||
+        track->open.count + RUN_MOST_DEPTH > MAX_SPAN_DEPTH)
+        return false;
+    track->now = to;
+    if (track->open.count > 0)
+        track->open.items[track->open.count - 1].children += run->outermost_ns;
+    reader->trace->events += 2 * (uint64_t)(run->to.spans - run->from.spans);
+    if (!track->process->is_left_out)
+        NOTIFY(reader, on_closed_spans, track, block->runs->groups + run->first_group, run->groups);
+    return true;
 }
 
 void track_interrupt(struct reader *reader, struct track *track, uint64_t closed, uint64_t opened)

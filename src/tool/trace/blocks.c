@@ -6,13 +6,13 @@
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zstd.h>
 
 #include "tool/base/job.h"
 #include "tool/trace/import/import.h"
 #include "tool/trace/recover.h"
 #include "tool/trace/running.h"
 #include "tool/trace/tail.h"
+#include "tool/trace/unpacker.h"
 
 enum {
     LARGEST_BLOCK = sizeof(struct block_header) + (size_t)COLUMN_COUNT * COLUMN_MAX_SIZE
@@ -25,7 +25,7 @@ enum {
 struct block_reader {
     const char *path;
     int file;
-    ZSTD_DCtx *zstd;
+    struct unpacker *unpacker;
     struct file_state *state;
     struct follower follower;
     struct recovery recovery; /* what is left of it */
@@ -34,8 +34,8 @@ struct block_reader {
     uint64_t head_size; /* of those and the header, together */
     size_t start;       /* of the unread bytes in `buffer` */
     size_t end;
+    size_t offered; /* of those, in whole blocks, to the unpacker */
     char buffer[BUFFER_SIZE];
-    char columns[COLUMN_COUNT][COLUMN_MAX_SIZE];
 };
 
 static void close_reader(void *context)
@@ -43,7 +43,6 @@ static void close_reader(void *context)
     struct block_reader *reader = context;
     if (reader->file >= 0)
         close(reader->file);
-    ZSTD_freeDCtx(reader->zstd);
 }
 
 static ssize_t read_before_tail(struct block_reader *reader, char *out)
@@ -215,9 +214,7 @@ static struct block_reader *new_reader(const char *path, struct file_state *stat
     reader->state = state;
     reader->file = -1;
     defer(close_reader, reader);
-    reader->zstd = ZSTD_createDCtx();
-    if (!reader->zstd)
-        fail("out of memory");
+    reader->unpacker = unpacker_new();
     return reader;
 }
 
@@ -248,11 +245,18 @@ struct block_reader *blocks_adopt(const char *path, int descriptor, struct file_
     return reader;
 }
 
+static void withdraw_offers(struct block_reader *reader)
+{
+    unpacker_rest(reader->unpacker);
+    reader->offered = 0;
+}
+
 /* A machine that lost its power may leave a file without even a header. */
 void blocks_switch(struct block_reader *reader, const char *path, int descriptor)
 {
     if (reader->file >= 0)
         close(reader->file);
+    withdraw_offers(reader);
     reader->path = path;
     reader->file = descriptor;
     reader->recovery = (struct recovery){UINT64_MAX, {"", 0}};
@@ -274,21 +278,38 @@ const char *blocks_folder(const struct block_reader *reader)
     return format("%.*s", (int)(strlen(path) - strlen(basename(path))), path);
 }
 
-static bool unpack(struct block_reader *reader, struct text body, struct block_view *block)
+void blocks_find_runs(struct block_reader *reader)
 {
-    const struct block_header *header = &block->header;
-    if (checksum(body.bytes, body.size) != header->body_checksum)
-        return false;
-    for (int i = 0; i < COLUMN_COUNT; i++) {
-        block->columns[i] = (struct text){body.bytes, header->size[i]};
-        if (header->stored_size[i] < header->size[i]) {
-            block->columns[i].bytes = reader->columns[i];
-            if (ZSTD_decompressDCtx(reader->zstd, reader->columns[i], header->size[i], body.bytes,
-                                    header->stored_size[i]) != header->size[i])
-                return false;
-        }
-        body = text_after(body, header->stored_size[i]);
+    unpacker_find_runs(reader->unpacker);
+}
+
+/* A follower must not wait for later blocks, and leaves the other CPUs to the program. */
+static void offer_blocks(struct block_reader *reader)
+{
+    while (!reader->follower.wait && unpacker_has_room(reader->unpacker)) {
+        struct block_header header;
+        size_t end = reader->offered + sizeof header;
+        if (end > LARGEST_BLOCK || peek(reader, end).size < end)
+            return;
+        memcpy(&header, peek(reader, end).bytes + reader->offered, sizeof header);
+        end = reader->offered + block_size(&header);
+        if (end == reader->offered || end > LARGEST_BLOCK || peek(reader, end).size < end)
+            return;
+        unpacker_offer(reader->unpacker, text_after(peek(reader, end), reader->offered));
+        reader->offered = end;
     }
+}
+
+static bool unpack(struct block_reader *reader, struct text stored, struct block_view *block)
+{
+    const struct unpacked *unpacked = unpacker_take(reader->unpacker, stored);
+    if (!unpacked) {
+        withdraw_offers(reader); /* the next block may begin within this one */
+        return false;
+    }
+    reader->offered -= MIN(reader->offered, stored.size);
+    memcpy(block->columns, unpacked->columns, sizeof block->columns);
+    block->runs = unpacked->runs;
     return true;
 }
 
@@ -307,6 +328,7 @@ bool blocks_next(struct block_reader *reader, struct block_view *block)
     uint64_t skipped = 0;
     uint64_t damaged =
         UINT64_MAX; /* of those, before a block that the end of the file cuts short */
+    offer_blocks(reader);
     for (;; skipped += skip_to_marker(reader)) {
         struct text bytes = peek(reader, sizeof block->header);
         if (bytes.size < sizeof block->header)
@@ -316,8 +338,7 @@ bool blocks_next(struct block_reader *reader, struct block_view *block)
         bytes = peek(reader, size);
         if (bytes.size < size)
             damaged = MIN(damaged, skipped);
-        if (size == 0 || bytes.size < size ||
-            !unpack(reader, text_after(bytes, sizeof block->header), block))
+        if (size == 0 || bytes.size < size || !unpack(reader, bytes, block))
             continue;
         reader->start += size;
         block->is_before_tail =
@@ -330,6 +351,7 @@ bool blocks_next(struct block_reader *reader, struct block_view *block)
         block->stored = bytes;
         return true;
     }
+    withdraw_offers(reader);
     if (reader->state->has_end)
         skipped += reader->end - reader->start; /* nothing may follow the end */
     reader->state->damaged_bytes += MIN(damaged, skipped);

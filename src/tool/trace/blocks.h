@@ -2,12 +2,13 @@
 #ifndef TOOL_TRACE_BLOCKS_H
 #define TOOL_TRACE_BLOCKS_H
 
-#include "core/format/file.h"
+#include "tool/trace/span_runs.h"
 
 /* Valid until the next block is read. */
 struct block_view {
     struct block_header header;
     struct text columns[COLUMN_COUNT];
+    const struct span_runs *runs; /* NULL without blocks_find_runs() */
     bool follows_damage;
     bool is_before_tail; /* so that the events which follow it may be left out */
     struct text stored;  /* as it is in the file, with its header */
@@ -50,6 +51,9 @@ void blocks_switch(struct block_reader *reader, const char *path, int descriptor
 
 /* That of the file that is being read, whichever links led to it. */
 const char *blocks_folder(const struct block_reader *reader);
+
+/* Has the later blocks come with their runs of plain spans. */
+void blocks_find_runs(struct block_reader *reader);
 
 /* Returns false at the end of the file. */
 bool blocks_next(struct block_reader *reader, struct block_view *block);

@@ -37,6 +37,20 @@ static void on_span(void *state, const struct track *track, const struct span *s
     }
 }
 
+static void on_closed_spans(void *state, const struct track *track,
+                            const struct closed_spans *groups, size_t count)
+{
+    struct span_totals *totals = state;
+    if (!query_covers(totals->query, track_place(track)))
+        return;
+    for (const struct closed_spans *group = groups; group < groups + count; group++) {
+        struct span_total *total = vector_at(&totals->by_name, track_name(track, group->id));
+        distribution_add_many(&total->durations,
+                              (struct value_count){group->duration, group->count});
+        total->self_ns += (uint64_t)group->self * group->count;
+    }
+}
+
 static void on_node(void *state, const struct track *track, const struct span *span)
 {
     struct span_totals *totals = state;
@@ -49,7 +63,8 @@ struct span_totals *span_totals_begin(const struct analysis *analysis)
     struct span_totals *totals = NEW(struct span_totals);
     totals->query = analysis->query;
     trace_observe(analysis->trace,
-                  (struct observer){totals, .on_span = on_span, .on_node = on_node});
+                  (struct observer){totals, .on_span = on_span, .on_closed_spans = on_closed_spans,
+                                    .on_node = on_node});
     return totals;
 }
 
