@@ -15,5 +15,5 @@ def write(text, name="script.py"):
     return name
 
 
-def record_script(text, **options):
-    return record(sys.executable, write(text), env=IN_CHECKOUT, **options)
+def record_script(text, env=None, **options):
+    return record(sys.executable, write(text), env=IN_CHECKOUT | (env or {}), **options)

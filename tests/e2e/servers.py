@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import threading
+import time
 import urllib.request
 
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
@@ -87,7 +88,7 @@ class Collector(http.server.ThreadingHTTPServer):
 
     def __init__(self, answers):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.answers, self.posts = list(answers), []
+        self.answers, self.posts, self.times = list(answers), [], []
         self.env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{self.server_port}"}
 
     def bodies(self, path):
@@ -108,6 +109,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
+        self.server.times.append(time.monotonic())
         self.server.posts.append((self.path, self.headers, body))
         status, headers, answer = (
             self.server.answers.pop(0) if self.server.answers else (200, {}, b"")
@@ -116,7 +118,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         for pair in (headers | {"Content-Length": len(answer)}).items():
             self.send_header(*pair)
         self.end_headers()
-        self.wfile.write(answer)
+        with contextlib.suppress(ConnectionError):
+            self.wfile.write(answer)
 
     def log_message(self, *_):
         pass

@@ -3,7 +3,9 @@
 import json
 import os
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
@@ -18,11 +20,33 @@ from servers import attributes, collector, free_port, llama_server, spans_in
 from timelines import export
 
 LLAMA = GOLDEN / "v1-llama.sonde"
+PROTOBUF = {"Content-Type": "application/x-protobuf"}
+ONE_BY_ONE = {"OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "1"}
 CAPTURE = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true"}
 
 
 def send(server, trace=LLAMA, status=0, **variables):
     return sonde("export", trace, "--format", "otlp", env=server.env | variables, status=status)
+
+
+def partial_success(rejected, message):
+    answer = ExportTraceServiceResponse(
+        partial_success={"rejected_spans": rejected, "error_message": message}
+    )
+    return 200, PROTOBUF, answer.SerializeToString()
+
+
+def three_requests(**options):
+    script = """
+        import sonde
+        model = sonde.Model("toy", layers=1, hidden=2, vocabulary=2)
+        for _ in range(3):
+            with model.request() as request:
+                with request.batch([0]):
+                    pass
+                request.sampled(1)
+    """
+    return record_script(script, **options)
 
 
 def usage(span):
@@ -90,7 +114,6 @@ def test_each_signal_can_be_turned_off(variables, paths):
     "setting",
     [
         "PROTOCOL=grpc",
-        "TIMEOUT=soon",
         "ENDPOINT=file:///x",
         "HEADERS=hunter2",
         "HEADERS=a=b%0D%0Ac: d",
@@ -111,19 +134,143 @@ def test_only_what_the_protocol_allows_is_tried_again(status, tries):
     assert server.bodies("/v1/traces") == [server.posts[0][2]] * tries
 
 
-def test_a_wait_that_the_server_asks_for_is_not_cut_short():
+@pytest.mark.parametrize("as_date", [False, True])
+def test_a_wait_that_would_pass_the_timeout_is_neither_made_nor_cut_short(as_date):
+    wait = formatdate(time.time() + 3600, usegmt=True) if as_date else 3600
+    with collector((429, {"Retry-After": wait}, b"")) as server:
+        said = send(server, status=2).stderr
+    assert "answered 429 and asks for a wait of 3" in said
+    assert len(server.posts) == 1
+
+
+@pytest.mark.parametrize("timeout", ["60000", "0"])
+def test_a_wait_within_the_timeout_is_made(timeout):
+    with collector((503, {"Retry-After": 1}, b"")) as server:
+        send(server, OTEL_EXPORTER_OTLP_TIMEOUT=timeout)
+    assert server.times[1] - server.times[0] >= 0.999
+    assert len(server.bodies("/v1/traces")) == 2
+
+
+def test_the_wait_holds_for_later_batches_too():
     with collector((429, {"Retry-After": 3600}, b"")) as server:
-        assert "429" in send(server, status=2).stderr
+        said = three_requests(flags=["--otlp"], env=server.env | ONE_BY_ONE).stderr
+    assert len(server.bodies("/v1/traces")) == 1
+    assert "6 spans could not be sent" in said
+
+
+@pytest.mark.parametrize("padding", [0, 100_000])
+def test_a_partial_success_is_reported_and_not_repeated_and_the_rest_is_sent(padding):
+    three_requests()
+    with collector(partial_success(1, "too old" + "!" * padding)) as server:
+        said = send(server, TRACE, status=2, **ONE_BY_ONE).stderr
+    assert "rejected 1 of them: too old" in said
+    assert "rejected 1 of 6 spans" in said
+    assert len({span.trace_id for span in server.requests()}) == len(server.requests()) == 3
+    assert server.histograms()
+
+
+def test_a_partial_success_of_a_live_export_counts_only_what_was_rejected():
+    with collector(partial_success(1, "too old")) as server:
+        said = three_requests(flags=["--otlp"], env=server.env | ONE_BY_ONE).stderr
+    assert "rejected 1 of 6 spans" in said
+    assert "not all was sent" not in said
+
+
+def test_a_rejection_is_found_among_unknown_fields_in_any_order():
+    unknown = b"\x78\x01\x71" + bytes(8)
+    inner = b"\x12\x03old" + unknown + b"\x08\x02"
+    body = unknown + bytes([0x0A, len(inner)]) + inner
+    assert ExportTraceServiceResponse.FromString(body).partial_success.rejected_spans == 2
+    with collector((200, PROTOBUF, body)) as server:
+        assert "rejected 2 of them: old" in send(server, status=2).stderr
+
+
+def test_a_warning_is_shown_and_is_no_failure():
+    with collector(partial_success(0, "use version 2")) as server:
+        assert "warns: use version 2" in send(server).stderr
+
+
+@pytest.mark.parametrize(
+    ("size", "cut", "words"), [(5 << 20, None, "too long to read"), (100, 50, "cannot be read")]
+)
+def test_an_answer_that_cannot_be_read_is_no_success(size, cut, words):
+    status, headers, body = partial_success(1, "!" * size)
+    with collector((status, headers, body[:cut])) as server:
+        assert words in send(server, status=2).stderr
     assert len(server.posts) == 1
 
 
-def test_a_partial_success_is_reported_and_not_repeated():
-    answer = ExportTraceServiceResponse(
-        partial_success={"rejected_spans": 2, "error_message": "too old"}
-    )
-    with collector((200, {}, answer.SerializeToString())) as server:
-        assert "rejected 2 of them: too old" in send(server, status=2).stderr
-    assert len(server.posts) == 1
+@pytest.mark.parametrize(
+    ("headers", "body"),
+    [
+        (PROTOBUF, b"\x08\x03\x12\x0eno such\x1btenant"),  # a google.rpc.Status: code, message
+        ({"Content-Type": "text/plain"}, b"no such\x1btenant\n"),
+    ],
+)
+def test_the_message_of_a_refusal_is_shown(headers, body):
+    with collector((400, headers, body)) as server:
+        assert send(server, status=2).stderr.endswith("answered 400: no such?tenant\n")
+
+
+@pytest.mark.parametrize("status", [307, 308])
+def test_a_redirect_is_followed_and_secrets_stay_with_their_host(status):
+    with collector() as other:
+        elsewhere = other.env["OTEL_EXPORTER_OTLP_ENDPOINT"] + "/v1/traces"
+        moves = [(status, {"Location": place}, b"") for place in ("/moved", elsewhere)]
+        with collector(*moves) as server:
+            send(server, OTEL_EXPORTER_OTLP_HEADERS="key=hunter2")
+    posts = server.posts[:2] + other.posts
+    assert [(path, headers["key"], body) for path, headers, body in posts] == [
+        (path, key, posts[0][2])
+        for path, key in [("/v1/traces", "hunter2"), ("/moved", "hunter2"), ("/v1/traces", None)]
+    ]
+    assert len(other.requests()) == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "place", "posts"),
+    [(302, "/login", 1), (307, "/v1/traces", 6), (307, "file:///x", 1)],
+)
+def test_a_redirect_that_cannot_be_followed_is_a_failure(status, place, posts):
+    with collector(*[(status, {"Location": place}, b"")] * 10) as server:
+        said = send(server, status=2).stderr
+    assert f"answered {status}, a redirect that is not followed" in said
+    assert len(server.posts) == posts
+
+
+@pytest.mark.parametrize(
+    ("setting", "warnings"),
+    [
+        ("EXPORTER_OTLP_TIMEOUT=0", 0),
+        ("EXPORTER_OTLP_TIMEOUT=soon", 1),
+        ("EXPORTER_OTLP_TIMEOUT=-1", 1),
+        ("EXPORTER_OTLP_COMPRESSION=zstd", 1),
+        ("RESOURCE_ATTRIBUTES=region=eu,oops", 1),
+        ("RESOURCE_ATTRIBUTES=region=eu,share=50%", 1),
+        ("TRACES_SAMPLER=sometimes", 1),
+        ("TRACES_SAMPLER_ARG=2", 1),
+        ("BSP_MAX_EXPORT_BATCH_SIZE=0", 1),
+    ],
+)
+def test_a_variable_that_cannot_be_used_is_named_and_ignored(setting, warnings):
+    name, value = f"OTEL_{setting}".split("=", 1)
+    with collector() as server:
+        variables = server.env | {"OTEL_TRACES_SAMPLER": "traceidratio", name: value}
+        said = three_requests(flags=["--otlp"], env=variables).stderr
+    assert said.count(f"ignoring {name},") == warnings
+    assert len(server.requests()) == 3
+    assert not any(b"region" in body for _, _, body in server.posts)
+
+
+@pytest.mark.parametrize("sampler", ["always_off", "PARENTBASED_ALWAYS_OFF"])
+def test_a_sampler_that_is_off_sends_no_span_and_says_so(sampler):
+    with collector() as server:
+        variables = server.env | {"OTEL_TRACES_SAMPLER": sampler}
+        runs = [three_requests(flags=["--otlp"], env=variables), send(server, TRACE, **variables)]
+    for done in runs:
+        assert f"no spans are sent, because OTEL_TRACES_SAMPLER is {sampler}" in done.stderr
+        assert "sent 3" not in done.stderr
+    assert server.bodies("/v1/traces") == []
 
 
 def test_text_is_sent_only_when_asked_for(model):

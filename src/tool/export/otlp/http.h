@@ -10,8 +10,10 @@ void http_load(void);
 struct http *http_open(const struct endpoint *endpoint);
 
 struct delivery {
-    const char *problem; /* NULL if all was accepted; valid until the next post */
-    long status;         /* 0 without an answer */
+    bool was_taken;    /* but for `rejected` */
+    uint64_t rejected; /* spans or data points */
+    const char *words; /* what went wrong, or the back end's warning; valid until the next post */
+    long status;       /* 0 without an answer */
 };
 
 struct delivery http_post(struct http *http, struct text body);

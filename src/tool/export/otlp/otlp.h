@@ -7,7 +7,7 @@
 /* To the job's file if it names one; else to the endpoint. */
 void export_otlp(const struct export_job *job);
 
-/* Fails on a bad OTEL_* variable, or without libcurl. Call it before the program starts. */
+/* Fails as otel_settings() does, or without libcurl. Call it before the program starts. */
 struct relay *relay_prepare(void (*tell)(const char *message));
 
 /* Starts a process that follows the growing trace, and sends its requests. The file is its queue,

@@ -29,12 +29,17 @@ struct sender {
     FILE *file;          /* or */
     struct http *traces; /* these two, each NULL if it is off */
     struct http *metrics;
-    void (*tell)(const char *message); /* of a problem that is no reason to stop; else NULL */
+    void (*tell)(const char *message);
+    bool is_live; /* so that a batch that cannot be sent is no reason to stop */
     proto batch;
     proto body;
     size_t spans; /* in the batch */
     uint64_t requests;
+    uint64_t sampled_requests;
+    uint64_t all_spans;
     uint64_t lost_spans;
+    uint64_t rejected_spans;
+    bool has_told_warning;
     struct histograms *histograms;
     uint64_t histograms_sent; /* at this time in the trace */
 };
@@ -47,24 +52,41 @@ static struct text wrapped(struct sender *sender)
     return built(&sender->body);
 }
 
+/* Only the first of each kind of trouble is told. */
+static void note_delivery(struct sender *sender, struct delivery delivery)
+{
+    if (!delivery.was_taken && !sender->is_live)
+        fail("cannot send the spans: %s", delivery.words);
+    if (!delivery.was_taken) {
+        if (sender->lost_spans == 0)
+            sender->tell(format("cannot send spans: %s\nThe recording goes on.", delivery.words));
+        sender->lost_spans += sender->spans;
+    } else if (delivery.rejected) {
+        if (sender->rejected_spans == 0)
+            sender->tell(
+                format("sent %s, and %s", show_plural(sender->spans, "span"), delivery.words));
+        sender->rejected_spans += MIN(delivery.rejected, sender->spans);
+    } else if (delivery.words && !sender->has_told_warning) {
+        sender->tell(delivery.words);
+        sender->has_told_warning = true;
+    }
+}
+
 static void send_spans(struct sender *sender)
 {
     if (sender->spans == 0)
         return;
     struct text body = wrapped(sender);
-    const char *problem = sender->traces ? http_post(sender->traces, body).problem : NULL;
+    if (sender->traces)
+        note_delivery(sender, http_post(sender->traces, body));
     if (sender->file)
         fwrite(body.bytes, 1, body.size, sender->file);
-    if (problem && !sender->tell)
-        fail("cannot send the spans: %s", problem);
-    if (problem && sender->lost_spans == 0)
-        sender->tell(format("cannot send spans: %s\nThe recording goes on.", problem));
-    sender->lost_spans += problem ? sender->spans : 0;
+    sender->all_spans += sender->spans;
     sender->spans = 0;
 }
 
 /* Many back ends take only spans, so this never fails, and is tried no more where it is unknown. */
-static void send_histograms(struct sender *sender, void (*tell)(const char *message))
+static void send_histograms(struct sender *sender)
 {
     send_spans(sender);
     sender->histograms_sent = sender->run.trace->duration;
@@ -72,10 +94,31 @@ static void send_histograms(struct sender *sender, void (*tell)(const char *mess
         return;
     struct delivery delivery = http_post(sender->metrics, wrapped(sender));
     bool is_unknown = delivery.status == 404 || delivery.status == 405;
-    if (delivery.problem && sender->lost_spans == 0)
-        tell(format("cannot send the histograms: %s%s", delivery.problem,
-                    is_unknown ? "\nOTEL_METRICS_EXPORTER=none turns them off." : ""));
+    if (delivery.words && sender->lost_spans == 0)
+        sender->tell(format(
+            "%s: %s%s",
+            delivery.was_taken ? "sent the histograms' data points" : "cannot send the histograms",
+            delivery.words, is_unknown ? "\nOTEL_METRICS_EXPORTER=none turns them off." : ""));
     sender->metrics = is_unknown ? NULL : sender->metrics;
+}
+
+static void tell_if_no_spans_go(const struct sender *sender)
+{
+    const struct otel_settings *settings = sender->run.settings;
+    const char *why = sender->file ? NULL : settings->traces.why_off;
+    why = why ?: settings->why_none_sampled;
+    if (why)
+        sender->tell(format("no spans are %s, because %s%s", sender->file ? "written" : "sent", why,
+                            settings->metrics.url && !sender->file
+                                ? "\nThat does not apply to the histograms, which "
+                                  "OTEL_METRICS_EXPORTER=none turns off."
+                                : ""));
+}
+
+static const char *rejection(const struct sender *sender)
+{
+    return format("the back end rejected %s of %s", show_count(sender->rejected_spans),
+                  show_plural(sender->all_spans, "span"));
 }
 
 static void take_request(void *state, const struct served *request)
@@ -83,7 +126,9 @@ static void take_request(void *state, const struct served *request)
     struct sender *sender = state;
     sender->requests++;
     histograms_count(sender->histograms, request);
-    sender->spans += add_spans(&sender->batch, &sender->run, request);
+    size_t added = add_spans(&sender->batch, &sender->run, request);
+    sender->spans += added;
+    sender->sampled_requests += added > 0;
     if (sender->spans + 3 > sender->run.settings->batch_size || sender->batch.count > LARGEST_BATCH)
         send_spans(sender);
 }
@@ -104,9 +149,11 @@ static void send_trace(struct sender *sender, struct trace *trace, struct window
 
 void export_otlp(const struct export_job *job)
 {
-    struct otel_settings settings = otel_settings();
+    struct otel_settings settings = otel_settings(job->tell);
     const char *path = job->trace->path;
-    struct sender sender = {{&settings}, job->output->path ? job->output->stream : NULL};
+    struct sender sender = {
+        {&settings}, job->output->path ? job->output->stream : NULL, .tell = job->tell};
+    tell_if_no_spans_go(&sender);
     if (file_size(path) >= 0) /* a pipe can be read only once */
         sender.run.analysis = analyze(path, &brief_view, &(struct query){0});
     send_trace(&sender, job->trace, job->window);
@@ -114,9 +161,16 @@ void export_otlp(const struct export_job *job)
         fail("%s has no requests%s; they come from llama.cpp, or from an engine that marks its "
              "batches",
              path, job->window.time.is_set || job->window.tokens.is_set ? " in that window" : "");
-    send_histograms(&sender, job->tell);
-    if (sender.traces)
-        job->tell(format("sent %s", show_plural(sender.requests, "request")));
+    send_histograms(&sender);
+    if (sender.rejected_spans > 0)
+        fail("%s", rejection(&sender));
+    if (!sender.traces || settings.why_none_sampled)
+        return;
+    const char *all = show_plural(sender.requests, "request");
+    job->tell(sender.sampled_requests == sender.requests
+                  ? format("sent %s", all)
+                  : format("sent %s of %s; the sampler passed over the rest",
+                           show_count(sender.sampled_requests), all));
 }
 
 struct relay {
@@ -130,8 +184,9 @@ struct relay {
 struct relay *relay_prepare(void (*tell)(const char *message))
 {
     struct relay *relay = NEW(struct relay);
-    relay->settings = otel_settings();
-    relay->sender = (struct sender){{&relay->settings}, .tell = tell};
+    relay->settings = otel_settings(tell);
+    relay->sender = (struct sender){{&relay->settings}, .tell = tell, .is_live = true};
+    tell_if_no_spans_go(&relay->sender);
     http_load();
     return relay;
 }
@@ -143,7 +198,7 @@ static bool wait_for_more(void *state)
     send_spans(sender);
     if (sender->run.trace->duration - sender->histograms_sent >=
         relay->settings.metric_interval_ms * 1000000)
-        send_histograms(sender, sender->tell);
+        send_histograms(sender);
     return poll(&(struct pollfd){relay->link, POLLIN}, 1, POLL_MS) <= 0;
 }
 
@@ -154,7 +209,9 @@ static void follow(void *state)
     struct trace *trace = trace_new(format("/proc/self/fd/%d", relay->trace));
     trace->follower = (struct follower){wait_for_more, relay};
     send_trace(sender, trace, (struct window){0});
-    send_histograms(sender, sender->tell);
+    send_histograms(sender);
+    if (sender->rejected_spans > 0)
+        sender->tell(rejection(sender));
     if (sender->lost_spans > 0)
         fail("%s could not be sent", show_plural(sender->lost_spans, "span"));
 }
@@ -186,10 +243,17 @@ void relay_start(void *state, int trace)
     _exit(!has_sent);
 }
 
+/* No limit on an export must not keep the program's exit status from whoever waits for it. */
+static uint64_t patience_with(const struct endpoint *endpoint)
+{
+    return endpoint->url && endpoint->timeout_ms == 0 ? USUAL_TIMEOUT_MS : endpoint->timeout_ms;
+}
+
 void relay_finish(struct relay *relay)
 {
     shutdown(relay->link, SHUT_WR);
-    uint64_t patience = MAX(relay->settings.traces.timeout_ms, relay->settings.metrics.timeout_ms);
+    uint64_t patience =
+        MAX(patience_with(&relay->settings.traces), patience_with(&relay->settings.metrics));
     if (poll(&(struct pollfd){relay->link, POLLIN}, 1, (int)MIN(patience + GRACE_MS, INT_MAX)) <= 0)
         kill(relay->pid, SIGKILL);
     int status = 0;
