@@ -18,6 +18,7 @@ from harness import (
     report,
     run,
     sonde,
+    wait_until,
 )
 
 SPANS, HAZARDS = FIXTURES / "spans", FIXTURES / "hazards"
@@ -109,6 +110,68 @@ def test_a_second_failure_leaves_the_good_trace_too():
     assert "trace.sonde.old2" in record(FIXTURES / "endings", "exits", status=7).stderr
     assert report(trace="trace.sonde.old").counts() == {"span": (5, 0)}
     assert "status 7" in report().findings["exit-status"]["message"]
+
+
+def spans_by_file():
+    traces = (path for path in Path().iterdir() if path.read_bytes().startswith(b"\x89SONDE"))
+    return {path.name: report(trace=path).counts().get("span", (0,))[0] for path in traces}
+
+
+def fail_after(spans):
+    return record("sh", "-c", f'"$0" many {spans}; exit 1', SPANS, status=1)
+
+
+@pytest.mark.parametrize("good", [5, 2_000_000])
+def test_three_earlier_traces_are_kept_and_the_last_good_one_is_among_them(good):
+    record(SPANS, "many", good, flags=["--lossless"])
+    record("cat", "/proc/version")
+    said = [fail_after(spans).stderr for spans in range(11, 16)]
+    assert ["in place of an older trace" in own for own in said] == [False] * 2 + [True] * 3
+    kept = spans_by_file()
+    assert (kept.pop("trace.sonde"), kept.pop("trace.sonde.old")) == (15, good)
+    assert sorted(kept.values()) == [13, 14]
+
+
+def test_a_good_trace_makes_way_only_for_a_newer_good_one():
+    for spans in (1, 2, 3, 4):
+        record(SPANS, "many", spans)
+        fail_after(10 + spans)
+    for spans in (21, 22, 23):
+        fail_after(spans)
+    assert sorted(spans_by_file().values()) == [4, 21, 22, 23]
+
+
+def test_among_the_earlier_traces_what_is_not_sondes_to_remove_stays():
+    record(SPANS, "many", 1, flags=["-o", "trace.sonde.old"])
+    record(SPANS, "many", 2, flags=["-o", "linked"])
+    Path("trace.sonde.old").chmod(0o400)
+    Path("trace.sonde.old2").write_text("notes")
+    Path("trace.sonde.old3").symlink_to("linked")
+    Path("trace.sonde.old4.ring").write_text("more notes")
+    for spans in range(11, 17):
+        fail_after(spans)
+    assert sorted(spans_by_file().values()) == [1, 2, 2, 13, 14, 15, 16]
+    assert Path("trace.sonde.old2").read_text() == "notes"
+    assert Path("trace.sonde.old4.ring").read_text() == "more notes"
+
+
+def test_what_killed_recorders_leave_is_bounded_and_running_ones_are_left_alone():
+    record(SPANS, "many", 5)
+    with recording(SPANS, "many_on_cue", 1) as running:
+        running.stdout.readline()
+        for _ in range(5):
+            with recording(SPANS, "many_on_cue", 1) as killed:
+                killed.stdout.readline()
+            wait_until(lambda: len(running_partials()) == 1)
+        assert len(list(Path().glob("*.partial*"))) == 4
+        running.communicate("\n\n")
+    assert report().counts()["outer"] == (1, 0)
+
+
+def running_partials():
+    return [
+        path for path in Path().glob("*.partial*") if "live-trace" in report(trace=path).findings
+    ]
 
 
 def test_a_file_that_is_no_trace_is_never_lost():

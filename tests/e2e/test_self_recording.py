@@ -83,6 +83,16 @@ def test_an_earlier_trace_goes_only_when_the_new_one_is_whole():
     assert report(trace="trace.sonde.old").counts() == {"span": (6, 0)}
 
 
+def test_a_row_of_crashes_leaves_three_earlier_traces_with_the_whole_one():
+    run(SPANS, "many", 6, env=ITSELF)
+    for _ in range(6):
+        run(ENDINGS, "exits", env=ITSELF, status=7)
+    crashed = [f"{TRACE}{old}{ring}" for old in ("", ".old2", ".old3") for ring in ("", ".ring")]
+    assert files() == sorted([*crashed, f"{TRACE}.old"])
+    assert report(trace="trace.sonde.old").counts() == {"span": (6, 0)}
+    assert report(trace="trace.sonde.old2").counts()["finished"] == (1000, 0)
+
+
 def test_a_file_that_is_no_trace_is_never_lost():
     TRACE.write_text("notes")
     run(SPANS, "many", 5, env=ITSELF)

@@ -137,6 +137,7 @@ def test_threads_that_end_give_their_room_back():
 
 
 def test_a_child_that_outlives_the_command_is_reported():
-    with recording(PROCESSES, "leaves_a_child") as recorder:
+    with recording(PROCESSES, "leaves_a_child", flags=["--wait", "0"]) as recorder:
         assert recorder.wait() == 0
     assert "still-running" in report().findings
+    assert report().facts["cpu_ns"] is None

@@ -45,14 +45,3 @@ bool path_for_snapshot(const char *path, char out[PATH_MAX])
     }
     return false;
 }
-
-bool path_for_earlier(const char *path, char out[PATH_MAX])
-{
-    char suffix[16] = ".old";
-    for (unsigned number = 2; path_with_suffix(path, suffix, out); number++) {
-        if (!is_taken(out))
-            return true;
-        snprintf(suffix, sizeof suffix, ".old%u", number);
-    }
-    return false;
-}

@@ -19,7 +19,4 @@ bool path_with_number(const char *path, unsigned number, char out[PATH_MAX]);
 /* The first of those, from 1, that is not taken. */
 bool path_for_snapshot(const char *path, char out[PATH_MAX]);
 
-/* Where an earlier file of this name can be kept: the first free one of PATH.old, PATH.old2, … */
-bool path_for_earlier(const char *path, char out[PATH_MAX]);
-
 #endif

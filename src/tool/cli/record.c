@@ -25,55 +25,92 @@ enum {
 };
 
 static const struct option options[] = {
-    {"output", 'o', "FILE", "where the trace goes (default: " DEFAULT_TRACE ")"},
-    {"keep", 0, "SIZE",
-     "for a server that runs for weeks: keep each request's account within SIZE of disk, such as "
-     "1G, and time operations only after a slow token and in a rare sample"},
-    {"lossless", 0, NULL, "when the buffer is full, have the program wait rather than drop events"},
-    {"buffer", 0, "SIZE", "the most memory for each process's events (default: 20M)"},
-    {"ring", 0, "SIZE",
-     "be a flight recorder: keep only the newest SIZE of each process's events, and take a "
-     "snapshot on SIGUSR1 and on the first error"},
-    {"slow-token", 0, "TIME",
-     "a token is slow after this long, such as 250ms: --ring then takes a snapshot, and --keep "
-     "times the operations"},
-    {"pausable", 0, NULL, "let SIGUSR2 pause and resume the recording"},
-    {"paused", 0, NULL, "the same, and begin paused"},
-    {"steps", 0, "NAMES", "record only these inference steps, such as attn,mlp"},
+    {"output", 'o', "FILE", "Write the trace to FILE. The default is " DEFAULT_TRACE "."},
+    {"quiet", 'q', NULL, "Print no summary when the command ends."},
     {"no-text", 0, NULL,
-     "keep prompts, token ids, token text and the command's arguments out of the trace"},
+     "Keep prompts, generated text, token ids and the command's arguments out of the trace."},
+    {"wait", 0, "TIME",
+     "After the command ends, go on recording the processes that it left running, such as a "
+     "daemon, for up to TIME. The default is 5s. Give 'all' to wait until the last one ends, or 0 "
+     "not to wait. Ctrl-C ends the wait and leaves them running."},
+
     {"ops", 0, "MODE",
-     "how ggml's nodes are timed: auto (the default); nodes, without each thread's waits; "
-     "callback, which waits for each and so slows "
-     "the run; or off"},
-    {"verify", 0, NULL,
-     "check ggml's operations against arithmetic: each kind, and a sample of layers and tokens"},
-    {"verify-all", 0, NULL, "check every value of every operation, which is very slow"},
-    {"tensors", 0, NULL, "keep statistics and a sketch of every node's output, for check and diff"},
+     "Choose how ggml's operations are timed. 'auto', the default, times each operation and each "
+     "thread's waits. 'nodes' leaves out the waits. 'callback' stops the graph after each "
+     "operation, which slows the run. 'off' times no operations."},
+    {"steps", 0, "NAMES",
+     "Of the inference steps that an engine marks, record only these, such as attn,mlp."},
+    {"gpu", 0, NULL, "Record GPU kernels, copies and memory in CUDA, HSA, Vulkan and OpenCL."},
+    {"heap", 0, NULL, "Count memory allocations, and sample their call stacks."},
+    {"counters", 0, NULL, "Count each layer's cache hits, if the CPU has hardware counters."},
+    {"no-io", 0, NULL, "Do not record the program's reads and writes."},
+
+    {"tensors", 0, NULL,
+     "Record statistics and a short summary of the values of every operation's output. `sonde "
+     "check` then finds the first NaN, and `sonde diff` where two runs part."},
     {"watch", 0, NULL,
-     "keep only the statistics of each layer's output and of the logits, cheaply"},
+     "Record statistics of each layer's output and of the logits. This costs less than --tensors, "
+     "and shows the layer in which values go wrong."},
     {"logits", 0, NULL,
-     "keep a sample of each position's logits, from which diff tells the KL divergence; "
-     "--tensors does too"},
+     "Record a sample of the logits at each position, from which `sonde diff` computes the KL "
+     "divergence between two runs. --tensors includes this."},
     {"only", 0, "PATTERNS",
-     "only the tensors whose name or weight matches, such as 'ffn_*,l_out-3'"},
-    {"layer", 0, "RANGE", "only the tensors of these layers"},
+     "With --tensors, record only the tensors whose name or weight matches one of these patterns, "
+     "such as 'ffn_*,l_out-3'."},
+    {"layer", 0, "RANGE", "With --tensors, record only the tensors of these layers, such as 0-3."},
     {"positions", 0, "RANGE",
-     "only the tensors' rows at these positions, from 0; the prompt counts"},
-    {"tokens", 0, "RANGE", "another spelling of --positions"},
-    {"dump", 0, "PATTERNS", "also keep these tensors whole, and write them as safetensors"},
-    {"follow", 0, "TRACE", "make the program sample the tokens that it did in this trace"},
-    {"no-io", 0, NULL, "leave the program's reads and writes alone"},
-    {"heap", 0, NULL, "count allocations, and sample their call stacks"},
-    {"gpu", 0, NULL, "record kernels, copies and memory in CUDA, HSA, Vulkan and OpenCL"},
-    {"counters", 0, NULL, "count each layer's cache hits, where the CPU has counters"},
-    {"causal", 0, NULL, "try out what faster spans would gain, by pausing the other threads"},
-    {"spans", 0, "NAMES", "with --causal, only these spans"},
-    {"speedup", 0, "SHARES", "with --causal, only these, such as 20%,50%"},
-    {"progress", 0, "NAME", "with --causal, the progress point to go by (default: the first)"},
-    {"experiment", 0, "TIME", "with --causal, about how long each is measured (default: 50ms)"},
-    {"otlp", 0, NULL, "also send each request as it ends, as the OTEL_* variables say"},
-    {"quiet", 'q', NULL, "print no summary"},
+     "With --tensors or --logits, record values only at these token positions, such as 10-20. "
+     "Position 0 is the first token of the prompt."},
+    {"tokens", 0, "RANGE", "This is another name for --positions."},
+    {"dump", 0, "PATTERNS",
+     "Keep every value of the tensors that match these patterns, and write them to a .safetensors "
+     "file beside the trace. This turns on --tensors."},
+    {"follow", 0, "TRACE",
+     "Make the program generate the tokens that were generated in TRACE, so that the two runs can "
+     "be compared at every position."},
+    {"verify", 0, NULL,
+     "Check that ggml's operations compute the right values, by computing them again outside the "
+     "program. This covers each kind of operation, in a sample of layers and tokens."},
+    {"verify-all", 0, NULL,
+     "Check every value of every ggml operation, where --verify checks a sample. This is very "
+     "slow."},
+
+    {"keep", 0, "SIZE",
+     "Record a server for weeks within SIZE of disk, such as 1G. The trace keeps each request's "
+     "times and token counts. Operations are timed only after a slow token, and in a rare sample."},
+    {"ring", 0, "SIZE",
+     "Run as a flight recorder, which holds only the newest SIZE of each process's events, such as "
+     "64M, in memory. It writes them to a file when the program ends, at its first error, such as "
+     "a NaN, and when you send SIGUSR1 to `sonde record`."},
+    {"slow-token", 0, "TIME",
+     "Treat a token that takes longer than TIME, such as 250ms, as slow. After a slow token, "
+     "--ring writes a snapshot and --keep times the operations."},
+    {"pausable", 0, NULL,
+     "Start recording at once, and pause or resume it each time you send SIGUSR2 to `sonde "
+     "record`."},
+    {"paused", 0, NULL,
+     "Start with recording paused. Send SIGUSR2 to `sonde record`, which prints its pid, to resume "
+     "it, and again to pause it."},
+    {"otlp", 0, NULL,
+     "Also send each request to an OpenTelemetry collector as it ends. Set the address in "
+     "OTEL_EXPORTER_OTLP_ENDPOINT."},
+    {"buffer", 0, "SIZE",
+     "Let each process use up to SIZE of memory for events that are not yet written. The default "
+     "is 20M."},
+    {"lossless", 0, NULL,
+     "Make the program wait when its buffer is full. Without this, events that find no room are "
+     "dropped and counted."},
+
+    {"causal", 0, NULL,
+     "Measure how much the whole program would gain if a span were faster, by pausing the other "
+     "threads while that span runs. The program must mark its progress with SONDE_PROGRESS()."},
+    {"spans", 0, "NAMES", "With --causal, try only the spans of these names."},
+    {"speedup", 0, "SHARES", "With --causal, try only these speedups, such as 20%,50%."},
+    {"progress", 0, "NAME",
+     "With --causal, measure the gain at this progress point. The default is the first one that "
+     "the program reaches."},
+    {"experiment", 0, "TIME",
+     "With --causal, measure each speedup for about TIME. The default is 50ms."},
     {0},
 };
 
@@ -210,6 +247,19 @@ static uint64_t keep_bytes_from(const struct arguments *arguments)
     return quantity_of_bytes(size);
 }
 
+static uint64_t wait_ns_from(const struct arguments *arguments)
+{
+    const char *time = option_value(arguments, "wait");
+    if (!time)
+        return USUAL_WAIT_NS;
+    if (strcmp(time, "all") == 0)
+        return ENDLESS_WAIT_NS;
+    uint64_t ns = quantity_of_ns(time) ?: quantity_of_ns(format("%ss", time));
+    if (ns == 0 && strcmp(time, "0") != 0 && strcmp(time, "0s") != 0)
+        fail("--wait takes a time such as 30s or 10m, or 0, or all, not '%s'", time);
+    return ns;
+}
+
 struct outline {
     const struct trace_file *file;
     bool is_causal;
@@ -267,10 +317,8 @@ static void tell_outcome(const struct arguments *arguments, const struct recordi
              !job_run(summarize, &(struct outline){file, option_value(arguments, "causal") != NULL},
                       &failure))
         complain(failure.message);
-    if (file->kept == file->wanted)
-        complain(format("the earlier %s is unchanged", file->wanted));
-    else if (file->kept)
-        complain(format("the earlier %s is now %s", file->wanted, file->kept));
+    if (file->fate_of_earlier)
+        complain(file->fate_of_earlier);
 }
 
 static int run(struct arguments *arguments)
@@ -292,6 +340,7 @@ static int run(struct arguments *arguments)
     };
     settings.variables = variables;
     settings.keep_bytes = keep_bytes_from(arguments);
+    settings.wait_ns = wait_ns_from(arguments);
     settings.records_io = !option_value(arguments, "no-io") && !settings.keep_bytes;
     settings.takes_user_signals = settings.session.overwrite || settings.session.paused ||
                                   option_value(arguments, "pausable");
@@ -324,6 +373,12 @@ static int run(struct arguments *arguments)
 const struct command record_command = {
     .name = "record",
     .about = "Run a command and record it",
+    .details =
+        "COMMAND runs as it would without Sonde, and it and its child processes are recorded "
+        "into a trace, which `sonde report` then reads. No option is needed to see where "
+        "the time went. A trace of the same name is replaced if the run succeeds, and is "
+        "otherwise kept as FILE.old. The exit status is that of COMMAND. See "
+        "docs/recording.md.",
     .usage = "[OPTIONS] -- COMMAND [ARGUMENTS]",
     .options = options,
     .takes_command = true,
@@ -331,6 +386,7 @@ const struct command record_command = {
         "  sonde record -- llama-completion -m model.gguf -p \"Once upon a time\" -n 64 -no-cnv\n"
         "  sonde record -o server.sonde --no-text -- llama-server -m model.gguf\n"
         "  sonde record -o server.sonde --keep 1G -- llama-server -m model.gguf\n"
+        "  sonde record --wait all -- ./start-server.sh\n"
         "  sonde record --ring 64M --slow-token 500ms -- llama-server -m model.gguf\n",
     .run = run,
 };

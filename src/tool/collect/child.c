@@ -17,6 +17,7 @@
 
 #include "tool/base/job.h"
 #include "tool/collect/process_stats.h"
+#include "tool/collect/terminal_holder.h"
 
 enum {
     WITNESS_TIMEOUT_MS = 1000
@@ -85,17 +86,23 @@ static void close_child(void *context)
         close(child->witness);
 }
 
-struct child *child_prepare(void)
+static sigset_t signals_taken(void)
 {
-    struct child *child = NEW(struct child);
-    child->signals = child->witness = -1;
-    defer(close_child, child);
     sigset_t taken;
     sigemptyset(&taken);
     for (size_t i = 0; i < COUNT_OF(passed_on); i++)
         sigaddset(&taken, passed_on[i]);
     sigaddset(&taken, SIGCHLD);
     sigaddset(&taken, SIGCONT);
+    return taken;
+}
+
+struct child *child_prepare(void)
+{
+    struct child *child = NEW(struct child);
+    child->signals = child->witness = -1;
+    defer(close_child, child);
+    sigset_t taken = signals_taken();
     child->signals = signalfd(-1, &taken, SFD_CLOEXEC | SFD_NONBLOCK);
     if (child->signals < 0)
         fail("cannot watch for signals: %s", strerror(errno));
@@ -112,6 +119,7 @@ struct child *child_prepare(void)
 void child_start(struct child *child, char *const *command, char *const *environment)
 {
     child->witness = start_witness();
+    descendants_begin(&child->descendants, child->adopts_orphans);
     int errors[2];
     if (pipe2(errors, O_CLOEXEC) != 0) {
         child->start_error = errno;
@@ -131,24 +139,86 @@ void child_start(struct child *child, char *const *command, char *const *environ
     if (read(errors[0], &child->start_error, sizeof child->start_error) > 0)
         waitpid(child->pid, NULL, 0);
     close(errors[0]);
+    child->descendants.program = child->pid;
 }
 
-bool child_attend(struct child *child)
+/* nohup ignores SIGHUP, but a signal that is blocked comes all the same. */
+static bool asks_to_stop(int signal)
+{
+    struct sigaction action;
+    if (signal == SIGHUP)
+        return sigaction(signal, NULL, &action) != 0 || action.sa_handler != SIG_IGN;
+    return signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
+}
+
+static void take_signal(struct child *child, int number, pid_t sender)
+{
+    bool has_it =
+        group_got(child, number) && (child->has_ended || getpgid(child->pid) == getpgrp());
+    child->was_told_to_stop |= asks_to_stop(number);
+    if (number == SIGCONT)
+        child->group_was_continued |= has_it;
+    else if (!has_it && child->keeps_user_signals && (number == SIGUSR1 || number == SIGUSR2))
+        child->user_signals[number == SIGUSR2]++;
+    else if (!has_it && !child->has_ended && sender != child->pid)
+        kill(child->pid, number);
+}
+
+/* While the terminal is lent out, a member of the group that uses it, such as a pager, has the
+ * whole group stopped. The recorder takes that signal instead, and sets them going again. */
+static void watch_terminal_signals(struct child *child, bool watches)
+{
+    sigset_t taken = signals_taken();
+    sigset_t both;
+    sigemptyset(&both);
+    sigaddset(&both, SIGTTIN);
+    sigaddset(&both, SIGTTOU);
+    if (watches)
+        sigorset(&taken, &taken, &both);
+    else if (take_pending(SIGTTIN) || take_pending(SIGTTOU))
+        kill(0, SIGCONT);
+    signalfd(child->signals, &taken, 0);
+    sigprocmask(watches ? SIG_BLOCK : SIG_UNBLOCK, &both, NULL);
+}
+
+static void yield_terminal(struct child *child)
+{
+    child_end_shield(child);
+    kill(0, SIGCONT);
+}
+
+void child_attend(struct child *child)
 {
     for (struct signalfd_siginfo signal;
          read(child->signals, &signal, sizeof signal) == sizeof signal;) {
         int number = (int)signal.ssi_signo;
-        if (number == SIGCHLD)
-            continue;
-        bool has_it = group_got(child, number) && getpgid(child->pid) == getpgrp();
-        if (number == SIGCONT)
-            child->group_was_continued |= has_it;
-        else if (!has_it && child->keeps_user_signals && (number == SIGUSR1 || number == SIGUSR2))
-            child->user_signals[number == SIGUSR2]++;
-        else if (!has_it && signal.ssi_pid != (uint32_t)child->pid)
-            kill(child->pid, number);
+        if (number == SIGTTIN || number == SIGTTOU)
+            yield_terminal(child);
+        else if (number != SIGCHLD)
+            take_signal(child, number, (pid_t)signal.ssi_pid);
     }
-    return !process_stats_reap(child->pid, &child->status, &child->totals);
+    if (!child->has_ended && process_stats_reap(child->pid, &child->status, &child->totals)) {
+        child->has_ended = true;
+        child->descendants.program = 0;
+    }
+    descendants_reap(&child->descendants);
+}
+
+void child_shield_orphans(struct child *child)
+{
+    watch_terminal_signals(child, true);
+    child->descendants.terminal_holder = terminal_holder_start();
+    if (!child->descendants.terminal_holder)
+        watch_terminal_signals(child, false);
+}
+
+void child_end_shield(struct child *child)
+{
+    if (!child->descendants.terminal_holder)
+        return;
+    terminal_holder_stop(child->descendants.terminal_holder);
+    child->descendants.terminal_holder = 0;
+    watch_terminal_signals(child, false);
 }
 
 void child_release_signals(struct child *child)

@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-#include "core/format/events.h"
+#include "tool/collect/descendants.h"
 
 struct child {
     pid_t pid;
@@ -12,7 +12,11 @@ struct child {
     int signals;     /* readable when child_attend() has work */
     int status;      /* as waitpid() gives it */
     struct totals_event totals;
-    bool group_was_continued; /* for the caller to clear */
+    bool has_ended;
+    bool group_was_continued; /* for the caller to clear, like the next */
+    bool was_told_to_stop;    /* by Ctrl-C, say */
+    struct descendants descendants;
+    bool adopts_orphans;
 
     bool
         keeps_user_signals; /* SIGUSR1 and SIGUSR2 are the recorder's, unless the group gets them */
@@ -27,8 +31,12 @@ struct child *child_prepare(void);
 
 void child_start(struct child *child, char *const *command, char *const *environment);
 
-/* Passes signals on. Returns false once the program has ended. */
-bool child_attend(struct child *child);
+/* Passes signals on while the program runs, and collects it and the orphans that have ended. */
+void child_attend(struct child *child);
+
+/* From now until the next call, Ctrl-C reaches the recorder alone. */
+void child_shield_orphans(struct child *child);
+void child_end_shield(struct child *child);
 
 /* Lets signals end the recorder again. */
 void child_release_signals(struct child *child);

@@ -12,7 +12,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "core/format/paths.h"
 #include "tool/collect/reduce.h"
 #include "tool/trace/kept_folder.h"
 
@@ -66,12 +65,12 @@ static void lock_folder(struct keeper *keeper)
 static void move_earlier_away(const struct keeper *keeper)
 {
     struct stat status;
-    char place[PATH_MAX];
     if (kept_folder_of(keeper->link) || lstat(keeper->link, &status) != 0)
         return;
-    if (!path_for_earlier(keeper->link, place) || rename(keeper->link, place) != 0)
+    const char *fate = trace_file_put_aside(keeper->link);
+    if (!fate)
         fail("cannot move the earlier %s out of the way: %s", keeper->link, strerror(errno));
-    keeper->tell(format("the earlier %s is now %s", keeper->link, place));
+    keeper->tell(fate);
 }
 
 struct keeper *keeper_open(const char *path, uint64_t limit, bool waits,
@@ -230,6 +229,11 @@ void keeper_serve(struct keeper *keeper, struct rings *rings)
     reap_reducer(keeper, false);
     if (keeper->has_work && keeper->reducer <= 0)
         start_reducer(keeper);
+}
+
+pid_t keeper_reducer(const struct keeper *keeper)
+{
+    return MAX(keeper->reducer, 0);
 }
 
 void keeper_finish(struct keeper *keeper)

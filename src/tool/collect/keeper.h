@@ -19,6 +19,9 @@ struct trace_file *keeper_begin(struct keeper *keeper, const struct recording_ev
 /* Between two rounds of the drain. It cannot fail. */
 void keeper_serve(struct keeper *keeper, struct rings *rings);
 
+/* The process that reduces now, or 0. */
+pid_t keeper_reducer(const struct keeper *keeper);
+
 /* Once the file is closed: finishes what is left to reduce. */
 void keeper_finish(struct keeper *keeper);
 

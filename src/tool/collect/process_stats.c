@@ -170,3 +170,22 @@ bool process_stats_reap(pid_t pid, int *status, struct totals_event *totals)
     };
     return true;
 }
+
+static void add_known(int64_t *sum, int64_t more)
+{
+    *sum = *sum < 0 || more < 0 ? UNKNOWN : *sum + more;
+}
+
+void process_stats_add(struct totals_event *sum, const struct totals_event *more)
+{
+    sum->peak_resident = MAX(sum->peak_resident, more->peak_resident);
+    add_known(&sum->minor_faults, more->minor_faults);
+    add_known(&sum->major_faults, more->major_faults);
+    add_known(&sum->switches, more->switches);
+    add_known(&sum->preemptions, more->preemptions);
+    add_known(&sum->cpu_ns, more->cpu_ns);
+    add_known(&sum->read, more->read);
+    add_known(&sum->written, more->written);
+    add_known(&sum->disk_read, more->disk_read);
+    add_known(&sum->disk_written, more->disk_written);
+}

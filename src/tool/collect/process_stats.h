@@ -13,4 +13,7 @@ bool process_stats_sample(pid_t pid, struct system_event *sample, bool *is_stopp
 /* Collects a child if it has ended, and returns whether it has. */
 bool process_stats_reap(pid_t pid, int *status, struct totals_event *totals);
 
+/* Makes `sum` the totals of both. Like the kernel, it keeps the larger of the two peaks. */
+void process_stats_add(struct totals_event *sum, const struct totals_event *more);
+
 #endif

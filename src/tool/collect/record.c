@@ -13,10 +13,14 @@
 #include "tool/collect/child.h"
 #include "tool/collect/keeper.h"
 #include "tool/collect/privacy.h"
+#include "tool/collect/process_stats.h"
 #include "tool/collect/rings.h"
 #include "tool/dialect/gpu_runtimes.h"
 #include "tool/trace/kept_folder.h"
 #include "tool/verify/listener.h"
+
+/* Helpers such as Python's resource tracker end just after their parent, and need no words. */
+static const uint64_t SILENT_WAIT_NS = 300000000;
 
 static void note(struct trace_file *file, enum event_kind kind, const void *fields)
 {
@@ -90,20 +94,67 @@ static void serve_requests(struct service *service)
     }
 }
 
-static void serve_until_exit(struct service *service)
+/* One round, and a rest of `most_ms` at most. Returns whether a signal came. */
+static bool serve(struct service *service, uint64_t most_ms)
 {
-    struct pollfd watched[] = {{service->child->signals, POLLIN, 0},
+    struct child *child = service->child;
+    struct pollfd watched[] = {{child->signals, POLLIN, 0},
                                {rings_descriptor(service->rings), POLLIN, 0}};
-    do {
-        if (service->child->group_was_continued)
-            rings_note_group_stop(service->rings);
-        service->child->group_was_continued = false;
-        int timeout = rings_serve(service->rings);
-        serve_requests(service);
-        if (service->keeper)
-            keeper_serve(service->keeper, service->rings);
-        poll(watched, COUNT_OF(watched), timeout);
-    } while (!watched[0].revents || child_attend(service->child));
+    if (child->group_was_continued)
+        rings_note_group_stop(service->rings);
+    child->group_was_continued = false;
+    int timeout = rings_serve(service->rings);
+    serve_requests(service);
+    if (service->keeper) {
+        keeper_serve(service->keeper, service->rings);
+        child->descendants.reducer = keeper_reducer(service->keeper);
+    }
+    poll(watched, COUNT_OF(watched), (int)MIN((uint64_t)MAX(timeout, 0), most_ms));
+    if (watched[0].revents)
+        child_attend(child);
+    return watched[0].revents;
+}
+
+static void serve_until(struct service *service, uint64_t deadline, struct orphans *orphans)
+{
+    for (uint64_t now = 0; orphans->count > 0 && !service->child->was_told_to_stop &&
+                           (now = clock_ns(CLOCK_MONOTONIC)) < deadline;) {
+        if (serve(service, (deadline - now) / 1000000 + 1))
+            *orphans = descendants_orphans(&service->child->descendants);
+    }
+    if (orphans->count > 0) /* they may have other names by now */
+        *orphans = descendants_orphans(&service->child->descendants);
+}
+
+/* Goes on recording what the program has left behind. Returns those that still run. */
+static struct orphans wait_for_descendants(struct service *service)
+{
+    struct child *child = service->child;
+    struct orphans orphans = descendants_orphans(&child->descendants);
+    /* Whoever told the program to stop, such as `timeout`, may not say so twice. */
+    uint64_t wait_ns = service->settings->wait_ns;
+    wait_ns = child->was_told_to_stop ? MIN(wait_ns, USUAL_WAIT_NS) : wait_ns;
+    child->was_told_to_stop = false;
+    if (orphans.count == 0 || wait_ns == 0)
+        return orphans;
+
+    uint64_t began = clock_ns(CLOCK_MONOTONIC);
+    if (orphans.share_our_group)
+        child_shield_orphans(child);
+    serve_until(service, began + MIN(wait_ns, SILENT_WAIT_NS), &orphans);
+    if (orphans.count > 0 && wait_ns > SILENT_WAIT_NS && !child->was_told_to_stop)
+        service->settings->tell(
+            wait_ns == ENDLESS_WAIT_NS
+                ? format("the command has ended; waiting for %s\nCtrl-C ends the wait.",
+                         orphans.names)
+                : format("the command has ended; waiting up to %s for %s\nCtrl-C ends the wait. "
+                         "`--wait all` waits until the last process ends.",
+                         show_duration((double)wait_ns), orphans.names));
+    serve_until(service, began + MIN(wait_ns, UINT64_MAX - began), &orphans);
+    child_end_shield(child);
+    if (orphans.count > 0)
+        service->settings->tell(format("stopped waiting, and left %s running", orphans.names));
+    return orphans;
 }
 
 static void explain_signals(const struct record_settings *settings)
@@ -118,10 +169,20 @@ static void explain_signals(const struct record_settings *settings)
                        : pause);
 }
 
-static struct diagnosis explain_silence(struct program *program)
+static const char WAIT_LONGER[] =
+    "Record with `--wait all`, which goes on until the last process ends.";
+
+static struct diagnosis explain_silence(struct program *program, const struct orphans *left)
 {
     program_look_inside(program);
     struct diagnosis obstacle = program->path ? program_diagnose(program) : (struct diagnosis){0};
+    if (left->count > 0 && !obstacle.is_certain)
+        return (struct diagnosis){
+            "still-running",
+            format("The command left %s running, which had not yet loaded a model or reached a "
+                   "span.",
+                   left->names),
+            WAIT_LONGER, true};
     if (obstacle.code)
         return obstacle;
     return (struct diagnosis){"nothing-recorded",
@@ -140,22 +201,21 @@ static void note_outcome(struct trace_file *file, struct rings_outcome outcome)
         warn(file, "still-running",
              format("%s outlived the command, and went on unrecorded.",
                     show_plural(outcome.still_running, "process")),
-             "Keep the program in the foreground, or have the script wait for it.");
+             WAIT_LONGER);
 }
 
 /* Returns why nothing was recorded, if that is so. */
 static struct diagnosis note_silence(struct trace_file *file, struct program *program,
-                                     struct rings_outcome outcome)
+                                     struct rings_outcome outcome, const struct orphans *left)
 {
-    struct diagnosis obstacle = explain_silence(program);
+    struct diagnosis obstacle = explain_silence(program, left);
     if (outcome.processes == 0) {
-        warn(file, obstacle.code, format("Nothing was recorded. %s", obstacle.message),
-             obstacle.hint);
+        warn(file, obstacle.code, format(NOTHING_RECORDED " %s", obstacle.message), obstacle.hint);
         return obstacle;
     }
     note(file, EVENT_NOTICE,
          &(struct notice_event){text_of(obstacle.code), obstacle.is_certain,
-                                text_of(format("Only I/O was recorded. %s", obstacle.message)),
+                                text_of(format(ONLY_IO_RECORDED " %s", obstacle.message)),
                                 text_of(obstacle.hint)});
     return (struct diagnosis){0};
 }
@@ -200,9 +260,12 @@ static int note_ending(struct trace_file *file, struct child *child, struct ring
                                 killed ? WTERMSIG(child->status) : UNKNOWN};
     /* A program that wrote over its ring spoils the block that it is in. */
     writer_flush(file->writer);
+    process_stats_add(&child->totals, &child->descendants.totals);
     child->totals.own_read = outcome.own_read;
     child->totals.own_written = outcome.own_written;
-    note(file, EVENT_TOTALS, &child->totals);
+    /* The kernel tells a process's totals as it ends. Its launcher's alone would mislead. */
+    if (outcome.still_running == 0)
+        note(file, EVENT_TOTALS, &child->totals);
     note(file, EVENT_EXIT, &ending);
     return (int)(killed ? 128 + ending.signal : ending.status);
 }
@@ -246,6 +309,7 @@ struct recording record(const struct record_settings *settings)
             environment_set(&variables, variable->name, variable->value);
     }
     child->keeps_user_signals = settings->takes_user_signals;
+    child->adopts_orphans = settings->wait_ns > 0;
     explain_signals(settings);
     child_start(child, settings->command, variables.items);
     if (child->start_error && keeper) {
@@ -255,7 +319,10 @@ struct recording record(const struct record_settings *settings)
     if (child->start_error)
         return (struct recording){.start_error = child->start_error};
     *unstarted = NULL;
-    serve_until_exit(&(struct service){settings, file, &description, rings, child, keeper});
+    struct service service = {settings, file, &description, rings, child, keeper};
+    while (!child->has_ended)
+        serve(&service, UINT64_MAX);
+    struct orphans left = wait_for_descendants(&service);
     struct rings_outcome outcome = rings_finish(rings);
 
     struct recording recording = {.status = note_ending(file, child, outcome), .file = file};
@@ -267,7 +334,7 @@ struct recording record(const struct record_settings *settings)
         outcome.marked == 0 &&
         (!(session.heap || (session.gpu && !session.verify)) || outcome.processes == 0);
     if (saw_no_runtime && outcome.refused == 0)
-        recording.obstacle = note_silence(file, &program, outcome);
+        recording.obstacle = note_silence(file, &program, outcome, &left);
     trace_file_close(file, outcome.processes > 0, recording.status == 0 && !saw_no_runtime);
     if (keeper)
         keeper_finish(keeper);

@@ -11,6 +11,10 @@ struct variable {
     const char *value; /* NULL to leave it as it is */
 };
 
+/* How long to go on for the processes that the program leaves behind. */
+#define USUAL_WAIT_NS UINT64_C(5000000000)
+#define ENDLESS_WAIT_NS UINT64_MAX
+
 struct record_settings {
     char *const *command;
     const char *path;
@@ -20,6 +24,7 @@ struct record_settings {
     void (*on_file)(void *context, int descriptor);
     void *context;
     uint64_t keep_bytes; /* 0 without --keep */
+    uint64_t wait_ns;
     bool records_io;
     bool takes_user_signals;
     void (*tell)(const char *message); /* the user, while the program runs */

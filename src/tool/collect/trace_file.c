@@ -8,8 +8,10 @@
 #include <zstd.h>
 
 #include "core/format/paths.h"
+#include "core/ring/earlier.h"
 #include "tool/base/job.h"
 #include "tool/base/output.h"
+#include "tool/model/trace.h"
 #include "tool/trace/running.h"
 
 /* Columns repeat in long runs or not at all. Searching harder saves little, and the time comes out
@@ -18,8 +20,46 @@ enum {
     COMPRESSION_LEVEL = 1,
     HASH_LOG = 10,
     SHORTEST_MATCH = 7,
-    MAX_SIBLINGS = 1000
 };
+
+enum {
+    CREATION_TRIES = 1000, /* another recorder may take a name first */
+    JUDGED_TAIL = 1 << 20  /* bytes that hold a trace's last notes */
+};
+
+struct judgement {
+    const char *path;
+    bool is_good;
+};
+
+static void judge_tail(void *context)
+{
+    struct judgement *judgement = context;
+    struct trace *trace = trace_new(judgement->path);
+    trace->follower.tail_size = JUDGED_TAIL;
+    trace_read(trace);
+    judgement->is_good = trace->file.has_end && trace->exit.status <= 0 && trace->exit.signal <= 0;
+    vector_each (notice, &trace->notices)
+        judgement->is_good &= !starts_with(notice->message.bytes, ONLY_IO_RECORDED) &&
+                              !starts_with(notice->message.bytes, NOTHING_RECORDED);
+}
+
+static bool is_good(const char *path)
+{
+    struct judgement judgement = {path};
+    return job_run(judge_tail, &judgement, &(struct failure){0}) && judgement.is_good;
+}
+
+static const struct trace_judge judge = {running_is_writing, is_good};
+
+const char *trace_file_put_aside(const char *path)
+{
+    struct free_name name;
+    errno = earlier_put_aside(path, &judge, &name);
+    return errno ? NULL
+                 : format("the earlier %s is now %s%s", path, name.path,
+                          name.was_a_trace ? ", in place of an older trace" : "");
+}
 
 static int write_all(void *context, const void *bytes, size_t size)
 {
@@ -71,8 +111,12 @@ static void open_descriptor(struct trace_file *file)
     file->descriptor = create_new(file->wanted);
     if (file->descriptor >= 0 || errno != EEXIST || access(file->wanted, W_OK) != 0)
         return;
-    for (int number = 1; number < MAX_SIBLINGS; number++) {
-        file->path = partial_path(file->wanted, number);
+    for (int tries = 0; tries < CREATION_TRIES; tries++) {
+        struct free_name name;
+        errno = earlier_make_room(file->wanted, PARTIAL_SUFFIX, NULL, &judge, &name);
+        if (errno)
+            return;
+        file->path = format("%s", name.path);
         file->descriptor = create_new(file->path);
         if (file->descriptor >= 0 || errno != EEXIST)
             return;
@@ -116,13 +160,12 @@ static void replace_earlier(struct trace_file *file, bool keep)
 {
     struct stat status;
     bool is_empty = stat(file->wanted, &status) != 0 || status.st_size == 0;
-    file->kept = NULL;
-    if (!is_empty && (keep || !is_trace_file(file->wanted))) {
-        char place[PATH_MAX];
-        bool moved = path_for_earlier(file->wanted, place) && rename(file->wanted, place) == 0;
-        file->kept = moved ? format("%s", place) : file->wanted;
-    }
-    if (file->kept != file->wanted && rename(file->path, file->wanted) == 0)
+    const char *fate = NULL;
+    if (!is_empty && (keep || !is_trace_file(file->wanted)) &&
+        !(fate = trace_file_put_aside(file->wanted)))
+        return;
+    file->fate_of_earlier = fate;
+    if (rename(file->path, file->wanted) == 0)
         file->path = file->wanted;
 }
 
@@ -137,7 +180,7 @@ void trace_file_close(struct trace_file *file, bool has_events, bool succeeded)
         return;
     struct stat status;
     bool is_placeholder = stat(file->wanted, &status) == 0 && status.st_size == 0;
-    file->kept = file->wanted;
+    file->fate_of_earlier = format("the earlier %s is unchanged", file->wanted);
     if (is_placeholder || (has_events && !file->error))
         replace_earlier(file, !succeeded);
     else if (!has_events)

@@ -73,13 +73,19 @@ bool running_holds(const char *path, int file)
             file_is(is_in_use, ring));
 }
 
-static bool is_running(const char *path)
+bool running_is_writing(const char *path)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     bool is_so = file >= 0 && running_holds(path, file);
     if (file >= 0)
         close(file);
     return is_so;
+}
+
+static const char *partial_path(const char *path, int number)
+{
+    return number > 1 ? format("%s" PARTIAL_SUFFIX "%d", path, number)
+                      : format("%s" PARTIAL_SUFFIX, path);
 }
 
 const char *running_replacement(const char *path)
@@ -94,12 +100,7 @@ const char *running_replacement(const char *path)
 
 const char *running_under(const char *path)
 {
-    return is_running(path) ? path : running_replacement(path);
-}
-
-const char *partial_path(const char *path, int number)
-{
-    return number > 1 ? format("%s.partial%d", path, number) : format("%s.partial", path);
+    return running_is_writing(path) ? path : running_replacement(path);
 }
 
 /* Touches no file that another program has open, since its file system may hang. */

@@ -13,9 +13,10 @@ void running_unmark(int file);
 
 /* `file` is open on `path`. A program that records itself counts too. */
 bool running_holds(const char *path, int file);
+bool running_is_writing(const char *path);
 
-/* Where a recording goes while PATH holds an earlier one. `number` counts from 1. */
-const char *partial_path(const char *path, int number);
+/* A recording goes to PATH.partial, PATH.partial2, … while PATH holds an earlier one. */
+#define PARTIAL_SUFFIX ".partial"
 
 /* The PATH.partial that a recording is writing, to replace PATH when it ends; or NULL. */
 const char *running_replacement(const char *path);

@@ -9,8 +9,9 @@
 #include <unistd.h>
 
 #include "core/format/file.h"
-#include "core/ring/journal.h"
+#include "core/ring/earlier.h"
 #include "target/recorder/hosts.h"
+#include "target/recorder/self/drainer.h"
 
 int output_resolve(const char *path, char out[PATH_MAX])
 {
@@ -59,23 +60,23 @@ static uint64_t tick_length(void *context)
     return clock_tick_length(&((struct output *)context)->clock);
 }
 
-/* A trace that a crash left has a ring beside it, which goes where it goes. */
-static int move_trace(const char *from, const char *to)
+/* A program that records itself knows no exit status, so a trace is good if it has its end. */
+static bool is_whole(const char *path)
 {
-    char from_ring[PATH_MAX];
-    char to_ring[PATH_MAX];
-    if (rename(from, to) != 0)
-        return errno;
-    if (is_trace_file(to) && path_with_suffix(from, RING_FILE_SUFFIX, from_ring) &&
-        path_with_suffix(to, RING_FILE_SUFFIX, to_ring))
-        rename(from_ring, to_ring);
-    return 0;
+    struct block_header last = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool was_read =
+        lseek(file, -(off_t)sizeof last, SEEK_END) > 0 && read(file, &last, sizeof last) > 0;
+    close(file);
+    return was_read && block_size(&last) && last.type == BLOCK_END;
 }
 
 static int make_way(struct output *output)
 {
     struct stat status;
-    char earlier[PATH_MAX];
+    struct free_name earlier;
     if (stat(output->path, &status) != 0)
         return 0;
     if (!S_ISREG(status.st_mode))
@@ -85,9 +86,9 @@ static int make_way(struct output *output)
     if (status.st_size == 0)
         return unlink(output->path) != 0 ? errno : 0;
     int error =
-        path_for_earlier(output->path, earlier) ? move_trace(output->path, earlier) : ENAMETOOLONG;
+        earlier_put_aside(output->path, &(struct trace_judge){drainer_holds, is_whole}, &earlier);
     if (!error)
-        memcpy(output->earlier, earlier, sizeof earlier);
+        memcpy(output->earlier, earlier.path, sizeof earlier.path);
     return error;
 }
 
@@ -150,7 +151,7 @@ void output_discard(struct output *output)
     if (output->inode)
         unlink(output->path);
     if (output->earlier[0])
-        move_trace(output->earlier, output->path);
+        earlier_move(output->earlier, output->path);
 }
 
 int output_close(struct output *output)
@@ -158,9 +159,7 @@ int output_close(struct output *output)
     writer_finish(output->writer);
     int error = writer_error(output->writer);
     writer_free(output->writer);
-    char ring[PATH_MAX];
-    if (!error && is_trace_file(output->earlier) && unlink(output->earlier) == 0 &&
-        path_with_suffix(output->earlier, RING_FILE_SUFFIX, ring))
-        unlink(ring);
+    if (!error && is_trace_file(output->earlier))
+        earlier_remove(output->earlier);
     return error;
 }

@@ -50,7 +50,8 @@ bool bench_run_once(struct bench *bench, size_t contender, const char *const *fl
     const struct contender *own = &bench->options->contenders.items[contender];
     struct spawn spawn = {.out = bench->out, .timeout_ns = bench->options->timeout_ns};
     if (flags) {
-        words_add(&spawn.words, own_path(), "record", "--quiet", "--lossless", "-o", bench->trace);
+        words_add(&spawn.words, own_path(), "record", "--quiet", "--lossless", "--wait", "0", "-o",
+                  bench->trace);
         words_extend(&spawn.words, flags);
         words_add(&spawn.words, "--");
         unlink(bench->trace);

@@ -9,7 +9,7 @@
 static void wrap(const struct capture *capture, words *list)
 {
     const char *flags = member_text(capture->workload, "record");
-    words_add(list, own_path(), "record", "--quiet", "-o", capture->path);
+    words_add(list, own_path(), "record", "--quiet", "--wait", "0", "-o", capture->path);
     /* A causal profile needs only its experiments, and a wait for the recorder would bend them. */
     words_add(list, capture->lane == &heap_lane     ? "--heap"
                     : capture->lane == &causal_lane ? "--causal"
