@@ -44,7 +44,6 @@ def options_in(help_text):
 
 
 def test_help_is_in_sentences_and_names_pages_that_exist(helps):
-    del helps["record"]
     for command, text in helps.items():
         assert options_in(text), command
         for name, words in options_in(text).items():

@@ -121,6 +121,4 @@ static void finish(const struct analysis *analysis, void *state)
 }
 
 const struct view spans_view = {
-    "spans", "the spans, counters, instants and flows that the program marked",
-    false,   begin,
-    finish,  true};
+    "spans", "the spans and counters that the program marked", false, begin, finish, true};

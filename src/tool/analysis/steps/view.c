@@ -176,6 +176,4 @@ static void finish(const struct analysis *analysis, void *state)
 }
 
 const struct view steps_view = {
-    "steps", "the run step by step, from tokenizing to sampling, with any errors",
-    true,    begin,
-    finish,  true};
+    "steps", "each step from tokenizing to sampling, with its errors", true, begin, finish, true};

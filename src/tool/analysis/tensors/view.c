@@ -1,4 +1,4 @@
-/* The tensors view: each layer's smallest and largest values (record --tensors). */
+/* The tensors view: the range of values by layer, against f16's limit. */
 #include "tool/analysis/analysis.h"
 #include "tool/tensors/origin.h"
 
