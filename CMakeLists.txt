@@ -90,7 +90,8 @@ add_probe(causal causal libc FILES interpose/real_dlsym.c)
 add_probe(nodes nodes FILES interpose/forward.c interpose/hook.c interpose/real_dlsym.c)
 target_compile_options(sonde-ggml PRIVATE -fexceptions)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64") # see interpose/shortcut.h
-  set_source_files_properties(src/target/probes/ggml/worker_times.c PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
+  set_source_files_properties(src/target/probes/ggml/cpu.c src/target/probes/ggml/worker_times.c
+                              PROPERTIES COMPILE_OPTIONS -mgeneral-regs-only)
 endif()
 
 # A GPU runtime loads its probe itself, and must not unload it: handlers and threads point to it.

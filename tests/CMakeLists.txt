@@ -32,13 +32,14 @@ endif()
 set(CMAKE_C_VISIBILITY_PRESET default)
 set(CMAKE_ENABLE_EXPORTS ON)
 
-foreach(name spans endings processes hazards toy_engine phases recorders io_calls monitored layers sized hangs)
+foreach(name spans endings processes hazards toy_engine phases recorders io_calls monitored layers sized hangs inline_spans)
   add_executable(${name} fixtures/${name}.c)
   target_link_libraries(${name} PRIVATE sonde Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
 target_link_libraries(recorders PRIVATE sonde-read)
 target_link_libraries(sized PRIVATE sonde-read)
+target_link_options(inline_spans PRIVATE LINKER:--wrap=sonde_end)
 
 # Without built-ins, each call in these is the one that is written.
 add_executable(heap fixtures/heap.cpp)
@@ -91,6 +92,9 @@ target_link_libraries(bypass PRIVATE ${CMAKE_DL_LIBS})
 add_library(faults MODULE fixtures/faults/plant.c fixtures/faults/kinds.c fixtures/faults/kernels.c)
 target_include_directories(faults PRIVATE ../src ../include)
 target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(slow_worker MODULE fixtures/slow_worker.c)
+target_link_libraries(slow_worker PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(whole_log MODULE fixtures/whole_log.c)
 

@@ -6,7 +6,7 @@
 #ifndef SONDE_SPAN_H
 #define SONDE_SPAN_H
 
-#include <sonde/base.h>
+#include <sonde/inline.h>
 
 enum {
     SONDE_ARG_INT = 1,
@@ -60,12 +60,12 @@ static inline sonde_arg sonde_text(const char *name, const char *value)
 #define SONDE_SPAN_WITH(name, ...) SONDE_SCOPED_(__COUNTER__, SONDE_BEGIN_WITH(name, __VA_ARGS__))
 
 /* A span that lasts until the matching SONDE_END() on the same thread. */
-#define SONDE_BEGIN(name) SONDE_AT_SITE_(name, sonde_site_begin(&sonde_site_))
+#define SONDE_BEGIN(name) SONDE_AT_SITE_(name, sonde_begin_inline_(&sonde_site_))
 #define SONDE_BEGIN_WITH(name, ...) SONDE_WITH_ARGS_(name, sonde_site_begin_with, __VA_ARGS__)
-#define SONDE_END() (SONDE_RECORDING() ? sonde_end() : (void)0)
+#define SONDE_END() (SONDE_RECORDING() ? sonde_end_inline_() : (void)0)
 
 /* Ends the innermost span and begins another, on one clock read. */
-#define SONDE_NEXT(name) SONDE_AT_SITE_(name, sonde_site_next(&sonde_site_))
+#define SONDE_NEXT(name) SONDE_AT_SITE_(name, sonde_next_inline_(&sonde_site_))
 
 #define SONDE_INSTANT(name) SONDE_AT_SITE_(name, sonde_site_instant(&sonde_site_, NULL, 0))
 #define SONDE_INSTANT_WITH(name, ...) SONDE_WITH_ARGS_(name, sonde_site_instant, __VA_ARGS__)
@@ -111,10 +111,34 @@ SONDE_API void sonde_site_flow_end(sonde_site *site, uint64_t id) SONDE_OR();
 
 SONDE_DECLARATIONS_END
 
-static inline void sonde_scope_end_(const bool *begun)
+SONDE_INLINE_ bool sonde_put_site_(sonde_site *site, uint32_t kind)
+{
+    const uint32_t id = __atomic_load_n(&site->id, __ATOMIC_ACQUIRE);
+    return __builtin_expect(id != 0, 1) && sonde_put_here_(id << SONDE_ID_SHIFT_ | kind);
+}
+
+SONDE_INLINE_ void sonde_begin_inline_(sonde_site *site)
+{
+    if (!sonde_put_site_(site, SONDE_KIND_BEGIN_))
+        sonde_site_begin(site);
+}
+
+SONDE_INLINE_ void sonde_next_inline_(sonde_site *site)
+{
+    if (!sonde_put_site_(site, SONDE_KIND_NEXT_))
+        sonde_site_next(site);
+}
+
+SONDE_INLINE_ void sonde_end_inline_(void)
+{
+    if (!sonde_put_here_(SONDE_KIND_END_))
+        sonde_end();
+}
+
+SONDE_INLINE_ void sonde_scope_end_(const bool *begun)
 {
     if (__builtin_expect(*begun, 0))
-        sonde_end();
+        sonde_end_inline_();
 }
 
 /* An expression: whether the call was made. */

@@ -42,6 +42,12 @@ def planted(fault):
     return {"LD_PRELOAD": str(FIXTURES / "libfaults.so"), "KERNEL_FAULT": fault}
 
 
+def slow_worker(ns, at=0):
+    """The environment in which the second worker takes so much longer in every node, or in one."""
+    preload = str(FIXTURES / "libslow_worker.so")
+    return {"LD_PRELOAD": preload, "SLOW_NS": str(ns), "SLOW_AT": str(at)}
+
+
 @dataclass
 class Timings:
     prompt_tokens: int

@@ -9,7 +9,7 @@ import pytest
 
 import machine
 from harness import BUILD, CACHE, FIXTURES, ROOT, need, record, report, run
-from llama import completion, lavapipe, program, python_completion
+from llama import completion, lavapipe, program, python_completion, slow_worker
 
 PAGED = "blk.2.ffn_up.weight"
 CPUS = len(os.sched_getaffinity(0))
@@ -85,16 +85,22 @@ def test_a_busy_neighbour_is_noticed_too(generate):
 
 
 @pytest.mark.skipif(CPUS < 2, reason="it takes two cores")
-def test_workers_with_nothing_to_share_wait_at_barriers(generate):
-    hollow = generate("--layers", 90, "--hidden", 8, "--ffn", 8, "--heads", 1, "--kv-heads", 1)
-    record(*completion(hollow, 240))
+@pytest.mark.parametrize("ops", ["auto", "waits"])
+def test_a_slow_worker_keeps_the_other_at_barriers(generate, ops):
+    """With nearly all the work on one of two, the mean wait is half the time on any machine."""
+    hollow = generate("--layers", 8, "--hidden", 8, "--ffn", 8, "--heads", 1, "--kv-heads", 1)
+    record(*completion(hollow, 60), flags=["--ops", ops], env=slow_worker(200_000))
     result = report()
-    was_busy = machine.recorded_by(result.facts).rise.contended_ns > result.facts["decode_ns"] / 10
+    # A wait for a CPU is not the finding's, and counts up to four times in what is left out.
+    was_busy = machine.recorded_by(result.facts).rise.contended_ns > result.facts["decode_ns"] / 40
     if was_busy and "barrier-wait" not in result.all_findings:
         pytest.skip("the machine was busy, so they waited because one of them had no CPU")
     found = bottleneck("barrier-wait")
-    waits = [row["wait_ns"] for row in report("threads").tables["workers"]]
-    assert found["time_ns"] == pytest.approx(sum(waits) / 2, rel=0.02)
+    assert found["busiest_worker"] == 1
+    assert ("estimated from a sample" in found["message"]) == (ops == "auto")
+    if ops == "waits":
+        waits = [row["wait_ns"] for row in report("threads").tables["workers"]]
+        assert found["time_ns"] == pytest.approx(sum(waits) / 2, rel=0.02)
 
 
 @pytest.fixture

@@ -10,8 +10,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import FIXTURES, SONDE, events, in_terminal, record, report, run, sonde, wait_until
-from llama import GREEDY, PROMPT, WHOLE_LOG, Timings, completion, program
+from harness import (
+    FIXTURES,
+    SONDE,
+    TRACE,
+    events,
+    in_terminal,
+    record,
+    report,
+    run,
+    sonde,
+    wait_until,
+)
+from llama import GREEDY, PROMPT, WHOLE_LOG, Timings, completion, program, slow_worker
 
 LAYERS, HIDDEN, FFN = 4, 128, 256
 
@@ -72,6 +83,41 @@ def test_each_workers_work_and_wait_fill_the_nodes(model, threads):
     leader = workers[0]["work_ns"] + workers[0]["wait_ns"]
     assert leader == pytest.approx(sum(row["total_ns"] for row in ops), rel=0.01)
     assert all(row["work_ns"] > 0 for row in workers)
+
+
+def test_waits_are_timed_in_a_sample_of_a_long_run_and_nodes_in_all(generate):
+    model = generate("--layers", 1)
+    record(*completion(model, 200), flags=["--ops", "waits"])
+    counts = {(row["op"], row["weight"]): row["count"] for row in decode_ops()}
+    rows = report("threads", "--phase", "decode").tables["workers"]
+    assert [(row["nodes"], row["timed_share"]) for row in rows] == [(sum(counts.values()), 1)] * 2
+    assert "sample" not in sonde("report", TRACE, "--view", "threads").stdout
+
+    record(*completion(model, 200))
+    assert {(row["op"], row["weight"]): row["count"] for row in decode_ops()} == counts
+    rows = {(row["phase"], row["worker"]): row for row in report("threads").tables["workers"]}
+    assert rows["prefill", 1]["timed_share"] == 1
+    share = rows["decode", 1]["timed_share"]
+    assert 16 / 199 < share < 0.25
+    assert rows["decode", 1]["nodes"] == round(share * sum(counts.values()))
+    assert "in a sample of" in sonde("report", TRACE, "--view", "threads").stdout
+    assert "--ops waits" in report("threads", "--tokens", "20").findings["no-data"]["hint"]
+
+
+def decode_ops():
+    return report("ops", "--phase", "decode").tables["ops"]
+
+
+def test_a_token_that_another_worker_holds_up_is_no_ops_fault_outside_the_sample(generate):
+    model = generate("--layers", 1)
+    record(*completion(model, 40))
+    unfused = [row for row in report("ops").tables["ops"] if "+" not in row["op"]]
+    each = sum(row["count"] for row in unfused) // 40
+    record(*completion(model, 40), env=slow_worker(2 * 10**9, at=25 * each))
+    spike = report().all_findings["latency-spike"]
+    assert report("threads", "--tokens", spike["token"]).tables["workers"] == []
+    # On a busy machine, the leader may have no CPU to wait with.
+    assert spike["cause"] in {"waiting for another worker", "waiting for a CPU"}
 
 
 def test_the_stages_around_the_graph_are_labelled(model):

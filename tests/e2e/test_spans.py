@@ -16,6 +16,14 @@ def test_spans_are_counted_by_name():
     assert result.facts["tokens_per_s"] is None
 
 
+def test_a_span_calls_the_library_only_when_the_layout_is_another():
+    calls = int(record(FIXTURES / "inline_spans").stdout)
+    assert report().counts() == {"span": (10000, 0)}
+    assert calls < 50 or report().facts["clock"] == "monotonic"  # one for each chunk, at most
+    assert int(record(FIXTURES / "inline_spans", "another").stdout) == 10000
+    assert report().counts() == {"span": (10000, 0)}
+
+
 def test_arguments_keep_their_types_and_digits():
     record(SPANS, "everything")
     layers = [event["args"] for event in events("begin") if event["name"] == "layer"]

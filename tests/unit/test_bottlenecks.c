@@ -22,14 +22,15 @@ struct ailments {
     int64_t throttled;
     int64_t growth; /* MB, for each of the first `growing` tokens */
     int64_t growing;
-    int64_t uncached;  /* percent */
-    uint64_t fetched;  /* percent, of a file whose cached part is not known */
-    uint64_t mapped;   /* kB of a weight, in token 7 */
-    uint64_t read;     /* kB from the disk, meanwhile */
-    int64_t disk;      /* the wait for that */
-    int64_t preempted; /* in many short waits, in one more node of token 33 */
-    int64_t held;      /* in token 20's first node, for this reason: */
-    unsigned reason;   /* a kind of wait, or WAIT_LIMIT if it computed */
+    int64_t uncached;   /* percent */
+    uint64_t fetched;   /* percent, of a file whose cached part is not known */
+    uint64_t mapped;    /* kB of a weight, in token 7 */
+    uint64_t read;      /* kB from the disk, meanwhile */
+    int64_t disk;       /* the wait for that */
+    int64_t preempted;  /* in many short waits, in one more node of token 33 */
+    int64_t held;       /* in token 20's first node, for this reason: */
+    unsigned reason;    /* a kind of wait, or WAIT_LIMIT if it computed */
+    bool samples_waits; /* only the first ten tokens have each worker's */
     bool starts_on_cpu;
     bool returns_to_cpu;
     bool is_released_format; /* without `off_cpu` events */
@@ -47,7 +48,7 @@ static void add_off_cpu(struct draft *draft, uint64_t now, const struct ailments
 
 /* Returns its end. It has one node of 10 ms, and `held` more. */
 static uint64_t add_split(struct draft *draft, uint64_t now, const char *backend,
-                          const struct ailments *ill, int64_t held)
+                          const struct ailments *ill, int64_t token, int64_t held)
 {
     uint64_t end = now + (10 + (uint64_t)held) * MS;
     ADD(draft, now, SPLIT, split, draft_name(draft, backend), 1, 500, 0);
@@ -64,7 +65,10 @@ static uint64_t add_split(struct draft *draft, uint64_t now, const char *backend
             add_off_cpu(draft, end, ill, held, 10, ill->reason);
         draft_add(draft, end, EVENT_END, 0, NULL);
         int64_t wait = (int64_t)ill->wait / 2 + (ill->reason < WAIT_LIMIT ? held : 0);
-        for (uint64_t worker = 0; worker < 2; worker++)
+        bool is_timed = !ill->samples_waits || token < 10;
+        if (!is_timed)
+            ADD(draft, end, WORK, work, 0, 0, 2, 0, MS, .waited = (uint64_t)wait);
+        for (uint64_t worker = 0; is_timed && worker < 2; worker++)
             ADD(draft, end, WORK, work, 0, worker, 2, 0, MS, {&wait, 1});
     }
     draft_add(draft, end, EVENT_END, 0, NULL);
@@ -87,12 +91,12 @@ static uint64_t add_token(struct draft *draft, uint64_t now, int64_t token,
         draft_add(draft, now += ill->build * MS, EVENT_END, 0, NULL);
     }
     bool has_gpu = ill->starts_on_cpu || ill->returns_to_cpu;
-    now = add_split(draft, now, ill->returns_to_cpu ? "CUDA0" : "CPU", ill,
+    now = add_split(draft, now, ill->returns_to_cpu ? "CUDA0" : "CPU", ill, token,
                     token == 20 ? ill->held : 0);
-    now = add_split(draft, now, has_gpu && !ill->returns_to_cpu ? "CUDA0" : "CPU", ill, 0);
+    now = add_split(draft, now, has_gpu && !ill->returns_to_cpu ? "CUDA0" : "CPU", ill, token, 0);
     if (ill->preempted && token == 33) {
-        now =
-            add_split(draft, now, "CPU", &(struct ailments){.reason = WAIT_LIMIT}, ill->preempted);
+        now = add_split(draft, now, "CPU", &(struct ailments){.reason = WAIT_LIMIT}, token,
+                        ill->preempted);
         ADD(draft, now, OFF_CPU, off_cpu, 0, 0, 0, (ill->preempted + 30) * MB, 30L * MB,
             ill->preempted * MB, .sleeps = 1, .preemptions = ill->preempted / 4);
     }
@@ -154,6 +158,7 @@ static void test_what_is_nearly_wrong_raises_nothing(void)
         {0},
         {.features = ""},
         {.wait = 6},
+        {.wait = 6, .samples_waits = true},
         {.sample = 2},
         {.hiccup = 95},
         {.stall = 90},
@@ -181,6 +186,9 @@ static void test_each_bottleneck_comes_alone_with_its_measured_share(void)
         {"slow-build", {.features = "NEON DOTPROD2"}, 1},
         {"cpu-fallback", {.returns_to_cpu = true}, 0.5},
         {"barrier-wait", {.wait = 12}, 0.6},
+        /* Worker 0 waits 12 ms of each token. So does worker 1 in the sample, a quarter of them;
+         * but at most 2 ms of each of its two waits count for the rest. */
+        {"barrier-wait", {.wait = 12, .samples_waits = true}, (12 + (12 + 3 * 4) / 4.0) / 2 / 20},
         {"oversubscribed", {.cpus = 1, .queued = 20, .wait = 12}, 0.6},
         {"oversubscribed", {.queued = 20}, 0.5},
         {"oversubscribed", {.queued = 20, .is_released_format = true}, UNKNOWN},

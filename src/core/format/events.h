@@ -251,7 +251,7 @@ enum {
 
 static inline uint32_t tag_of(enum event_kind kind, uint32_t id)
 {
-    return (uint32_t)kind | id << 8;
+    return (uint32_t)kind | id << SONDE_ID_SHIFT_;
 }
 
 static inline enum event_kind tag_kind(uint32_t tag)

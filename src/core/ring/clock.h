@@ -2,6 +2,7 @@
 #ifndef CORE_RING_CLOCK_H
 #define CORE_RING_CLOCK_H
 
+#include <sonde/inline.h>
 #include <sys/resource.h>
 #include <time.h>
 
@@ -25,18 +26,13 @@ static inline uint64_t rusage_cpu_ns(const struct rusage *usage)
            (uint64_t)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * 1000;
 }
 
-/* The CPU's own counter. Not serialising: a fence would double its cost to gain a few cycles. */
-static inline uint64_t clock_counter(void)
-{
-#if defined(__x86_64__)
-    return __builtin_ia32_rdtsc();
-#elif defined(__aarch64__)
-    uint64_t ticks;
-    __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
-    return ticks;
-#else
+#if !defined(__x86_64__) && !defined(__aarch64__)
 #error "Sonde supports x86-64 and arm64"
 #endif
+
+INLINED uint64_t clock_counter(void)
+{
+    return sonde_counter_();
 }
 
 static inline uint64_t clock_ticks(enum clock_source source)

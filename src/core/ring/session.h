@@ -19,7 +19,8 @@ enum ops_mode {
     OPS_AUTO,
     OPS_CALLBACK,
     OPS_OFF,
-    OPS_NODES /* without the workers' waits */
+    OPS_NODES, /* without the workers' waits */
+    OPS_WAITS  /* with those in every pass */
 };
 
 /* Which nodes' values are recorded. */

@@ -48,7 +48,7 @@ const struct session *recorder_session(void)
 
 static void set_active(bool active)
 {
-    __atomic_store_n(&sonde_active, active, __ATOMIC_RELEASE);
+    __atomic_store_n(&sonde_active, active ? thread_layout() : 0, __ATOMIC_RELEASE);
 }
 
 void process_prepare_ring(struct ring *fresh, const struct session *settings)

@@ -25,6 +25,10 @@ SONDE_API bool recorder_is_live(void);
  * samplers are not recorded. */
 SONDE_API bool recorder_wants_detail(void);
 
+/* False in most decode passes. Of the workers' waits at barriers, only the leader's sum is then
+ * recorded. */
+SONDE_API bool recorder_wants_waits(void);
+
 /* Puts a definition in the dictionary, unless an equal one is there, and returns its id. Returns 0
  * to a signal handler that interrupted the recorder. */
 SONDE_API uint32_t recorder_define(enum event_kind kind, const void *fields);
@@ -41,6 +45,9 @@ SONDE_API void recorder_emit(enum event_kind kind, uint32_t id, const void *fiel
 /* The same, backdated to `ticks`, though never to before the thread's last event. */
 SONDE_API void recorder_emit_at(uint64_t ticks, enum event_kind kind, uint32_t id,
                                 const void *fields);
+
+/* The calling thread's, for sonde_put_(). */
+SONDE_API sonde_place_ *recorder_place(void);
 
 /* Adds a call on a path, which ended at `ticks`, to this thread's sums. 0 is for one that was not
  * timed. */
@@ -89,6 +96,23 @@ static inline uint32_t recorder_name(const char *name)
 {
     return recorder_define(EVENT_NAME, &(struct name_event){text_of(name)});
 }
+
+/* Looks a name that never changes up once. */
+static inline uint32_t recorder_site_id(sonde_site *site)
+{
+    uint32_t id = __atomic_load_n(&site->id, __ATOMIC_ACQUIRE);
+    if (UNLIKELY(!id)) {
+        id = recorder_name(site->name);
+        __atomic_store_n(&site->id, id, __ATOMIC_RELEASE); /* acquired above, and by sonde/span.h */
+    }
+    return id;
+}
+
+#define LITERAL_ID(name)                     \
+    ({                                       \
+        static sonde_site site_ = {"" name}; \
+        recorder_site_id(&site_);            \
+    })
 
 static inline uint64_t recorder_now(void)
 {
@@ -213,17 +237,19 @@ static inline void end_work_scope(const bool *begun)
         (condition) && recorder_work_begins(false)
 
 /* Returns true, for STAGE_SCOPE. */
-static inline bool recorder_begin_stage(enum stage stage, const char *name)
+static inline bool recorder_begin_stage(enum stage stage, uint32_t name)
 {
-    EMIT(STAGE, stage, recorder_name(name), stage);
+    EMIT(STAGE, stage, name, stage);
     if (stage == STAGE_LOAD)
         recorder_model_loads();
     return true;
 }
 
 /* If `condition` holds, a stage that ends with the scope, even when an exception ends that. */
-#define STAGE_SCOPE(condition, stage, name) \
-    SONDE_SCOPED_(__COUNTER__, (condition) && recorder_begin_stage(stage, name))
+#define STAGE_SCOPE(condition, stage, literal) \
+    NAMED_STAGE_SCOPE(condition, stage, LITERAL_ID(literal))
+#define NAMED_STAGE_SCOPE(condition, stage, id) \
+    SONDE_SCOPED_(__COUNTER__, (condition) && recorder_begin_stage(stage, id))
 
 static inline void end_step_scope(const bool *begun)
 {

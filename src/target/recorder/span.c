@@ -2,22 +2,9 @@
 #include "target/recorder/recorder.h"
 #include "target/recorder/thread.h"
 
-__attribute__((cold, noinline)) static uint32_t define_site(sonde_site *site)
-{
-    uint32_t id = recorder_name(site->name);
-    __atomic_store_n(&site->id, id, __ATOMIC_RELEASE); /* acquired by site_id() */
-    return id;
-}
-
-static inline uint32_t site_id(sonde_site *site)
-{
-    uint32_t id = __atomic_load_n(&site->id, __ATOMIC_ACQUIRE);
-    return LIKELY(id) ? id : define_site(site);
-}
-
 __attribute__((cold, noinline)) static void emit_first(enum event_kind kind, sonde_site *site)
 {
-    recorder_emit(kind, define_site(site), NULL);
+    recorder_emit(kind, recorder_site_id(site), NULL);
 }
 
 /* Every call in it is a tail call, so it needs no stack frame. */
@@ -43,7 +30,7 @@ void sonde_site_begin(sonde_site *site)
 
 void sonde_site_begin_with(sonde_site *site, const sonde_arg *args, size_t count)
 {
-    emit_with_args(EVENT_BEGIN, site_id(site), args, count);
+    emit_with_args(EVENT_BEGIN, recorder_site_id(site), args, count);
 }
 
 void sonde_site_next(sonde_site *site)
@@ -53,22 +40,22 @@ void sonde_site_next(sonde_site *site)
 
 void sonde_site_instant(sonde_site *site, const sonde_arg *args, size_t count)
 {
-    emit_with_args(EVENT_INSTANT, site_id(site), args, count);
+    emit_with_args(EVENT_INSTANT, recorder_site_id(site), args, count);
 }
 
 void sonde_site_counter(sonde_site *site, double value)
 {
-    EMIT(COUNTER, counter, site_id(site), value);
+    EMIT(COUNTER, counter, recorder_site_id(site), value);
 }
 
 void sonde_site_flow_begin(sonde_site *site, uint64_t id)
 {
-    EMIT(FLOW_BEGIN, flow_begin, site_id(site), id);
+    EMIT(FLOW_BEGIN, flow_begin, recorder_site_id(site), id);
 }
 
 void sonde_site_flow_end(sonde_site *site, uint64_t id)
 {
-    EMIT(FLOW_END, flow_end, site_id(site), id);
+    EMIT(FLOW_END, flow_end, recorder_site_id(site), id);
 }
 
 void sonde_end(void)

@@ -33,13 +33,30 @@ void (*recorder_watcher)(uint32_t tag);
 static pthread_key_t exit_key;
 static atomic_uint last_thread_number;
 
+_Static_assert((int)SONDE_KIND_BEGIN_ == EVENT_BEGIN && (int)SONDE_KIND_NEXT_ == EVENT_NEXT &&
+                   (int)SONDE_KIND_END_ == EVENT_END,
+               "programs have these numbers compiled in");
+
+/* With initial-exec storage, the offset is the same in all threads. */
+int thread_layout(void)
+{
+    intptr_t offset = (intptr_t)&this_thread.place - (intptr_t)sonde_thread_pointer_();
+    return offset == (int)offset && !(offset & SONDE_LAYOUT_BITS_) ? (int)offset + SONDE_LAYOUT_
+                                                                   : 1;
+}
+
+sonde_place_ *recorder_place(void)
+{
+    return &this_thread.place;
+}
+
 /* Forgets all about an earlier ring. */
 static void join_ring(struct thread *thread, struct ring *ring)
 {
     struct own_work own_work = own_work_begin();
     struct thread joined = {
         .ring = ring,
-        .busy = true,
+        .place.busy = true,
         .cpu = NO_CPU_CHECK,
         .has_ended = thread->has_ended,
         .has_own_name = thread->has_own_name,
@@ -59,15 +76,16 @@ static void join_ring(struct thread *thread, struct ring *ring)
 static inline bool place_record(struct thread *thread, uint32_t tag, const void *fields,
                                 uint64_t ticks)
 {
-    uint64_t delta = ticks - thread->ticks;
+    uint64_t delta = ticks - thread->place.ticks;
     size_t advance = delta > UINT32_MAX;
     size_t head = advance + (fields ? 2 : 1);
-    if (!thread->chunk || thread->used + head > RING_CHUNK_WORDS)
+    if (!thread->chunk || thread->place.used + head > RING_CHUNK_WORDS)
         return false;
-    uint64_t *words = thread->chunk->words + thread->used;
+    uint64_t *words = thread->chunk->words + thread->place.used;
     struct encoder encoder = {
         .out = (uint8_t *)(words + head),
-        .capacity = MIN((RING_CHUNK_WORDS - thread->used - head) * 8, (size_t)EVENT_MAX_PAYLOAD),
+        .capacity =
+            MIN((RING_CHUNK_WORDS - thread->place.used - head) * 8, (size_t)EVENT_MAX_PAYLOAD),
         .omit_content = recorder_session()->omit_content,
     };
     if (fields) {
@@ -81,17 +99,18 @@ static inline bool place_record(struct thread *thread, uint32_t tag, const void 
     if (advance)
         words[0] = delta & ~(uint64_t)UINT32_MAX;
     words[advance] = delta << 32 | tag | (encoder.size ? TAG_HAS_PAYLOAD : 0);
-    thread->used += (uint32_t)(advance + record_words(encoder.size));
-    thread->ticks = ticks;
+    thread->place.used += (uint32_t)(advance + record_words(encoder.size));
+    thread->place.ticks = ticks;
     return true;
 }
 
 static inline void commit_records(struct thread *thread)
 {
     for (size_t line = 1; line <= LINES_PREFETCHED; line++)
-        __builtin_prefetch((char *)(thread->chunk->words + thread->used) + line * CACHE_LINE, 1);
+        __builtin_prefetch((char *)(thread->chunk->words + thread->place.used) + line * CACHE_LINE,
+                           1);
     /* Acquired by the drain's list_pending(). */
-    atomic_store_explicit(&thread->chunk->committed, thread->used, memory_order_release);
+    atomic_store_explicit(&thread->chunk->committed, thread->place.used, memory_order_release);
 }
 
 static bool write_record(struct thread *thread, uint32_t tag, const void *fields, uint64_t ticks)
@@ -108,7 +127,7 @@ void thread_close_sums(struct thread *thread)
     if (thread->sums == 0)
         return;
     for (const struct ring_sum *sum = chunk->sums; sum < chunk->sums + thread->sums; sum++)
-        place_record(thread, (uint32_t)sum->tag, &sum->io, MAX(sum->ticks, thread->ticks));
+        place_record(thread, (uint32_t)sum->tag, &sum->io, MAX(sum->ticks, thread->place.ticks));
     commit_records(thread);
     atomic_store_explicit(&chunk->sum_count, 0, memory_order_release);
     thread->sums = 0;
@@ -119,19 +138,22 @@ static void leave_chunk(struct thread *thread)
     if (thread->chunk)
         chunk_seal(thread->ring, thread->chunk);
     thread->chunk = NULL;
-    thread->hot_limit = 0;
+    thread->place.limit = 0;
 }
 
 static void enter_chunk(struct thread *thread, struct ring_chunk *chunk)
 {
     atomic_store_explicit(&chunk->committed, 0, memory_order_relaxed);
-    chunk->ticks = thread->ticks;
+    chunk->ticks = thread->place.ticks;
     chunk->thread = thread->number;
     chunk->tid = thread->tid;
     chunk->serial = thread->chunks_taken++;
     memcpy(chunk->name, thread->name, sizeof chunk->name);
     thread->chunk = chunk;
-    thread->used = 0;
+    thread->place.words = chunk->words;
+    thread->place.committed = (uint32_t *)&chunk->committed;
+    thread->place.running = (const uint32_t *)&thread->ring->running;
+    thread->place.used = 0;
     thread->wants_new_chunk = false;
     pulse_follow_chunk(thread);
 }
@@ -140,13 +162,14 @@ static void write_preamble(struct thread *thread, const struct open_spans *open)
 {
     size_t kept = MIN(open->depth, (uint64_t)OPEN_SPANS_KEPT);
     for (size_t i = 0; i < kept; i++) {
-        struct still_open_event event = {thread->ticks - open->outermost[i].since};
+        struct still_open_event event = {thread->place.ticks - open->outermost[i].since};
         write_record(thread, tag_of(EVENT_STILL_OPEN, open->outermost[i].name), &event,
-                     thread->ticks);
+                     thread->place.ticks);
     }
     if (open->depth > kept)
-        write_record(thread, EVENT_GAP, &(struct gap_event){0, open->depth - kept}, thread->ticks);
-    thread->chunk->preamble = thread->used;
+        write_record(thread, EVENT_GAP, &(struct gap_event){0, open->depth - kept},
+                     thread->place.ticks);
+    thread->chunk->preamble = thread->place.used;
 }
 
 /* A flight recorder's thread keeps its chunk until it has the next, and with it its open spans. */
@@ -158,7 +181,7 @@ __attribute__((noinline)) static bool change_overwritten_chunk(struct thread *th
     struct open_spans open;
     open.depth = 0;
     if (thread->chunk)
-        chunk_survey(thread->chunk, thread->used, &open);
+        chunk_survey(thread->chunk, thread->place.used, &open);
     leave_chunk(thread);
     enter_chunk(thread, chunk);
     write_preamble(thread, &open);
@@ -195,7 +218,7 @@ static bool change_chunk(struct thread *thread)
 static void ask_for_new_chunk(struct thread *thread)
 {
     thread->wants_new_chunk = true;
-    thread->hot_limit = 0;
+    thread->place.limit = 0;
 }
 
 /* Remembers what a missing event did to the stack of spans, so that the reader can follow. */
@@ -217,8 +240,8 @@ static void widen_gap(struct thread *thread, uint32_t tag, bool is_paused)
 
 static bool begin_chunk(struct thread *thread, uint64_t ticks)
 {
-    if (thread->ticks == 0)
-        thread->ticks = ticks;
+    if (thread->place.ticks == 0)
+        thread->place.ticks = ticks;
     if (!change_chunk(thread))
         return false;
     if (thread->in_gap) {
@@ -251,15 +274,16 @@ static bool write_event(struct thread *thread, uint32_t tag, const void *fields,
     const struct session *session = recorder_session();
     if (ticks == 0)
         ticks = clock_ticks((enum clock_source)session->clock);
-    uint64_t before = thread->ticks;
+    uint64_t before = thread->place.ticks;
     thread_close_sums(thread);
-    ticks = MAX(ticks, thread->ticks); /* a clock that steps back stands still instead */
+    ticks = MAX(ticks, thread->place.ticks); /* a clock that steps back stands still instead */
     if (UNLIKELY(ticks >= thread->cpu.due || cpu_check_begins_at(&thread->cpu, tag_kind(tag))))
         check_cpu(thread, tag_kind(tag), ticks, before ? ticks - before : 0);
     bool is_written = write_in_any_chunk(thread, tag, fields, ticks);
+    thread->place.longest = thread->cpu.interval;
     if (is_written && session->clock == CLOCK_SOURCE_COUNTER && !session->experiment_ns &&
         thread->cpu.waited == 0)
-        thread->hot_limit = RING_CHUNK_WORDS;
+        thread->place.limit = RING_CHUNK_WORDS;
     return is_written;
 }
 
@@ -269,12 +293,12 @@ static void leave_ring(struct thread *thread)
         write_event(thread, EVENT_THREAD_END, NULL, 0);
         struct open_spans open;
         if (thread->chunk && recorder_session()->overwrite)
-            chunk_survey(thread->chunk, thread->used, &open);
+            chunk_survey(thread->chunk, thread->place.used, &open);
         leave_chunk(thread);
         pulse_leave(thread);
     }
     thread->pulse = NULL;
-    thread->hot_limit = thread->sums = 0;
+    thread->place.limit = thread->sums = 0;
     thread->ring = NULL; /* a later destructor that records brings us here again */
 }
 
@@ -287,15 +311,15 @@ void thread_add_sum(struct thread *thread, const struct ring_sum *sum)
         join_ring(thread, ring);
     if (thread->sums == RING_SUMS || thread->wants_new_chunk)
         thread_close_sums(thread);
-    bool has_room =
-        thread->chunk && !thread->wants_new_chunk && thread->used + SUM_WORDS <= RING_CHUNK_WORDS;
-    if (!has_room && !begin_chunk(thread, MAX(sum->ticks, thread->ticks))) {
+    bool has_room = thread->chunk && !thread->wants_new_chunk &&
+                    thread->place.used + SUM_WORDS <= RING_CHUNK_WORDS;
+    if (!has_room && !begin_chunk(thread, MAX(sum->ticks, thread->place.ticks))) {
         process_count_drop(thread->number);
         ask_for_new_chunk(thread);
         return;
     }
-    thread->hot_limit = 0;
-    thread->chunk->sums_at = thread->used;
+    thread->place.limit = 0;
+    thread->chunk->sums_at = thread->place.used;
     thread->chunk->sums[thread->sums++] = *sum;
     atomic_store_explicit(&thread->chunk->sum_count, thread->sums, memory_order_release);
     if (thread->has_ended)
@@ -307,7 +331,7 @@ void thread_emit(uint32_t tag, const void *fields, uint64_t ticks)
     struct thread *thread = &this_thread;
     if (!SONDE_RECORDING())
         return;
-    if (UNLIKELY(recorder_watcher) && !thread->busy)
+    if (UNLIKELY(recorder_watcher) && !thread->place.busy)
         recorder_watcher(tag);
     if (!thread_enter()) {
         process_count_drop(

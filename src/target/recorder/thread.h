@@ -1,4 +1,4 @@
-/* A thread's way into the ring. The hot path is here; thread.c has everything rare. */
+/* A thread's way into the ring. The hot path is in sonde/inline.h; thread.c has everything rare. */
 #ifndef TARGET_RECORDER_THREAD_H
 #define TARGET_RECORDER_THREAD_H
 
@@ -8,15 +8,12 @@
 #include "target/recorder/system/cpu_check.h"
 
 struct thread {
+    sonde_place_ place;       /* in the chunk */
     struct ring *ring;        /* that the rest is about */
     struct ring_chunk *chunk; /* NULL before the first event, and while events are dropped */
-    uint64_t ticks;           /* of the last event */
-    uint32_t used;            /* words of the chunk */
-    uint32_t hot_limit;       /* 0 sends every event down the slow path */
-    bool busy;                /* inside the recorder: a signal handler must keep out */
     struct cpu_check cpu;
 
-    uint32_t sums;  /* in the chunk's header; while there are any, `hot_limit` is 0 */
+    uint32_t sums;  /* in the chunk's header; while there are any, `place.limit` is 0 */
     bool has_ended; /* its destructor has run, and may not run again */
     bool wants_new_chunk;
     bool in_gap;
@@ -35,9 +32,9 @@ extern THREAD_LOCAL struct thread this_thread;
 
 static inline bool thread_enter(void)
 {
-    if (UNLIKELY(this_thread.busy))
+    if (UNLIKELY(this_thread.place.busy))
         return false;
-    this_thread.busy = true;
+    this_thread.place.busy = true;
     atomic_signal_fence(memory_order_seq_cst);
     return true;
 }
@@ -45,7 +42,7 @@ static inline bool thread_enter(void)
 static inline void thread_leave(void)
 {
     atomic_signal_fence(memory_order_seq_cst);
-    this_thread.busy = false;
+    this_thread.place.busy = false;
 }
 
 static inline bool ring_is_running(struct ring *ring)
@@ -59,27 +56,12 @@ void thread_emit(uint32_t tag, const void *fields, uint64_t ticks);
 /* The same for an event without a payload. */
 static inline void thread_emit_word(uint32_t tag, uint64_t ticks)
 {
-    struct thread *thread = &this_thread;
-    if (LIKELY(thread_enter())) {
-        uint32_t used = thread->used;
-        if (LIKELY(used < thread->hot_limit && ring_is_running(thread->ring))) {
-            uint64_t now = ticks ? ticks : clock_counter();
-            uint64_t delta = now - thread->ticks;
-            if (LIKELY(delta <= thread->cpu.interval)) {
-                struct ring_chunk *chunk = thread->chunk;
-                chunk->words[used] = delta << 32 | tag;
-                thread->ticks = now;
-                thread->used = used + 1;
-                /* Acquired by the drain's list_pending(). */
-                atomic_store_explicit(&chunk->committed, used + 1, memory_order_release);
-                thread_leave();
-                return;
-            }
-        }
-        thread_leave();
-    }
-    thread_emit(tag, NULL, ticks);
+    if (UNLIKELY(!sonde_put_(&this_thread.place, tag, ticks)))
+        thread_emit(tag, NULL, ticks);
 }
+
+/* What `sonde_active` is while something records. */
+int thread_layout(void);
 
 /* These three are for sums.c, between thread_enter() and thread_leave(). */
 

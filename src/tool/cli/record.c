@@ -35,8 +35,9 @@ static const struct option options[] = {
      "not to wait. Ctrl-C ends the wait and leaves them running."},
 
     {"ops", 0, "MODE",
-     "Choose how ggml's operations are timed. 'auto', the default, times each operation and each "
-     "thread's waits. 'nodes' leaves out the waits. 'callback' stops the graph after each "
+     "Choose how ggml's operations are timed. 'auto', the default, times every operation, and each "
+     "thread's waits in a sample of the tokens. 'waits' times those in every token, and 'nodes' in "
+     "none. 'callback' stops the graph after each "
      "operation, which slows the run. 'off' times no operations."},
     {"steps", 0, "NAMES",
      "Of the inference steps that an engine marks, record only these, such as attn,mlp."},
@@ -198,11 +199,9 @@ static const char *speedups_from(const struct arguments *arguments)
 
 static struct session session_from(const struct arguments *arguments)
 {
-    static const char *const modes[] = {[OPS_AUTO] = "auto",
-                                        [OPS_CALLBACK] = "callback",
-                                        [OPS_OFF] = "off",
-                                        [OPS_NODES] = "nodes",
-                                        NULL};
+    static const char *const modes[] = {
+        [OPS_AUTO] = "auto",   [OPS_CALLBACK] = "callback", [OPS_OFF] = "off",
+        [OPS_NODES] = "nodes", [OPS_WAITS] = "waits",       NULL};
     const char *ops = option_value(arguments, "ops");
     const char *slow = option_value(arguments, "slow-token");
     struct session session = {

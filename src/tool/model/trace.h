@@ -388,11 +388,17 @@ static inline uint64_t span_running(const struct span *span)
     return span_elapsed(span) - span->off_cpu;
 }
 
+/* Whether a `work` event stands for a split that the sample of the workers' waits left out. */
+static inline bool work_is_untimed(const struct work_event *work)
+{
+    return work->workers > 1 && work->wait.count == 0;
+}
+
 /* How long the worker of a `work` event waited, in all of its nodes. */
 static inline double work_wait_ns(const struct event *event)
 {
     const struct work_event *work = &event->fields->work;
-    double units = 0;
+    double units = (double)work->waited;
     for (size_t i = 0; i < work->wait.count; i++)
         units += (double)work->wait.items[i];
     return units * (double)work->unit * (double)event->tick_length / 0x1p32;

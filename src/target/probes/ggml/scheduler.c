@@ -69,7 +69,7 @@ static bool begin_build(struct scheduler *state)
 {
     plan_forget(&state->plan);
     /* Backdating stops at the thread's last event, such as the start of the batch. */
-    recorder_emit_at(state->reset_at, EVENT_STAGE, recorder_name("build graph"),
+    recorder_emit_at(state->reset_at, EVENT_STAGE, LITERAL_ID("build graph"),
                      &(struct stage_event){STAGE_BUILD});
     state->reset_at = 0;
     return true;
@@ -146,7 +146,7 @@ static void begin_graph(struct open_graph *open, const void *real, struct ggml_s
                                            observes ? callback_observe : observer->chained,
                                            observes ? observer : observer->chained_data);
     this_computation = &open->computation;
-    recorder_begin_stage(STAGE_GRAPH, "compute graph");
+    recorder_begin_stage(STAGE_GRAPH, LITERAL_ID("compute graph"));
 }
 
 static bool missed_something(const struct open_graph *open)

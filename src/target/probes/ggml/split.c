@@ -58,8 +58,8 @@ static struct open_split begin_split(const void *real, struct ggml_backend *back
                                      struct ggml_graph *graph)
 {
     struct open_split open = {.status = UNKNOWN};
-    if (in_split || recorder_session()->ops == OPS_OFF || !recorder_wants_detail() ||
-        !library_observes(&ggml_library, real))
+    if (in_split || !SONDE_RECORDING() || recorder_session()->ops == OPS_OFF ||
+        !recorder_wants_detail() || !library_observes(&ggml_library, real))
         return open;
     struct plan *plan = current_plan();
     open.split = plan ? plan_next_split(plan, backend, graph) : NULL;

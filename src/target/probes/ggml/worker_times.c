@@ -44,7 +44,6 @@ struct worker_times {
     atomic_bool taken;
     _Atomic uint64_t generation; /* changes when the split ends, which dismisses the workers */
     size_t nodes;
-    int workers;
     struct row rows[MAX_WORKERS];
 };
 
@@ -56,13 +55,11 @@ struct member {
     struct cell
         *cell; /* the present node's. The row's own fields are only written, which is cheap. */
     struct cell *last_cell;
-    enum clock_source clock;
-    uint64_t arrived;  /* at the latest barrier; 0 before the first */
-    uint64_t released; /* from it */
-    uint64_t work;     /* ticks, in the present node */
-    uint64_t wait;
+    uint64_t work; /* ticks, in the present node */
 };
 
+__attribute__((used)) atomic_int barriers_watched;
+THREAD_LOCAL struct barrier_times barrier_times;
 static struct worker_times all_workers[MAX_WORKER_GROUPS];
 static THREAD_LOCAL struct member member;
 
@@ -72,7 +69,6 @@ struct worker_times *workers_begin(const struct ggml_tensor *first, size_t nodes
          group++) {
         if (!atomic_exchange(&group->taken, true)) {
             group->nodes = nodes;
-            group->workers = 0;
             atomic_fetch_add_explicit(&group->generation, 1, memory_order_relaxed);
             atomic_store_explicit(&group->first, first, memory_order_relaxed);
             return group;
@@ -81,17 +77,12 @@ struct worker_times *workers_begin(const struct ggml_tensor *first, size_t nodes
     return NULL;
 }
 
-static inline bool is_member(void)
+INLINED bool is_member(void)
 {
     if (member.group &&
         member.generation != atomic_load_explicit(&member.group->generation, memory_order_relaxed))
         member.group = NULL;
     return member.group != NULL;
-}
-
-static bool has_no_waits(int workers)
-{
-    return workers == 1 || recorder_session()->ops == OPS_NODES;
 }
 
 /* Returns as workers_enter_node() does. */
@@ -105,10 +96,8 @@ __attribute__((cold, noinline)) static uint64_t join(const struct ggml_worker *w
     }
     if (worker->index < 0 || worker->index >= worker->count || worker->count > MAX_WORKERS)
         return 0;
-    if (worker->index == 0)
-        group->workers = worker->count;
     struct row *row = &group->rows[worker->index];
-    if (has_no_waits(worker->count) || !RESERVE(row->cells, row->capacity, group->nodes))
+    if (!RESERVE(row->cells, row->capacity, group->nodes))
         return 0;
     row->count = 1;
     row->arrived = 0;
@@ -119,10 +108,10 @@ __attribute__((cold, noinline)) static uint64_t join(const struct ggml_worker *w
         .row = row,
         .cell = row->cells,
         .last_cell = row->cells + row->capacity - 1,
-        .clock = (enum clock_source)recorder_session()->clock,
-        .released = recorder_now(),
     };
-    return member.released;
+    barrier_times = (struct barrier_times){.released = recorder_now(),
+                                           .clock = (enum clock_source)recorder_session()->clock};
+    return barrier_times.released;
 }
 
 static inline uint32_t to_units(uint64_t ticks)
@@ -142,32 +131,34 @@ uint64_t workers_enter_node(const struct ggml_worker *worker, const struct ggml_
     if (UNLIKELY(!is_member()))
         return join(worker, tensor);
     struct row *row = member.row;
-    if (UNLIKELY(!member.arrived || member.cell == member.last_cell)) {
+    if (UNLIKELY(!barrier_times.arrived || member.cell == member.last_cell)) {
         /* The barriers are hidden from us, or there are nodes that nobody announced. */
         row->generation = 0;
         member.group = NULL;
         return 0;
     }
-    *member.cell++ = cell_of(member.work, member.wait);
+    *member.cell++ = cell_of(member.work, barrier_times.wait);
     __builtin_prefetch((char *)member.cell + CACHE_LINE, 1);
     row->count++;
-    member.work = member.wait = 0;
-    return member.released;
+    member.work = barrier_times.wait = 0;
+    return barrier_times.released;
 }
 
 INLINED void arrive(uint64_t ticks)
 {
-    member.work += ticks - member.released;
-    member.arrived = ticks;
+    barrier_times.arrived = ticks;
+    if (barrier_times.is_summed)
+        return;
+    member.work += ticks - barrier_times.released;
     member.row->arrived = ticks;
     member.row->work = member.work;
-    member.row->wait = member.wait;
+    member.row->wait = barrier_times.wait;
 }
 
 INLINED void leave(uint64_t ticks)
 {
-    member.released = ticks;
-    member.wait += ticks - member.arrived;
+    barrier_times.released = ticks;
+    barrier_times.wait += ticks - barrier_times.arrived;
 }
 
 /* The frame of ggml's loop over the nodes lies above a barrier, and is larger than
@@ -176,9 +167,9 @@ KEEPS_REGISTERS enum shortcut before_barrier(void)
 {
     if (UNLIKELY(readers_put_off.tensor))
         return SHORTCUT_USE_WRAPPER;
-    if (!is_member())
+    if (!barrier_times.is_summed && !is_member())
         return SHORTCUT_PASS_ON;
-    if (UNLIKELY(member.clock != CLOCK_SOURCE_COUNTER))
+    if (UNLIKELY(barrier_times.clock != CLOCK_SOURCE_COUNTER))
         return SHORTCUT_USE_WRAPPER;
     arrive(clock_counter());
     return SHORTCUT_CALL_AFTER;
@@ -189,19 +180,19 @@ KEEPS_REGISTERS void after_barrier(void)
     leave(clock_counter());
 }
 
-HOOK_WITH_SHORTCUT(splits_open, ggml_barrier, before_barrier, after_barrier)
+HOOK_WITH_SHORTCUT(barriers_watched, ggml_barrier, before_barrier, after_barrier)
 {
     if (readers_put_off.tensor) {
         forward_call_with(call, SHORTCUT_STACK_BYTES);
         readers_read_put_off();
-    } else if (is_member()) {
-        arrive(clock_ticks(member.clock));
+    } else if (barrier_times.is_summed || is_member()) {
+        arrive(clock_ticks(barrier_times.clock));
         forward_call_with(call, SHORTCUT_STACK_BYTES);
-        leave(clock_ticks(member.clock));
+        leave(clock_ticks(barrier_times.clock));
     }
 }
 
-static void record_row(struct worker_times *group, int index, uint64_t ticks)
+static void record_row(struct worker_times *group, int index, int workers, uint64_t ticks)
 {
     struct row *row = &group->rows[index];
     /* The worker could not write down its last wait. */
@@ -216,24 +207,39 @@ static void record_row(struct worker_times *group, int index, uint64_t ticks)
             longer[i] = (int64_t)row->cells[first + i].total - leader[first + i].total;
         }
 
-        struct work_event event = {(uint64_t)index, (uint64_t)group->workers,
+        struct work_event event = {(uint64_t)index, (uint64_t)workers,
                                    first,           1 << UNIT_SHIFT,
                                    {wait, count},   {longer, index > 0 ? count : 0}};
         recorder_emit_at(ticks, EVENT_WORK, 0, &event);
     }
 }
 
-void workers_end(struct worker_times *group, uint64_t ticks)
+void leader_begin(void)
+{
+    barrier_times = (struct barrier_times){.clock = (enum clock_source)recorder_session()->clock,
+                                           .is_summed = true};
+}
+
+void leader_end(int workers, uint64_t ticks)
+{
+    struct work_event event = {.workers = (uint64_t)workers};
+    if (barrier_times.is_summed) {
+        event.unit = 1 << UNIT_SHIFT;
+        event.waited = (uint64_t)MAX((int64_t)barrier_times.wait, 0) >> UNIT_SHIFT;
+    }
+    barrier_times.is_summed = false;
+    if (workers > 0)
+        recorder_emit_at(ticks, EVENT_WORK, 0, &event);
+}
+
+void workers_end(struct worker_times *group, int workers, uint64_t ticks)
 {
     uint64_t generation = atomic_fetch_add_explicit(&group->generation, 1, memory_order_relaxed);
-    if (group->workers > 0 && has_no_waits(group->workers))
-        recorder_emit_at(ticks, EVENT_WORK, 0,
-                         &(struct work_event){.workers = (uint64_t)group->workers});
-    for (int i = 0; i < group->workers; i++) {
+    for (int i = 0; workers > 1 && i < MIN(workers, MAX_WORKERS); i++) {
         const struct row *row = &group->rows[i];
         if (row->generation == generation && row->arrived != 0 &&
             row->count == group->rows[0].count)
-            record_row(group, i, ticks);
+            record_row(group, i, workers, ticks);
         else if (i == 0)
             break; /* the others are measured against it */
     }

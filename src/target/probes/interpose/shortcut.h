@@ -7,7 +7,9 @@
  * The wrapper runs in their place when `before` asks for it, for a caller that is not the hook's
  * first, and on arm64.
  *
- *     HOOK_WHILE(gate, function, arguments) { the wrapper }
+ *     HOOK_UNLESS_SHORTCUT(gate, function, before, arguments) { the wrapper }
+ *
+ * This one has no `after`. In both, `before` gets the function's own arguments.
  *
  * With either, a call may go straight on while `gate`, a hidden int, is 0. */
 #ifndef TARGET_PROBES_INTERPOSE_SHORTCUT_H
@@ -31,23 +33,26 @@ enum {
 #define KEEPS_REGISTERS __attribute__((no_caller_saved_registers, used)) static
 
 /* clang-format off */
-#define SHORTCUT_STUB_(hook, before, after)                                           \
-    "endbr64\n lea " hook "(%rip), %r11\n"                                            \
+#define SHORTCUT_STUB_(hook, before, call_and_return)                                 \
+    "lea " hook "(%rip), %r11\n"                                                      \
     "push %rax\n .cfi_adjust_cfa_offset 8\n"                                          \
     FORWARD_UNLESS_FIRST_BINDING_("8(%rsp)", "2f")                                    \
     "call " before "\n cmp $1, %eax\n ja 2f\n"                                        \
     "pop %rax\n .cfi_adjust_cfa_offset -8\n"                                          \
     "je 1f\n jmp *16(%r11)\n"                                                         \
-    "1: push %rbp\n .cfi_adjust_cfa_offset 8\n .cfi_offset %rbp, -16\n"               \
+    "1:" call_and_return                                                              \
+    "2: .cfi_adjust_cfa_offset 8\n pop %rax\n .cfi_adjust_cfa_offset -8\n"            \
+    "jmp forward_entry\n"
+
+#define CALL_AND_(after)                                                              \
+    "push %rbp\n .cfi_adjust_cfa_offset 8\n .cfi_offset %rbp, -16\n"                  \
     "mov %rsp, %rbp\n .cfi_def_cfa_register %rbp\n"                                   \
     "sub $64, %rsp\n and $-64, %rsp\n"                                                \
     ".irp at, 0, 16, 32, 48\n"                                                        \
     "movups 16 + \\at(%rbp), %xmm8\n movaps %xmm8, \\at(%rsp)\n"                      \
     ".endr\n"                                                                         \
     "call *16(%r11)\n call " after "\n"                                               \
-    "leave\n .cfi_def_cfa %rsp, 8\n .cfi_restore %rbp\n ret\n"                        \
-    "2: .cfi_adjust_cfa_offset 8\n pop %rax\n .cfi_adjust_cfa_offset -8\n"            \
-    "jmp forward_entry\n"
+    "leave\n .cfi_def_cfa %rsp, 8\n .cfi_restore %rbp\n ret\n"
 /* clang-format on */
 
 /* clang-format off */
@@ -59,20 +64,21 @@ enum {
     "3: .cfi_adjust_cfa_offset 8\n pop %rax\n .cfi_adjust_cfa_offset -8\n 4:\n"
 /* clang-format on */
 
-#define HOOK_WHILE(gate, function, ...)                                                       \
-    HOOK_THROUGH_(GATE_("hook_" #function, #gate) FORWARD_STUB_("hook_" #function), function, \
-                  ##__VA_ARGS__)
+#define HOOK_UNLESS_SHORTCUT(gate, function, before, ...)                  \
+    HOOK_THROUGH_(GATE_("hook_" #function, #gate)                          \
+                      SHORTCUT_STUB_("hook_" #function, #before, "ud2\n"), \
+                  function, ##__VA_ARGS__)
 
-#define HOOK_WITH_SHORTCUT(gate, function, before, after)                 \
-    HOOK_THROUGH_(GATE_("hook_" #function, #gate)                         \
-                      SHORTCUT_STUB_("hook_" #function, #before, #after), \
+#define HOOK_WITH_SHORTCUT(gate, function, before, after)                            \
+    HOOK_THROUGH_(GATE_("hook_" #function, #gate)                                    \
+                      SHORTCUT_STUB_("hook_" #function, #before, CALL_AND_(#after)), \
                   function)
 
 #else
 
 #define KEEPS_REGISTERS __attribute__((unused)) static
 #define HOOK_WITH_SHORTCUT(gate, function, before, after) HOOK(function)
-#define HOOK_WHILE(gate, function, ...) HOOK(function, ##__VA_ARGS__)
+#define HOOK_UNLESS_SHORTCUT(gate, function, before, ...) HOOK(function, ##__VA_ARGS__)
 
 #endif
 

@@ -100,7 +100,7 @@ HOOK(_Z26common_speculative_processP18common_speculativeRK12common_batch)
 /* The lookups of n-grams. Their names tell a reader which flags apply (tool/dialect/drafters.c). */
 static void look_up(struct hooked_call *call, const char *name)
 {
-    STAGE_SCOPE(SONDE_RECORDING(), STAGE_DRAFT, name);
+    NAMED_STAGE_SCOPE(SONDE_RECORDING(), STAGE_DRAFT, recorder_name(name));
     forward_call(call);
 }
 

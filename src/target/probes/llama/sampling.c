@@ -237,7 +237,8 @@ HOOK(llama_sampler_apply, struct llama_sampler *sampler, struct llama_candidates
     __attribute__((cleanup(end_sampling))) const bool begun = begin_sampling();
     const char *name = name_of(sampler);
     note_setting(sampler, name);
-    STAGE_SCOPE(recorder_wants_detail() && strcmp(name, "chain") != 0, STAGE_SAMPLER, name);
+    NAMED_STAGE_SCOPE(recorder_wants_detail() && strcmp(name, "chain") != 0, STAGE_SAMPLER,
+                      recorder_name(name));
     bool is_outermost = !in_chain;
     in_chain = true;
     forward_call(call);

@@ -96,7 +96,7 @@ static struct open_pass describe_pass(sonde_model *model, const sonde_batch_part
 
 void sonde_batch_begin_on(sonde_model *model, const sonde_batch_part *parts, size_t count)
 {
-    static const char *const names[PHASE_LIMIT] = {"batch", "warm-up", "prefill", "decode"};
+    static sonde_site names[PHASE_LIMIT] = {{"batch"}, {"warm-up"}, {"prefill"}, {"decode"}};
     count = parts ? count : 0;
     struct open_pass pass = describe_pass(model, parts, count);
     bool is_nested = pass_at_hand() != NULL;
@@ -119,11 +119,11 @@ void sonde_batch_begin_on(sonde_model *model, const sonde_batch_part *parts, siz
     values_begin_batch(phase, !pass.model || pass.model->info.role != SONDE_ROLE_ENCODER,
                        pass.request);
     if (is_recorded) {
-        enum pass_detail detail = detail_begin_pass(phase, is_nested);
+        enum pass_detail detail = detail_begin_pass(pass.model, phase, is_nested);
         if (detail != DETAIL_NONE)
             recorder_usage_begin();
-        EMIT(BATCH, batch, recorder_name(names[phase]), pass.model ? pass.model->number : 0, phase,
-             tokens, recorder_model_id(pass.model), pass.is_helper, detail);
+        EMIT(BATCH, batch, recorder_site_id(&names[phase]), pass.model ? pass.model->number : 0,
+             phase, tokens, recorder_model_id(pass.model), pass.is_helper, detail);
         if (phase != PHASE_WARMUP)
             recorder_work_begins(phase == PHASE_PREFILL);
     }
@@ -149,6 +149,7 @@ void sonde_batch_end(int status)
             recorder_usage_end();
         EMIT(BATCH_END, batch_end, 0, status);
         recorder_work_ends();
+        detail_end_pass();
     }
     if (!pass.serial)
         return;

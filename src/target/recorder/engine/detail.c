@@ -1,5 +1,7 @@
-/* Under --keep, chooses the passes whose nodes are timed: a rare sample, and those that follow a
- * slow token. Threads may race on the counts, which only shifts that choice. */
+/* Chooses the passes in which each worker's waits are timed. Under --keep, chooses those whose
+ * nodes are timed at all: a rare sample, and those that follow a slow token. Threads may race on
+ * the counts, which only shifts that choice. */
+#include "core/random.h"
 #include "target/recorder/engine/engine.h"
 #include "target/recorder/thread.h"
 
@@ -11,6 +13,13 @@ enum {
     BURST_PASSES = 32,
     PASSES_PER_BURST = 1024,
     BURSTS_IN_A_ROW = 4
+};
+
+/* A short run has all its waits. After that one in so many decode passes has them, at random, so
+ * that the choice cannot fall in step with a program's own rhythm. */
+enum {
+    FIRST_DECODES_WITH_WAITS = 16,
+    DECODES_PER_WAITS = 16
 };
 
 /* Without --slow-token, a slow token takes so many times the usual, and a person can notice it. */
@@ -25,6 +34,7 @@ static _Atomic uint64_t passes_by_phase[PHASE_LIMIT];
 static _Atomic uint64_t burst_left;
 static _Atomic uint64_t debt; /* the passes that must go by to make up for the bursts so far */
 static THREAD_LOCAL enum pass_detail latest;
+static THREAD_LOCAL bool omits_waits;
 
 #define LOAD(value) atomic_load_explicit(&(value), memory_order_relaxed)
 #define STORE(value, to) atomic_store_explicit(&(value), (to), memory_order_relaxed)
@@ -32,6 +42,19 @@ static THREAD_LOCAL enum pass_detail latest;
 bool recorder_wants_detail(void)
 {
     return latest != DETAIL_NONE;
+}
+
+bool recorder_wants_waits(void)
+{
+    return !omits_waits;
+}
+
+static bool samples_waits(sonde_model *model)
+{
+    uint64_t number = LOAD(model->decodes);
+    STORE(model->decodes, number + 1);
+    return number < FIRST_DECODES_WITH_WAITS ||
+           dice_below(&(struct dice){.throws = number}, DECODES_PER_WAITS) == 0;
 }
 
 /* A reader may not have the older events, in which the nodes' shapes were told. */
@@ -54,13 +77,21 @@ static enum pass_detail choose(enum phase phase)
     return number % period == 0 ? DETAIL_SAMPLE : DETAIL_NONE;
 }
 
-enum pass_detail detail_begin_pass(enum phase phase, bool is_nested)
+enum pass_detail detail_begin_pass(sonde_model *model, enum phase phase, bool is_nested)
 {
-    if (!recorder_session()->samples_detail || phase == PHASE_WARMUP)
+    const struct session *session = recorder_session();
+    omits_waits = model && phase == PHASE_DECODE && session->ops != OPS_WAITS &&
+                  !session->samples_detail && !samples_waits(model);
+    if (!session->samples_detail || phase == PHASE_WARMUP)
         latest = DETAIL_ALL;
     else if (!is_nested)
         latest = choose(phase);
     return latest;
+}
+
+void detail_end_pass(void)
+{
+    omits_waits = false;
 }
 
 static void note_slow(sonde_request *request, uint64_t ns)

@@ -39,6 +39,7 @@ struct sonde_model {
     _Atomic uint32_t failed_passes[FAILED_PASSES_KEPT];
     _Atomic uint32_t spoiled_pass; /* the last that had a NaN or an Inf */
     struct pace pace;
+    _Atomic uint64_t decodes; /* passes */
 };
 
 /* One request: from a prompt to the last token sampled for it. */
@@ -152,7 +153,8 @@ static inline int64_t request_number(const sonde_request *request)
 /* detail.c */
 
 /* Holds for this thread until its next pass. */
-enum pass_detail detail_begin_pass(enum phase phase, bool is_nested);
+enum pass_detail detail_begin_pass(sonde_model *model, enum phase phase, bool is_nested);
+void detail_end_pass(void);
 void detail_note_prompt(sonde_request *request, size_t tokens);
 void detail_note_token(sonde_request *request);
 

@@ -121,5 +121,5 @@ void recorder_describe_context(const sonde_model *model, struct context_event li
 void sonde_load_begin(const char *name)
 {
     if (SONDE_RECORDING())
-        recorder_begin_stage(STAGE_LOAD, name);
+        recorder_begin_stage(STAGE_LOAD, recorder_name(name));
 }

@@ -187,7 +187,7 @@ __attribute__((constructor)) static void at_load(void)
 /* A signal handler may call exit() in mid-event. The ring then stays for a reader to merge. */
 __attribute__((destructor)) static void at_exit(void)
 {
-    if (this_thread.busy || pthread_mutex_trylock(&lock) != 0)
+    if (this_thread.place.busy || pthread_mutex_trylock(&lock) != 0)
         return;
     int error = is_own ? stop(NULL) : 0;
     pthread_mutex_unlock(&lock);

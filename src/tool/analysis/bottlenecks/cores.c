@@ -9,6 +9,9 @@ static const double LEAST_THROTTLED_SHARE = 0.05;
 static const double LEAST_QUEUED_SHARE = 0.25; /* of the time that threads could have run */
 static const double LEAST_WAIT_SHARE = 0.4;    /* a 135M model on two cores has about 10% */
 
+/* A longer wait in one node is a stall, and says nothing of the passes outside the sample. */
+static const double LONGEST_USUAL_WAIT_NS = 2e6;
+
 enum {
     MOST_WORKERS = 512
 };
@@ -19,23 +22,65 @@ struct barriers {
     double split_ns;
     double mean_wait_ns;
     uint64_t workers;
+
+    /* In most of decode only worker 0 is timed. The others' waits there go by the sample. */
+    VECTOR(double) sampled_wait_ns; /* by worker, without stalls */
+    double sampled_ns;
+    double unsampled_ns;
+    uint64_t unsampled_workers;
 };
+
+static void add_to_sample(struct barriers *barriers, const struct event *event)
+{
+    const struct work_event *work = &event->fields->work;
+    double unit_ns = (double)work->unit * (double)event->tick_length / 0x1p32;
+    double usual_ns = 0;
+    for (size_t i = 0; i < work->wait.count; i++)
+        usual_ns += MIN((double)work->wait.items[i] * unit_ns, LONGEST_USUAL_WAIT_NS);
+    *vector_at(&barriers->sampled_wait_ns, work->worker) += usual_ns;
+}
 
 static void on_work(void *state, const struct track *track, const struct event *event)
 {
     struct barriers *barriers = state;
     const struct work_event *work = &event->fields->work;
-    if (track->open.count == 0 || track_place(track).phase == PHASE_WARMUP ||
-        work->worker >= work->workers || work->workers > MOST_WORKERS)
+    enum phase phase = track_place(track).phase;
+    if (track->open.count == 0 || phase == PHASE_WARMUP || work->worker >= work->workers ||
+        work->workers > MOST_WORKERS)
         return;
     barriers->workers = MAX(barriers->workers, work->workers);
     if (!track->split_is_whole)
         return;
     double ns = work_wait_ns(event);
+    double split_ns = work->worker == 0 && work->first == 0
+                          ? (double)(track->now - track->open.items[track->open.count - 1].start)
+                          : 0;
     *vector_at(&barriers->wait_ns, work->worker) += ns;
     barriers->mean_wait_ns += ns / (double)work->workers;
-    if (work->worker == 0 && work->first == 0)
-        barriers->split_ns += (double)(track->now - track->open.items[track->open.count - 1].start);
+    barriers->split_ns += split_ns;
+    if (work_is_untimed(work)) {
+        barriers->unsampled_ns += split_ns;
+        barriers->unsampled_workers = work->workers;
+    } else if (phase == PHASE_DECODE && work->workers > 1) {
+        barriers->sampled_ns += split_ns;
+        add_to_sample(barriers, event);
+    }
+}
+
+static bool is_estimated(const struct barriers *barriers)
+{
+    return barriers->unsampled_ns > 0 && barriers->sampled_ns > 0;
+}
+
+static void add_unsampled(struct barriers *barriers)
+{
+    size_t workers = MIN(barriers->sampled_wait_ns.count, barriers->unsampled_workers);
+    for (size_t worker = 1; worker < workers && is_estimated(barriers); worker++) {
+        double ns =
+            barriers->sampled_wait_ns.items[worker] / barriers->sampled_ns * barriers->unsampled_ns;
+        barriers->wait_ns.items[worker] += ns;
+        barriers->mean_wait_ns += ns / (double)barriers->unsampled_workers;
+    }
 }
 
 static void *begin(const struct analysis *analysis)
@@ -190,10 +235,11 @@ static void find_barrier_wait(const struct analysis *analysis, struct window win
         analysis, "barrier-wait", ns, timed_inference_ns(analysis),
         format(
             "Each of %s waited at barriers for %s, on average. Worker %td waited least, %s of its "
-            "time, and worker %td most, %s.",
+            "time, and worker %td most, %s.%s",
             show_plural(barriers->workers, "worker"), show_timed_part(analysis, ns), busiest,
             show_share(*least / barriers->split_ns), most - barriers->wait_ns.items,
-            show_share(*most / barriers->split_ns)),
+            show_share(*most / barriers->split_ns),
+            is_estimated(barriers) ? " This is estimated from a sample of the tokens." : ""),
         "The operations may be too small to share, or one core slower. Use fewer threads, and keep "
         "them on cores of one kind. `--view threads` says where they wait.");
     finding_fact(finding, "threads", uint_value(barriers->workers));
@@ -202,7 +248,8 @@ static void find_barrier_wait(const struct analysis *analysis, struct window win
 
 static void finish(const struct analysis *analysis, void *state)
 {
-    const struct barriers *barriers = state;
+    struct barriers *barriers = state;
+    add_unsampled(barriers);
     struct window window = window_of(analysis);
     find_throttling(analysis, window, barriers);
     find_crowding(analysis, window, barriers);

@@ -1,6 +1,7 @@
 /* The threads view: each worker's work against its wait at barriers, and the threads that recorded.
  */
 #include "tool/analysis/operations/node_totals.h"
+#include "tool/base/units.h"
 
 /* A server that starts a thread for each request has no end of them. The rest share a row. */
 enum {
@@ -27,6 +28,8 @@ struct threads {
     const struct analysis *analysis;
     VECTOR(struct effort) by_worker[PHASE_LIMIT];
     VECTOR(struct effort) by_node;
+    uint64_t splits[PHASE_LIMIT];
+    uint64_t untimed_splits[PHASE_LIMIT];
     VECTOR(struct thread_total) by_serial;
 };
 
@@ -47,6 +50,17 @@ static void on_work(void *state, const struct work *work)
     add_effort(vector_at(&threads->by_node, work->node), effort);
 }
 
+static void on_split_work(void *state, const struct track *track, const struct event *event)
+{
+    struct threads *threads = state;
+    const struct work_event *work = &event->fields->work;
+    struct place place = track_place(track);
+    if (work->worker > 0 || work->first > 0 || !query_covers(threads->analysis->query, place))
+        return;
+    threads->splits[place.phase]++;
+    threads->untimed_splits[place.phase] += work_is_untimed(work);
+}
+
 static void on_span(void *state, const struct track *track, const struct span *span)
 {
     struct threads *threads = state;
@@ -62,16 +76,32 @@ static void on_span(void *state, const struct track *track, const struct span *s
 
 static void *begin(const struct analysis *analysis)
 {
+    static const enum event_kind kinds[] = {EVENT_WORK, 0};
     struct threads *threads = NEW(struct threads);
     threads->analysis = analysis;
     trace_observe(analysis->trace,
-                  (struct observer){threads, .on_work = on_work, .on_span = on_span});
+                  (struct observer){threads, .on_work = on_work, .on_span = on_span,
+                                    .on_kind = on_split_work, .kinds = kinds});
     return threads;
 }
 
 static struct value wait_share(struct effort effort)
 {
     return ratio_value((double)effort.wait, (double)effort.work + (double)effort.wait);
+}
+
+static struct value timed_share(const struct threads *threads, enum phase phase)
+{
+    double splits = (double)threads->splits[phase];
+    return ratio_value(splits - (double)threads->untimed_splits[phase], splits);
+}
+
+static const char *title(const struct threads *threads, const char *subject)
+{
+    return threads->untimed_splits[PHASE_DECODE] > 0
+               ? format("%s (in a sample of %s of the decode passes)", subject,
+                        show_share(timed_share(threads, PHASE_DECODE).real))
+               : subject;
 }
 
 static struct table *add_workers(const struct threads *threads)
@@ -83,10 +113,12 @@ static struct table *add_workers(const struct threads *threads)
         {"work_ns", "work", UNIT_NS},
         {"wait_ns", "wait", UNIT_NS},
         {"wait_share", "waiting", UNIT_BAR},
+        {"timed_share", NULL, UNIT_SHARE},
         {0},
     };
-    struct table *table = result_table(threads->analysis->result, "workers",
-                                       "workers: computing, and waiting at barriers", columns);
+    struct table *table =
+        result_table(threads->analysis->result, "workers",
+                     title(threads, "workers: computing, and waiting at barriers"), columns);
     table->rows_shown = threads->analysis->query->top;
     for (int phase = PHASE_LIMIT; phase-- > 0;) {
         for (size_t worker = 0; worker < threads->by_worker[phase].count; worker++) {
@@ -94,7 +126,8 @@ static struct table *add_workers(const struct threads *threads)
             if (effort.count > 0)
                 table_add(table, string_value(phase_name((enum phase)phase)), uint_value(worker),
                           uint_value(effort.count), uint_value(effort.work),
-                          uint_value(effort.wait), wait_share(effort));
+                          uint_value(effort.wait), wait_share(effort),
+                          timed_share(threads, (enum phase)phase));
         }
     }
     return table;
@@ -122,8 +155,9 @@ static void add_waits(const struct threads *threads)
         group->example = node;
         add_effort(&group->effort, threads->by_node.items[i]);
     }
-    struct table *table = result_table(threads->analysis->result, "waits",
-                                       "where they wait, over all workers", columns);
+    struct table *table =
+        result_table(threads->analysis->result, "waits",
+                     title(threads, "where they wait, over all workers"), columns);
     table->rows_shown = query_rows(threads->analysis->query, WAITS_SHOWN);
     vector_each (group, &groups) {
         if (group->effort.wait > 0)
@@ -166,12 +200,18 @@ static struct table *add_threads(const struct threads *threads)
 
 static void finish(const struct analysis *analysis, void *state)
 {
+    const struct threads *gathered = state;
     bool has_workers = table_rows(add_workers(state)) > 0;
     add_waits(state);
     struct table *threads = add_threads(state);
     if (!has_workers)
         result_make_main(analysis->result, threads);
-    if (!has_workers && (table_rows(threads) == 0 || analysis->query->layers.is_set))
+    if (!has_workers && gathered->untimed_splits[PHASE_DECODE] > 0)
+        result_finding(
+            analysis->result, SEVERITY_NOTE, "no-data",
+            "The workers' waits are timed in a sample of the tokens, which has none of these.",
+            "Record with `--ops waits` to time them in every token.");
+    else if (!has_workers && (table_rows(threads) == 0 || analysis->query->layers.is_set))
         explain_empty(analysis, "workers", NO_OPS_HINT);
 }
 
