@@ -49,3 +49,13 @@ target_include_directories(bench-faults PRIVATE ../src ../include)
 target_link_libraries(bench-faults PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(bench-faults PROPERTIES
   OUTPUT_NAME faults C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# On conda-forge's ggml, since Valgrind lacks AVX-512.
+find_library(GGML_CPU ggml-cpu PATHS $ENV{SONDE_CACHE}/llama-9222/lib NO_DEFAULT_PATH)
+if(GGML_CPU)
+  get_filename_component(folder ${GGML_CPU} DIRECTORY)
+  add_executable(ggml-workers workers.c)
+  target_include_directories(ggml-workers SYSTEM PRIVATE ${folder}/../include)
+  target_link_libraries(ggml-workers PRIVATE sonde ${GGML_CPU} ${folder}/libggml-base.so)
+  set_target_properties(ggml-workers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endif()

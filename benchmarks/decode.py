@@ -12,6 +12,8 @@ import random
 import signal
 import statistics
 import subprocess
+import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +23,7 @@ from measure import (
     ROOT,
     SONDE,
     Command,
+    Estimate,
     Line,
     estimate,
     output_of,
@@ -32,11 +35,9 @@ from measure import (
 PAIRS = int(os.environ.get("PAIRS", "32"))
 TURNS = 50
 BYTES_TARGET = 4
-WAYS = {
-    "1 thread": (1, [], 0.5),
-    "2 threads, nodes alone": (2, ["--ops", "nodes"], 0.5),
-    "2 threads, with waits": (2, [], 1.0),
-}
+WAYS = {"1 thread": (1, 0.4), "2 threads": (2, 0.5)}
+PROMPT_TOKENS = 64
+TEN_TIMES = "--layers 24 --hidden 2048 --ffn 7488 --heads 32 --kv-heads 8 --type q8_0"
 MEMORY_TARGET_MB = 32
 
 
@@ -92,7 +93,7 @@ class Sample:
 
 
 def take_turns(
-    model: Path, threads: int, burst: int, prefix: Command, seed: int
+    model: Path, threads: int, burst: int, prefix: Command, seed: int, turns: int = TURNS
 ) -> tuple[float, float, float, int]:
     """Returns the first three of a Sample, and its last."""
     shuffler = random.Random(seed)
@@ -103,7 +104,7 @@ def take_turns(
             workers[traced] = Worker(prefix if traced else [], model, threads, burst)
             workers[traced].take_turn()
         cpu_before = workers[True].outer_cpu_ns()
-        for _ in range(TURNS):
+        for _ in range(turns):
             for traced in shuffler.sample([False, True], 2):
                 times[traced].append(workers[traced].take_turn())
         recorder_ns = workers[True].outer_cpu_ns() - cpu_before
@@ -115,7 +116,7 @@ def take_turns(
         statistics.median(math.log(b / a) for a, b in zip(times[False], times[True], strict=True))
     )
     plain = statistics.median(times[False])
-    return plain, plain * (ratio - 1), recorder_ns / (TURNS * (burst + 1)), added_memory
+    return plain, plain * (ratio - 1), recorder_ns / (turns * (burst + 1)), added_memory
 
 
 def sample_pair(
@@ -131,29 +132,89 @@ def sample_pair(
     return Sample(plain, added, recorder, facts["file_bytes"] / tokens, memory)
 
 
-def sizes_of(trace: Path, threads: int) -> Line:
-    nodes = threads * sum(row["count"] for row in report(trace)["tables"]["ops"])
+def sizes_of(trace: Path) -> Line:
+    nodes = sum(row["count"] for row in report(trace)["tables"]["ops"])
     chrome = trace.with_suffix(".json")
     output_of([SONDE, "export", trace, "-o", chrome])
     ours, theirs = (path.stat().st_size / nodes for path in (trace, chrome))
     figure = f"{ours:.2f} B; as Chrome's JSON {theirs:.0f} B"
-    return Line("  trace for a node and thread", figure, f"{BYTES_TARGET} B", ours <= BYTES_TARGET)
+    return Line("  trace for a node", figure, f"{BYTES_TARGET} B", ours <= BYTES_TARGET)
+
+
+def ten_times_model(folder: Path) -> Path:
+    path = folder / "large.gguf"
+    output_of([sys.executable, ROOT / "scripts/generate_model.py", "-o", path, *TEN_TIMES.split()])
+    return path
+
+
+def own_time(model: Path, threads: int, burst: int, turns: int, trace: Path, *flags: str) -> Line:
+    """The share of the leading thread's time that perf finds in Sonde's libraries.
+
+    That is far more precise than a difference of two runs. It leaves out what the program loses to
+    Sonde's use of the caches, and has what is hidden by a wait for another worker.
+    """
+    data = trace.with_suffix(".perf")
+    worker = Worker(recorded(trace, *flags), model, threads, burst)
+    try:
+        worker.take_turn()
+        record = [
+            "perf",
+            "record",
+            "-q",
+            "-N",
+            "-F",
+            "10000",
+            "-o",
+            str(data),
+            "-t",
+            str(worker.pid),
+        ]
+        with subprocess.Popen(record) as perf:
+            for _ in range(turns):
+                worker.take_turn()
+            perf.send_signal(signal.SIGINT)
+    finally:
+        worker.close()
+    libraries = Counter(output_of(["perf", "script", "-i", data, "-F", "ip,dso"]).split()[1::2])
+    own = sum(count for library, count in libraries.items() if "/libsonde" in library)
+    percent, margin = (100 * count / libraries.total() for count in (own, 2 * math.sqrt(own)))
+    figure = Estimate(percent, percent - margin, percent + margin).show(2, "%")
+    return Line("  leading thread in Sonde's code", figure)
+
+
+def time_large_passes(label: str, model: Path, burst: int, trace: Path) -> Iterator[Line]:
+    turns = 8
+    pairs = [
+        take_turns(model, 2, burst, recorded(trace), seed, turns)
+        for seed in range(max(PAIRS // 4, 2))
+    ]
+    added = estimate([100 * (own + recorder) / plain for plain, own, recorder, _ in pairs])
+    yield Line(label, f"{statistics.fmean(pair[0] for pair in pairs) / 1e6:.2f} ms a token")
+    yield Line("  added by recording", added.show(2, "%"))
+    yield own_time(model, 2, burst, 4 * turns, trace)
+
+
+def run_large(scratch: Path) -> Iterator[Line]:
+    model = Path(output_of([ROOT / "scripts/model.sh"]).strip())
+    trace = scratch / "large.sonde"
+    yield from time_large_passes("prefill, 2 threads", model, PROMPT_TOKENS, trace)
+    yield from time_large_passes("decode, ten times the model", ten_times_model(scratch), 2, trace)
 
 
 def run(scratch: Path) -> Iterator[Line]:
     model = Path(output_of([ROOT / "scripts/model.sh"]).strip())
     trace = scratch / "decode.sonde"
     added_memory = 0
-    for label, (threads, flags, target) in WAYS.items():
-        samples = [sample_pair(model, threads, 3, trace, seed, flags) for seed in range(PAIRS)]
+    for label, (threads, target) in WAYS.items():
+        samples = [sample_pair(model, threads, 3, trace, seed) for seed in range(PAIRS)]
         token_ns = statistics.fmean(s.plain_ns for s in samples)
         added = estimate([s.percent() for s in samples])
         recorder = statistics.fmean(100 * s.recorder_ns / s.plain_ns for s in samples)
         yield Line(f"decode, {label}", f"{token_ns / 1e6:.2f} ms a token, {model.name}")
         yield Line("  added by recording", added.show(2, "%"), f"{target:g}%", added.mean <= target)
         yield Line("  of that, in the recorder", f"{recorder:.2f}%")
-        if not flags:
-            yield sizes_of(trace, threads)
+        yield sizes_of(trace)
+        yield own_time(model, threads, 3, 4 * TURNS, trace)
         added_memory = max(added_memory, *(s.added_memory for s in samples))
 
     perf: Command = ["perf", "record", "--quiet", "--no-buildid-cache", "-o", scratch / "perf.data"]

@@ -1,6 +1,8 @@
 """Decodes a burst of tokens for each line that it reads, and prints the nanoseconds of one.
 
 usage: decode_worker.py MODEL THREADS TOKENS
+
+More than 8 tokens are one batch, as a prompt is.
 """
 
 import os
@@ -10,6 +12,7 @@ import time
 import llama_cpp
 
 PROMPT = b"Once upon a time there was a little dog who lived in a house by the sea"
+LONGEST_DECODE = 8
 
 
 def main() -> None:
@@ -21,19 +24,25 @@ def main() -> None:
     model.eval(prompt)
     memory = llama_cpp.llama_get_memory(model.ctx)
     token = (llama_cpp.llama_token * 1)(prompt[-1])
-    batch = llama_cpp.llama_batch_get_one(token, 1)
+    one = llama_cpp.llama_batch_get_one(token, 1)
+    tokens = (llama_cpp.llama_token * burst)(*(prompt * burst)[:burst])
+    batches = (
+        [llama_cpp.llama_batch_get_one(tokens, burst)] if burst > LONGEST_DECODE else [one] * burst
+    )
 
-    def decode() -> None:
+    def decode(batch: llama_cpp.llama_batch) -> None:
         llama_cpp.llama_get_logits_ith(model.ctx, -1)
         if llama_cpp.llama_decode(model.ctx, batch) != 0:
             sys.exit("llama_decode failed")
 
     print(os.getpid(), flush=True)
     for _ in sys.stdin:
-        decode()  # Not timed: it wakes the threads, and takes the caches back from the other side.
+        decode(
+            one
+        )  # Not timed: it wakes the threads, and takes the caches back from the other side.
         start = time.perf_counter_ns()
-        for _ in range(burst):
-            decode()
+        for batch in batches:
+            decode(batch)
         elapsed = time.perf_counter_ns() - start
         llama_cpp.llama_memory_seq_rm(memory, 0, len(prompt), -1)
         print(elapsed / burst, flush=True)

@@ -22,6 +22,7 @@ import tensors
 import values
 import verdicts
 import verify
+import workers
 from measure import processor_ticks
 
 BENCHMARKS = {
@@ -33,6 +34,8 @@ BENCHMARKS = {
     "start": reading.run_start,
     "memory": memory.run,
     "decode": decode.run,
+    "large": decode.run_large,
+    "workers": workers.run,
     "servers": servers.run,
     "tensors": tensors.run,
     "values": values.run,

@@ -18,7 +18,7 @@ SPANS = 10_000_000
 # The peers write hundreds of megabytes for ten million.
 PEER_SPANS = 2_000_000
 DISABLED_SPANS = 200_000_000
-ENABLED_TARGET = 1.12
+ENABLED_TARGET = 1.10
 DISABLED_TARGET_NS = 0.5
 BYTES_TARGET = 1
 

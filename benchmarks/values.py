@@ -4,14 +4,13 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from decode import PAIRS, sample_pair
+from decode import PAIRS, TURNS, own_time, sample_pair
 from measure import ROOT, Line, estimate, output_of
 
 THREADS = 2
-TARGET_PERCENT = 3.0
 WAYS = {
-    "--tensors": TARGET_PERCENT,
-    "--watch": None,
+    "--tensors": 3.0,
+    "--watch": 1.0,
     "--ops callback": None,
 }
 
@@ -28,3 +27,5 @@ def run(scratch: Path) -> Iterator[Line]:
         figure = f"{added.show(1, '%')}, {size / 1e3:.1f} kB a token"
         verdict = (f"{target:g}%", added.mean <= target) if target else ()
         yield Line(f"added by {way}", figure, *verdict)
+        if target:
+            yield own_time(model, THREADS, 3, 4 * TURNS, scratch / "values.sonde", way)

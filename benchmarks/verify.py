@@ -4,17 +4,16 @@ import os
 import random
 import statistics
 import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from decode import ten_times_model
 from measure import CACHE, ROOT, Command, Line, estimate, output_of, peak_memory, recorded, report
 
 ROUNDS = int(os.environ.get("ROUNDS", "6"))
 THREADS = 2
 RATIO_TARGET, MEGABYTES_TARGET = 1.5, 256
 # 1.35 billion parameters.
-TEN_TIMES = "--layers 24 --hidden 2048 --ffn 7488 --heads 32 --kv-heads 8 --type q8_0"
 
 
 def memory_of(pid: int) -> int:
@@ -57,10 +56,9 @@ def time_model(label: str, model: Path, trace: Path, target: float) -> tuple[flo
 
 
 def run(scratch: Path) -> Iterator[Line]:
-    trace, large = scratch / "verify.sonde", scratch / "large.gguf"
+    trace = scratch / "verify.sonde"
     model = Path(output_of([ROOT / "scripts/model.sh"]).strip())
     ratio, lines = time_model(model.name, model, trace, RATIO_TARGET)
     yield from lines
-    generator: Command = [sys.executable, ROOT / "scripts/generate_model.py", "-o", large]
-    output_of([*generator, *TEN_TIMES.split()])
+    large = ten_times_model(scratch)
     yield from time_model("a model ten times as large", large, trace, ratio)[1]

@@ -269,7 +269,7 @@ setup_bench() {
     setup_build
     need_packages uftrace:uftrace liblttng-ust-dev lttng:lttng-tools strace:strace \
         heaptrack:heaptrack mesa-vulkan-drivers hyperfine:hyperfine babeltrace2:babeltrace2 time \
-        perf:linux-perf
+        perf:linux-perf valgrind:valgrind
     setup_python
     need_two_llamas
     setup_llama
