@@ -136,6 +136,8 @@ def test_an_evicted_model_loads_cold(generate):
     found = bottleneck("cold-load")
     assert found["cached_share"] == 0
     assert found["disk_read_bytes"] >= model.stat().st_size
+    # The report has one load time, in its header.
+    assert re.findall(r"(\w+ \w+) [\d.]+ [nµm]?s\b", found["message"]) == ["wait took"]
     record(*completion(model, 4))
     result = report("system")
     assert (

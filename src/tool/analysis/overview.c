@@ -111,6 +111,8 @@ static void on_batch(void *state, const struct track *track, const struct span *
     const struct pass *pass = track_pass(track);
     uint64_t ns = span->duration - MIN(pass->inner_ns, span->duration);
     *vector_at(&whole->is_untimed_by_context, pass->place.context) = pass->is_untimed;
+    whole->first_runner = whole->first_runner ? whole->first_runner : track->serial + 1;
+    whole->may_overlap |= whole->first_runner != track->serial + 1;
     if (pass->draft_ns && pass->served.phase == PHASE_DECODE &&
         query_covers(whole->query, pass->served)) {
         whole->draft_ns += pass->draft_ns;
@@ -184,6 +186,12 @@ static void on_request(void *state, const struct request *request)
         return;
     add_request(whole, request);
     add_request(overview_of_model(whole, request->place.model), request);
+}
+
+uint64_t overview_phase_ns(const struct overview *overview, enum phase phase)
+{
+    struct phase_totals totals = overview_in_all(overview, phase);
+    return totals.batch_ns ? totals.batch_ns : phase_ns(&totals);
 }
 
 struct overview *overview_begin(struct trace *trace, const struct query *query)

@@ -47,6 +47,8 @@ struct overview {
     uint64_t encoder_ns;     /* in which its encoder read its prompts */
     VECTOR(bool) is_backend; /* by name */
     bool has_device;         /* among those, once it is finished */
+    uint64_t first_runner;   /* 1 + the serial of the first batch's thread */
+    bool may_overlap;        /* since other threads ran batches too */
     struct distribution first_token;
     struct distribution latency; /* of the other tokens */
 
@@ -92,6 +94,9 @@ void overview_on_sums(void *state, const struct track *track, const struct event
 
 /* With the parts that have been reduced. */
 struct phase_totals overview_in_all(const struct overview *overview, enum phase phase);
+
+/* By the clock, with the parts that have been reduced. A phase without batches has its graphs'. */
+uint64_t overview_phase_ns(const struct overview *overview, enum phase phase);
 
 /* Of the batches whose nodes were timed. */
 static inline uint64_t phase_timed_ns(const struct phase_totals *totals)

@@ -4,6 +4,7 @@
 #include <ctype.h>
 
 #include "tool/base/job.h"
+#include "tool/dialect/tensor_names.h"
 
 struct text weight_without_layer(struct text weight)
 {
@@ -23,4 +24,10 @@ struct text weight_without_layer(struct text weight)
     }
     /* whisper.cpp leaves its weights unnamed, and ggml then numbers them. */
     return text_copy(starts_with(weight.bytes, "leaf_") ? text_of("") : weight);
+}
+
+struct text weight_label(struct text op, struct text name)
+{
+    bool is_tied = is_product(op.bytes) && text_equal(name, text_of("token_embd"));
+    return is_tied ? text_of("output (tied)") : name;
 }

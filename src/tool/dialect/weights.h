@@ -7,4 +7,8 @@
 /* "ffn_up" for "blk.3.ffn_up.weight". Empty for one that has no name of its own. */
 struct text weight_without_layer(struct text weight);
 
+/* What people are shown for such a name. Where the output head shares the embedding's weight, that
+ * is "output (tied)". */
+struct text weight_label(struct text op, struct text name);
+
 #endif

@@ -51,6 +51,7 @@ static uint32_t number_node(struct reader *reader, const struct process *process
             event.weight_type,    event.backend,
             event.layer,          parameters_in_words(event.op, event.parameters),
             (uint16_t)event.model};
+        node.label = weight_label(node.op, node.role);
         *vector_push(&reader->trace->nodes) = node;
     }
     return number;
@@ -154,7 +155,7 @@ uint32_t node_of_step(struct reader *reader, const struct span *step)
     struct text none = text_of("");
     if (number == reader->trace->nodes.count)
         *vector_push(&reader->trace->nodes) = (struct graph_node){
-            name, name, none, none, none, none, step->layer, none, step->place.model};
+            name, name, none, none, none, none, step->layer, none, step->place.model, none};
     return number;
 }
 

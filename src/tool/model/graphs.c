@@ -84,5 +84,5 @@ void share_out_work(struct reader *reader, const struct track *track,
 
 const char *op_label(const struct graph_node *node)
 {
-    return node->role.size ? format("%s %s", node->op.bytes, node->role.bytes) : node->op.bytes;
+    return node->label.size ? format("%s %s", node->op.bytes, node->label.bytes) : node->op.bytes;
 }

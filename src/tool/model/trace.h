@@ -25,6 +25,7 @@ struct graph_node {
     int64_t layer;
     struct text parameters; /* in words, under --tensors */
     uint16_t model;         /* 0 if the trace does not say */
+    struct text label;      /* the role, as people are shown it */
 };
 
 struct shape {

@@ -3,6 +3,7 @@
 
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/report/each_model.h"
+#include "tool/analysis/report/time_spent.h"
 #include "tool/base/files.h"
 
 static const struct plan {
@@ -136,6 +137,7 @@ struct result *analyze_all(const char *path, const struct query *query)
         struct section section = finish_section(&plans[i], &makings[i], result);
         *vector_push(&result->sections) = section;
     }
+    add_time_spent(analysis);
     result_sort_findings(result);
     return result;
 }

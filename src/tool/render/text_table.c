@@ -13,6 +13,12 @@ enum {
     SHORTEST_BAR = 4
 };
 
+enum worth {
+    WORTH_EXTRA,
+    WORTH_USUAL,
+    WORTH_VITAL
+};
+
 /* A column on the screen. A share with a bar makes two. */
 struct lane {
     const char **cells; /* the title, then the rows */
@@ -20,7 +26,7 @@ struct lane {
     size_t width; /* 0 once it is left out */
     bool is_bar;
     bool is_numeric;
-    bool is_extra;
+    enum worth worth;
     bool keeps_end;
 };
 
@@ -39,7 +45,9 @@ static lanes make_lanes(const struct table *table)
                             0,
                             false,
                             column_is_numeric(table, column),
-                            about->is_extra,
+                            about->is_extra   ? WORTH_EXTRA
+                            : about->is_vital ? WORTH_VITAL
+                                              : WORTH_USUAL,
                             about->unit == UNIT_PATH};
         for (size_t row = 0; row <= rows; row++) {
             lane.cells[row] =
@@ -49,7 +57,7 @@ static lanes make_lanes(const struct table *table)
         *vector_push(&made) = lane;
         if (unit_has_bar(about->unit))
             *vector_push(&made) = (struct lane){allocate(rows + 1, sizeof(char *)), column,
-                                                BAR_WIDTH, .is_bar = true};
+                                                BAR_WIDTH, .is_bar = true, .worth = WORTH_USUAL};
     }
     return made;
 }
@@ -77,10 +85,10 @@ static void shrink(lanes *all, size_t width, bool bars, size_t least)
     }
 }
 
-static void leave_out(lanes *all, size_t width, bool only_extras)
+static void leave_out(lanes *all, size_t width, enum worth most)
 {
     for (size_t i = all->count; i-- > 1 && total_width(all) > width;) {
-        if (all->items[i].is_extra || !only_extras)
+        if (all->items[i].worth <= most)
             all->items[i].width = 0;
     }
 }
@@ -88,10 +96,11 @@ static void leave_out(lanes *all, size_t width, bool only_extras)
 static void fit(lanes *all, size_t width)
 {
     shrink(all, width, false, ROOMY_TEXT);
-    leave_out(all, width, true);
+    leave_out(all, width, WORTH_EXTRA);
     shrink(all, width, true, SHORTEST_BAR);
     shrink(all, width, false, SHORTEST_TEXT);
-    leave_out(all, width, false);
+    leave_out(all, width, WORTH_USUAL);
+    leave_out(all, width, WORTH_VITAL);
 }
 
 static void draw_bars(const struct table *table, struct lane *lane)

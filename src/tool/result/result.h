@@ -72,6 +72,7 @@ struct table_column {
     const char *title; /* NULL for a column that only programs get */
     enum unit unit;
     bool is_extra; /* left out of a terminal that is too narrow */
+    bool is_vital; /* left out of it last */
 };
 
 struct table {

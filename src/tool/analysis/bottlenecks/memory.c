@@ -35,11 +35,13 @@ static void report_cold_load(const struct analysis *analysis, const struct model
                  ratio_value((double)coldest->file.cached, (double)coldest->file.checked));
     struct finding *finding = bottleneck(
         analysis, "cold-load", ns, whole_ns,
-        format("%s of %s was in the page cache. Loading took %s%s.%s",
+        format("%s of %s was in the page cache%s.%s",
                cached.type == VALUE_NULL ? "Little" : format("Only %s", show_share(cached.real)),
-               basename(path), show_duration(load_ns),
-               bytes ? format(", and read %s from the disk", show_scaled((double)bytes, "B")) : "",
-               ns >= 0 ? format(" It waited for %s, %s of loading and inference.",
+               basename(path),
+               bytes ? format(", so starting up read %s from the disk",
+                              show_scaled((double)bytes, "B"))
+                     : "",
+               ns >= 0 ? format(" The wait took %s, %s of start-up and inference.",
                                 show_duration(ns), show_share(ns / whole_ns))
                        : ""),
         "The next run is warm if memory can hold the file. To load it ahead of time, `cat` it to "

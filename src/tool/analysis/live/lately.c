@@ -232,7 +232,8 @@ void lately_ops(const struct lately *lately, struct result *result)
 {
     static const struct table_column columns[] = {
         {"op", "op"},
-        {"weight", "weight", UNIT_LABEL},
+        {"weight"},
+        {"weight_label", "weight", UNIT_LABEL},
         {"backend", "backend", UNIT_LABEL, true},
         {"total_ns", "time", UNIT_NS},
         {"share", "share", UNIT_BAR},
@@ -251,7 +252,7 @@ void lately_ops(const struct lately *lately, struct result *result)
         uint64_t ns = recent_total(&op->ns, trace->duration);
         if (ns > 0)
             table_add(table, text_value(node->op), label_value(node->role),
-                      label_value(node->backend), uint_value(ns),
+                      label_value(node->label), label_value(node->backend), uint_value(ns),
                       ratio_value((double)ns, (double)all));
     }
     table_sort(table, "total_ns");

@@ -7,6 +7,9 @@ enum {
     NODES_SHOWN = 10
 };
 
+/* Below this, the reader will wonder where the rest went. */
+static const double GOOD_COVERAGE = 0.97;
+
 static int by_time(const void *a, const void *b)
 {
     return ORDER(((const struct op_group *)b)->tally.ns, ((const struct op_group *)a)->tally.ns);
@@ -33,7 +36,8 @@ struct table *ops_table(const struct analysis *analysis, const struct node_total
 {
     static const struct table_column columns[] = {
         {"op", "op"},
-        {"weight", "weight", UNIT_LABEL},
+        {"weight"},
+        {"weight_label", "weight", UNIT_LABEL},
         {"backend", "backend", UNIT_LABEL},
         {"phase", "phase"},
         {"count", "count", UNIT_COUNT, true},
@@ -54,14 +58,30 @@ struct table *ops_table(const struct analysis *analysis, const struct node_total
         vector_each (group, &found) {
             const struct tally *tally = &group->tally;
             table_add(table, text_value(group->example->op), label_value(group->example->role),
-                      label_value(group->example->backend), string_value(phase_name(phase)),
-                      uint_value(tally->count), uint_value(tally->ns),
-                      tally_share(analysis, tally, phase), tally_per_token(analysis, tally, phase),
-                      tally_device_time(tally), tally_flops(tally), tally_bytes(tally),
-                      tally_byte_rate(tally), tally_flop_rate(tally));
+                      label_value(group->example->label), label_value(group->example->backend),
+                      string_value(phase_name(phase)), uint_value(tally->count),
+                      uint_value(tally->ns), tally_share(analysis, tally, phase),
+                      tally_per_token(analysis, tally, phase), tally_device_time(tally),
+                      tally_flops(tally), tally_bytes(tally), tally_byte_rate(tally),
+                      tally_flop_rate(tally));
         }
     }
     return table;
+}
+
+/* Where the operations leave much of a phase unexplained, the building of graphs is the usual
+ * reason. */
+static const char *digest_title(const struct overview *overview, enum phase phase)
+{
+    const struct phase_totals *whole = &overview->phases[phase];
+    double coverage = (double)whole->node_ns / (double)MAX(phase_ns(whole), 1);
+    uint64_t build_ns = coverage < GOOD_COVERAGE ? whole->stage_ns[STAGE_BUILD] : 0;
+    return format("%s, %s%s, by operation (ops cover %s%s%s)",
+                  phase == PHASE_OTHER ? "graphs" : phase_name(phase),
+                  overview_in_all(overview, phase).untimed_batches ? "a sample of " : "",
+                  show_duration((double)phase_ns(whole)), show_share(coverage),
+                  build_ns ? "; building graphs " : "",
+                  build_ns ? show_duration((double)build_ns) : "");
 }
 
 void ops_digest(const struct analysis *analysis, const struct node_totals *totals, enum phase phase,
@@ -82,16 +102,12 @@ void ops_digest(const struct analysis *analysis, const struct node_totals *total
     bool backends_differ = false;
     vector_each (group, &found)
         backends_differ |= !text_equal(group->example->backend, found.items[0].example->backend);
-    const struct phase_totals *whole = &analysis->overview->phases[phase];
-    const char *title =
-        format("%s, %s%s, by operation", phase == PHASE_OTHER ? "graphs" : phase_name(phase),
-               overview_in_all(analysis->overview, phase).untimed_batches ? "a sample of " : "",
-               show_duration((double)phase_ns(whole)));
-    struct table *table = result_table(analysis->result, NULL, title, columns);
+    struct table *table =
+        result_table(analysis->result, NULL, digest_title(analysis->overview, phase), columns);
     table->rows_shown = query_rows(analysis->query, rows);
     vector_each (group, &found) {
         const struct tally *tally = &group->tally;
-        table_add(table, text_value(group->example->op), label_value(group->example->role),
+        table_add(table, text_value(group->example->op), label_value(group->example->label),
                   value_if(backends_differ, label_value(group->example->backend)),
                   tally_share(analysis, tally, phase),
                   value_if(phase == PHASE_DECODE, tally_per_token(analysis, tally, phase)),

@@ -137,7 +137,8 @@ static void add_waits(const struct threads *threads)
 {
     static const struct table_column columns[] = {
         {"op", "op"},
-        {"weight", "weight", UNIT_LABEL},
+        {"weight"},
+        {"weight_label", "weight", UNIT_LABEL},
         {"work_ns", "work", UNIT_NS},
         {"wait_ns", "wait", UNIT_NS},
         {"wait_share", "waiting", UNIT_BAR},
@@ -162,8 +163,8 @@ static void add_waits(const struct threads *threads)
     vector_each (group, &groups) {
         if (group->effort.wait > 0)
             table_add(table, text_value(group->example->op), label_value(group->example->role),
-                      uint_value(group->effort.work), uint_value(group->effort.wait),
-                      wait_share(group->effort));
+                      label_value(group->example->label), uint_value(group->effort.work),
+                      uint_value(group->effort.wait), wait_share(group->effort));
     }
     table_sort(table, "wait_ns");
 }

@@ -4,13 +4,14 @@
 #include "tool/analysis/heap/totals.h"
 #include "tool/analysis/io/totals.h"
 #include "tool/analysis/operations/ops.h"
+#include "tool/analysis/roofline/view.h"
 #include "tool/analysis/spans/loops.h"
 #include "tool/analysis/spans/spans.h"
 #include "tool/base/units.h"
 
 enum {
-    ONLY_OPS_SHOWN = 10,
-    MAIN_OPS_SHOWN = 6,
+    ONLY_OPS_SHOWN = 8,
+    MAIN_OPS_SHOWN = 5,
     OTHER_OPS_SHOWN = 3,
     KERNELS_SHOWN = 6,
     SPANS_SHOWN = 15
@@ -18,9 +19,6 @@ enum {
 
 /* A phase with less of the time than this is not worth the lines. */
 static const double MINOR_PHASE = 0.1;
-
-/* Below this, the reader will wonder where the rest went. */
-static const double GOOD_COVERAGE = 0.97;
 
 struct summary {
     struct node_totals *nodes;
@@ -39,44 +37,36 @@ static void *begin(const struct analysis *analysis)
     return summary;
 }
 
-static const char *duration_part(const struct result *result, const char *label, const char *key)
+/* Of those that have operations. It goes by the clock, since they may explain little of a phase. */
+static enum phase longest_phase(const struct analysis *analysis, const struct node_totals *nodes)
 {
-    double ns = value_number(result_get(result, key));
-    return ns > 0 ? format("%s %s", label, show_duration(ns)) : NULL;
+    enum phase longest = PHASE_OTHER;
+    uint64_t longest_ns = 0;
+    for (enum phase phase = 0; phase < PHASE_LIMIT; phase++) {
+        uint64_t ns = overview_phase_ns(analysis->overview, phase);
+        if (ns >= longest_ns && nodes->by_node[phase].count > 0) {
+            longest = phase;
+            longest_ns = ns;
+        }
+    }
+    return longest;
 }
 
-static void add_asides(struct result *result)
+static void add_digests(const struct analysis *analysis, const struct node_totals *nodes,
+                        enum phase longest)
 {
-    const char *warmup = duration_part(result, "warm-up", "warmup_ns");
-    const char *dry_run = duration_part(result, "dry run", "dry_run_ns");
-    const char *left_out = warmup && dry_run ? format("%s, %s", warmup, dry_run)
-                           : warmup          ? warmup
-                                             : dry_run;
-    double coverage = value_number(result_get(result, "op_coverage"));
-    result_headline(result, coverage > 0 ? format("ops cover %s", show_share(coverage)) : NULL,
-                    coverage < GOOD_COVERAGE
-                        ? duration_part(result, "building graphs", "graph_build_ns")
-                        : NULL,
-                    duration_part(result, "sampling", "sample_ns"),
-                    left_out ? format("not counted: %s", left_out) : NULL);
-}
-
-static void add_digests(const struct analysis *analysis, const struct node_totals *nodes)
-{
-    const struct phase_totals *phases = analysis->overview->phases;
-    enum phase largest = PHASE_OTHER;
     double all_ns = 0;
+    for (enum phase phase = 0; phase < PHASE_LIMIT; phase++)
+        all_ns += (double)overview_phase_ns(analysis->overview, phase);
+    VECTOR(enum phase) others = {0};
     for (enum phase phase = 0; phase < PHASE_LIMIT; phase++) {
-        all_ns += (double)phases[phase].node_ns;
-        if (phases[phase].node_ns >= phases[largest].node_ns && nodes->by_node[phase].count > 0)
-            largest = phase;
+        if (phase != longest && nodes->by_node[phase].count > 0 &&
+            (double)overview_phase_ns(analysis->overview, phase) > all_ns * MINOR_PHASE)
+            *vector_push(&others) = phase;
     }
-    bool is_alone = (double)phases[largest].node_ns >= all_ns * (1 - MINOR_PHASE);
-    ops_digest(analysis, nodes, largest, is_alone ? ONLY_OPS_SHOWN : MAIN_OPS_SHOWN);
-    for (enum phase phase = 0; phase < PHASE_LIMIT; phase++) {
-        if (phase != largest && (double)phases[phase].node_ns > all_ns * MINOR_PHASE)
-            ops_digest(analysis, nodes, phase, OTHER_OPS_SHOWN);
-    }
+    ops_digest(analysis, nodes, longest, others.count ? MAIN_OPS_SHOWN : ONLY_OPS_SHOWN);
+    vector_each (phase, &others)
+        ops_digest(analysis, nodes, *phase, OTHER_OPS_SHOWN);
 }
 
 static void finish(const struct analysis *analysis, void *state)
@@ -84,7 +74,8 @@ static void finish(const struct analysis *analysis, void *state)
     struct summary *summary = state;
     struct result *result = analysis->result;
     result->facts_are_main = true;
-    add_asides(result);
+    enum phase longest = longest_phase(analysis, summary->nodes);
+    bool is_far_from_limit = add_nearness_to_limit(analysis, summary->nodes, longest);
     struct table *ops = ops_table(analysis, summary->nodes);
     struct table *spans = spans_table(analysis, summary->spans);
     struct table *phases = phases_table(analysis, summary->loops);
@@ -99,7 +90,7 @@ static void finish(const struct analysis *analysis, void *state)
     spans->rows_shown = query_rows(analysis->query, SPANS_SHOWN);
     if (table_rows(ops) > 0 || analysis->query->layers.is_set) {
         spans->title = NULL;
-        add_digests(analysis, summary->nodes);
+        add_digests(analysis, summary->nodes, longest);
     }
     if (table_rows(ops) + table_rows(kernels) == 0 && (table_rows(spans) == 0 || !spans->title) &&
         query_filters(analysis->query))
@@ -110,6 +101,7 @@ static void finish(const struct analysis *analysis, void *state)
                        : analysis->devices->were_seen      ? "devices"
                        : io && table_rows(io)              ? "io"
                        : table_rows(phases)                ? "loops"
+                       : is_far_from_limit                 ? "roofline"
                        : analysis->overview->latency.count ? "tokens"
                        : table_rows(ops)                   ? "ops"
                                                            : "spans";

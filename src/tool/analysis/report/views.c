@@ -9,6 +9,7 @@
 #include "tool/analysis/recording/findings.h"
 #include "tool/analysis/recording/history.h"
 #include "tool/analysis/report/each_model.h"
+#include "tool/analysis/report/time_spent.h"
 #include "tool/analysis/requests/findings.h"
 #include "tool/analysis/requests/speculation.h"
 #include "tool/analysis/requests/table.h"
@@ -116,8 +117,10 @@ struct result *analysis_complete(struct analysis *analysis, const struct view *v
     bottlenecks_finish(analysis, bottlenecks);
     if (view->finish && !(has_several && view->is_of_one_model))
         view->finish(analysis, state);
-    if (requests)
+    if (view == &summary_view) {
+        add_time_spent(analysis);
         add_requests_to_summary(analysis, requests);
+    }
     if (view == &summary_view || view == &tokens_view || view == &requests_view)
         overview_models_table(analysis->overview, analysis->result);
     if (view == &summary_view || view == &check_view || view == &requests_view ||

@@ -11,7 +11,7 @@ const F16_LIMIT = 65504;
 const MOST_SERIES = 6;
 
 /** @param {Row} row */
-export function operationLabel({ op, weight }) {
+export function operationLabel({ op, weight_label: weight }) {
   return weight ? `${op} ${weight}` : op;
 }
 
