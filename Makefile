@@ -25,8 +25,8 @@ all:
 	@scripts/setup.sh build
 	@$(call compile,)
 
-demo: all
-	@SONDE=$(BUILD)/bin/sonde scripts/demo.sh
+demo:
+	@scripts/demo.sh
 
 # With SANITIZED=1, the end-to-end tests run a `sonde` that is built with ASan and UBSan. From where
 # it is put, it finds the ordinary probes.

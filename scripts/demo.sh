@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Records llama.cpp writing a story, and reports on it. `make demo` builds Sonde and runs this.
+# `make demo`: records a chat that is slow, lets Sonde say why, and measures what the remedy gains.
 #
-# MODEL names a GGUF file to use, and SONDE another sonde than build/bin/sonde.
+# MODEL names a GGUF file to use, and SONDE a sonde that is built already.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "$(dirname "$0")/common.sh"
@@ -12,47 +12,65 @@ short() {
 }
 
 # Prints a command so that it can be pasted into a shell.
-show() {
-    local word line=$'\n$'
+quoted() {
+    local word words=()
     for word; do
-        [[ $word =~ ^[[:alnum:]_./=-]+$ ]] || word=${word@Q}
-        line+=" $word"
+        [[ $word =~ ^[[:alnum:]_./=,-]+$ ]] || word=${word@Q}
+        words+=("$word")
     done
-    printf '%s\n' "$line"
+    printf '%s' "${words[*]}"
 }
 
-sonde=${SONDE:-$(short "$root/build/bin/sonde")}
-trace=$(short "$root/build/demo.sonde")
-log=$(short "$root/build/demo.log")
-have "$sonde" || fail "there is no $sonde; run make demo"
+show() {
+    printf '$ %s\n' "$(quoted "$@")"
+}
 
+build=${SONDE_BUILD:-$root/build}
+folder=$(short "$build/demo")
+sonde=${SONDE:-$(short "$build/bin/sonde")}
+mkdir -p "$folder"
+
+"$scripts/setup.sh" build
+if [[ -z ${SONDE:-} ]]; then
+    say "building Sonde, with its log in $folder/build.log"
+    logged "$folder/build.log" make -C "$root" all
+fi
+# A llama.cpp that is compiled for this CPU leaves the report nothing to say about the build.
+"$scripts/setup.sh" llama-native
 model=$("$scripts/model.sh")
-"$scripts/setup.sh" python llama
+cat "$model" >/dev/null # or the first run would wait for the disk
 
-request=(-m "$(short "$model")" -p "Once upon a time" -n 64)
-if [[ -d $cache/llama-bin ]]; then
-    program=$cache/llama-bin/llama-completion
-    [[ -x $program ]] || program=$cache/llama-bin/llama-cli
-    generate=("$(short "$program")" "${request[@]}" -no-cnv --temp 0)
-else
-    python=$cache/llama-native/bin/python
-    generate=("$(short "$python")" "$(short "$scripts/complete.py")" "${request[@]}")
-fi
+# The machine may be busy now, so these limits do not go where the user's own are kept.
+XDG_CACHE_HOME=$(realpath "$folder")
+export XDG_CACHE_HOME
+say "measuring this machine's limits"
+"$sonde" doctor --roofline >"$folder/doctor.log" 2>&1 ||
+    say "going on without them; see $folder/doctor.log"
 
-mkdir -p "$root/build"
-record=("$sonde" record -o "$trace" -- "${generate[@]}")
+# One thread is enough for a small model, and runs well in any container and beside other work.
+chat=("$(short "$cache/llama-native/bin/python")" "$(short "$scripts/chat.py")" "$(short "$model")")
+[[ -z ${MODEL:-} ]] || chat+=(-t $((($(nproc) + 1) / 2)))
+trace=$folder/chat.sonde
+
+printf '\n%s\n' "1. A help desk on llama.cpp is slow to begin each of its three answers. Why?"
+rm -f "$trace"
+record=("$sonde" record -o "$trace" -- "${chat[@]}" --time first)
 show "${record[@]}"
-if ! "${record[@]}" </dev/null 2>"$log"; then
+logged "$folder/record.log" "${record[@]}"
+show "$sonde" report "$trace" --top 3
+"$sonde" report "$trace" --top 3
+
+printf '\n%s\n' "2. Each prompt begins with the time of day. Does it help to put that last?"
+bench=("$sonde" bench --runs 4 --metric ttft -n "time first" -n "time last" -L place "first,last"
+    "$(quoted "${chat[@]}") --time {place}")
+show "${bench[@]}"
+# A verdict of "slower" exits with 1 too, and is an answer like any other.
+log=$folder/bench.log
+if ! "${bench[@]}" </dev/null >"$log" 2>&1 && ! grep --quiet ' regression: ' "$log"; then
     tail -n 25 "$log" >&2
-    fail "the recording failed; the whole log is in $log"
+    fail "the comparison failed; its output is in $log"
 fi
-# Sonde's own messages, with their indented further lines, share the log with llama.cpp's.
-awk '!/^       [^ ]/ { ours = /^sonde: / } ours' "$log" >&2
+grep --invert-match --extended-regexp '^$|^against A|^B +(cpu_ns|peak_bytes|tokens_per_s) ' "$log"
 
-show "$sonde" report "$trace"
-"$sonde" report "$trace"
-
-page=$(short "$root/build/demo.html")
-show "$sonde" report "$trace" -o "$page"
-"$sonde" report "$trace" -o "$page" 2>>"$log"
-echo "Open $page in a browser."
+logged "$folder/page.log" "$sonde" report "$trace" -o "$folder/chat.html"
+printf '\n%s\n' "3. Open $folder/chat.html in a browser, and go on with docs/tutorial.md."
