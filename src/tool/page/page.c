@@ -14,6 +14,8 @@ static const struct plan {
     const char *remedy;
     const char *column; /* if not NULL, one of those rows must have a value there */
 } plans[] = {
+    {"The whole run", &whole_run_figure, NULL, "run_slices",
+     "record llama.cpp, or mark spans with SONDE_SPAN()"},
     {"Requests", &requests_view, &waterfall_figure, "requests",
      "record llama.cpp, or mark your engine's requests"},
     {"Tokens", &tokens_view, &latency_figure, "tokens",

@@ -1,6 +1,7 @@
 // Axes, and marks that have a tooltip and can be walked with the arrow keys.
 import { clamp } from "./data.js";
 import { hideTip, html, onWidth, showTip, svg } from "./dom.js";
+import { isSought, searchable } from "./search.js";
 
 /**
  * @import { Attributes, Child } from "./dom.js"
@@ -105,6 +106,10 @@ export function chart({ label, height, x, y, left = 64, stride = 1, hasGrid = tr
   /** @type {{element: SVGElement, tip: Child[], action?: () => void}[]} */
   let marks = [];
   allowKeys(box, () => marks, stride);
+  const search = () =>
+    marks.filter(({ element, tip }) => !element.classList.toggle("faint", !isSought(tip[0])))
+      .length;
+  searchable(box, search);
   box.addEventListener("pointerleave", hideTip);
   onWidth(box, (width) => {
     const root = svg("svg", { width, height });
@@ -133,6 +138,7 @@ export function chart({ label, height, x, y, left = 64, stride = 1, hasGrid = tr
     };
     drawAxes(plot, x, y, hasGrid);
     draw(plot);
+    search();
     box.replaceChildren(root);
   });
   return box;

@@ -12,6 +12,10 @@ import { cellText, duration, share } from "./units.js";
 
 const MOST_OPERATIONS = 24;
 
+/** Less than one operation's row of cells, so that an operation that is slow everywhere is none. */
+const OUTLIER_SHARE = 0.02;
+const OUTLIER_FACTOR = 2;
+
 /** @param {Plot} plot @param {number} column @param {number} row @param {Record<string, string>} attributes */
 function heatCell(plot, column, row, attributes) {
   const [x, y] = [plot.x(column - 0.5), plot.y(row + 0.5)];
@@ -25,9 +29,28 @@ function heatCell(plot, column, row, attributes) {
   });
 }
 
-/** @param {string} least @param {string} most */
-function heatKey(least, most) {
-  return html("p", { class: "key" }, least, html("i"), most);
+/**
+ * The largest few values do not set the scale if they are far above the rest. They get a colour of
+ * their own.
+ * @param {number[]} values @param {(value: number) => string} show
+ * @param {(fraction: number) => number} bend
+ */
+function heatScale(values, show, bend = Number) {
+  const sorted = values.filter((value) => value > 0 && value < Infinity).sort((a, b) => b - a);
+  const usual = sorted[Math.ceil(sorted.length * OUTLIER_SHARE)] ?? sorted[0];
+  const top = sorted.find((value) => value <= OUTLIER_FACTOR * usual) ?? 1e-9;
+  const outliers = values.filter((value) => value > top);
+  const largest = outliers.includes(Infinity) ? "not finite" : show(sorted[0]);
+  const key = html("p", { class: "key" }, "0", html("i"), show(top));
+  if (outliers.length)
+    key.append(
+      html("i", { class: "outlier" }),
+      `${outliers.length} above that, at most ${largest}`,
+    );
+  /** @param {number} value @returns {Record<string, string>} */
+  const paint = (value) =>
+    value > top ? { class: "outlier" } : { style: `fill:${heatColour(bend(value / top))}` };
+  return { paint, key };
 }
 
 /** @param {Row[]} cells of one phase */
@@ -38,7 +61,10 @@ function layerMap(cells) {
     .slice(0, MOST_OPERATIONS)
     .sort((a, b) => a[0].order - b[0].order);
   const [first, last] = extent(cells.map((cell) => cell.layer));
-  const most = extent(cells.map((cell) => cell.total_ns))[1];
+  const scale = heatScale(
+    operations.flat().map((cell) => cell.total_ns),
+    duration,
+  );
   const whole = sumOf(cells);
   const x = { low: first - 0.5, high: last + 0.5, show: String, isWhole: true, title: "layer" };
   const y = {
@@ -67,12 +93,12 @@ function layerMap(cells) {
             `${duration(ns)} · ${share(ns / whole)} of all layers`,
             `${share(ns / mean)} of its mean in a layer`,
           ];
-          plot.mark(heatCell(plot, layer, -row, { style: `fill:${heatColour(ns / most)}` }), tip);
+          plot.mark(heatCell(plot, layer, -row, scale.paint(ns)), tip);
         }
       }
     },
   );
-  return [map, heatKey("0", duration(most))];
+  return [map, scale.key];
 }
 
 /** @param {Result} result */
@@ -100,7 +126,11 @@ export function errorHeatMap(result) {
   const columns = groupBy(cells, (cell) => cell.column);
   const [first, last] = extent(cells.map((cell) => cell.layer));
   const [left, right] = extent([...columns.keys()]);
-  const most = Math.max(extent(cells.map((cell) => cell.error))[1], 1e-9);
+  const scale = heatScale(
+    cells.map((cell) => numberOf(cell.error)),
+    share,
+    Math.sqrt,
+  );
   const jump = result.findings.find(({ code }) => code === "divergence")?.evidence;
   const x = {
     low: left - 0.5,
@@ -125,12 +155,7 @@ export function errorHeatMap(result) {
           `${cellText(error, "share")} in ${tensor}`,
           request > 0 && `request ${request}`,
         ];
-        plot.mark(
-          heatCell(plot, column, -layer, {
-            style: `fill:${heatColour(Math.sqrt(numberOf(error) / most))}`,
-          }),
-          tip,
-        );
+        plot.mark(heatCell(plot, column, -layer, scale.paint(numberOf(error))), tip);
       }
       const own = cells.filter((cell) => cell.layer === jump?.layer);
       const marked = own.find((cell) => cell.position >= jump?.position) ?? own[0];
@@ -153,6 +178,6 @@ export function errorHeatMap(result) {
     "Error by layer and position",
     "The largest relative error of any tensor there, on a square-root scale.",
     map,
-    heatKey("0", share(most)),
+    scale.key,
   );
 }

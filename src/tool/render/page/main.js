@@ -13,16 +13,19 @@ import {
   rooflinePlot,
   trafficPlot,
 } from "./plots.js";
+import { isSought, searchable, searchBox } from "./search.js";
 import { capitalized, passageOf, sortableTable } from "./tables.js";
 import { flameGraph } from "./timeline.js";
 import { tokenFigures } from "./tokens.js";
 import { change, namedText } from "./units.js";
 import { requestWaterfall } from "./waterfall.js";
+import { wholeRunTimeline } from "./whole_run.js";
 
 /** @import { Result, Row } from "./data.js" */
 
 /** Each gives null unless the result has its table. */
 const FIGURES = [
+  wholeRunTimeline,
   requestWaterfall,
   tokenFigures,
   layerHeatMap,
@@ -125,6 +128,11 @@ function sectionsOf(whole) {
     html("summary", {}, `${facts.length} facts of this run`),
     html("dl", { class: "facts" }, ...facts),
   );
+  searchable(list, () => {
+    for (const fact of facts)
+      fact.hidden = !isSought(...[...fact.children].map((part) => part.textContent));
+    return facts.filter((fact) => !fact.hidden).length;
+  });
   return [
     ...sectionOf("figures", "Figures", figuresOf(whole)),
     ...sectionOf("results", "Tables", tablesOf(whole, Infinity)),
@@ -181,7 +189,7 @@ function showPage(whole) {
     html("a", { href: `#${section.id}` }, section.firstChild?.textContent),
   );
   document.body.append(
-    html("nav", {}, html("strong", {}, "Sonde"), ...links, themeButton()),
+    html("nav", {}, html("strong", {}, "Sonde"), searchBox(), ...links, themeButton()),
     html("main", {}, header, ...sections),
   );
   findings.append(...whole.findings.map((finding) => findingCard(finding, true)));

@@ -1,7 +1,8 @@
 // Rows of slices on a canvas that zooms and pans: a token's timeline, and the flame graph.
-import { ticksOf, tidy } from "./chart.js";
+import { shortened, ticksOf, tidy } from "./chart.js";
 import { clamp } from "./data.js";
 import { button, hideTip, html, onWidth, showTip } from "./dom.js";
+import { isSearching, isSought, searchable } from "./search.js";
 import { duration } from "./units.js";
 
 /**
@@ -22,6 +23,8 @@ class SliceView {
     this.to = length;
     this.width = 0;
     this.gutter = 0;
+    /** Null unless something is sought. @type {Set<Slice> | null} */
+    this.matches = null;
     this.tops = [AXIS_HEIGHT];
     for (const row of rows)
       this.tops.push(this.tops[this.tops.length - 1] + (row.isThin ? 14 : 22));
@@ -32,6 +35,15 @@ class SliceView {
       "aria-label": label,
       style: `height:${this.height}px`,
     });
+  }
+
+  /** @returns {number} how many slices match */
+  search() {
+    const all = isSearching() ? this.rows.flatMap(({ slices }) => slices) : null;
+    this.matches =
+      all && new Set(all.filter(({ name, tip }) => isSought(name, ...tip().slice(0, 2))));
+    if (this.width) this.draw();
+    return this.matches?.size ?? 0;
   }
 
   /** @param {number} time */
@@ -76,12 +88,20 @@ class SliceView {
   drawRow(pen, row, top, height) {
     // Among many, a slice that is too thin for a pixel only tints one.
     const least = row.slices.length < 100 ? 1.5 : 0;
-    for (const { start, end, name, colour } of row.slices) {
+    for (const slice of row.slices) {
+      const { start, end, name, colour } = slice;
       if (end < this.from || start > this.to) continue;
+      const isMatch = this.matches?.has(slice);
+      pen.globalAlpha = isMatch === false ? 0.15 : 1;
       const left = Math.max(this.xOf(start), this.gutter);
       const width = Math.min(this.xOf(end), this.width) - left;
       pen.fillStyle = colour;
-      pen.fillRect(left, top, width > 3 ? width - 0.75 : Math.max(width, least), height);
+      pen.fillRect(
+        left,
+        top,
+        width > 3 ? width - 0.75 : Math.max(width, isMatch ? 1.5 : least),
+        height,
+      );
       const room = Math.floor((width - 6) / 6.3);
       if (row.isThin || room < Math.min(name.length, 3)) continue;
       pen.fillStyle = INK;
@@ -92,6 +112,7 @@ class SliceView {
         width - 6,
       );
     }
+    pen.globalAlpha = 1;
   }
 
   draw() {
@@ -121,7 +142,8 @@ class SliceView {
     for (const [index, row] of this.rows.entries()) {
       const [top, bottom] = this.tops.slice(index);
       pen.fillStyle = style.color;
-      if (this.gutter) pen.fillText(row.title, 0, (top + bottom) / 2 + 3, this.gutter - 6);
+      if (this.gutter)
+        pen.fillText(shortened(row.title, 22), 0, (top + bottom) / 2 + 3, this.gutter - 6);
       this.drawRow(pen, row, top, bottom - top - 2);
     }
   }
@@ -186,6 +208,8 @@ export function sliceCanvas(rows, length, label) {
     keys[event.key]();
   });
   followPointer(view);
+  searchable(view.canvas, () => view.search());
+  view.search();
   onWidth(view.canvas, (width) => {
     view.width = width;
     view.gutter = rows.some(({ title }) => title) ? Math.min(108, width / 4.5) : 0;

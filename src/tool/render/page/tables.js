@@ -1,6 +1,7 @@
 // Sortable tables, and the passages of the steps view.
 import { extent, tableRows } from "./data.js";
 import { button, html } from "./dom.js";
+import { isSearching, isSought, searchable } from "./search.js";
 import { cellText, duration } from "./units.js";
 
 /** @import { Column, Remark, Row, Table } from "./data.js" */
@@ -54,11 +55,29 @@ export function sortableTable(table, isOpen) {
   );
   const makers = columns.map((column) => cellMaker(column, rows));
   const body = html("tbody");
-  let limit = rows.length <= ROWS_AT_FIRST + 2 ? rows.length : ROWS_AT_FIRST;
-  const fill = () =>
+  const more = button("", () => {
+    showsAll = !showsAll;
+    fill();
+  });
+  let showsAll = false;
+  const wordsOf = (/** @type {Row} */ row) =>
+    columns.map(({ key, unit }) => cellText(row[key], unit)).join(" ");
+  /** @returns {number} how many rows match the search */
+  const fill = () => {
+    const own = isSearching() ? rows.filter((row) => isSought(wordsOf(row))) : rows;
+    const isShort = own.length <= ROWS_AT_FIRST + 2;
+    const shown = showsAll || isShort ? own : own.slice(0, ROWS_AT_FIRST);
     body.replaceChildren(
-      ...rows.slice(0, limit).map((row) => html("tr", {}, ...makers.map(({ make }) => make(row)))),
+      ...shown.map((row) => html("tr", {}, ...makers.map(({ make }) => make(row)))),
     );
+    const label =
+      own === rows && rows.length < table.total
+        ? `Show the first ${rows.length} of ${table.total}`
+        : `Show all ${own.length}`;
+    more.textContent = showsAll ? "Show fewer" : label;
+    more.hidden = isShort;
+    return own.length;
+  };
   const heads = columns.map(({ key, title }, index) => {
     const head = html("th", {
       scope: "col",
@@ -76,16 +95,7 @@ export function sortableTable(table, isOpen) {
     return head;
   });
   fill();
-  const label =
-    rows.length < table.total
-      ? `Show the first ${rows.length} of ${table.total}`
-      : `Show all ${rows.length}`;
-  const more = button(label, () => {
-    limit = limit === rows.length ? ROWS_AT_FIRST : rows.length;
-    more.textContent = limit === rows.length ? "Show fewer" : label;
-    fill();
-  });
-  return html(
+  const details = html(
     "details",
     { id: table.key ? `table-${table.key}` : undefined, open: isOpen ? "" : undefined },
     html("summary", {}, capitalized(table.title ?? "")),
@@ -94,8 +104,9 @@ export function sortableTable(table, isOpen) {
       { class: "scroll" },
       html("table", {}, html("thead", {}, html("tr", {}, ...heads)), body),
     ),
-    limit < rows.length && more,
+    more,
   );
+  return searchable(details, fill);
 }
 
 /** @param {{title: string, remarks: Remark[]}} passage */
