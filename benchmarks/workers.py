@@ -1,7 +1,9 @@
 """What recording would cost on a machine with many cores, from counts that a small one can give.
 
 Valgrind lists each instruction and memory access of workers.c. Those of Sonde's own code are
-counted by thread, in graphs of two lengths, so that the difference is what a node costs.
+counted by thread, in graphs of two lengths, so that the difference is what a node costs. The
+leader's are left out until the graph is done: under Valgrind every node takes so long that it looks
+like a stall, which Sonde then looks into.
 """
 
 import os
@@ -33,6 +35,11 @@ class Pass:
 
     instructions: Counter[int] = field(default_factory=Counter)
     accesses: list[tuple[int, int, bool]] = field(default_factory=list)  # thread, line, writes
+    afterwards: int = 0  # the leader's instructions since the last of another worker
+
+    def count(self, thread: int) -> None:
+        self.instructions[thread] += 1
+        self.afterwards = self.afterwards + 1 if thread == LEADER else 0
 
     def shared_lines(self) -> int:
         """Those that one thread writes and another uses, while a second worker is at work."""
@@ -54,25 +61,23 @@ def address_in(line: bytes) -> int:
 
 
 def read_passes(lines: Iterable[bytes]) -> dict[str, Pass]:
-    passes: dict[str, Pass] = {}
+    passes = {"usual": Pass(), "sampled": Pass()}
     code: list[range] = []
     current, thread, is_ours = None, LEADER, False
     for line in lines:
         if line[:1] in b"I " and current is None:
             continue
         if current and line[:1] == b"I":
-            is_ours = any(address_in(line) in part for part in code)
-            current.instructions[thread] += is_ours
+            if is_ours := any(address_in(line) in part for part in code):
+                current.count(thread)
         elif current and line[:1] == b" " and is_ours:
             current.accesses.append((thread, address_in(line) // LINE_BYTES, line[1:2] != b"L"))
         elif found := re.search(rb"SCHED\[(\d+)\]: +acquired", line):
             thread = int(found[1])
         elif found := re.match(rb"map (\w+)-(\w+) r-x.*/libsonde", line):
             code.append(range(int(found[1], 16), int(found[2], 16)))
-        elif line.startswith(b"pass "):
-            current = passes.setdefault(line.split()[1].decode(), Pass())
-        elif line == b"done\n":
-            current = None
+        elif line.startswith((b"pass ", b"done")):
+            current = passes.get(line[5:].strip().decode())
     return passes
 
 
@@ -99,12 +104,12 @@ def count_instructions(trace: Path) -> Iterator[Line]:
         for threads in (FEW, MANY):
             short, long = runs[threads, SHORT][kind], runs[threads, LONG][kind]
             other.append((long.busiest_other() - short.busiest_other()) / (LONG - SHORT))
-            leader.append((long.instructions[LEADER] - short.instructions[LEADER]) / (LONG - SHORT))
+            leader.append((long.afterwards - short.afterwards) / (LONG - SHORT))
             shared.append(long.shared_lines())
         yield Line(f"a node of a {kind} pass", f"with {FEW} workers; with {MANY}")
         figure = f"{other[0]:.0f}; {other[1]:.0f}"
         yield Line("  instructions of a worker", figure, "no more", other[1] <= other[0])
-        yield Line("  instructions of the leader", f"{leader[0]:.0f}; {leader[1]:.0f}")
+        yield Line("  of the leader, after the graph", f"{leader[0]:.0f}; {leader[1]:.0f}")
         yield Line(
             "  shared lines written, in the pass", f"{shared[0]}; {shared[1]}", "0", not any(shared)
         )
