@@ -15,10 +15,15 @@ static void run(void *input)
     fuzz(*(struct text *)input);
 }
 
+void fuzz_part(void (*work)(void *context), void *context)
+{
+    job_run(work, context, &(struct failure){0});
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     documents_use_jobs();
-    job_run(run, &(struct text){(const char *)bytes, size}, &(struct failure){0});
+    fuzz_part(run, &(struct text){(const char *)bytes, size});
     return 0;
 }
 
@@ -27,17 +32,23 @@ static void close_file(void *file)
     close(*(int *)file);
 }
 
-const char *fuzz_file(struct text bytes)
+void fuzz_close_later(int file)
 {
-    int *file = NEW(int);
-    *file = memfd_create("input", MFD_CLOEXEC);
-    defer(close_file, file);
-    if (write(*file, bytes.bytes, bytes.size) != (ssize_t)bytes.size)
-        abort();
-    return format("/proc/self/fd/%d", *file);
+    int *kept = NEW(int);
+    *kept = file;
+    defer(close_file, kept);
 }
 
-static void say_nothing(const char *message)
+const char *fuzz_file(struct text bytes)
+{
+    int file = memfd_create("input", MFD_CLOEXEC);
+    fuzz_close_later(file);
+    if (write(file, bytes.bytes, bytes.size) != (ssize_t)bytes.size)
+        abort();
+    return format("/proc/self/fd/%d", file);
+}
+
+void fuzz_say_nothing(const char *message)
 {
 }
 
@@ -51,7 +62,7 @@ void fuzz_reader(const char *path, uint8_t choice)
     struct output *output = output_open("/dev/null", NULL);
     size_t which = choice % (COUNT_OF(exports) + COUNT_OF(texts) + 3);
     if (which < COUNT_OF(exports))
-        exports[which](&(struct export_job){trace_new(path), output, .tell = say_nothing});
+        exports[which](&(struct export_job){trace_new(path), output, .tell = fuzz_say_nothing});
     else if ((which -= COUNT_OF(exports)) < COUNT_OF(texts))
         render_text(output->stream, analyze(path, texts[which], &(struct query){.verbose = true}));
     else if (which == COUNT_OF(texts))

@@ -1,5 +1,7 @@
 /* Each fuzzer defines `fuzz`, which runs as a job. Failing is fine; crashing, leaking and hanging
- * are not. libFuzzer drives it under `make fuzz`, and replay.c under `make test`. */
+ * are not. libFuzzer drives it under `make fuzz`, and replay.c under `make test`.
+ *
+ * A fuzzer's "Parser:" lines name the files in src whose coverage scripts/fuzz.sh reports. */
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
@@ -8,6 +10,16 @@
 void fuzz(struct text input);
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t capacity);
+
+/* Runs `work` as a job of its own, so that the fuzzer goes on when it fails. */
+void fuzz_part(void (*work)(void *context), void *context);
+
+void fuzz_say_nothing(const char *message);
+
+/* When the job ends. */
+void fuzz_close_later(int file);
 
 /* The path of a file with these bytes, which lasts as long as the job. */
 const char *fuzz_file(struct text bytes);

@@ -1,4 +1,6 @@
-/* The AQL validator: a packet, the size of the buffer for its words, and an agent's limits. */
+/* The AQL validator: a packet, the size of the buffer for its words, and an agent's limits.
+ *
+ * Parser: target/recorder/device/aql.c */
 #include <sonde/aql.h>
 
 #include "fuzz.h"

@@ -1,4 +1,9 @@
-/* A case file: read, held against its ops' signatures, cut, and checked. No ggml is loaded. */
+/* A case file: read, held against its ops' signatures, cut, and checked. No ggml is loaded.
+ *
+ * An input that begins with a brace is the header, a NUL and the arrays. The header's size is put
+ * in front of it here, so that the header can grow and shrink.
+ *
+ * Parser: tool/verify/case_reader.c tool/replay/signatures.c */
 #include "fuzz.h"
 #include "tool/replay/cut.h"
 #include "tool/replay/signatures.h"
@@ -31,9 +36,21 @@ static void check_case(struct op_case *op_case)
     check_finish(check_begin(graph, group, parts));
 }
 
+static struct text with_header_size(struct text input)
+{
+    uint64_t size = strnlen(input.bytes, input.size);
+    if (size == input.size || input.bytes[0] != '{')
+        return input;
+    string_builder file = {0};
+    append(&file, (struct text){(const char *)&size, sizeof size});
+    append(&file, text_prefix(input, size));
+    append(&file, text_after(input, size + 1));
+    return built(&file);
+}
+
 void fuzz(struct text input)
 {
-    struct op_case *whole = case_read(fuzz_file(input));
+    struct op_case *whole = case_read(fuzz_file(with_header_size(input)));
     if (case_misfit(whole))
         return;
     case_reveals(whole);

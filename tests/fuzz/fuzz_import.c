@@ -1,4 +1,6 @@
-/* The importer of Chrome's JSON, and what reads its traces. */
+/* The importer of Chrome's JSON, and what reads its traces.
+ *
+ * Parser: tool/trace/import */
 #include "fuzz.h"
 
 void fuzz(struct text input)

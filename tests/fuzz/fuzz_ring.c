@@ -1,7 +1,9 @@
 /* The drain and the snapshot, on a ring that its program has written over.
  *
  * The input is patches: a byte that picks a part of the ring, an offset and a size, and those
- * bytes. */
+ * bytes.
+ *
+ * Parser: core/ring/drain.c core/ring/snapshot.c */
 #include <sys/mman.h>
 
 #include "core/format/varint.h"

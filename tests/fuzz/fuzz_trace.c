@@ -1,7 +1,9 @@
 /* The trace reader, past the checksums, and all that observes it.
  *
  * The first byte picks the reader. The rest are records of a kind, an id, a time and a size, a byte
- * each, and then that payload. The writer makes sound blocks of them. */
+ * each, and then that payload. The writer makes sound blocks of them.
+ *
+ * Parser: core/format/payload.c tool/model/reader.c tool/model/definitions.c */
 #include "core/format/varint.h"
 #include "core/format/writer.h"
 #include "fuzz.h"

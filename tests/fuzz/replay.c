@@ -2,6 +2,11 @@
 #include "fuzz.h"
 #include "tool/base/files.h"
 
+size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t capacity)
+{
+    return size;
+}
+
 static void replay(void *path)
 {
     struct text bytes = file_read(path, 1 << 20);
