@@ -26,21 +26,8 @@ compiles_without_warnings() {
         cmake --build "$build" --parallel "$(nproc)" >/dev/null
 }
 
-# tidy_files STEPS GREP_ARGUMENTS...: the analyzer gives up on a function after STEPS.
-tidy_files() {
-    sed -n 's/^ *"file": "\(.*\)".*/\1/p' "$build/compile_commands.json" | sort -u | grep "${@:2}" |
-        xargs -d '\n' -n 8 -P "$(nproc)" clang-tidy --quiet -p "$build" \
-            --extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes="$1"} 2>&1 |
-        sed '/warnings\? generated/d'
-}
-
-# The analyzer takes nearly all of the time. Code that runs inside the observed program gets its
-# full depth, and the rest a third of that.
 clang_tidy() {
-    local inside='/src/\(core\|target\)/' status=0
-    tidy_files 225000 "$inside" || status=1
-    tidy_files 75000 --invert-match "$inside" || status=1
-    return "$status"
+    python scripts/tidy.py "$build" "$cache/tidy"
 }
 
 # conda-forge's launcher finds the compiler by this variable.
