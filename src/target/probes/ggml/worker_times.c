@@ -1,8 +1,10 @@
 /* Times the CPU backend's workers. worker_times.h says who owns what. */
 #include "target/probes/ggml/worker_times.h"
 
+#include <errno.h>
+#include <stdlib.h>
+
 #include "target/probes/ggml/tensor_readers.h"
-#include "target/probes/interpose/registry.h"
 #include "target/probes/interpose/shortcut.h"
 #include "target/recorder/recorder.h"
 
@@ -85,6 +87,20 @@ INLINED bool is_member(void)
     return member.group != NULL;
 }
 
+/* In whole cache lines, so that no two workers write to one. */
+static bool make_room(struct row *row, size_t nodes)
+{
+    if (nodes <= row->capacity)
+        return true;
+    int saved_errno = errno;
+    size_t size = roundup(nodes * sizeof *row->cells, (size_t)CACHE_LINE);
+    free(row->cells);
+    row->cells = aligned_alloc(CACHE_LINE, size);
+    row->capacity = row->cells ? size / sizeof *row->cells : 0;
+    errno = saved_errno;
+    return row->cells != NULL;
+}
+
 /* Returns as workers_enter_node() does. */
 __attribute__((cold, noinline)) static uint64_t join(const struct ggml_worker *worker,
                                                      const struct ggml_tensor *tensor)
@@ -97,7 +113,7 @@ __attribute__((cold, noinline)) static uint64_t join(const struct ggml_worker *w
     if (worker->index < 0 || worker->index >= worker->count || worker->count > MAX_WORKERS)
         return 0;
     struct row *row = &group->rows[worker->index];
-    if (!RESERVE(row->cells, row->capacity, group->nodes))
+    if (!make_room(row, group->nodes))
         return 0;
     row->count = 1;
     row->arrived = 0;
