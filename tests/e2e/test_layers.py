@@ -141,3 +141,10 @@ def test_the_roofline_is_measured_on_request_and_then_kept(model):
     for size in range(len(whole) - 1):
         kept.write_text(whole[:size])
         assert report("roofline").facts["peak_bytes_per_s"] is None
+
+
+def test_limits_that_were_measured_beside_other_work_say_so():
+    hog = "for _ in 1 2; do (while :; do :; done) & hogs=\"$hogs $!\"; done; trap 'kill $hogs' EXIT"
+    command = ["sh", "-c", f'{hog}; "$@"', "sh", UNSANITIZED, "doctor", "--roofline"]
+    done = run("taskset", "-c", min(os.sched_getaffinity(0)), *command, "--format", "json")
+    assert "idle" in Result(done.stdout).findings["busy-machine"]["hint"]

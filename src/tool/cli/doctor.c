@@ -5,7 +5,9 @@
 
 static const struct option options[] = {
     {"roofline", 0, NULL,
-     "Measure this machine's memory bandwidth and peak FLOP/s, which takes some seconds. The "
+     "Measure this machine's memory bandwidth and peak FLOP/s, which takes some seconds. Do that "
+     "while "
+     "the machine is idle. The "
      "figures are saved, so that later reports can say how near a run came to them."},
     PRESENT_OPTIONS,
     {0},

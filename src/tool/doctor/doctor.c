@@ -111,8 +111,14 @@ static void check_roofline(struct result *result, struct table *checks, bool mea
     const char *path = roofs_path(text_of(machine_cpu()));
     if (measures && !path)
         fail("there is nowhere to keep the roofline; set HOME or XDG_CACHE_HOME");
+    bool was_busy = false;
     if (measures)
-        roofs_store(path, roofs_measure());
+        roofs_store(path, roofs_measure(&was_busy));
+    if (was_busy)
+        result_finding(result, SEVERITY_WARNING, "busy-machine",
+                       "Other programs or a CPU quota held the measurement back, so these limits "
+                       "are lower than the machine's.",
+                       "Run `sonde doctor --roofline` again while the machine is idle.");
     roofs all = roofs_load(path);
     add_check(checks, "roofline", all.count > 0, all.count ? path : "sonde doctor --roofline");
     struct table *table =

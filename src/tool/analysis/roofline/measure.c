@@ -18,6 +18,9 @@ enum {
     STEPS = 20000000
 };
 
+/* Low enough for slow cores beside fast ones, which finish their equal part early. */
+static const double LEAST_CPU_SHARE = 0.65;
+
 /* Each returns the bytes or FLOPs that it got through. */
 typedef uint64_t kernel(const char *memory, size_t size);
 
@@ -135,7 +138,7 @@ static void unmap(void *context)
     munmap(whole->memory, whole->size);
 }
 
-roofs roofs_measure(void)
+roofs roofs_measure(bool *was_busy)
 {
     size_t cpus = (size_t)MAX(machine_cpus(), 1);
     size_t cache = (size_t)MAX(sysconf(_SC_LEVEL3_CACHE_SIZE), 0);
@@ -155,13 +158,21 @@ roofs roofs_measure(void)
     roofs measured = {0};
     for (size_t threads = 1; threads < 2 * cpus; threads *= 2)
         vector_push(&measured)->threads = MIN(threads, cpus);
+    bool *had_cpus = allocate(measured.count, sizeof *had_cpus);
     for (int try = 0; try < TRIES; try++) {
         vector_each (roof, &measured) {
             uint64_t bytes = rate_of(kernels.read, *whole, roof->threads);
+            uint64_t began = clock_ns(CLOCK_MONOTONIC);
+            uint64_t cpu_before = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
             uint64_t flops = rate_of(kernels.multiply, *whole, roof->threads);
+            double cpu_ns = (double)(clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu_before);
+            double offered_ns = (double)((clock_ns(CLOCK_MONOTONIC) - began) * roof->threads);
+            had_cpus[roof - measured.items] |= cpu_ns >= LEAST_CPU_SHARE * offered_ns;
             roof->bytes_per_s = MAX(roof->bytes_per_s, bytes);
             roof->flops_per_s = MAX(roof->flops_per_s, flops);
         }
     }
+    for (size_t i = 0; i < measured.count; i++)
+        *was_busy |= !had_cpus[i];
     return measured;
 }

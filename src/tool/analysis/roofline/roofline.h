@@ -12,8 +12,9 @@ struct roof {
 
 typedef VECTOR(struct roof) roofs;
 
-/* measure.c: for 1, 2, 4… threads, and for all that may run. Takes some seconds. */
-roofs roofs_measure(void);
+/* measure.c: for 1, 2, 4… threads, and for all that may run. Takes some seconds. Sets
+ * `*was_busy` if, for some number of threads, no try had the CPUs to itself. */
+roofs roofs_measure(bool *was_busy);
 
 /* store.c */
 
