@@ -168,3 +168,11 @@ def test_bench_and_suite_do_not_wait():
 def test_a_bad_wait_is_refused():
     assert "--wait takes" in record("true", flags=["--wait", "soon"], status=2).stderr
     assert not TRACE.exists()
+
+
+def test_a_command_that_leaves_a_daemon_may_have_failed_so_the_earlier_trace_is_kept():
+    record(SPANS, "many", 3)
+    script = 'parent=$$; (while kill -0 $parent; do :; done 2>&-; sleep 1; exec "$0" many 5) &'
+    record("sh", "-c", script, SPANS, flags=ALL)
+    assert report().counts() == {"span": (5, 0)}
+    assert report(trace="trace.sonde.old").counts() == {"span": (3, 0)}

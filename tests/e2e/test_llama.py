@@ -120,6 +120,11 @@ def test_a_token_that_another_worker_holds_up_is_no_ops_fault_outside_the_sample
     assert spike["cause"] in {"waiting for another worker", "waiting for a CPU"}
 
 
+def test_a_model_that_does_not_load_is_reported():
+    record(*completion("missing.gguf"), status=1)
+    assert report().findings["load-failed"]["severity"] == "warning"
+
+
 def test_the_stages_around_the_graph_are_labelled(model):
     record(program("llama-completion"), "-m", model, "-p", PROMPT, "-n", 8, "-no-cnv")
     result = report()

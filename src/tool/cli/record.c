@@ -375,8 +375,9 @@ const struct command record_command = {
     .details =
         "COMMAND runs as it would without Sonde, and it and its child processes are recorded "
         "into a trace, which `sonde report` then reads. No option is needed to see where "
-        "the time went. A trace of the same name is replaced if the run succeeds, and is "
-        "otherwise kept as FILE.old. The exit status is that of COMMAND. See "
+        "the time went. A trace of the same name is replaced if the run succeeds. If "
+        "it fails, that trace is kept as FILE.old, .old2 or .old3, or under its own name when "
+        "nothing was recorded. The exit status is that of COMMAND. See "
         "docs/recording.md.",
     .usage = "[OPTIONS] -- COMMAND [ARGUMENTS]",
     .options = options,

@@ -322,6 +322,8 @@ struct recording record(const struct record_settings *settings)
     struct service service = {settings, file, &description, rings, child, keeper};
     while (!child->has_ended)
         serve(&service, UINT64_MAX);
+    /* Only the command's own status is known, and it says nothing of what it left running. */
+    bool left_nothing = descendants_orphans(&child->descendants).count == 0;
     struct orphans left = wait_for_descendants(&service);
     struct rings_outcome outcome = rings_finish(rings);
 
@@ -335,7 +337,8 @@ struct recording record(const struct record_settings *settings)
         (!(session.heap || (session.gpu && !session.verify)) || outcome.processes == 0);
     if (saw_no_runtime && outcome.refused == 0)
         recording.obstacle = note_silence(file, &program, outcome, &left);
-    trace_file_close(file, outcome.processes > 0, recording.status == 0 && !saw_no_runtime);
+    trace_file_close(file, outcome.processes > 0,
+                     recording.status == 0 && left_nothing && !saw_no_runtime);
     if (keeper)
         keeper_finish(keeper);
     child_release_signals(child);

@@ -43,6 +43,9 @@ static void adopt_model(struct llama_model *model, const char *path, uint64_t st
 {
     OWN_WORK();
     recorder_usage_end();
+    if (!model)
+        recorder_notice("load-failed", true, "llama.cpp could not load a model.",
+                        "The program's own log names the file and says why.");
     struct model *state = registry_get(&models, model, sizeof *state);
     if (state) {
         state->path = path ? strdup(path) : NULL;

@@ -189,9 +189,11 @@ static void find_crowding(const struct analysis *analysis, struct window window,
         ns < 0 ? cause
                : format("%s The wait for a CPU or for another thread took %s.", cause,
                         show_part(analysis, ns)),
-        are_too_many
-            ? format("Use -t %lld, or the number of physical cores if that is less.",
-                     (long long)window.cpus)
+        are_too_many ? format("Use -t %lld, or the number of physical cores if that is less.",
+                              (long long)window.cpus)
+        : barriers->workers == 1
+            ? "Stop the other work. A BLAS library has threads of its own, which OMP_NUM_THREADS "
+              "limits."
             : "Stop the other work, or use fewer threads. A BLAS library has threads of its "
               "own, which OMP_NUM_THREADS limits.");
     finding_fact(finding, "threads",

@@ -258,7 +258,7 @@ static void tell_left_out(const struct system *system, struct result *result)
         result_headline(result, long_time(most.stopped_ns, "stopped"),
                         long_time(most.recorder_ns, "waiting for Sonde"),
                         long_time(most.other_ns, "off the CPU"),
-                        "that time is in the speeds, and in no operation");
+                        "such long waits are in the speeds, and in no operation");
 }
 
 void system_finish(const struct analysis *analysis)
