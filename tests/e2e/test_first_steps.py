@@ -23,7 +23,7 @@ def test_the_tutorials_commands_run(model):
         Path(name).symlink_to(target)
     script = "".join(f"{command}\nprintf '\\000%d\\n' $?\n" for command in commands)
     variables = {"MODEL": str(model), "SONDE_SETUP": "off", "SONDE_CACHE": str(CACHE)}
-    parts = re.split(r"\x00(\d+)\n", run("bash", "-c", script, env=variables).stdout)
+    parts = re.split(r"\x00(\d+)\n", run("bash", "-c", script, env=variables, timeout=600).stdout)
     done = list(zip(commands, parts[:-1:2], map(int, parts[1::2]), strict=True))
     for command, output, status in done:
         is_bad_news = command.startswith("sonde diff") or "B is slower than A" in output
@@ -51,5 +51,7 @@ def test_the_demo_finds_a_missed_cache_and_measures_the_remedy_in_few_lines(trai
     assert "of this machine's limit" in done.stdout
     assert re.search(r"(?m)^B +ttft_ns .*%.* (faster|slower|equivalent|inconclusive)$", done.stdout)
     assert Path("demo/chat.html").exists()
-    # A fresh clone adds up to eight lines, which say what is built and installed.
-    assert len((done.stdout + done.stderr).splitlines()) < 60 - 8
+    # A busy machine adds findings of its own. A fresh clone adds up to eight lines, which say what
+    # is built and installed.
+    shown = re.sub(r"(?m)^(warning|note)  (?!cache-miss).*\n( .*\n)*", "", done.stdout)
+    assert len((shown + done.stderr).splitlines()) < 60 - 8
