@@ -126,6 +126,14 @@ static void serve_until(struct service *service, uint64_t deadline, struct orpha
         *orphans = descendants_orphans(&service->child->descendants);
 }
 
+/* Returns whether it left no process running. If it did, its status says nothing of the run. */
+static bool serve_command(struct service *service)
+{
+    while (!service->child->has_ended)
+        serve(service, UINT64_MAX);
+    return descendants_orphans(&service->child->descendants).count == 0;
+}
+
 /* Goes on recording what the program has left behind. Returns those that still run. */
 static struct orphans wait_for_descendants(struct service *service)
 {
@@ -320,10 +328,7 @@ struct recording record(const struct record_settings *settings)
         return (struct recording){.start_error = child->start_error};
     *unstarted = NULL;
     struct service service = {settings, file, &description, rings, child, keeper};
-    while (!child->has_ended)
-        serve(&service, UINT64_MAX);
-    /* Only the command's own status is known, and it says nothing of what it left running. */
-    bool left_nothing = descendants_orphans(&child->descendants).count == 0;
+    bool left_nothing = serve_command(&service);
     struct orphans left = wait_for_descendants(&service);
     struct rings_outcome outcome = rings_finish(rings);
 
