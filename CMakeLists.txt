@@ -59,6 +59,9 @@ target_include_directories(core PUBLIC src include PRIVATE ${XXHASH_INCLUDE})
 
 # What runs inside the observed program. It is never unloaded: threads and exit handlers point to it.
 
+# Every child process loads these libraries, and pays for each of their mappings.
+set(two_mappings LINKER:-z,noseparate-code)
+
 glob_sources(sources src/target/recorder)
 add_library(sonde SHARED ${sources})
 add_library(sonde::sonde ALIAS sonde)
@@ -67,7 +70,8 @@ set_target_properties(sonde PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LI
 target_include_directories(sonde INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                            $<INSTALL_INTERFACE:include>)
 target_link_libraries(sonde PRIVATE core Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(sonde PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:-z,now)
+target_link_options(sonde PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:-z,now
+                    ${two_mappings})
 
 # add_probe(NAME FOLDERS… FILES FILES…), both under src/target/probes
 function(add_probe name)
@@ -80,6 +84,7 @@ function(add_probe name)
                         INSTALL_RPATH "$ORIGIN/.." BUILD_WITH_INSTALL_RPATH ON)
   set(probes ${probes} sonde-${name} PARENT_SCOPE)
   target_compile_options(sonde-${name} PRIVATE -fno-plt)
+  target_link_options(sonde-${name} PRIVATE ${two_mappings})
   target_link_libraries(sonde-${name} PRIVATE sonde core Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 

@@ -32,6 +32,10 @@ add_executable(calls calls.c)
 target_link_libraries(calls PRIVATE core ${CMAKE_DL_LIBS})
 set_target_properties(calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+add_executable(children children.c)
+target_link_libraries(children PRIVATE core)
+set_target_properties(children PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 # The tests have a target of this name too.
 add_executable(causal-shapes shapes.c)
 target_link_libraries(causal-shapes PRIVATE sonde Threads::Threads)

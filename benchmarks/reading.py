@@ -1,4 +1,4 @@
-"""How fast a trace is read, beside babeltrace2 and uftrace; and how fast `record` starts."""
+"""How fast a trace is read, beside babeltrace2 and uftrace."""
 
 import random
 import subprocess
@@ -12,7 +12,6 @@ from spans import PEER_SPANS, lttng_daemon, run_loop, with_lttng, with_uftrace
 
 ROUNDS = 5
 SPANS = 50_000_000
-STARTS = 100
 SPEED_TARGET = 150
 
 
@@ -54,17 +53,3 @@ def run(scratch: Path) -> Iterator[Line]:
     pairs = zip(costs["Sonde"], costs["Sonde, a tenth"], strict=True)
     growth = estimate([whole[0] / tenth[0] for whole, tenth in pairs])
     yield Line("  ten times the trace takes", growth.show(1, "x"), "10x", growth.low <= 10)
-
-
-def run_start(scratch: Path) -> Iterator[Line]:
-    times = []
-    for _ in range(STARTS):
-        began = time.perf_counter()
-        subprocess.run(
-            [SONDE, "record", "--", "true"], cwd=scratch, capture_output=True, check=True
-        )
-        times.append(1000 * (time.perf_counter() - began))
-        for path in scratch.iterdir():
-            path.unlink()
-    took = estimate(times)
-    yield Line("sonde record -- true", took.show(1, " ms"), "20 ms", took.mean <= 20)

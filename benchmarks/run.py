@@ -18,6 +18,7 @@ import reading
 import servers
 import soak
 import spans
+import starting
 import tensors
 import values
 import verdicts
@@ -31,7 +32,7 @@ BENCHMARKS = {
     "io": probes.run_io,
     "heap": probes.run_heap,
     "reading": reading.run,
-    "start": reading.run_start,
+    "start": starting.run,
     "memory": memory.run,
     "decode": decode.run,
     "large": decode.run_large,

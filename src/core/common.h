@@ -23,6 +23,10 @@ enum {
 /* Reached without a call into the dynamic loader, which may allocate. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 
+/* In place of `static`, for a large zeroed array in a preloaded library. Linkers put such symbols
+ * last, so the small variables that each process writes as it starts share one page. */
+#define LARGE_ARRAY __attribute__((common, visibility("hidden")))
+
 /* A tick's length is in nanoseconds, with 32 bits of fraction. */
 static inline uint64_t ticks_to_ns(uint64_t ticks, uint64_t tick_length)
 {

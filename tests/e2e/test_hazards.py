@@ -90,3 +90,12 @@ def test_what_runs_inside_the_program_needs_libc_alone(library):
     assert all(
         name.startswith("ld-linux") for name in needed - {"libc", "libdl", "libpthread", "libsonde"}
     )
+
+
+@pytest.mark.parametrize(
+    "library", ["libsonde.so", "sonde/libsonde-ggml.so", "sonde/libsonde-io.so"]
+)
+def test_what_every_process_loads_has_two_mappings_and_asks_the_cpu_nothing(library):
+    listing = run("readelf", "--wide", "--segments", "--symbols", BUILD / "lib" / library).stdout
+    assert listing.count("\n  LOAD ") == 2
+    assert "__cpu_indicator_init" not in listing

@@ -28,7 +28,7 @@ static void fill(enum event_kind kind, union event_fields *fields)
     static int64_t items[8];
     memset(fields, 0, sizeof *fields);
     char *value = (char *)fields;
-    for (const struct field_schema *field = event_schemas[kind].fields; field->name; field++) {
+    for (const struct field_schema *field = event_schemas[kind].fields; field->name[0]; field++) {
         items[random_below(COUNT_OF(items))] = random_number();
         if (field->type == FIELD_TEXT)
             *(struct text *)value = text_of(words[random_below(COUNT_OF(words))]);

@@ -2,10 +2,11 @@
 #include "core/format/events.h"
 
 const struct event_schema event_schemas[EVENT_KIND_LIMIT] = {
-#define FIELD(type, name) {#name, FIELD_##type, false},
-#define CONTENT(type, name) {#name, FIELD_##type, true},
+/* With the NUL spelled out, the compiler objects to a name that leaves it no room. */
+#define FIELD(type, name) {#name "\0", false, FIELD_##type},
+#define CONTENT(type, name) {#name "\0", true, FIELD_##type},
 #define EVENT(number, kind, name, role, subject, fields) \
-    [number] = {#name, ROLE_##role, SUBJECT_##subject, (const struct field_schema[]){fields{0}}},
+    [number] = {#name, ROLE_##role, SUBJECT_##subject, (const struct field_schema[]){fields{""}}},
 #include "core/format/events.def"
 };
 

@@ -229,10 +229,11 @@ union event_fields {
 #include "core/format/events.def"
 };
 
+/* It holds no pointer, which the loader would have to fill in as each process starts. */
 struct field_schema {
-    const char *name; /* NULL ends the list */
-    enum field_type type;
+    char name[27]; /* an empty one ends the list */
     bool is_content;
+    enum field_type type;
 };
 
 struct event_schema {

@@ -281,7 +281,7 @@ bool payload_decode(enum event_kind kind, struct text payload, union event_field
     struct cursor cursor = cursor_over(payload.bytes, payload.size);
     struct room room = {space->items, space->floats, space->shorts};
     char *value = (char *)fields;
-    for (const struct field_schema *field = event_schemas[kind].fields; field->name; field++) {
+    for (const struct field_schema *field = event_schemas[kind].fields; field->name[0]; field++) {
         struct cursor absent = cursor_over(zeros, sizeof zeros);
         get_field(cursor.at < cursor.end ? &cursor : &absent, field->type, value, &room);
         if (cursor.failed)

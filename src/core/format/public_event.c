@@ -157,7 +157,7 @@ void public_event_add_fields(struct public_event *out, enum event_kind kind,
                              const union event_fields *fields, uint64_t tick_length)
 {
     const char *value = (const char *)fields;
-    for (const struct field_schema *field = event_schemas[kind].fields; field->name; field++) {
+    for (const struct field_schema *field = event_schemas[kind].fields; field->name[0]; field++) {
         if (field->type == FIELD_ARGS)
             add_args(out, *(const struct args *)value);
         else

@@ -1,6 +1,7 @@
 /* Asks which vector instructions an x86 CPU and its kernel support.
  *
- * __builtin_cpu_supports() does not know F16C in clang 14. */
+ * __builtin_cpu_supports() does not know F16C in clang 14. It also brings a constructor that asks
+ * the CPU as each process starts, and in a virtual machine every such question traps. */
 #ifndef CORE_TENSOR_X86_H
 #define CORE_TENSOR_X86_H
 

@@ -22,14 +22,16 @@ struct index {
     size_t size;
 };
 
-static _Atomic uint32_t slots[SMALL + MEDIUM + LARGE];
-static const struct index indexes[] = {
-    {slots, SMALL}, {slots + SMALL, MEDIUM}, {slots + SMALL + MEDIUM, LARGE}};
+LARGE_ARRAY _Atomic uint32_t dictionary_slots[SMALL + MEDIUM + LARGE];
+static const struct index indexes[] = {{dictionary_slots, SMALL},
+                                       {dictionary_slots + SMALL, MEDIUM},
+                                       {dictionary_slots + SMALL + MEDIUM, LARGE}};
 static _Atomic(const struct index *) current = indexes; /* released by grow_index() */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint32_t last_id;
-static uint64_t words[RING_DICTIONARY_WORDS];
+LARGE_ARRAY uint64_t dictionary_words[RING_DICTIONARY_WORDS];
+static uint64_t *const words = dictionary_words;
 static uint32_t used_words;
 static struct ring *mirror;
 static uint32_t mirrored_words;
@@ -163,12 +165,12 @@ static uint32_t name_within(size_t *budget, struct text name, const char *otherw
 
 uint32_t recorder_path(struct text path)
 {
-    static size_t budget = sizeof words / 2;
+    static size_t budget = sizeof dictionary_words / 2;
     return name_within(&budget, path, "(further paths)");
 }
 
 uint32_t recorder_label(struct text label)
 {
-    static size_t budget = sizeof words / 8 * 3;
+    static size_t budget = sizeof dictionary_words / 8 * 3;
     return name_within(&budget, label, "(further names)");
 }

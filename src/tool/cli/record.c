@@ -37,8 +37,8 @@ static const struct option options[] = {
     {"ops", 0, "MODE",
      "Choose how ggml's operations are timed. 'auto', the default, times every operation, and each "
      "thread's waits in a sample of the tokens. 'waits' times those in every token, and 'nodes' in "
-     "none. 'callback' stops the graph after each "
-     "operation, which slows the run. 'off' times no operations."},
+     "none. 'callback' stops the graph after each operation, which slows the run. 'off' times no "
+     "operations."},
     {"steps", 0, "NAMES",
      "Of the inference steps that an engine marks, record only these, such as attn,mlp."},
     {"gpu", 0, NULL, "Record GPU kernels, copies and memory in CUDA, HSA, Vulkan and OpenCL."},

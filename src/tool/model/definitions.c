@@ -13,7 +13,7 @@ enum {
 void keep_texts(enum event_kind kind, void *fields)
 {
     char *value = fields;
-    for (const struct field_schema *field = event_schemas[kind].fields; field->name; field++) {
+    for (const struct field_schema *field = event_schemas[kind].fields; field->name[0]; field++) {
         if (field->type == FIELD_TEXT)
             *(struct text *)value = text_copy(*(struct text *)value);
         value += field_size(field->type);
@@ -23,7 +23,7 @@ void keep_texts(enum event_kind kind, void *fields)
 void release_texts(enum event_kind kind, void *fields)
 {
     char *value = fields;
-    for (const struct field_schema *field = event_schemas[kind].fields; field->name; field++) {
+    for (const struct field_schema *field = event_schemas[kind].fields; field->name[0]; field++) {
         if (field->type == FIELD_TEXT)
             release((void *)((struct text *)value)->bytes);
         value += field_size(field->type);

@@ -8,6 +8,10 @@
 
 #include "target/recorder/recorder.h"
 
+#ifdef __x86_64__
+#include "core/tensor/x86.h"
+#endif
+
 /* In builds that can select between branches, nodes without this flag are skipped. */
 enum {
     FLAG_COMPUTE = 16
@@ -119,7 +123,7 @@ static void list_features(struct ggml_backend *backend, char *out, size_t capaci
 static const char *cpu_features(void)
 {
 #ifdef __x86_64__
-    return __builtin_cpu_supports("avx2") ? "AVX2" : "";
+    return x86_supports(bit_AVX, bit_AVX2, X86_AVX_REGISTERS) ? "AVX2" : "";
 #else
     return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? "DOTPROD" : "";
 #endif

@@ -113,10 +113,12 @@ static int64_t mapped_pages(void)
     return number_in(text, 2);
 }
 
+LARGE_ARRAY uint64_t page_map_entries[PAGES_AT_ONCE];
+
 /* In bytes, or -1. */
 static int64_t resident_part(int page_map, const struct weight *weight)
 {
-    static uint64_t entries[PAGES_AT_ONCE];
+    uint64_t *entries = page_map_entries;
     uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
     uintptr_t end = weight->start + weight->size;
     uint64_t bytes = 0;

@@ -62,7 +62,7 @@ struct member {
 
 __attribute__((used)) atomic_int barriers_watched;
 THREAD_LOCAL struct barrier_times barrier_times;
-static struct worker_times all_workers[MAX_WORKER_GROUPS];
+LARGE_ARRAY struct worker_times all_workers[MAX_WORKER_GROUPS];
 static THREAD_LOCAL struct member member;
 
 struct worker_times *workers_begin(const struct ggml_tensor *first, size_t nodes)

@@ -18,7 +18,7 @@ _Static_assert(offsetof(struct hooked_call, integers) == 128 &&
                    offsetof(struct hooked_call, real) == 296 &&
                    offsetof(struct hooked_call, was_forwarded) == 304 &&
                    sizeof(struct hooked_call) == 320 && offsetof(struct binding, size) == 8 &&
-                   offsetof(struct binding, real) == 16 && offsetof(struct hook, wrapper) == 192,
+                   offsetof(struct binding, real) == 16 && offsetof(struct hook, wrapper) == 24,
                "the assembly has these numbers");
 
 /* The kernel reads the mask before it finds fault with the request, and so changes nothing. */
@@ -92,7 +92,7 @@ __attribute__((used)) void *forward_prepare(struct hooked_call *call, struct hoo
     "lea 336(%rsp), %rax\n mov %rax, 288(%rsp)\n"                                        \
     FORWARD_UNLESS_FIRST_BINDING_("328(%rsp)", "3f")                                     \
     "mov 16(%r11), %rax\n mov %rax, 296(%rsp)\n movb $0, 304(%rsp)\n"                    \
-    "mov 192(%r11), %rax\n"                                                              \
+    "mov 24(%r11), %rax\n"                                                               \
     /* The wrapper takes the call, and then the first arguments. */                      \
     "2: mov %r8, %r9\n mov %rcx, %r8\n mov %rdx, %rcx\n mov %rsi, %rdx\n"                \
     "mov %rdi, %rsi\n mov %rsp, %rdi\n"                                                  \

@@ -86,8 +86,8 @@ static void *symbol_anywhere(const char *name)
 
 static void remember(struct hook *hook, uintptr_t start, uintptr_t size, void *real)
 {
-    for (size_t i = 0; i < COUNT_OF(hook->bindings); i++) {
-        struct binding *binding = &hook->bindings[i];
+    for (size_t i = 0; i < HOOK_BINDINGS; i++) {
+        struct binding *binding = hook_binding(hook, i);
         void *expected = NULL;
         if (__atomic_compare_exchange_n(&binding->real, &expected, real, false, __ATOMIC_ACQ_REL,
                                         __ATOMIC_ACQUIRE)) {

@@ -26,13 +26,20 @@ struct binding {
     void *real;
 };
 
-/* The assembly in forward.c knows where the first binding and the wrapper are. */
+enum {
+    HOOK_BINDINGS = 8
+};
+
+/* The assembly in forward.c knows where the first binding and the wrapper are. The loader writes to
+ * every hook as each process starts, so the other bindings lie apart, in pages that stay untouched.
+ */
 struct hook {
-    struct binding bindings[8];
+    struct binding first;
     void *wrapper;
     const char *name;
     void *entry;               /* what is exported under the name */
     _Atomic(void *) by_handle; /* what dlsym() would have returned in place of the entry */
+    struct binding *others;
 };
 
 #define HOOK(function, ...) HOOK_THROUGH_(FORWARD_STUB_("hook_" #function), function, ##__VA_ARGS__)
@@ -40,18 +47,26 @@ struct hook {
     FORWARD_EXPORT(function, stub);                                                             \
     __attribute__((visibility("hidden"))) void entry_##function(void);                          \
     static void wrapper_##function(struct hooked_call *call, ##__VA_ARGS__);                    \
-    __attribute__((used)) static struct hook hook_##function = {                                \
-        .name = #function, .entry = entry_##function, .wrapper = wrapper_##function};           \
+    LARGE_ARRAY struct binding others_##function[HOOK_BINDINGS - 1];                            \
+    __attribute__((used)) static struct hook hook_##function = {.name = #function,              \
+                                                                .entry = entry_##function,      \
+                                                                .wrapper = wrapper_##function,  \
+                                                                .others = others_##function};   \
     __attribute__((section("sonde_hooks"), used)) static struct hook *const listed_##function = \
         &hook_##function;                                                                       \
     static void wrapper_##function(struct hooked_call *call, ##__VA_ARGS__)
 
 void *hook_bind(struct hook *hook, const void *caller);
 
+static inline struct binding *hook_binding(struct hook *hook, size_t index)
+{
+    return index == 0 ? &hook->first : &hook->others[index - 1];
+}
+
 static inline void *hook_real(struct hook *hook, const void *caller)
 {
-    for (size_t i = 0; i < COUNT_OF(hook->bindings); i++) {
-        struct binding *binding = &hook->bindings[i];
+    for (size_t i = 0; i < HOOK_BINDINGS; i++) {
+        struct binding *binding = hook_binding(hook, i);
         uintptr_t size = atomic_load_explicit(&binding->size, memory_order_acquire);
         if (size == 0)
             break;
