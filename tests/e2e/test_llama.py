@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+import machine
 from harness import (
     FIXTURES,
     SONDE,
@@ -116,8 +117,8 @@ def test_a_token_that_another_worker_holds_up_is_no_ops_fault_outside_the_sample
     record(*completion(model, 40), env=slow_worker(2 * 10**9, at=25 * each))
     spike = report().all_findings["latency-spike"]
     assert report("threads", "--tokens", spike["token"]).tables["workers"] == []
-    # On a busy machine, the leader may have no CPU to wait with.
-    assert spike["cause"] in {"waiting for another worker", "waiting for a CPU"}
+    # On a busy machine either of the two may have no CPU meanwhile, which is another kind of wait.
+    assert spike["cause"].startswith(machine.WAITS)
 
 
 def test_a_model_that_does_not_load_is_reported():
