@@ -6,6 +6,8 @@ JOBS ?= $(shell nproc)
 export SONDE_CACHE := $(abspath $(or $(SONDE_CACHE),.cache))
 PYTHON := $(SONDE_CACHE)/venv/bin/python
 export SONDE_BUILD := $(abspath $(BUILD))
+export CCACHE_DIR ?= $(SONDE_CACHE)/ccache
+export CCACHE_DEPEND := 1
 MAKEFLAGS += --no-print-directory
 
 # $(call compile,CMAKE OPTIONS)
@@ -17,6 +19,10 @@ compile_sanitized = cmake -S . -B $(2) -DSONDE_TESTS=ON -DSONDE_SANITIZE=$(1) \
 	-DCMAKE_C_FLAGS_RELWITHDEBINFO=-g1 >/dev/null && \
 	cmake --build $(2) --parallel $(JOBS) --target $(3) >/dev/null
 comma := ,
+
+# $(call pytest,MARKERS): first side by side, and then those that need the machine to themselves.
+pytest = $(PYTHON) -m pytest -m '$(1) and not alone' -n $(JOBS) --maxprocesses 8 --dist worksteal; \
+	first=$$?; $(PYTHON) -m pytest -m '$(1) and alone' && exit $$first
 
 .PHONY: all demo test test-all test-sanitized fuzz deb bench lint format install clean test-programs test-heavy
 .NOTPARALLEL:
@@ -39,8 +45,8 @@ ifdef SANITIZED
 endif
 
 test: test-programs
-	cd $(BUILD) && ctest --output-on-failure
-	$(PYTHON) -m pytest -m 'not heavy'
+	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure
+	$(call pytest,not heavy)
 
 test-all: test test-sanitized test-heavy
 
@@ -58,10 +64,12 @@ test-sanitized:
 fuzz:
 	@scripts/fuzz.sh $(or $(SECONDS),60) $(ONLY)
 
+# The trained model is made first, or each of pytest's workers would make it.
 test-heavy:
 	@scripts/setup.sh test-all
 	@$(MAKE) test-programs
-	$(PYTHON) -m pytest -m heavy
+	@MODEL= scripts/model.sh >/dev/null
+	$(call pytest,heavy)
 
 bench:
 	@scripts/setup.sh bench

@@ -17,7 +17,7 @@ usage: scripts/setup.sh WHAT...
   llama         llama.cpp from PATH or conda-forge, linked as CACHE/llama-bin; else llama-native
   llama-native  CACHE/llama-native, with llama-cpp-python compiled for this CPU
   torch         CACHE/torch, with transformers, and PyTorch from conda-forge; else from PyPI
-  test          build, python, llama, and what the tests link and preload
+  test          build, python, llama, ccache, and what the tests link and preload
   test-all      test, llama-native, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
                 drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, an arm64 compiler, QEMU, Chromium,
                 and CACHE/peers, with MLflow, Spark, DuckDB, ONNX Runtime and Perfetto's UI
@@ -192,7 +192,8 @@ setup_torch() {
 
 setup_test() {
     setup_build
-    need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace curl:curl perf:linux-perf tmux:tmux
+    need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace curl:curl perf:linux-perf \
+        tmux:tmux ccache:ccache
     setup_python
     setup_llama
 }
@@ -262,7 +263,7 @@ setup_deb() {
 
 setup_fuzz() {
     setup_build
-    need_packages clang:clang libclang-rt-dev libcmocka-dev
+    need_packages clang:clang g++:g++ python3:python3 libclang-rt-dev libcmocka-dev
 }
 
 setup_bench() {

@@ -23,10 +23,11 @@ target_link_options(test_failures PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--w
 add_subdirectory(fuzz)
 
 # For `make test SANITIZED=1`. Linked statically, as Clang does anyway, they do not mind an LD_PRELOAD.
+# At a fixed address, each of the thousands of runs is spared 200,000 relocations.
 if(SONDE_SANITIZE MATCHES address)
   target_sources(sonde-cli PRIVATE fixtures/sanitizer_options.c ../src/tool/base/vector.c)
   target_compile_definitions(sonde-cli PRIVATE SONDE_MOVING_VECTORS) # it would slow the unit tests fourfold
-  target_link_options(sonde-cli PRIVATE "$<$<C_COMPILER_ID:GNU>:-static-libasan;-static-libubsan>")
+  target_link_options(sonde-cli PRIVATE -no-pie "$<$<C_COMPILER_ID:GNU>:-static-libasan;-static-libubsan>")
 endif()
 
 set(CMAKE_C_VISIBILITY_PRESET default)

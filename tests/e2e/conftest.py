@@ -6,20 +6,39 @@ import types
 
 import pytest
 
+import machine
 import other_models
-from harness import CACHE, ROOT, need, run
+from harness import BUILD, CACHE, ROOT, need, run
 
 # readline sets these where os.environ does not see them.
 for name in ("COLUMNS", "LINES"):
     os.unsetenv(name)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Each worker must give a test the same name, and gzip's bytes hold the time."""
+    return argname if isinstance(val, bytes) else None
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """A hook, since a module's fixtures are made before a test's own."""
+    machine.is_shared = not item.get_closest_marker("alone")
+    if machine.is_shared:
+        # OpenMP's threads spin at a barrier, which takes very long when they share a core.
+        os.environ["OMP_WAIT_POLICY"] = "passive"
+    elif "PYTEST_XDIST_WORKER" in os.environ:
+        pytest.fail("this test needs the machine to itself: with -n, pass -m 'not alone'")
+    else:
+        os.environ.pop("OMP_WAIT_POLICY", None)
+
+
 @pytest.fixture(autouse=True)
-def _clean_surroundings(tmp_path, tmp_path_factory, monkeypatch):
+def _clean_surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "caches"))
     # Shared, since lavapipe takes half a minute to compile llama.cpp's shaders.
-    monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "shaders"))
+    monkeypatch.setenv("MESA_SHADER_CACHE_DIR", str(BUILD / "shaders"))
     for name in ("COLUMNS", "NO_COLOR", "SONDE_CLOCK", "LD_PRELOAD"):
         monkeypatch.delenv(name, raising=False)
 

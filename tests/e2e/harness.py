@@ -86,6 +86,8 @@ class Result:
             for code, finding in self.all_findings.items()
             if not machine.excuse(finding, self.facts)
         }
+        if machine.depends_on_others(self.facts):
+            self.findings = machine.FindingsOfSharedRun(self.findings)
 
     def by(self, table, key="name"):
         return {row[key]: row for row in self.tables[table]}

@@ -2,6 +2,9 @@
 
 Some findings on speed are true of a healthy program on a busy machine. `excuse` lets one of those
 pass only if this evidence bears it out. Any other is a false alarm, and fails its test.
+
+Tests that run side by side make the machine busy themselves, and would excuse each other. So one
+that looks at all of a run's findings must be marked `alone`. `FindingsOfSharedRun` sees to that.
 """
 
 import contextlib
@@ -34,6 +37,28 @@ class Command:
 
 
 commands = []
+is_shared = False  # other tests may run beside the present one; conftest.py sets it
+BEGAN = time.time_ns()
+
+
+class FindingsOfSharedRun(dict):
+    """Each can be asked for by its code. Which there are in all depends on the other tests."""
+
+    def _refuse(self, *_):
+        raise AssertionError("these may include findings on speed: mark the test `alone`")
+
+    __iter__ = __len__ = __eq__ = __ne__ = keys = values = items = _refuse
+    __hash__ = None
+
+
+def depends_on_others(facts):
+    """Whether other tests may have run during a recording whose speed Sonde judges."""
+    return (
+        is_shared
+        and (facts.get("started_unix_ns") or 0) >= BEGAN
+        and any(facts.get(key) for key in ("prefill_ns", "decode_ns", "op_coverage", "kernels"))
+        and not any(facts.get(key) for key in ("tensor_rows", "verified"))
+    )
 
 
 def read(path):

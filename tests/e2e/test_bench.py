@@ -151,6 +151,7 @@ def test_a_failed_run_is_never_a_sample(arguments, words):
     assert (result.facts["verdict"], result.tables["comparisons"]) == (None, [])
 
 
+@pytest.mark.alone
 def test_a_timeout_ends_the_whole_process_group():
     result = bench("--timeout", "300ms", "trap '' TERM; sleep 600 & echo $! >pid; wait", status=1)
     assert result.findings["run-failed"]["timed_out"]
@@ -223,6 +224,7 @@ def line(*words):
     return shlex.join(map(str, words))
 
 
+@pytest.mark.alone
 def test_tokens_come_from_a_recording_and_explain_names_the_operation(model, generate):
     wide = generate("--ffn", 8192)
     commands = (line(*completion(own, 8, threads=1)) for own in (model, wide))
@@ -235,6 +237,7 @@ def test_tokens_come_from_a_recording_and_explain_names_the_operation(model, gen
     assert "tokens-differ" in result.findings
 
 
+@pytest.mark.alone
 def test_explain_confirms_that_the_tokens_stayed_the_same(model):
     commands = (line(*completion(model, 4, threads=threads)) for threads in (1, 2))
     assert bench("-r", 1, "--explain", *commands, status=None).facts["same_tokens"] is True

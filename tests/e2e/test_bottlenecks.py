@@ -11,6 +11,8 @@ import machine
 from harness import BUILD, CACHE, FIXTURES, ROOT, need, record, report, run
 from llama import completion, lavapipe, program, python_completion, slow_worker
 
+pytestmark = pytest.mark.alone
+
 PAGED = "blk.2.ffn_up.weight"
 CPUS = len(os.sched_getaffinity(0))
 

@@ -8,6 +8,8 @@ from harness import FIXTURES, events, record, report, sonde
 from llama import completion
 from python_harness import record_script
 
+pytestmark = pytest.mark.alone
+
 SHAPES = FIXTURES / "shapes"
 QUICK = ["--causal", "--experiment", "5ms"]
 

@@ -80,6 +80,7 @@ def test_the_text_is_that_of_a_plain_run(model):
     assert record(*completion(model), flags=["--tensors"]).stdout == run(*completion(model)).stdout
 
 
+@pytest.mark.alone
 def test_workers_read_the_same_values_as_the_eval_callback(model):
     """A worker that read too late would see what the next node wrote."""
     record_llama(model, "--tensors", "--ops", "callback")

@@ -9,7 +9,7 @@ import pytest
 from gpu import fields, launchers, record_gpu
 from harness import CACHE, FIXTURES, events, need, recording, reply, report, wait_until
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.alone]
 
 
 def stand_in(**more):

@@ -11,6 +11,7 @@ from python_harness import IN_CHECKOUT
 
 pytestmark = [
     pytest.mark.heavy,
+    pytest.mark.alone,
     pytest.mark.skipif(not Path("/dev/nvidiactl").exists(), reason="there is no NVIDIA GPU"),
 ]
 

@@ -65,6 +65,7 @@ def let_daemon_finish():
     wait_until(Path("finished").exists)
 
 
+@pytest.mark.alone
 def test_by_default_what_a_daemon_does_after_its_parent_has_ended_is_recorded():
     script = 'parent=$$; (while kill -0 $parent; do :; done 2>&-; exec "$0" many 5) & exit 7'
     record("sh", "-c", script, SPANS, status=7)
@@ -86,6 +87,7 @@ def test_the_wait_names_the_daemon_and_ends_with_it(daemon, how):
 
 
 @pytest.mark.parametrize(("flags", "limit"), [([], "5"), (["--wait", "0.4s"], "400")])
+@pytest.mark.alone
 def test_a_daemon_that_outlasts_the_wait_runs_on(daemon, flags, limit):
     with recording(*daemon, flags=flags, stderr=subprocess.PIPE) as recorder:
         assert recorder.wait() == 7
@@ -143,6 +145,7 @@ def test_an_orphan_that_ends_while_the_program_runs_leaves_no_zombie():
     record("sh", "-c", "(true & echo $! >pid); while [ -e /proc/$(cat pid) ]; do sleep 0.01; done")
 
 
+@pytest.mark.alone
 def test_the_kernels_totals_include_the_daemon():
     record("sh", "-c", "head -c 3000000 /dev/zero >/dev/null &", flags=ALL)
     assert report().facts["kernel_written_bytes"] == 3_000_000
@@ -170,6 +173,7 @@ def test_a_bad_wait_is_refused():
     assert not TRACE.exists()
 
 
+@pytest.mark.alone
 def test_a_command_that_leaves_a_daemon_may_have_failed_so_the_earlier_trace_is_kept():
     record(SPANS, "many", 3)
     script = 'parent=$$; (while kill -0 $parent; do :; done 2>&-; sleep 1; exec "$0" many 5) &'

@@ -56,6 +56,7 @@ def test_each_call_gives_its_event_with_every_digit():
     )
 
 
+@pytest.mark.alone
 def test_a_dispatch_that_was_only_validated_and_retired_is_no_kernel():
     record(EMULATOR, "everything")
     result = report("kernels")
@@ -72,6 +73,7 @@ def test_a_dispatch_that_was_only_validated_and_retired_is_no_kernel():
         assert "\x1b" not in text
 
 
+@pytest.mark.alone
 def test_work_reported_later_by_another_thread_belongs_to_its_token_and_layer():
     record(EMULATOR, "tokens", 10)
     result = report("kernels")

@@ -87,10 +87,12 @@ def on_cpu_and_lavapipe(model, prefix, **request):
 
 
 @each_prompt
+@pytest.mark.alone
 def test_debians_lavapipe_is_noise(trained_model, prompt):
     assert_alike(*on_cpu_and_lavapipe(trained_model, "/usr", prompt=prompt), ["eval-callback"])
 
 
+@pytest.mark.alone
 def test_a_real_fault_of_a_vulkan_driver_is_traced(generate):
     """Mesa 26.2.3 gets it wrong for these shapes, which are stories260K's, and over 8 tokens."""
     model = generate("--hidden", "64", "--ffn", "172", "--heads", "8", "--kv-heads", "4")

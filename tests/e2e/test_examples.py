@@ -75,6 +75,7 @@ def half_model(generate):
 # the best two logits stay 0.01 apart.
 @pytest.mark.parametrize("prompt", [PROMPT, CHINESE, EMOJI, AWKWARD, "hello</s>world<s>"])
 @pytest.mark.parametrize(("fixture", "tolerance"), [("model", 1e-3), ("half_model", 0.02)])
+@pytest.mark.alone
 def test_tokens_and_top_logits_are_llama_cpps(request, fixture, tolerance, prompt):
     record_both(request.getfixturevalue(fixture), 12, prompt)
     assert_same_inference(12, tolerance)
@@ -158,11 +159,13 @@ def test_a_nan_in_a_weight_is_named_at_its_step_and_layer(request, fixture, weig
 
 
 @pytest.mark.parametrize(("prompt", "code"), [("<s>a", "bos-doubled"), ("<unk>", "unknown-token")])
+@pytest.mark.alone
 def test_sonde_is_told_the_special_tokens(model, prompt, code):
     record(*engine(model, 1, prompt))
     assert list(report().findings) == [code]
 
 
+@pytest.mark.alone
 def test_an_unknown_token_that_is_also_eos_is_no_error(model):
     Path("shared.gguf").write_bytes(with_number(model.read_bytes(), "eos_token_id", 0))
     record(*engine("shared.gguf", 1, "hello<unk>"))
@@ -303,6 +306,7 @@ def test_batching_prints_its_phases_only_when_asked():
     assert all(float(p50) <= float(p99) <= float(most) for *_, p50, p99, most in rows)
 
 
+@pytest.mark.alone
 def test_batching_keeps_concurrent_requests_apart():
     printed = re.findall(
         r"request (\d+): (\d+) tokens in, (\d+) out.* (\d+)", record(BATCHING).stdout
@@ -347,6 +351,7 @@ def trained_llama(trained_model):
     "prompt",
     [PROMPT, CHINESE, EMOJI, AWKWARD, "<|im_start|>user\nHi!<|im_end|>\n<|im_start|>assistant\nI"],
 )
+@pytest.mark.alone
 def test_a_trained_model_gives_llama_cpps_tokens_and_no_finding(trained_llama, prompt):
     ours, theirs = record_both(trained_llama, 24, prompt)
     assert_same_inference(24, 0.01)

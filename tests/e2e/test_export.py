@@ -184,6 +184,7 @@ def test_the_format_follows_the_files_name(name, start):
     assert Path(name).read_bytes().startswith(start)
 
 
+@pytest.mark.alone
 def test_a_terminal_gets_no_binary_and_a_slow_export_gets_a_progress_bar():
     with in_terminal(SONDE, "export", LLAMA, "-f", "perfetto") as terminal:
         assert "-o" in terminal.read_until()

@@ -9,6 +9,7 @@ from harness import CACHE, ROOT, SONDE, need, report, run
 from llama import program
 
 
+@pytest.mark.alone
 def test_the_tutorials_commands_run(model):
     """In one shell, in a folder that looks like a clone where `make` has run."""
     commands = re.findall(r"(?m)^\$ (.*)", (ROOT / "docs/tutorial.md").read_text())
@@ -42,6 +43,7 @@ def test_the_tutorials_commands_run(model):
 
 
 @pytest.mark.heavy
+@pytest.mark.alone
 def test_the_demo_finds_a_missed_cache_and_measures_the_remedy_in_few_lines(trained_model):
     need(CACHE / "llama-native/bin/python")
     variables = {"SONDE": str(SONDE), "SONDE_BUILD": str(Path.cwd()), "MODEL": ""}

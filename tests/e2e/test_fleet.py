@@ -81,6 +81,7 @@ def test_tables_have_a_host_and_a_run_and_the_same_types_for_any_trace(model):
         assert parquet.read_table(table).num_rows > 0
 
 
+@pytest.mark.alone
 def test_duckdb_and_spark_give_the_same_answer_to_the_manuals_query(model, generate):
     record(*completion(model, 32, threads=1))
     for host in ("a", "b"):

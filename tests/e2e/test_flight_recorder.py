@@ -43,6 +43,7 @@ def assert_consistent(trace):
 
 
 @pytest.mark.parametrize("fly", [outside, inside])
+@pytest.mark.alone
 def test_the_newest_events_are_kept_and_the_rest_counted(fly):
     fly(FIXTURES / "spans", "many_on_cue", 1_000_000)
     result = report("spans")
@@ -56,21 +57,25 @@ def test_the_newest_events_are_kept_and_the_rest_counted(fly):
 
 
 @pytest.mark.parametrize("fly", [outside, run])
+@pytest.mark.alone
 def test_snapshots_under_load_are_consistent(fly):
     fly(RECORDERS, "snapshots", 25)
     assert max(assert_consistent(f"{number}.sonde") for number in range(25)) > 0
 
 
 @pytest.mark.parametrize("scenario", ["snapshots", "restarts"])
+@pytest.mark.alone
 def test_thread_sanitizer_finds_no_race(scenario):
     # Old versions of it cannot cope with the widest address randomization.
     assert run("setarch", "-R", FIXTURES / "recorders-tsan", scenario, 30).stderr == ""
 
 
+@pytest.mark.alone
 def test_thread_sanitizer_finds_no_race_between_requests():
     assert inside("setarch", "-R", FIXTURES / "toy_engine-tsan", "threads").stderr == ""
 
 
+@pytest.mark.alone
 def test_a_signal_takes_a_snapshot_and_spares_earlier_ones():
     SNAPSHOT.write_text("earlier")
     flags = ["--ring", "256K", "--no-io"]
@@ -95,6 +100,7 @@ def test_the_first_error_takes_a_snapshot(fly):
     assert len(list(Path().iterdir())) == 2
 
 
+@pytest.mark.alone
 def test_a_slow_token_takes_a_snapshot():
     record(ENGINE, "stalls", flags=["--ring", "1M", "--slow-token", "0.3s"])
     result = report("tokens", trace=SNAPSHOT)
@@ -108,6 +114,7 @@ def test_the_spans_that_a_program_died_in_are_named(fly):
     assert "TRANSFORMER_BLOCK › ATTENTION" in report().findings["unfinished-spans"]["message"]
 
 
+@pytest.mark.alone
 def test_only_the_last_processes_of_a_long_script_are_kept():
     script = 'for i in $(seq 30); do "$0" many 5; sleep 0.02; done'
     outside("sh", "-c", script, FIXTURES / "spans")
@@ -116,6 +123,7 @@ def test_only_the_last_processes_of_a_long_script_are_kept():
     assert facts["processes"] < 30
 
 
+@pytest.mark.alone
 def test_the_end_of_a_long_llama_cpp_run_keeps_its_figures(model):
     record(*completion(model, tokens=1000), flags=["--ring", "256K"])
     result = report()

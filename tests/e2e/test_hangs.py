@@ -32,6 +32,8 @@ from harness import (
 )
 from servers import llama_server
 
+pytestmark = pytest.mark.alone
+
 ENGINE = FIXTURES / "hangs"
 # It makes the limit 1 s.
 FLIGHT = ["--ring", "4M", "--slow-token", "1s"]

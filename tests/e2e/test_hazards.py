@@ -64,6 +64,7 @@ def test_a_program_built_with_a_sanitizer_is_recorded():
     assert report().counts()["layer"] == (3, 0)
 
 
+@pytest.mark.alone
 def test_a_ggml_with_an_unknown_layout_is_passed_through_with_one_warning():
     assert record(FIXTURES / "future-engine").stdout == "42\n42\n42\nno memory\n"
     result = report()

@@ -75,6 +75,7 @@ def test_without_the_flag_the_figures_are_null():
     assert "--heap" in result.findings["no-data"]["hint"]
 
 
+@pytest.mark.alone
 def test_threads_that_come_and_go_lose_nothing_in_a_small_buffer():
     result = heap_of(HEAP, "has_threads", 100, flags=["--buffer", "256K"])
     assert uses(result)["worker"] == (400 * 1001, 400 * 7050, 400 * 1001 - 4, 400 * 7050 - 200)

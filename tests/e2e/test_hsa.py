@@ -9,7 +9,7 @@ import pytest
 from gpu import SOURCES, assert_on_one_clock, fields, launchers, record_gpu, record_unchanged, tool
 from harness import BUILD, CACHE, FIXTURES, events, need, report, run, sonde
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.alone]
 
 
 def stand_in():

@@ -245,6 +245,7 @@ def test_a_real_onnx_runtime_profile():
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("mode", ["ORT_SEQUENTIAL", "ORT_PARALLEL"])
+@pytest.mark.alone
 def test_a_real_onnx_runtime_profile_with_if_loop_and_scan(mode):
     script = f"""
         import os, numpy, onnx, onnxruntime

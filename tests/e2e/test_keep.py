@@ -31,6 +31,8 @@ from harness import (
 )
 from servers import collector
 
+pytestmark = pytest.mark.alone
+
 KEPT = Path("trace.sonde.kept")
 RAW = Path("raw.sonde")
 LIMIT = 2 << 20

@@ -43,6 +43,7 @@ def test_flops_and_parameters_match_a_count_by_hand(model):
     assert sum(layer["parameters"] for layer in layers.values()) == in_file
 
 
+@pytest.mark.alone
 def test_decoding_is_bound_by_memory_and_a_long_prompt_by_compute(model):
     record(*completion(model, 4, "Once upon a time " * 40, threads=1))
     rows = report("layers", "--layer", "0-2").tables["layers"]
@@ -103,6 +104,7 @@ def test_this_machines_counters_are_used_or_said_to_be_missing(model):
 
 
 @pytest.mark.heavy
+@pytest.mark.alone
 def test_a_gpus_layers_have_copies_and_waits_and_no_partial_sizes(model):
     command = generate_with(model, "-dev", "Vulkan0", "-ngl", 99, "-ot", "ffn_up=CPU")
     record(*command, env=lavapipe())
@@ -115,6 +117,7 @@ def test_a_gpus_layers_have_copies_and_waits_and_no_partial_sizes(model):
     assert (layer["gpu_ns"], layer["bound"]) == (None, None)  # the host's time is not the GPU's
 
 
+@pytest.mark.alone
 def test_the_roofline_is_measured_on_request_and_then_kept(model):
     record(*completion(model, 9, threads=1))
     result = report("roofline")
@@ -143,6 +146,7 @@ def test_the_roofline_is_measured_on_request_and_then_kept(model):
         assert report("roofline").facts["peak_bytes_per_s"] is None
 
 
+@pytest.mark.alone
 def test_limits_that_were_measured_beside_other_work_say_so():
     hog = "for _ in 1 2; do (while :; do :; done) & hogs=\"$hogs $!\"; done; trap 'kill $hogs' EXIT"
     command = ["sh", "-c", f'{hog}; "$@"', "sh", UNSANITIZED, "doctor", "--roofline"]

@@ -128,6 +128,7 @@ def as_a_user():
     ("scenario", "threads", "spans"),
     [("many_threads", 200, 200_000), ("short_threads", 10_000, 10_000)],
 )
+@pytest.mark.alone
 def test_many_threads_lose_nothing_and_leave_nothing(as_a_user, scenario, threads, spans):
     result = as_a_user("./processes", scenario, threads)
     assert (result.counts(), result.facts["dropped"], result.findings) == (

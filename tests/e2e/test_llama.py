@@ -29,8 +29,9 @@ LAYERS, HIDDEN, FFN = 4, 128, 256
 
 
 @pytest.mark.parametrize("ops", ["auto", "callback", "off"])
+@pytest.mark.alone
 def test_output_and_token_counts_are_llama_cpps_own(model, ops):
-    done = record(*completion(model), flags=["--ops", ops])
+    done = record(*completion(model), flags=["--ops", ops], env=WHOLE_LOG)
     assert done.stdout == run(*completion(model)).stdout
     timings, result = Timings.in_log(done.stderr), report("tokens")
     assert result.facts["prompt_tokens"] == timings.prompt_tokens
@@ -74,6 +75,7 @@ def test_the_nodes_are_those_that_llama_cpps_own_callback_prints(model):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.alone
 def test_each_workers_work_and_wait_fill_the_nodes(model, threads):
     record(*completion(model, threads=threads))
     ops = report("ops", "--phase", "decode").tables["ops"]
@@ -86,6 +88,7 @@ def test_each_workers_work_and_wait_fill_the_nodes(model, threads):
     assert all(row["work_ns"] > 0 for row in workers)
 
 
+@pytest.mark.alone
 def test_waits_are_timed_in_a_sample_of_a_long_run_and_nodes_in_all(generate):
     model = generate("--layers", 1)
     record(*completion(model, 200), flags=["--ops", "waits"])
@@ -109,6 +112,7 @@ def decode_ops():
     return report("ops", "--phase", "decode").tables["ops"]
 
 
+@pytest.mark.alone
 def test_a_token_that_another_worker_holds_up_is_no_ops_fault_outside_the_sample(generate):
     model = generate("--layers", 1)
     record(*completion(model, 40))
@@ -170,6 +174,7 @@ def test_llama_bench_is_counted_without_its_warm_up(model):
     assert (facts["generated_tokens"], facts["ttft_ns"]) == (None, None)
 
 
+@pytest.mark.alone
 def test_an_interactive_llama_cli_works_in_a_terminal(model):
     command = [program("llama-cli"), "-m", model, "-n", 6, "-t", 2, *GREEDY]
     with in_terminal(SONDE, "record", "--", *command) as terminal:
@@ -203,6 +208,7 @@ def ask(port, path, body=None):
         return None
 
 
+@pytest.mark.alone
 def test_a_server_counts_parallel_requests_by_sequence_and_stops_at_ctrl_c(model):
     port = free_port()
     server = [program("llama-server"), "-m", model, "-np", 3, "-t", 1, "--log-disable"]
@@ -247,6 +253,7 @@ def test_sequences_that_share_a_prompt_are_a_request_each(model, flags):
     assert rows == [(i, facts["prompt_tokens"], decoded // 3 + 1) for i in range(3)]
 
 
+@pytest.mark.alone
 def test_two_answers_to_one_request_of_a_server_stay_apart(model):
     port = free_port()
     server = [program("llama-server"), "-m", model, "-np", 2, "-t", 1, "--log-disable"]

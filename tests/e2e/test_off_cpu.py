@@ -10,6 +10,8 @@ import pytest
 from harness import FIXTURES, events, record, recording, report, sonde, wait_until
 from llama import completion
 
+pytestmark = pytest.mark.alone
+
 # Longer than the time between two of the recorder's samples.
 HELD_S = 1.2
 HELD_NS = HELD_S * 1e9

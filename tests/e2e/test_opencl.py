@@ -8,7 +8,7 @@ import pytest
 from gpu import assert_on_one_clock, fields, launchers, record_gpu, record_unchanged, tool
 from harness import FIXTURES, events, need, report
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.alone]
 
 
 def test_clpeaks_kernels_are_as_many_as_pocl_itself_ran():

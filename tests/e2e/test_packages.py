@@ -44,6 +44,7 @@ def assert_records_llama_cpp(command, model):
 
 
 @pytest.mark.heavy
+@pytest.mark.alone
 def test_pip_installs_from_a_git_url_and_from_the_wheel_that_it_built(model):
     need(ROOT / ".git")
     # Unoptimised, since this is the third compilation of the same source.
@@ -68,6 +69,7 @@ def test_pip_installs_from_a_git_url_and_from_the_wheel_that_it_built(model):
 
 
 @pytest.mark.heavy
+@pytest.mark.alone
 def test_the_deb_has_the_command_and_the_library(model):
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", "made")
     (package,) = Path("made").glob("sonde_*.deb")

@@ -18,7 +18,7 @@ from llama import completion
 from python_harness import record_script
 from timelines import HOSTILE, event, export, kernels_at, perfetto, write_chrome
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.alone]
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 

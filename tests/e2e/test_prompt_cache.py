@@ -12,6 +12,8 @@ from harness import TRACE, events, report, sonde, wait_until
 from other_models import write_mamba, write_sliding_window
 from servers import fetch
 
+pytestmark = pytest.mark.alone
+
 # Each is one token of the generated models.
 WORDS = "upon time there was little dog cat bird who lived the old house river and every day she"
 NO_MEMORY = ["--cache-ram", 0]

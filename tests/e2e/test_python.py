@@ -232,6 +232,7 @@ def test_phases_are_recorded_and_printed(monkeypatch, capfd):
     assert not sonde.PhaseTimer("idle").enabled
 
 
+@pytest.mark.alone
 def test_an_engine_reports_its_steps():
     logits = np.arange(100, dtype=np.float64) * 1e37
     model = sonde.Model("tiny", layers=1, hidden=8, vocabulary=100, bos_token=1)

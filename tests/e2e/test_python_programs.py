@@ -60,6 +60,7 @@ def test_bad_usage_is_explained(words, message):
 
 
 @pytest.mark.heavy
+@pytest.mark.alone
 def test_pip_installs_the_package_and_the_command(monkeypatch):
     for name in ("PYTHONPATH", "SONDE_BUILD", "LC_ALL", "LC_CTYPE"):
         monkeypatch.delenv(name, raising=False)

@@ -72,6 +72,7 @@ def test_requests_that_take_turns_are_judged_apart_and_summed_up():
     assert "loop" not in report().findings
 
 
+@pytest.mark.alone
 def test_one_token_over_and_over_is_one_finding():
     record(ENGINE, "repeats", 100)
     assert check(0).findings.keys() & {"repeated-token", "loop"} == {"repeated-token"}

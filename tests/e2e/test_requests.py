@@ -132,6 +132,7 @@ TWO_MODELS = """
 """
 
 
+@pytest.mark.alone
 def test_two_models_on_two_threads_each_have_their_own_speed():
     """A pass takes longer than its pause, and less than the engine's own clock gives it."""
     lines = played(TWO_MODELS, flags=()).splitlines()
@@ -221,6 +222,7 @@ def test_a_handle_starts_afresh_once_its_request_has_ended():
     assert requests("cached_tokens", "prompt_tokens") == [(0, 3), (0, 3), (3, 3)]
 
 
+@pytest.mark.alone
 def test_tokens_that_were_accepted_together_make_no_pass_a_spike():
     played(
         """
@@ -255,6 +257,7 @@ def test_a_filter_that_matches_nothing_says_what_there_is(command, flag, value, 
     assert has in " ".join((done.stdout if command == ["report"] else done.stderr).split())
 
 
+@pytest.mark.alone
 def test_an_engines_requests_have_the_times_that_its_own_clock_saw():
     script = """
         model, clock, saw = Model("m"), time.monotonic_ns, {}

@@ -19,6 +19,7 @@ def files():
     return sorted(path.name for path in Path().iterdir())
 
 
+@pytest.mark.alone
 def test_the_variable_gives_the_trace_that_sonde_record_does():
     record(SPANS, "everything", flags=["-o", "outside.sonde"])
     assert run(SPANS, "everything", env=ITSELF).stderr == ""
@@ -28,6 +29,7 @@ def test_the_variable_gives_the_trace_that_sonde_record_does():
     assert (report().facts["complete"], report().findings) == (True, {})
 
 
+@pytest.mark.alone
 def test_durations_agree_with_the_kernels_clock():
     inside, outside = map(int, run(SPANS, "sleeps", 50, env=ITSELF).stdout.split())
     assert inside * 0.999 <= report().by("spans")["sleep"]["total_ns"] <= outside * 1.001
@@ -45,6 +47,7 @@ def test_a_reader_finishes_the_trace_of_a_program_that_died(ending, ring):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.alone
 def test_sigkill_at_a_random_moment_loses_and_repeats_nothing(seed):
     with started(ENDINGS, "counts", "counts", env=os.environ | ITSELF) as process:
         process.stdout.readline()
@@ -129,6 +132,7 @@ def test_a_program_may_close_every_descriptor_and_change_folder():
     assert Path("own").read_bytes() == b""
 
 
+@pytest.mark.alone
 def test_recording_can_begin_and_end_while_threads_record():
     run(RECORDERS, "restarts", 15)
     for name in files():

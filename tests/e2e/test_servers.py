@@ -33,6 +33,8 @@ from llama import program
 from servers import attributes, fetch, free_port, llama_server, spans_in, stop
 from timelines import export
 
+pytestmark = pytest.mark.alone
+
 STORY = (
     "little dog and cat who lived in the old house by the river went to see a friend one morning"
 )

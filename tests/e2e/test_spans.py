@@ -57,6 +57,7 @@ def test_a_flow_links_two_threads():
 
 @pytest.mark.parametrize("clock", ["", "monotonic"])
 @pytest.mark.parametrize("milliseconds", [30, 2500])
+@pytest.mark.alone
 def test_durations_agree_with_the_kernels_clock(clock, milliseconds):
     """The longer sleep is more than 2^32 ticks."""
     output = record(SPANS, "sleeps", milliseconds, env={"SONDE_CLOCK": clock}).stdout

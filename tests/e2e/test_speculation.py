@@ -10,6 +10,8 @@ from harness import record, report, sonde
 from llama import GREEDY, PROMPT, program
 from test_requests import played
 
+pytestmark = pytest.mark.alone
+
 BOS, EOS = 1, 2
 NGRAMS = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 2]
 NGRAMS += ["--spec-ngram-simple-size-m", 6]

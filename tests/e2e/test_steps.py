@@ -54,6 +54,7 @@ def faults():
         (["flat"], "flat-logits", "LM_HEAD"),
     ],
 )
+@pytest.mark.alone
 def test_a_fault_is_named_once_at_its_step_with_a_hint(scenario, code, step):
     record(ENGINE, *scenario)
     ((found, finding),) = faults().items()
@@ -84,6 +85,7 @@ def test_a_fault_is_named_once_at_its_step_with_a_hint(scenario, code, step):
         ["batched"],
     ],
 )
+@pytest.mark.alone
 def test_a_healthy_run_raises_nothing(scenario):
     record(ENGINE, *scenario)
     assert report().findings == {}
@@ -281,6 +283,7 @@ def test_an_unknown_step_is_an_error():
         assert "unknown step 'atention'; choose from" in done.stderr
 
 
+@pytest.mark.alone
 def test_faults_are_found_under_no_text_without_giving_it_away():
     record(ENGINE, "says", "secret", "\ue123", flags=["--no-text"])
     assert list(faults()) == ["garbage-output"]
@@ -314,6 +317,7 @@ def test_a_stock_llama_cpp_is_told_as_steps(model):
     assert sum(row["total_ns"] for row in report("steps").tables["categories"]) == total
 
 
+@pytest.mark.alone
 def test_llama_cpps_sampler_is_seen_as_it_was_set(model):
     request = ["-m", model, "-p", "<s>Once", "-n", 1, "-no-cnv"]
     record(program("llama-completion"), *request, "--temp", 0.5, "--top-k", 3, "--top-p", 1)

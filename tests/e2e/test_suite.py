@@ -90,6 +90,7 @@ def test_one_failed_run_leaves_no_reduction():
 
 
 @pytest.mark.parametrize("lanes", [[], ["trace"], ["syscalls"]])
+@pytest.mark.alone
 def test_a_timeout_ends_the_whole_process_group(lanes):
     command = "(trap '' TERM; exec sleep 600) & echo $! >pid; wait"
     suite(workload(command, repeat=1, timeout="1s", lanes=lanes), status=1)

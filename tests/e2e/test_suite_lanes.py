@@ -30,6 +30,7 @@ def summaries():
 
 
 @pytest.mark.usefixtures("perf")
+@pytest.mark.alone
 def test_llama_cpp_runs_under_every_lane(model):
     lanes = ["trace", "heap", "causal", "counters", "samples", "syscalls"]
     command = list(map(str, completion(model, 200, threads=1)))
@@ -63,6 +64,7 @@ def test_system_calls_are_counted_exactly():
     assert "total" not in counts
 
 
+@pytest.mark.alone
 def test_the_causal_lane_runs_experiments():
     suite(workload(f"{FIXTURES}/shapes serial 1", repeat=1, lanes=["causal"]))
     assert summaries()["causal"]["facts"]["method"] == "live"
@@ -92,11 +94,13 @@ def test_a_tool_is_probed_before_the_workload_is_set_up():
 
 @pytest.mark.usefixtures("perf")
 @pytest.mark.parametrize("lane", ["counters", "samples"])
+@pytest.mark.alone
 def test_perf_does_not_hide_a_programs_death(lane):
     suite(workload("kill -SEGV $$", repeat=1, lanes=[lane]), status=1)
     assert statuses() == ["program_failed"]
 
 
+@pytest.mark.alone
 def test_counters_that_need_several_passes_set_the_number_of_runs():
     own = workload(repeat=1, lanes=["counters"], counters=list("abcde"))
     suite(own, env=stand_in("perf", TWO_COUNTERS))

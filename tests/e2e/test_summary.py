@@ -45,6 +45,7 @@ def test_parts_that_may_overlap_have_no_total():
     assert "other" not in text
 
 
+@pytest.mark.alone
 def test_the_longest_phase_comes_first_however_little_its_operations_explain():
     record_script(
         """
@@ -90,6 +91,7 @@ def keep_limits(*roofs):
     kept[0].write_text("\n".join(["threads bytes_per_s flops_per_s", *lines, "end\n"]))
 
 
+@pytest.mark.alone
 def test_it_says_how_near_the_limit_a_run_is_only_once_that_was_measured(model):
     record(*completion(model, 33, threads=1))
     decode = ("--phase", "decode")

@@ -39,6 +39,7 @@ def test_spans_survive_a_sudden_end(ending, status):
 
 
 @pytest.mark.parametrize("seed", range(10))
+@pytest.mark.alone
 def test_spans_survive_sigkill_at_a_random_moment(seed):
     with recording(ENDINGS, "counts", "counts", flags=["--lossless"]) as recorder:
         pid = int(recorder.stdout.readline())
@@ -52,6 +53,7 @@ def test_spans_survive_sigkill_at_a_random_moment(seed):
     assert counts["open"] == (0, 2)
 
 
+@pytest.mark.alone
 def test_written_and_dropped_events_add_up_to_those_emitted():
     with recording(SPANS, "many_on_cue", 100_000, flags=["--buffer", "64K", "--no-io"]) as recorder:
         recorder.stdout.readline()
@@ -131,6 +133,7 @@ def test_the_children_of_a_script_land_in_one_trace():
     assert len({event["pid"] for event in events("begin")}) == 2
 
 
+@pytest.mark.alone
 def test_threads_that_end_give_their_room_back():
     record(PROCESSES, "short_threads", 3000, flags=["--lossless", "--buffer", "64K"])
     assert report().counts() == {"brief": (3000, 0)}

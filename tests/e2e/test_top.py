@@ -36,6 +36,8 @@ from harness import (
 )
 from python_harness import write
 
+pytestmark = pytest.mark.alone
+
 ENGINE = os.environ | {"PYTHONPATH": str(Path(__file__).parent), "SONDE_BUILD": str(BUILD)}
 HOSTILE = b"\x1b]0;owned\x07\x1b[2J\x01" + "日本語".encode() + b"\xe6\x97"
 

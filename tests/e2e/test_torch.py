@@ -11,7 +11,7 @@ import sonde
 from harness import CACHE, ROOT, TRACE, events, need, record, report, run
 from python_harness import IN_CHECKOUT, write
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.alone]
 
 PYTHON = CACHE / "torch/bin/python"
 # Threads that spin are very slow on a busy machine.

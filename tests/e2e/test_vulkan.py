@@ -9,7 +9,7 @@ from gpu import SOURCES, assert_on_one_clock, fields, launchers, record_gpu, rec
 from harness import FIXTURES, events, need, report, run
 from llama import completion, lavapipe
 
-pytestmark = pytest.mark.heavy
+pytestmark = [pytest.mark.heavy, pytest.mark.alone]
 
 
 def on_vulkan(model, *more, build=9222):
