@@ -10,6 +10,7 @@ import decode
 import divergence
 import gpu
 import healthy
+import importing
 import memory
 import phases
 import probes
@@ -32,6 +33,7 @@ BENCHMARKS = {
     "io": probes.run_io,
     "heap": probes.run_heap,
     "reading": reading.run,
+    "importing": importing.run,
     "start": starting.run,
     "memory": memory.run,
     "decode": decode.run,

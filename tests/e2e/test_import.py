@@ -2,13 +2,15 @@
 
 import gzip
 import json
+import resource
+import sys
 from collections import Counter
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
-from harness import CACHE, GOLDEN, SONDE, Result, events, need, report, run, sonde
+from harness import CACHE, GOLDEN, SONDE, UNSANITIZED, Result, events, need, report, run, sonde
 from python_harness import write
 from timelines import event, export, kernels_at, write_chrome
 
@@ -184,6 +186,60 @@ def test_sondes_own_export_comes_back_and_diff_takes_two_imports():
     slower = write_chrome([event("X", "aten::linear", 0, 1800, cat="cpu_op")], "slower.json")
     done = run(SONDE, "diff", kernels_at(), slower, "-f", "json", status=None)
     assert Result(done.stdout).by("time_by_op")["aten::linear"]["change_ns"] == 900_000
+
+
+# A child's peak begins at its parent's size, so the parent must be a small one.
+PEAK_OF = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
+
+
+def write_backwards(count):
+    """Pairs of a parent and its child on three threads, the latest first."""
+    with Path("trace.json").open("w") as file:
+        file.write("[")
+        for i in reversed(range(count)):
+            where = f'"pid":1,"tid":{i % 3},"ts":'
+            file.write(
+                f'{{"ph":"E",{where}{10 * i + 9}}},{{"ph":"B","name":"outer",{where}{10 * i}}},'
+                f'{{"ph":"X","name":"inner","dur":2,{where}{10 * i + 1}}},'
+            )
+        file.write("]")
+
+
+def test_a_large_file_is_sorted_on_disk_in_memory_that_does_not_grow():
+    Path("scratch").mkdir()
+    peaks = []
+    for count in (300_000, 900_000):
+        write_backwards(count)
+        command = [UNSANITIZED, "report", "trace.json", "--format", "json"]
+        done = run(sys.executable, "-c", PEAK_OF, *command, env={"TMPDIR": "scratch"})
+        rows = Result(done.stdout).tables["spans"]
+        assert {row["name"]: (row["count"], row["self_ns"]) for row in rows} == {
+            "outer": (count, 7000 * count),
+            "inner": (count, 2000 * count),
+        }
+        peaks.append(int(done.stderr.split()[-1]) << 10)
+    # In memory, the 600,000 further pairs would take 48 bytes for each of their three events.
+    assert peaks[1] - peaks[0] < 600_000 * 48
+    assert list(Path("scratch").iterdir()) == []
+
+
+def test_a_temporary_folder_that_is_missing_or_full_is_named_if_it_is_needed():
+    def fill_early():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    write_backwards(1000)
+    sonde("report", "trace.json", env={"TMPDIR": "missing"})
+    write_backwards(200_000)
+    missing = sonde("report", "trace.json", env={"TMPDIR": "missing"}, status=2)
+    assert "cannot make a temporary file in missing: No such file" in missing.stderr
+    full = sonde("report", "trace.json", env={"TMPDIR": "."}, preexec_fn=fill_early, status=2)
+    assert "cannot write a temporary file in .: File too large" in full.stderr
+    for done in (missing, full):
+        assert (done.stdout, "TMPDIR names another place" in done.stderr) == ("", True)
 
 
 def slices_in(path):

@@ -8,7 +8,7 @@
 #include "tool/page/page.h"
 #include "tool/render/render.h"
 
-static long allocations_left = -1;
+static _Atomic long allocations_left = -1;
 
 /* The linker sends Sonde's own calls here. */
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

@@ -118,10 +118,24 @@ static void remove_scratch(void *path)
     folder_remove(path);
 }
 
-const char *folder_for_scratch(void)
+const char *scratch_parent(void)
 {
     const char *parent = getenv("TMPDIR");
-    parent = parent && parent[0] ? parent : "/tmp";
+    return parent && parent[0] ? parent : "/tmp";
+}
+
+int file_for_scratch(void)
+{
+    char *path = format("%s/sonde-XXXXXX", scratch_parent());
+    int file = mkostemp(path, O_CLOEXEC);
+    if (file >= 0)
+        unlink(path);
+    return file;
+}
+
+const char *folder_for_scratch(void)
+{
+    const char *parent = scratch_parent();
     char *path = format("%s/sonde-XXXXXX", parent);
     if (!mkdtemp(path))
         fail("cannot make a folder in %s: %s\nTMPDIR names another place.", parent,

@@ -25,6 +25,12 @@ void folder_make(const char *path);
 /* With all that it holds. Links are not followed. */
 void folder_remove(const char *path);
 
+/* The folder for temporary files. */
+const char *scratch_parent(void);
+
+/* The descriptor of a file there that has no name, or -1 with errno set. */
+int file_for_scratch(void);
+
 /* A private folder that is removed when the job ends. */
 const char *folder_for_scratch(void);
 

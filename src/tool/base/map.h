@@ -9,9 +9,18 @@ struct map {
     VECTOR(struct text) keys; /* copies, which never move */
     uint32_t *slots;          /* a key's number + 1 */
     size_t slot_count;
+    uint32_t last; /* for map_number_again() */
 };
 
 uint32_t map_number(struct map *map, struct text key);
+
+/* The same, but faster where a key is mostly the one before. */
+static inline uint32_t map_number_again(struct map *map, struct text key)
+{
+    if (map->last >= map->keys.count || !text_equal(map->keys.items[map->last], key))
+        map->last = map_number(map, key);
+    return map->last;
+}
 
 /* Its number, or -1. */
 int64_t map_find(const struct map *map, struct text key);

@@ -15,9 +15,6 @@
 #include "tool/trace/unpacker.h"
 
 enum {
-    LARGEST_BLOCK = sizeof(struct block_header) + (size_t)COLUMN_COUNT * COLUMN_MAX_SIZE
-};
-enum {
     READ_SIZE = 256 << 10,
     BUFFER_SIZE = 2 * LARGEST_BLOCK + READ_SIZE
 };
@@ -29,6 +26,8 @@ struct block_reader {
     struct file_state *state;
     struct follower follower;
     struct recovery recovery; /* what is left of it */
+    struct producer *import;  /* or NULL; its batches become the recovery's tail */
+    uint64_t skipped_arguments;
     struct tail tail;
     size_t next_extent; /* of those before it */
     uint64_t head_size; /* of those and the header, together */
@@ -63,6 +62,11 @@ static ssize_t read_more(struct block_reader *reader, char *out)
     struct recovery *recovery = &reader->recovery;
     if (reader->next_extent < reader->tail.before.count)
         return read_before_tail(reader, out);
+    if (reader->import && recovery->tail.size == 0) {
+        recovery->tail = producer_next(reader->import);
+        if (recovery->tail.size == 0)
+            reader->state->skipped_arguments = reader->skipped_arguments;
+    }
     if (recovery->file_size == 0) {
         struct text part = {recovery->tail.bytes, MIN(recovery->tail.size, (size_t)READ_SIZE)};
         if (part.size > 0)
@@ -143,23 +147,17 @@ static const char *what_else_it_is(struct text start)
     return "it does not begin as one";
 }
 
-static struct text take_bytes(void *state)
-{
-    struct block_reader *reader = state;
-    struct text bytes = peek(reader, READ_SIZE);
-    reader->start += bytes.size;
-    return bytes;
-}
-
 static void import_if_foreign(struct block_reader *reader)
 {
-    struct text start = text_copy(peek(reader, sizeof(struct file_header)));
-    if (!import_takes(start))
+    if (!import_takes(peek(reader, sizeof(struct file_header))))
         return;
+    peek(reader, READ_SIZE);
+    struct text start = text_copy(peek(reader, reader->end - reader->start));
+    struct source source = source_of_file(start, reader->file, reader->path, &reader->state->size);
+    reader->start = reader->end = 0;
+    reader->recovery = (struct recovery){0, {"", 0}};
     reader->state->is_import = true;
-    struct text trace = import_chrome((struct source){take_bytes, reader}, start, reader->path,
-                                      &reader->state->skipped_arguments);
-    reader->recovery = (struct recovery){0, trace};
+    reader->import = import_chrome(source, start, reader->path, &reader->skipped_arguments);
 }
 
 static void check_header(struct block_reader *reader)

@@ -188,7 +188,7 @@ void span_runs_find(struct span_runs *runs, struct span_scratch *scratch,
         columns,
         tick_length,
         tags.bytes,
-        tags.bytes + tags.size / TAG_SIZE * TAG_SIZE,
+        tags.bytes + MIN(tags.size / TAG_SIZE, BLOCK_MAX_EVENTS) * TAG_SIZE,
         cursor_over(columns[COLUMN_TIMES].bytes, columns[COLUMN_TIMES].size),
         cursor_over(columns[COLUMN_PAYLOADS].bytes, columns[COLUMN_PAYLOADS].size)};
     while (search.tag < search.tags_end && pass_event(&search, &scratch->lists))

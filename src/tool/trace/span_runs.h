@@ -36,7 +36,7 @@ enum {
     RUN_LEAST_SPANS = 2,
     RUN_MOST_DEPTH = 64,
     RUN_GROUP_BITS = 12,
-    BLOCK_MOST_SPANS = COLUMN_MAX_SIZE / sizeof(uint32_t) / 2
+    BLOCK_MOST_SPANS = BLOCK_MAX_EVENTS / 2
 };
 
 struct span_runs {

@@ -23,7 +23,7 @@ struct slot {
     struct unpacked unpacked;
     struct span_runs runs;
     char columns[COLUMN_COUNT][COLUMN_MAX_SIZE];
-    char copy[sizeof(struct block_header) + (size_t)COLUMN_COUNT * COLUMN_MAX_SIZE];
+    char *copy; /* of what is stored, once there are helpers */
 };
 
 /* What a thread unpacks with. */
@@ -118,8 +118,10 @@ static void *help(void *context)
 static void start_helpers(struct unpacker *unpacker)
 {
     int wanted = (int)MIN(machine_cpus() - 1, MOST_HELPERS);
-    for (size_t i = 0; wanted > 0 && i < SLOT_COUNT; i++)
-        unpacker->slots[i] = unpacker->slots[i] ?: NEW(struct slot);
+    for (size_t i = 0; wanted > 0 && i < SLOT_COUNT; i++) {
+        struct slot *slot = unpacker->slots[i] = unpacker->slots[i] ?: NEW(struct slot);
+        slot->copy = slot->copy ?: allocate(LARGEST_BLOCK, 1);
+    }
     while ((int)unpacker->helper_count < wanted) {
         struct worker *helper = &unpacker->helpers[unpacker->helper_count];
         *helper = (struct worker){unpacker, .scratch = helper->scratch ?: NEW(struct span_scratch)};
@@ -144,10 +146,6 @@ void unpacker_rest(struct unpacker *unpacker)
     }
     unpacker->is_ending = unpacker->wants_helpers = false;
     unpacker->helper_count = unpacker->taken = unpacker->begun = unpacker->offered = 0;
-    for (size_t i = 1; i < SLOT_COUNT; i++) {
-        release(unpacker->slots[i]);
-        unpacker->slots[i] = NULL;
-    }
 }
 
 static void end_unpacker(void *context)

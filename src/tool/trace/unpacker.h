@@ -10,6 +10,10 @@
 
 #include "tool/trace/span_runs.h"
 
+enum {
+    LARGEST_BLOCK = sizeof(struct block_header) + (size_t)COLUMN_COUNT * COLUMN_MAX_SIZE
+};
+
 struct unpacked {
     struct text columns[COLUMN_COUNT];
     const struct span_runs *runs; /* or NULL */

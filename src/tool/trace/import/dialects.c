@@ -1,6 +1,4 @@
 /* What the categories of PyTorch's profiler and of ONNX Runtime mean. */
-#include <stdio.h>
-
 #include "tool/trace/import/event.h"
 
 static const char PYTORCH[] = "PyTorch profiler";
@@ -49,13 +47,26 @@ static bool is_named(const struct category *known, struct text name)
            strcasecmp(text_after(name, name.size - size).bytes, known->name) == 0;
 }
 
-/* Any program may name a category so, but not with these arguments. */
-static const struct category *category_of(const struct chrome_event *event, bool has_ended)
+_Static_assert(COUNT_OF(categories) <= 32, "a bit for each");
+
+/* A bit for each of the categories that the name fits. */
+static uint32_t fitting(struct items *items, struct text name)
 {
-    for (const struct category *known = categories; known < categories + COUNT_OF(categories);
-         known++) {
-        if (!is_named(known, built(&event->category)))
-            continue;
+    uint32_t number = map_number_again(&items->category_names, name);
+    if (number == items->category_fits.count) {
+        uint32_t *bits = vector_push(&items->category_fits);
+        for (size_t i = 0; i < COUNT_OF(categories); i++)
+            *bits |= (uint32_t)is_named(&categories[i], name) << i;
+    }
+    return items->category_fits.items[number];
+}
+
+/* Any program may name a category so, but not with these arguments. */
+static const struct category *category_of(struct items *items, const struct chrome_event *event,
+                                          bool has_ended)
+{
+    for (uint32_t bits = fitting(items, event->category); bits; bits &= bits - 1) {
+        const struct category *known = &categories[__builtin_ctz(bits)];
         bool is_theirs = known->type < ITEM_LAUNCH || chrome_arg(event, "correlation")->type ||
                          (known->name[0] != '_' && chrome_arg(event, "stream")->type);
         if (is_theirs && (has_ended || known->type != ITEM_DEVICE))
@@ -67,10 +78,12 @@ static const struct category *category_of(const struct chrome_event *event, bool
 /* From the list under `key`, or from KEY_x, KEY_y and KEY_z. */
 static void read_axes(const struct chrome_event *event, const char *key, int64_t axes[3])
 {
-    for (int i = 0; i < 3; i++) {
-        char single[16];
-        snprintf(single, sizeof single, "%s_%c", key, 'x' + i);
-        axes[i] = MAX(chrome_arg(event, key)->axes[i], chrome_count(event, single) % INT32_MAX);
+    const struct chrome_arg *list = chrome_arg(event, key);
+    char single[16];
+    char *axis = stpcpy(stpcpy(single, key), "_x") - 1;
+    for (int i = 0; i < 3; i++, ++*axis) {
+        int64_t size = chrome_count(event, single) % INT32_MAX;
+        axes[i] = MAX(list->axes[i], size);
     }
 }
 
@@ -105,16 +118,16 @@ static void describe_work(struct items *items, const struct chrome_event *event,
  * than these three, such as BeamSearch, are known by the nodes that they hold. */
 static void classify_node(struct items *items, const struct chrome_event *event, struct item *item)
 {
-    struct text name = built(&event->name);
-    struct text provider = built(&chrome_arg(event, "provider")->text);
+    struct text name = event->name;
+    struct text provider = chrome_arg(event, "provider")->text;
     name.size -= strlen("_kernel_time");
     provider.size -= ends_with(provider, "ExecutionProvider") ? strlen("ExecutionProvider") : 0;
     items->producer = items->producer ? items->producer : ONNX_RUNTIME;
-    const string_builder *op = &chrome_arg(event, "op_name")->text;
+    struct text op = chrome_arg(event, "op_name")->text;
     bool has_graph = is_word(op, "If") || is_word(op, "Loop") || is_word(op, "Scan");
     item->type = has_graph ? ITEM_GRAPH : ITEM_WRAPPER;
     item->name = map_number(&items->texts, name);
-    item->op = map_number(&items->texts, built(op));
+    item->op = map_number(&items->texts, op);
     item->backend = map_number(&items->texts, provider);
 }
 
@@ -122,15 +135,14 @@ static void classify_node(struct items *items, const struct chrome_event *event,
  * autograd function has a sequence number, and may do its work itself. */
 static bool may_wrap(const struct chrome_event *event)
 {
-    return is_word(&event->name, "CompiledFunction") ||
-           (!strstr(built(&event->name).bytes, "::") &&
-            !chrome_arg(event, "Sequence number")->type);
+    return is_word(event->name, "CompiledFunction") ||
+           (!strstr(event->name.bytes, "::") && !chrome_arg(event, "Sequence number")->type);
 }
 
 static void count_unknown(struct omissions *omissions, const struct chrome_event *event)
 {
     struct unknown_category *category =
-        vector_at(&omissions->unknown, map_number(&omissions->categories, built(&event->category)));
+        vector_at(&omissions->unknown, map_number_again(&omissions->categories, event->category));
     category->count++;
     category->seems_a_device |=
         chrome_arg(event, "correlation")->type ||
@@ -139,17 +151,17 @@ static void count_unknown(struct omissions *omissions, const struct chrome_event
 
 void classify_slice(struct items *items, const struct chrome_event *event, struct item *item)
 {
-    if (is_word(&event->category, "Node") && ends_with(built(&event->name), "_kernel_time")) {
+    if (is_word(event->category, "Node") && ends_with(event->name, "_kernel_time")) {
         classify_node(items, event, item);
         return;
     }
-    const struct category *known = category_of(event, item->end != NEVER);
+    const struct category *known = category_of(items, event, item->end != NEVER);
     if (!known) {
         count_unknown(&items->omissions, event);
         return;
     }
     if (strcmp(known->name, "_user_annotation") == 0) {
-        char *name = format("%s, on the device", built(&event->name).bytes);
+        char *name = format("%s, on the device", event->name.bytes);
         item->name = map_number(&items->texts, text_of(name));
         release(name);
     }
@@ -162,7 +174,7 @@ void classify_slice(struct items *items, const struct chrome_event *event, struc
     item->op = item->name;
     item->correlation = (uint64_t)MAX(chrome_count(event, "correlation"), 0);
     /* ONNX Runtime lists its copies among the kernels. */
-    if (is_word(&event->category, "Kernel") && starts_with(built(&event->name).bytes, "Memcpy"))
+    if (is_word(event->category, "Kernel") && starts_with(event->name.bytes, "Memcpy"))
         item->kind = EVENT_COPY;
     if (known->type == ITEM_DEVICE)
         describe_work(items, event, item);
@@ -171,6 +183,6 @@ void classify_slice(struct items *items, const struct chrome_event *event, struc
 uint64_t flow_correlation(const struct chrome_event *event)
 {
     bool is_launch =
-        is_word(&event->category, "ac2g") || is_word(&event->category, "async_cpu_to_gpu");
-    return is_launch ? strtoull(built(&event->id).bytes, NULL, 10) : 0;
+        is_word(event->category, "ac2g") || is_word(event->category, "async_cpu_to_gpu");
+    return is_launch ? strtoull(event->id.bytes, NULL, 10) : 0;
 }

@@ -1,116 +1,252 @@
-/* Reads one event's members. */
+/* Packs an event's members into bytes as they are read, and unpacks them. */
 #include "tool/trace/import/event.h"
 
-#include <math.h>
+/* Each member is a byte with its code, and then its value. A text is its size in two bytes, itself
+ * and a NUL. A number is its `decimals`, and then as much of the rest as it needs. */
+enum code {
+    CODE_END, /* and what it was, in a byte */
+    CODE_PHASE,
+    CODE_NAME,
+    CODE_CATEGORY,
+    CODE_PID,
+    CODE_TID,
+    CODE_ID,
+    CODE_SCOPE,
+    CODE_BIND_ID,
+    CODE_TS,
+    CODE_DUR,
+    CODE_FLOW_IN,
+    CODE_FLOW_OUT,
+    CODE_LOCAL_ID,
+    CODE_GLOBAL_ID,
+    CODE_ARG,        /* its key. One of the next three follows, unless it has no type. */
+    CODE_ARG_TEXT,   /* a text, and then a number */
+    CODE_ARG_NUMBER, /* the same */
+    CODE_ARG_VALUE,  /* that number's code */
+    CODE_ARG_AXES
+};
 
 /* One byte more than a trace holds, which shows that it is cut. */
-static void set_text(string_builder *to, struct text text)
-{
-    to->count = 0;
-    if (text.size > 0)
-        append(to, text_prefix(text, EVENT_MAX_TEXT + 1));
-}
+enum {
+    LONGEST_TEXT = EVENT_MAX_TEXT + 1
+};
 
-static long double number_of(struct scalar scalar)
+/* Returns where the value goes. */
+static inline char *pack_code(string_builder *out, enum code code, size_t size)
 {
-    if (scalar.type != SCALAR_TEXT)
-        return scalar.type ? scalar.number : NAN;
-    char *end = NULL;
-    long double number = strtold(scalar.text.bytes, &end);
-    return scalar.text.size > 0 && !*end ? number : NAN;
-}
-
-static void read_arg(struct scanner *scanner, struct chrome_arg *arg)
-{
-    set_text(&arg->key, built(&scanner->text));
-    memset(arg->axes, 0, sizeof arg->axes);
-    struct scalar value = {0};
-    if (scanner_take(scanner, '[')) {
-        size_t axis = 0;
-        scanner_items (scanner) {
-            long double size = number_of(scanner_value(scanner));
-            if (axis < COUNT_OF(arg->axes))
-                arg->axes[axis++] = size > 0 && size <= INT32_MAX ? (int64_t)size : 0;
-        }
-    } else {
-        value = scanner_value(scanner);
+    if (UNLIKELY(out->count + 1 + size > out->capacity)) {
+        out->items = reallocate(out->items, 2, out->count + 1 + size);
+        out->capacity = 2 * (out->count + 1 + size);
     }
-    arg->type = value.type;
-    arg->number = number_of(value);
-    set_text(&arg->text, value.text);
+    char *at = out->items + out->count;
+    out->count += 1 + size;
+    *at = (char)code;
+    return at + 1;
 }
 
-static void read_args(struct scanner *scanner, struct chrome_event *event)
+INLINED void pack_text(string_builder *out, enum code code, struct text text)
 {
-    scanner_members (scanner)
-        read_arg(scanner, vector_at(&event->args, event->arg_count++));
+    uint16_t size = (uint16_t)text_prefix(text, LONGEST_TEXT).size;
+    char *at = pack_code(out, code, sizeof size + size + 1);
+    memcpy(at, &size, sizeof size);
+    if (size > 0)
+        memcpy(at + sizeof size, text.bytes, size);
+    at[sizeof size + size] = '\0';
 }
 
-static void read_scoped_id(struct scanner *scanner, struct chrome_event *event)
+static inline void pack_number(string_builder *out, enum code code, const struct number *number)
+{
+    char *at = pack_code(out, code, 1 + sizeof number->other);
+    *at = (char)number->decimals;
+    if (UNLIKELY(number->decimals == NUMBER_OTHER)) {
+        memcpy(at + 1, &number->other, sizeof number->other);
+    } else {
+        memcpy(at + 1, &number->digits, sizeof number->digits);
+        out->count -= sizeof number->other - sizeof number->digits;
+    }
+}
+
+static void pack_axes(struct scanner *scanner, string_builder *out)
+{
+    int64_t axes[3] = {0};
+    size_t axis = 0;
+    scanner_items (scanner) {
+        int64_t size = number_as_count(scanner_number(scanner));
+        if (axis < COUNT_OF(axes))
+            axes[axis++] = size > 0 && size <= INT32_MAX ? size : 0;
+    }
+    if (axes[0] | axes[1] | axes[2])
+        memcpy(pack_code(out, CODE_ARG_AXES, sizeof axes), axes, sizeof axes);
+}
+
+static void pack_args(struct scanner *scanner, string_builder *out)
 {
     scanner_members (scanner) {
-        event->has_local_id = is_word(&scanner->text, "local");
-        set_text(&event->id, scanner_value(scanner).text);
+        pack_text(out, CODE_ARG, scanner->key);
+        if (scanner_take(scanner, '[')) {
+            pack_axes(scanner, out);
+            continue;
+        }
+        const struct number *number = scanner_number(scanner);
+        const struct scalar *value = &scanner->value;
+        if (value->type) {
+            pack_text(out, value->type == SCALAR_TEXT ? CODE_ARG_TEXT : CODE_ARG_NUMBER,
+                      value->text);
+            pack_number(out, CODE_ARG_VALUE, number);
+        }
     }
 }
 
-void chrome_event_read(struct scanner *scanner, struct chrome_event *event)
+static void pack_scoped_id(struct scanner *scanner, string_builder *out, bool *has_id)
 {
-    const struct member {
-        const char *key;
-        string_builder *text;
-        long double *number;
-    } members[] = {
-        {"ph", &event->phase},
-        {"name", &event->name},
-        {"cat", &event->category},
-        {"pid", &event->pid},
-        {"tid", &event->tid},
-        {"ts", .number = &event->ts},
-        {"dur", .number = &event->dur},
-        {"id", &event->id},
-        {"scope", &event->scope},
-        {"bind_id", &event->bind_id},
-        {"flow_in", .number = &event->flow_in},
-        {"flow_out", .number = &event->flow_out},
-        {0},
+    scanner_members (scanner) {
+        pack_code(out, is_word(scanner->key, "local") ? CODE_LOCAL_ID : CODE_GLOBAL_ID, 0);
+        struct text id = scanner_value(scanner)->text;
+        pack_text(out, CODE_ID, id);
+        *has_id = id.size > 0;
+    }
+}
+
+/* CODE_END if it is none of these. Unrolled, each comparison is with a constant. */
+static inline enum code code_of(struct text key)
+{
+    static const char keys[][sizeof "flow_out"] = {
+        [CODE_PHASE] = "ph",    [CODE_NAME] = "name",       [CODE_CATEGORY] = "cat",
+        [CODE_PID] = "pid",     [CODE_TID] = "tid",         [CODE_ID] = "id",
+        [CODE_SCOPE] = "scope", [CODE_BIND_ID] = "bind_id", [CODE_TS] = "ts",
+        [CODE_DUR] = "dur",     [CODE_FLOW_IN] = "flow_in", [CODE_FLOW_OUT] = "flow_out"};
+#pragma GCC unroll 12
+    for (enum code code = CODE_PHASE; code <= CODE_FLOW_OUT; code++) {
+        if (is_word(key, keys[code]))
+            return code;
+    }
+    return CODE_END;
+}
+
+struct packed_object chrome_event_pack(struct scanner *scanner, string_builder *out)
+{
+    struct packed_object object = {0};
+    bool is_unescaped = false;
+    scanner_members (scanner) {
+        enum code code = code_of(scanner->key);
+        if (code >= CODE_TS) {
+            pack_number(out, code, scanner_number(scanner));
+        } else if (code != CODE_END) {
+            struct text text = scanner_value(scanner)->text;
+            pack_text(out, code, text);
+            object.has_phase = code == CODE_PHASE ? text.size > 0 : object.has_phase;
+            object.has_id = code == CODE_ID ? text.size > 0 : object.has_id;
+            /* ONNX Runtime writes the category first, and escapes nothing. */
+            if (code == CODE_CATEGORY)
+                is_unescaped =
+                    is_word(text, "Node") || is_word(text, "Session") || is_word(text, "Kernel");
+        } else if (is_word(scanner->key, "args") && scanner_take(scanner, '{')) {
+            pack_args(scanner, out);
+        } else if (is_word(scanner->key, "id2") && scanner_take(scanner, '{')) {
+            pack_scoped_id(scanner, out, &object.has_id);
+        } else {
+            scanner_value(scanner);
+        }
+        scanner->forgives_strings = is_unescaped;
+    }
+    scanner->forgives_strings = false;
+    return object;
+}
+
+void chrome_event_pack_id(string_builder *out, struct text id)
+{
+    pack_text(out, CODE_ID, id);
+}
+
+void chrome_event_pack_end(string_builder *out, enum object_kind kind)
+{
+    *pack_code(out, CODE_END, 1) = (char)kind;
+}
+
+static inline const char *unpack_text(const char *at, struct text *text)
+{
+    uint16_t size = 0;
+    memcpy(&size, at, sizeof size);
+    *text = (struct text){at + sizeof size, size};
+    return at + sizeof size + size + 1;
+}
+
+static inline const char *unpack_number(const char *at, struct number *number)
+{
+    number->decimals = (int8_t)*at++;
+    if (UNLIKELY(number->decimals == NUMBER_OTHER)) {
+        memcpy(&number->other, at, sizeof number->other);
+        return at + sizeof number->other;
+    }
+    memcpy(&number->digits, at, sizeof number->digits);
+    return at + sizeof number->digits;
+}
+
+static const char *unpack_arg(const char *at, struct chrome_arg *arg)
+{
+    at = unpack_text(at, &arg->key);
+    arg->axes[0] = arg->axes[1] = arg->axes[2] = 0;
+    if (*at == CODE_ARG_TEXT || *at == CODE_ARG_NUMBER) {
+        arg->type = *at == CODE_ARG_TEXT ? SCALAR_TEXT : SCALAR_NUMBER;
+        return unpack_number(unpack_text(at + 1, &arg->text) + 1, &arg->number);
+    }
+    arg->type = SCALAR_NONE;
+    arg->text = text_of("");
+    arg->number.decimals = NUMBER_NONE;
+    if (*at != CODE_ARG_AXES)
+        return at;
+    memcpy(arg->axes, at + 1, sizeof arg->axes);
+    return at + 1 + sizeof arg->axes;
+}
+
+enum object_kind chrome_event_unpack(struct text *packed, struct chrome_event *event)
+{
+    static const uint8_t places[] = {
+#define AT(member) offsetof(struct chrome_event, member)
+        [CODE_PHASE] = AT(phase),
+        [CODE_NAME] = AT(name),
+        [CODE_CATEGORY] = AT(category),
+        [CODE_PID] = AT(pid),
+        [CODE_TID] = AT(tid),
+        [CODE_ID] = AT(id),
+        [CODE_SCOPE] = AT(scope),
+        [CODE_BIND_ID] = AT(bind_id),
+        [CODE_TS] = AT(ts),
+        [CODE_DUR] = AT(dur),
+        [CODE_FLOW_IN] = AT(flow_in),
+        [CODE_FLOW_OUT] = AT(flow_out)
+#undef AT
     };
-    for (const struct member *member = members; member->key; member++) {
-        if (member->text)
-            member->text->count = 0;
-        if (member->number)
-            *member->number = NAN;
+#pragma GCC unroll 12
+    for (enum code code = CODE_PHASE; code <= CODE_FLOW_OUT; code++) {
+        if (code < CODE_TS)
+            *(struct text *)((char *)event + places[code]) = text_of("");
+        else
+            ((struct number *)((char *)event + places[code]))->decimals = NUMBER_NONE;
     }
     event->has_local_id = false;
     event->arg_count = 0;
-    scanner_members (scanner) {
-        const string_builder *key = &scanner->text;
-        const struct member *member = members;
-        while (member->key && !is_word(key, member->key))
-            member++;
-        if (member->text)
-            set_text(member->text, scanner_value(scanner).text);
-        else if (member->number)
-            *member->number = number_of(scanner_value(scanner));
-        else if (is_word(key, "args") && scanner_take(scanner, '{'))
-            read_args(scanner, event);
-        else if (is_word(key, "id2") && scanner_take(scanner, '{'))
-            read_scoped_id(scanner, event);
+    const char *at = packed->bytes;
+    for (enum code code = CODE_END; (code = (enum code)(*at++)) != CODE_END;) {
+        if (code < CODE_TS)
+            at = unpack_text(at, (struct text *)((char *)event + places[code]));
+        else if (code <= CODE_FLOW_OUT)
+            at = unpack_number(at, (struct number *)((char *)event + places[code]));
+        else if (code == CODE_ARG)
+            at = unpack_arg(at, vector_at(&event->args, event->arg_count++));
         else
-            scanner_value(scanner);
-        /* ONNX Runtime writes the category first, and escapes nothing. */
-        scanner->forgives_strings = is_word(&event->category, "Node") ||
-                                    is_word(&event->category, "Session") ||
-                                    is_word(&event->category, "Kernel");
+            event->has_local_id = code == CODE_LOCAL_ID;
     }
-    scanner->forgives_strings = false;
+    *packed = text_after(*packed, (size_t)(at + 1 - packed->bytes));
+    return (enum object_kind)(*at);
 }
 
 const struct chrome_arg *chrome_arg(const struct chrome_event *event, const char *key)
 {
-    static const struct chrome_arg missing = {.number = NAN};
+    static const struct chrome_arg missing = {{"", 0}, {"", 0}, .number = {NUMBER_NONE}};
+    struct text wanted = text_of(key);
     for (size_t i = 0; i < event->arg_count; i++) {
-        if (is_word(&event->args.items[i].key, key))
+        if (text_equal(event->args.items[i].key, wanted))
             return &event->args.items[i];
     }
     return &missing;
@@ -118,6 +254,5 @@ const struct chrome_arg *chrome_arg(const struct chrome_event *event, const char
 
 int64_t chrome_count(const struct chrome_event *event, const char *key)
 {
-    long double number = chrome_arg(event, key)->number;
-    return number >= 0 && number < 0x1p63 ? (int64_t)number : UNKNOWN;
+    return number_as_count(&chrome_arg(event, key)->number);
 }

@@ -5,33 +5,48 @@
 #include "tool/trace/import/items.h"
 #include "tool/trace/import/scanner.h"
 
-/* What is missing is empty, or NaN. */
+/* What is missing is empty, or NUMBER_NONE. A NUL follows each text. */
 struct chrome_event {
-    string_builder phase;
-    string_builder name;
-    string_builder category;
-    string_builder pid;
-    string_builder tid;
-    string_builder id;
-    string_builder scope;
-    string_builder bind_id;
+    struct text phase;
+    struct text name;
+    struct text category;
+    struct text pid;
+    struct text tid;
+    struct text id;
+    struct text scope;
+    struct text bind_id;
     bool has_local_id;
-    long double ts;
-    long double dur;
-    long double flow_in;
-    long double flow_out;
+    struct number ts;
+    struct number dur;
+    struct number flow_in;
+    struct number flow_out;
     size_t arg_count; /* those beyond it are kept for their memory */
     VECTOR(struct chrome_arg {
-        string_builder key;
-        string_builder text;
+        struct text key;
+        struct text text;
         enum scalar_type type;
-        long double number;
+        struct number number;
         int64_t axes[3]; /* of a list of numbers */
     }) args;
 };
 
-/* Reads what follows its brace. */
-void chrome_event_read(struct scanner *scanner, struct chrome_event *event);
+enum object_kind {
+    OBJECT_EVENT,
+    OBJECT_DEVICE /* which has an id and a name */
+};
+
+struct packed_object {
+    bool has_phase;
+    bool has_id;
+};
+
+/* Reads what follows its brace, and adds that to `out`, where chrome_event_pack_end() ends it. */
+struct packed_object chrome_event_pack(struct scanner *scanner, string_builder *out);
+void chrome_event_pack_id(string_builder *out, struct text id);
+void chrome_event_pack_end(string_builder *out, enum object_kind kind);
+
+/* Takes one from the start of `packed`, into which its texts point. */
+enum object_kind chrome_event_unpack(struct text *packed, struct chrome_event *event);
 
 /* Never NULL: one that is missing has no type. */
 const struct chrome_arg *chrome_arg(const struct chrome_event *event, const char *key);
@@ -39,9 +54,9 @@ const struct chrome_arg *chrome_arg(const struct chrome_event *event, const char
 /* A whole number from 0, even if it is in quotes; or UNKNOWN. */
 int64_t chrome_count(const struct chrome_event *event, const char *key);
 
-static inline bool is_word(const string_builder *text, const char *word)
+INLINED bool is_word(struct text text, const char *word)
 {
-    return text_equal(built(text), text_of(word));
+    return text.size == strlen(word) && memcmp(text.bytes, word, strlen(word)) == 0;
 }
 
 /* Fills in the type of a slice, and what goes with that, by its category. */

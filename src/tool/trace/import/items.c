@@ -1,233 +1,39 @@
-/* Writes imported items as a trace: each lane as a thread. */
+/* Sends each item to the sorter of its next step. */
 #include "tool/trace/import/items.h"
 
-#include <stdio.h>
-
-#include "core/format/device.h"
-#include "core/format/file.h"
 #include "core/format/payload.h"
 
-/* Times that seem to be since 1970 are taken to be. */
-static const int64_t YEAR_2001_NS = 1000000000000000000;
-
-struct conversion {
-    struct items *items;
-    struct writer *writer;
-    string_builder bytes;
-    string_builder payload;
-    int64_t origin;
-    uint32_t threads;
-    struct map definitions;  /* by process */
-    VECTOR(uint32_t) ids;    /* of each definition */
-    VECTOR(uint32_t) counts; /* of ids, by process; 0 until the process is written */
-    VECTOR(int64_t) ends;    /* of the open slices */
-};
-
-static int keep_bytes(void *context, const void *bytes, size_t size)
+void items_begin(struct items *items)
 {
-    append(&((struct conversion *)context)->bytes, (struct text){bytes, size});
-    return 0;
-}
-
-static uint64_t one_nanosecond(void *context)
-{
-    return 1ULL << 32;
-}
-
-static void free_writer(void *writer)
-{
-    writer_free(writer);
-}
-
-static struct text text_at(const struct conversion *conversion, uint32_t number)
-{
-    return conversion->items->texts.keys.items[number];
-}
-
-/* Returns whether a text was shortened. */
-static bool append_payload(string_builder *to, enum event_kind kind, const void *fields)
-{
-    uint8_t bytes[EVENT_MAX_PAYLOAD];
-    struct encoder encoder = {bytes, sizeof bytes};
-    payload_encode(&encoder, kind, fields);
-    append(to, (struct text){(char *)bytes, MIN(encoder.size, sizeof bytes)});
-    return encoder.cut;
+    items->edges = sorter_new(by_track, SORTER_MEMORY);
+    items->correlated = sorter_new(by_correlation, SORTER_MEMORY);
+    items->placed = sorter_new(by_thread_and_time, SORTER_MEMORY);
+    items->operations = sorter_new(by_thread_latest_first, SORTER_MEMORY);
+    map_number(&items->texts, text_of(""));
+    items->first_time = NEVER;
 }
 
 void item_encode(struct items *items, struct item *item, enum event_kind kind, const void *fields)
 {
-    item->payload = items->payloads.count;
-    items->omissions.shortened += append_payload(&items->payloads, kind, fields);
-    item->payload_size = (uint32_t)(items->payloads.count - item->payload);
+    struct encoder encoder = {(uint8_t *)items->payload, sizeof items->payload};
+    payload_encode(&encoder, kind, fields);
+    items->omissions.shortened += encoder.cut;
+    item->payload_size = (uint16_t)MIN(encoder.size, sizeof items->payload);
 }
 
-static struct text encoded(struct conversion *conversion, enum event_kind kind, const void *fields)
+static void add_without_payload(struct sorter *sorter, struct item item)
 {
-    conversion->payload.count = 0;
-    append_payload(&conversion->payload, kind, fields);
-    return built(&conversion->payload);
+    item.payload_size = 0;
+    sorter_add(sorter, &item, NULL);
 }
 
-static uint32_t process_of(const struct conversion *conversion, const struct item *item)
+void items_add(struct items *items, const struct item *item, const char *payload)
 {
-    return conversion->items->threads.items[item->thread].process + 1;
-}
-
-static uint32_t define(struct conversion *conversion, uint32_t process, enum event_kind kind,
-                       const void *fields)
-{
-    uint32_t id = conversion->counts.items[process];
-    if (id == MAX_DEFINITION_ID) {
-        conversion->items->omissions.unnamed++;
-        return id;
-    }
-    conversion->counts.items[process]++;
-    writer_define(conversion->writer, process, tag_of(kind, id), encoded(conversion, kind, fields));
-    return id;
-}
-
-static uint32_t id_for(struct conversion *conversion, const struct item *item, bool is_node)
-{
-    uint32_t key[] = {process_of(conversion, item), item->name, is_node ? item->op + 1 : 0,
-                      is_node ? item->backend : 0};
-    uint32_t *id = vector_at(&conversion->ids, map_number_of(&conversion->definitions, key));
-    struct text name = text_at(conversion, item->name);
-    struct node_event node = {name, text_at(conversion, item->op), UNKNOWN,
-                              .backend = text_at(conversion, item->backend)};
-    if (!*id)
-        *id = is_node ? define(conversion, key[0], EVENT_NODE, &node)
-                      : define(conversion, key[0], EVENT_NAME, &(struct name_event){name});
-    return *id;
-}
-
-static void add(struct conversion *conversion, int64_t time, uint32_t tag, struct text payload)
-{
-    uint64_t ticks = (uint64_t)(time - conversion->origin);
-    writer_add(conversion->writer, tag, ticks - MIN(writer_ticks(conversion->writer), ticks),
-               payload);
-}
-
-static void select_thread(struct conversion *conversion, const struct item *item)
-{
-    const struct items *items = conversion->items;
-    const struct foreign_thread *thread = &items->threads.items[item->thread];
-    const struct foreign_process *process = &items->processes.items[thread->process];
-    struct origin origin = {thread->process + 1, ++conversion->threads, thread->tid};
-    if (!*vector_at(&conversion->counts, origin.process)) {
-        conversion->counts.items[origin.process] = 1;
-        writer_note(conversion->writer, origin.process, 0, EVENT_PROCESS,
-                    &(struct process_event){process->pid, 0, text_at(conversion, process->name)});
-    }
-    if (thread->name)
-        snprintf(origin.name, sizeof origin.name, "%s", text_at(conversion, thread->name).bytes);
-    else
-        snprintf(origin.name, sizeof origin.name, "thread %u", thread->tid);
-    writer_select(conversion->writer, &origin, 0);
-}
-
-static void close_until(struct conversion *conversion, int64_t time)
-{
-    for (; conversion->ends.count > 0; conversion->ends.count--) {
-        int64_t end = conversion->ends.items[conversion->ends.count - 1];
-        if (end > time || end == NEVER)
-            return;
-        add(conversion, end, EVENT_END, text_of(""));
-    }
-}
-
-static void introduce_device(struct conversion *conversion, uint32_t process, uint64_t agent)
-{
-    uint64_t key[] = {process, agent, 0}; /* longer than the other definitions' */
-    if (map_holds_of(&conversion->definitions, key))
-        return;
-    map_number_of(&conversion->definitions, key);
-    const struct items *items = conversion->items;
-    struct text runtime = text_of(items->producer);
-    int64_t device = map_find(&items->device_ids, (struct text){(char *)&agent, sizeof agent});
-    define(
-        conversion, process, EVENT_RUNTIME,
-        &(struct runtime_event){runtime, .fidelity = text_of(fidelities[FIDELITY_LIMIT - 1].name)});
-    define(conversion, process, EVENT_AGENT,
-           &(struct agent_event){
-               runtime, agent, text_of("gpu"),
-               text_at(conversion, device < 0 ? 0 : items->device_names.items[device])});
-}
-
-static void write_item(struct conversion *conversion, const struct item *item)
-{
-    struct items *items = conversion->items;
-    close_until(conversion, item->start);
-    struct text payload = {built(&items->payloads).bytes + item->payload, item->payload_size};
-    if (item->type == ITEM_DEVICE)
-        introduce_device(conversion, process_of(conversion, item), item->backend);
-    bool is_node = item->type == ITEM_OP;
-    uint32_t id = id_for(conversion, item, is_node);
-    if (item->type >= ITEM_POINT) {
-        add(conversion, item->start, tag_of(item->kind, id), payload);
-        return;
-    }
-    /* Before the call begins, so that the kernel belongs to the span around it. */
-    if (item->type == ITEM_LAUNCH && map_holds_of(&items->executed, item->correlation)) {
-        struct enqueue_event enqueue = {text_of(items->producer), item->correlation, 0, 0, UNKNOWN};
-        add(conversion, item->start, tag_of(EVENT_ENQUEUE, id),
-            encoded(conversion, EVENT_ENQUEUE, &enqueue));
-    }
-    items->omissions.arguments += is_node ? item_arg_count(items, item) : 0;
-    add(conversion, item->start, tag_of(is_node ? EVENT_NODE_BEGIN : EVENT_BEGIN, id),
-        is_node ? text_of("") : payload);
-    *vector_push(&conversion->ends) = item->end;
-}
-
-static void write_lanes(struct conversion *conversion)
-{
-    const struct item *all = conversion->items->list.items;
-    size_t count = conversion->items->list.count;
-    for (size_t first = 0, end = 0; first < count; first = end) {
-        select_thread(conversion, &all[first]);
-        for (; end < count && all[end].thread == all[first].thread &&
-               all[end].lane == all[first].lane;
-             end++)
-            write_item(conversion, &all[end]);
-        close_until(conversion, NEVER);
-        writer_add(conversion->writer, EVENT_THREAD_END, 0, text_of(""));
-        conversion->ends.count = 0;
-    }
-}
-
-static void introduce(struct conversion *conversion)
-{
-    const struct items *items = conversion->items;
-    int64_t unix_ns = items->base_ns + conversion->origin;
-    struct recording_event recording = {
-        text_of(SONDE_VERSION), text_of(items->producer ? items->producer : "Chrome trace"),
-        .unix_ns = unix_ns >= YEAR_2001_NS ? (uint64_t)unix_ns : 0, .cpus = UNKNOWN};
-    writer_note(conversion->writer, 0, 0, EVENT_RECORDING, &recording);
-}
-
-struct text items_as_trace(struct items *items)
-{
-    struct conversion *conversion = NEW(struct conversion);
-    conversion->items = items;
-    conversion->origin = items->list.count ? items->first_time : 0;
-    /* With no room for the header, the job would end before the writer could be freed. */
-    vector_at(&conversion->bytes, sizeof(struct file_header));
-    conversion->bytes.count = 0;
-    conversion->writer =
-        writer_new((struct writer_output){keep_bytes, NULL, one_nanosecond, conversion});
-    if (!conversion->writer)
-        fail("out of memory");
-    defer(free_writer, conversion->writer);
-    introduce(conversion);
-    write_lanes(conversion);
-    omissions_tell(&items->omissions, conversion->writer, items->list.count > 0,
-                   items->producer != NULL);
-    if (items->is_cut)
-        writer_flush(conversion->writer);
-    else
-        writer_finish(conversion->writer);
-    if (writer_error(conversion->writer))
-        fail("out of memory");
-    release(items->list.items);
-    release(items->payloads.items);
-    return built(&conversion->bytes);
+    bool awaits_join = item->correlation && (item->type == ITEM_LAUNCH || item->type == ITEM_POINT);
+    sorter_add(awaits_join ? items->correlated : items->placed, item, payload);
+    if (item->correlation && item->type == ITEM_DEVICE)
+        add_without_payload(items->correlated, *item);
+    if ((item->type == ITEM_WRAPPER || item->type == ITEM_OP) && item->end != NEVER)
+        add_without_payload(items->operations, *item);
+    items->has_wrappers |= item->type == ITEM_WRAPPER;
 }

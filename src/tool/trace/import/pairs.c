@@ -2,47 +2,63 @@
 #include "core/format/payload.h"
 #include "tool/trace/import/items.h"
 
-/* Two stacks lead through the begins: that of a track, and that of a name on a track. Their links
- * are an edge's index + 1. A begin that has ended leaves a stack when it comes to the top. */
-enum stack {
-    OF_TRACK,
-    OF_NAME
+/* A track is a thread, or an async id. */
+static struct sort_key track_key(const struct item *edge)
+{
+    return (struct sort_key){edge->type == ITEM_ASYNC ? edge->async_id | 1ULL << 63 : edge->thread,
+                             key_of_time(edge->start)};
+}
+
+const struct sort_order by_track = {track_key};
+
+/* A begin that has not ended is on its track's list, and on the stack of its name. Links are places
+ * in `begins`, whose first is the head of that list. */
+struct begin {
+    struct item item;
+    string_builder payload;
+    uint32_t earlier;
+    uint32_t later;
+    uint32_t below;
+};
+
+struct name_stack {
+    uint64_t track; /* the last one that had a begin of this name */
+    uint32_t top;
 };
 
 struct pairing {
     struct items *items;
-    struct begin {
-        uint32_t below[2];
-        bool has_ended;
-    } * begins;               /* by edge */
-    VECTOR(uint32_t) tops[2]; /* by track, and by its number in `names` */
-    struct map names;
+    uint64_t track; /* the present one, from 1 */
+    VECTOR(struct begin) begins;
+    VECTOR(uint32_t) unused;         /* of those */
+    VECTOR(struct name_stack) names; /* by name */
+    string_builder merged;
 };
 
-static int by_time(const void *first, const void *second)
+static void open_begin(struct pairing *pairing, const struct item *edge)
 {
-    const struct edge *a = first;
-    const struct edge *b = second;
-    return a->time != b->time ? ORDER(a->time, b->time) : ORDER(a->serial, b->serial);
-}
-
-static uint32_t *top_of(struct pairing *pairing, const struct edge *edge, enum stack stack)
-{
-    uint32_t key[] = {edge->is_async, edge->track, edge->name};
-    size_t at = stack == OF_NAME ? map_number_of(&pairing->names, key)
-                                 : 2 * (size_t)edge->track + edge->is_async;
-    uint32_t *top = vector_at(&pairing->tops[stack], at);
-    while (*top && pairing->begins[*top - 1].has_ended)
-        *top = pairing->begins[*top - 1].below[stack];
-    return top;
+    uint32_t place = pairing->unused.count ? pairing->unused.items[--pairing->unused.count]
+                                           : (uint32_t)pairing->begins.count;
+    struct begin *begin = vector_at(&pairing->begins, place);
+    struct begin *head = &pairing->begins.items[0];
+    struct name_stack *stack = vector_at(&pairing->names, edge->edge_name);
+    *begin = (struct begin){*edge, begin->payload, head->earlier, 0, stack->top};
+    begin->payload.count = 0;
+    if (edge->payload_size > 0)
+        append(&begin->payload, (struct text){sorted_payload(edge), edge->payload_size});
+    pairing->begins.items[head->earlier].later = place;
+    head->earlier = place;
+    *stack = (struct name_stack){pairing->track, place};
 }
 
 /* An end needs no name. On a thread, one with a name that nothing there has had is as good as none.
  */
-static enum stack stack_for(const struct pairing *pairing, const struct edge *end)
+static uint32_t begin_for(struct pairing *pairing, const struct item *end)
 {
-    uint32_t key[] = {end->is_async, end->track, end->name};
-    return end->name && (end->is_async || map_holds_of(&pairing->names, key)) ? OF_NAME : OF_TRACK;
+    const struct name_stack *stack = vector_at(&pairing->names, end->edge_name);
+    bool goes_by_name =
+        end->edge_name && (end->type == ITEM_ASYNC || stack->track == pairing->track);
+    return goes_by_name ? stack->top : pairing->begins.items[0].earlier;
 }
 
 struct encoded_args {
@@ -68,60 +84,85 @@ static void gather_args(struct encoded_args *args, const char *payload, size_t s
     }
 }
 
-static void merge_args(struct items *items, struct item *item, const struct edge *end)
+static const char *merge_args(struct pairing *pairing, struct item *item, const char *payload,
+                              const struct item *end)
 {
-    struct encoded_args args = {0};
-    gather_args(&args, items->payloads.items + item->payload, item->payload_size);
-    gather_args(&args, items->payloads.items + end->payload, end->payload_size);
+    struct encoded_args args;
+    args.count = 0;
+    gather_args(&args, payload, item->payload_size);
+    gather_args(&args, sorted_payload(end), end->payload_size);
     char count = (char)MIN(args.count, EVENT_MAX_ARGS);
-    items->omissions.arguments += args.count - (size_t)count;
-    string_builder merged = {0};
-    append(&merged, (struct text){&count, 1});
+    pairing->items->omissions.arguments += args.count - (size_t)count;
+    pairing->merged.count = 0;
+    append(&pairing->merged, (struct text){&count, 1});
     for (int i = 0; i < count; i++)
-        append(&merged, args.wholes[i]);
-    item->payload = items->payloads.count;
-    item->payload_size = (uint32_t)merged.count;
-    append(&items->payloads, built(&merged));
-    release(merged.items);
+        append(&pairing->merged, args.wholes[i]);
+    item->payload_size = (uint16_t)pairing->merged.count;
+    return pairing->merged.items;
 }
 
-static void end_item(struct items *items, struct item *item, const struct edge *end)
+/* Returns its payload. */
+static const char *end_item(struct pairing *pairing, struct item *item, const char *payload,
+                            const struct item *end)
 {
-    if (end->is_unfinished)
-        return;
+    struct items *items = pairing->items;
     if (end->payload_size > 0)
-        merge_args(items, item, end);
-    item->end = end->time;
+        payload = merge_args(pairing, item, payload, end);
+    item->end = end->start;
     if (item->type != ITEM_ASYNC)
-        return;
-    items->omissions.arguments += item_arg_count(items, item);
+        return payload;
+    items->omissions.arguments += item_arg_count(item, payload);
     item_encode(items, item, EVENT_RANGE,
                 &(struct range_event){(uint64_t)(item->end - item->start)});
     item->type = ITEM_POINT;
     item->kind = EVENT_RANGE;
     item->start = item->end;
+    return items->payload;
+}
+
+/* It is the top of its name's stack. `end` may be NULL. */
+static void close_begin(struct pairing *pairing, uint32_t place, const struct item *end)
+{
+    const struct begin *begin = &pairing->begins.items[place];
+    pairing->begins.items[begin->earlier].later = begin->later;
+    pairing->begins.items[begin->later].earlier = begin->earlier;
+    pairing->names.items[begin->item.edge_name].top = begin->below;
+    *vector_push(&pairing->unused) = place;
+    struct item item = begin->item;
+    const char *payload = built(&begin->payload).bytes;
+    item.end = NEVER;
+    item.correlation = item.type == ITEM_ASYNC ? 0 : item.correlation;
+    if (end && end->edge == EDGE_END)
+        payload = end_item(pairing, &item, payload, end);
+    items_add(pairing->items, &item, payload);
+}
+
+static void take_edge(struct pairing *pairing, const struct item *edge)
+{
+    uint32_t begin = edge->edge == EDGE_BEGIN ? 0 : begin_for(pairing, edge);
+    if (edge->edge == EDGE_BEGIN)
+        open_begin(pairing, edge);
+    else if (begin)
+        close_begin(pairing, begin, edge);
+    else
+        pairing->items->omissions.events[SKIP_NO_BEGIN]++;
 }
 
 void items_pair(struct items *items)
 {
-    struct pairing pairing = {items, allocate(items->edges.count, sizeof *pairing.begins)};
-    vector_sort(&items->edges, by_time);
-    for (uint32_t i = 0; i < items->edges.count; i++) {
-        const struct edge *edge = &items->edges.items[i];
-        for (enum stack stack = OF_TRACK; !edge->is_end && stack <= OF_NAME; stack++) {
-            uint32_t *top = top_of(&pairing, edge, stack);
-            pairing.begins[i].below[stack] = *top;
-            *top = i + 1;
-        }
-        if (!edge->is_end)
-            continue;
-        uint32_t begin = *top_of(&pairing, edge, stack_for(&pairing, edge));
-        items->omissions.events[SKIP_NO_BEGIN] += !begin;
-        if (begin) {
-            pairing.begins[begin - 1].has_ended = true;
-            end_item(items, &items->list.items[items->edges.items[begin - 1].item], edge);
-        }
+    struct pairing pairing = {items};
+    vector_push(&pairing.begins);
+    sorter_rewind(items->edges);
+    for (const struct item *edge = sorter_next(items->edges); edge;) {
+        pairing.track++;
+        for (uint64_t track = track_key(edge).major; edge && track_key(edge).major == track;
+             edge = sorter_next(items->edges))
+            take_edge(&pairing, edge);
+        while (pairing.begins.items[0].earlier)
+            close_begin(&pairing, pairing.begins.items[0].earlier, NULL);
     }
-    release(pairing.begins);
-    release(items->edges.items);
+    sorter_clear(items->edges);
+    vector_each (begin, &pairing.begins)
+        release(begin->payload.items);
+    release(pairing.begins.items);
 }

@@ -1,6 +1,7 @@
 /* Turns one event into items, by its phase. */
 #include "tool/trace/import/phases.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "core/format/payload.h"
@@ -20,54 +21,81 @@ enum {
 
 static struct text joined(string_builder *key, const struct text *parts, size_t count)
 {
-    key->count = 0;
+    size_t size = count;
+    for (size_t i = 0; i < count; i++)
+        size += parts[i].size;
+    vector_at(key, size);
+    char *out = key->items;
     for (size_t i = 0; i < count; i++) {
-        append(key, parts[i]);
-        append(key, (struct text){"", 1});
+        out = mempcpy(out, parts[i].bytes, parts[i].size);
+        *out++ = '\0';
     }
-    return built(key);
+    return (struct text){key->items, size};
 }
 
 /* An id that is no number is a name too. */
-static uint32_t id_of(struct items *items, const string_builder *word, size_t place, uint32_t *name)
+static uint32_t id_of(struct items *items, struct text word, size_t place, uint32_t *name)
 {
-    const char *at = built(word).bytes;
+    const char *at = word.bytes;
     int64_t id = take_number(&at);
     if (id >= 0 && id <= INT32_MAX && !*at)
         return (uint32_t)id;
-    *name = map_number(&items->texts, built(word));
+    *name = map_number(&items->texts, word);
     return MADE_UP_IDS + (uint32_t)place;
 }
 
 /* Without a tid, it is the process's main thread. */
-static uint32_t thread_of(struct import *import)
+static uint32_t look_up_thread(struct import *import)
 {
     struct items *items = &import->items;
     const struct chrome_event *event = &import->event;
-    const string_builder *tid = event->tid.count ? &event->tid : &event->pid;
-    uint32_t place =
-        map_number(&import->thread_keys, key_of(import, built(&event->pid), built(tid)));
+    struct text tid = event->tid.size ? event->tid : event->pid;
+    uint32_t place = map_number(&import->thread_keys, key_of(import, event->pid, tid));
     if (place < items->threads.count)
         return place;
     if (place == MOST_THREADS)
         fail("%s has more than %d threads, which is the limit", import->path, MOST_THREADS);
     struct foreign_thread *thread = vector_push(&items->threads);
     thread->tid = id_of(items, tid, place, &thread->name);
-    thread->process = map_number(&import->process_keys, built(&event->pid));
+    thread->process = map_number(&import->process_keys, event->pid);
     if (thread->process == items->processes.count) {
         struct foreign_process *process = vector_push(&items->processes);
-        process->pid = id_of(items, &event->pid, thread->process, &process->name);
+        process->pid = id_of(items, event->pid, thread->process, &process->name);
     }
     return place;
+}
+
+/* A word of up to seven bytes as a number, which is not 0. Else 0. */
+static inline uint64_t short_word(struct text word)
+{
+    if (word.size >= sizeof(uint64_t))
+        return 0;
+    uint64_t number = 1;
+    for (size_t i = 0; i < word.size; i++)
+        number = number << 8 | (uint8_t)word.bytes[i];
+    return number;
+}
+
+static uint32_t thread_of(struct import *import)
+{
+    uint64_t pid = short_word(import->event.pid);
+    uint64_t tid = short_word(import->event.tid);
+    if (!pid || !tid)
+        return look_up_thread(import);
+    struct recent_thread *recent =
+        &import->recent_threads[(pid * 31 + tid) * 0x9E3779B97F4A7C15 >> (64 - RECENT_THREAD_BITS)];
+    if (recent->pid != pid || recent->tid != tid)
+        *recent = (struct recent_thread){pid, tid, look_up_thread(import)};
+    return recent->place;
 }
 
 /* An id holds within its category and scope, and across processes unless it is local. */
 static struct text scoped_id(struct import *import, struct text family)
 {
     const struct chrome_event *event = &import->event;
-    return key_of(import, family, built(&event->category), built(&event->scope), built(&event->id),
+    return key_of(import, family, event->category, event->scope, event->id,
                   text_of(event->has_local_id ? "local" : ""),
-                  event->has_local_id ? built(&event->pid) : text_of(""));
+                  event->has_local_id ? event->pid : text_of(""));
 }
 
 static uint32_t text_number(struct items *items, char *formatted)
@@ -77,29 +105,43 @@ static uint32_t text_number(struct items *items, char *formatted)
     return number;
 }
 
+static sonde_arg number_arg(const char *name, const struct number *number)
+{
+    if (number->decimals == 0)
+        return sonde_int(name, number->digits);
+    long double value = number_value(number);
+    int64_t whole = fabsl(value) < 0x1p63 ? llrintl(value) : 0;
+    return (long double)whole == value ? sonde_int(name, whole) : sonde_real(name, (double)value);
+}
+
 static void keep_args(struct import *import, struct item *item)
 {
     sonde_arg args[EVENT_MAX_ARGS];
     size_t count = 0;
     for (size_t i = 0; i < import->event.arg_count && count < EVENT_MAX_ARGS; i++) {
         const struct chrome_arg *arg = &import->event.args.items[i];
-        const char *name = built(&arg->key).bytes;
-        bool is_whole = fabsl(arg->number) < 0x1p63 && arg->number == truncl(arg->number);
+        const char *name = arg->key.bytes;
         if (arg->type == SCALAR_TEXT)
-            args[count++] = sonde_text(name, built(&arg->text).bytes);
+            args[count++] = sonde_text(name, arg->text.bytes);
         else if (arg->type)
-            args[count++] = is_whole ? sonde_int(name, (int64_t)arg->number)
-                                     : sonde_real(name, (double)arg->number);
+            args[count++] = number_arg(name, &arg->number);
     }
     import->items.omissions.arguments += import->event.arg_count - count;
     if (count > 0)
         item_encode(&import->items, item, EVENT_BEGIN, &(struct begin_event){{args, count}});
 }
 
-static void add_item(struct import *import, struct item item)
+static uint32_t next_serial(struct import *import)
 {
-    item.serial = (uint32_t)import->items.list.count;
-    *vector_push(&import->items.list) = item;
+    if (import->items.count == UINT32_MAX)
+        fail("%s has more than %" PRIu32 " events, which is the limit", import->path, UINT32_MAX);
+    return import->items.count++;
+}
+
+static void add_item(struct import *import, struct item *item)
+{
+    item->serial = next_serial(import);
+    items_add(&import->items, item, import->items.payload);
 }
 
 /* Without `fields`, it has the event's arguments. */
@@ -113,7 +155,7 @@ static void add_point(struct import *import, struct item item, enum event_kind k
         item_encode(&import->items, &item, kind, fields);
     else
         keep_args(import, &item);
-    add_item(import, item);
+    add_item(import, &item);
 }
 
 static void add_instant(struct import *import, struct item item, char phase)
@@ -143,95 +185,81 @@ static void add_bound_flow(struct import *import, struct item item)
 {
     const struct chrome_event *event = &import->event;
     item.name = map_number(&import->items.texts, text_of("flow"));
-    add_flow_ends(import, item, built(&event->bind_id), event->flow_in > 0, event->flow_out > 0);
+    add_flow_ends(import, item, event->bind_id, number_value(&event->flow_in) > 0,
+                  number_value(&event->flow_out) > 0);
+}
+
+static void describe_slice(struct import *import, struct item *item)
+{
+    classify_slice(&import->items, &import->event, item);
+    if (item->type == ITEM_DEVICE)
+        import->items.omissions.arguments += import->event.arg_count;
+    else
+        keep_args(import, item);
 }
 
 static void add_slice(struct import *import, struct item item, char phase)
 {
-    classify_slice(&import->items, &import->event, &item);
-    if (item.type == ITEM_DEVICE)
-        import->items.omissions.arguments += import->event.arg_count;
-    else
-        keep_args(import, &item);
-    add_item(import, item);
+    describe_slice(import, &item);
+    add_item(import, &item);
 }
 
 static void add_edge(struct import *import, struct item item, char phase)
 {
-    struct items *items = &import->items;
     const struct chrome_event *event = &import->event;
-    struct edge edge = {item.start,
-                        items->list.count,
-                        .serial = (uint32_t)items->edges.count,
-                        .track = item.thread,
-                        .name = item.name,
-                        .is_async = !strchr("BE", phase),
-                        .is_end = strchr("EeF", phase) != NULL};
-    if (edge.is_async) {
-        struct text family = text_of(strchr("SF", phase) ? "old" : "nestable");
-        edge.track = map_number(&import->async_keys, scoped_id(import, family));
+    uint32_t name = item.name;
+    if (phase != 'B' && phase != 'E') {
+        struct text id = scoped_id(import, text_of(strchr("SF", phase) ? "old" : "nestable"));
+        item.async_id = hash_bytes(id.bytes, id.size);
         item.type = ITEM_ASYNC;
     }
     if (phase == 'B')
-        add_slice(import, item, phase);
+        describe_slice(import, &item);
     else
         keep_args(import, &item);
-    if (edge.is_async && !edge.is_end)
-        add_item(import, item);
-    edge.payload = item.payload;
-    edge.payload_size = item.payload_size;
-    /* As `sonde export` writes it. */
-    edge.is_unfinished = event->arg_count == 1 && chrome_count(event, "unfinished") == 1;
-    *vector_push(&items->edges) = edge;
+    if (phase == 'B' || phase == 'b' || phase == 'S')
+        item.serial = next_serial(import);
+    else if (event->arg_count == 1 && chrome_count(event, "unfinished") == 1)
+        item.edge = EDGE_UNFINISHED; /* as `sonde export` writes it */
+    else
+        item.edge = EDGE_END;
+    item.edge_name = name;
+    sorter_add(import->items.edges, &item, import->items.payload);
+}
+
+/* One event need not have all series, so only the whole file tells whether there are several. */
+static void add_counter(struct import *import, struct item item, double value)
+{
+    struct foreign_counter *counter = vector_at(&import->items.counters, item.name);
+    counter->first_series = counter->first_series ? counter->first_series : item.op + 1;
+    counter->has_several |= counter->first_series != item.op + 1;
+    add_point(import, item, EVENT_COUNTER, &(struct counter_event){value});
 }
 
 static void add_counters(struct import *import, struct item item, char phase)
 {
     struct items *items = &import->items;
     const struct chrome_event *event = &import->event;
-    if (event->id.count > 0)
-        item.name =
-            text_number(items, format("%s[%s]", built(&event->name).bytes, event->id.items));
+    if (event->id.size > 0)
+        item.name = text_number(items, format("%s[%s]", event->name.bytes, event->id.bytes));
     items->omissions.events[SKIP_NO_VALUE] += event->arg_count == 0;
     for (size_t i = 0; i < event->arg_count; i++) {
         const struct chrome_arg *arg = &event->args.items[i];
-        item.op = map_number(&items->texts, built(&arg->key));
-        if (arg->type == SCALAR_NUMBER || !isnan(arg->number))
-            add_point(import, item, EVENT_COUNTER, &(struct counter_event){(double)arg->number});
+        item.op = map_number(&items->texts, arg->key);
+        double value = (double)number_value(&arg->number);
+        if (arg->type == SCALAR_NUMBER || !isnan(value))
+            add_counter(import, item, value);
         else
             items->omissions.events[SKIP_NO_VALUE]++;
     }
 }
 
-/* One event need not have all series, so only the whole file tells whether there are several. */
-void import_name_counters(struct items *items)
-{
-    struct counter {
-        uint32_t first_series; /* + 1 */
-        bool has_several;
-    } *counters = allocate(items->texts.keys.count, sizeof *counters);
-    vector_each (item, &items->list) {
-        struct counter *counter = &counters[item->name];
-        if (item->kind != EVENT_COUNTER)
-            continue;
-        counter->first_series = counter->first_series ? counter->first_series : item->op + 1;
-        counter->has_several |= counter->first_series != item->op + 1;
-    }
-    vector_each (item, &items->list) {
-        const struct text *texts = items->texts.keys.items;
-        if (item->kind == EVENT_COUNTER && counters[item->name].has_several)
-            item->name =
-                text_number(items, format("%s %s", texts[item->name].bytes, texts[item->op].bytes));
-    }
-    release(counters);
-}
-
 static void take_metadata(struct import *import)
 {
     struct items *items = &import->items;
-    struct text name = built(&chrome_arg(&import->event, "name")->text);
-    bool is_thread = is_word(&import->event.name, "thread_name");
-    if (name.size == 0 || (!is_thread && !is_word(&import->event.name, "process_name"))) {
+    struct text name = chrome_arg(&import->event, "name")->text;
+    bool is_thread = is_word(import->event.name, "thread_name");
+    if (name.size == 0 || (!is_thread && !is_word(import->event.name, "process_name"))) {
         items->omissions.arguments += import->event.arg_count;
         return;
     }
@@ -259,51 +287,81 @@ static const struct phase_rule {
     {NULL, .reason = SKIP_OTHER_PHASE},
 };
 
-static bool is_time(long double microseconds)
+static const int64_t TIME_LIMIT_NS = 1LL << 61;
+
+/* Returns false unless it is a time that has no more than three decimals, as nearly all have. */
+static inline bool as_whole_ns(const struct number *microseconds, int64_t *ns)
 {
-    return fabsl(microseconds) < 0x1p61 / 1000;
+    static const int64_t scales[] = {1000, 100, 10, 1};
+    return (size_t)microseconds->decimals < COUNT_OF(scales) &&
+           !__builtin_mul_overflow(microseconds->digits, scales[microseconds->decimals], ns) &&
+           *ns > -TIME_LIMIT_NS && *ns < TIME_LIMIT_NS;
 }
 
-/* A duration of -1 is that of a slice that did not end. */
-static enum skip_reason reason_to_skip(const struct chrome_event *event,
-                                       const struct phase_rule *rule, char phase)
+static bool is_time(long double microseconds)
 {
-    if (!rule->add)
-        return rule->reason;
-    if (!is_time(event->ts))
+    return fabsl(microseconds) < (double)TIME_LIMIT_NS / 1000;
+}
+
+/* Returns why the times will not do, or SKIP_REASON_LIMIT. A duration of -1 is that of a slice that
+ * did not end. */
+static enum skip_reason set_times(struct item *item, const struct chrome_event *event, char phase)
+{
+    int64_t length = 0;
+    if (as_whole_ns(&event->ts, &item->start) &&
+        (phase != 'X' || (as_whole_ns(&event->dur, &length) && length >= 0))) {
+        item->end = phase == 'X' ? item->start + length : NEVER;
+        return SKIP_REASON_LIMIT;
+    }
+    long double start = number_value(&event->ts);
+    long double duration = phase == 'X' ? number_value(&event->dur) : -1;
+    if (!is_time(start))
         return SKIP_NO_TIME;
-    if (phase == 'X' && !(is_time(event->dur) && (event->dur >= 0 || event->dur == -1)))
+    if (!is_time(duration) || (duration < 0 && duration != -1))
         return SKIP_NO_DURATION;
-    return rule->needs_id && event->id.count == 0 ? SKIP_NO_ID : SKIP_REASON_LIMIT;
+    item->start = llroundl(start * 1000);
+    /* Rounded as a sum, so that slices that end together still do. */
+    item->end = duration >= 0 ? llroundl((start + duration) * 1000) : NEVER;
+    return SKIP_REASON_LIMIT;
+}
+
+static const struct phase_rule *rule_for(struct import *import, char phase)
+{
+    const struct phase_rule **known = &import->rules[(uint8_t)phase];
+    for (const struct phase_rule *rule = rules; !*known; rule++)
+        *known = !rule->letters || (phase && strchr(rule->letters, phase)) ? rule : NULL;
+    return *known;
 }
 
 void import_event(struct import *import)
 {
     struct items *items = &import->items;
     const struct chrome_event *event = &import->event;
-    char phase = built(&event->phase).bytes[0];
+    char phase = event->phase.bytes[0];
     if (phase == 'M') {
         take_metadata(import);
         return;
     }
-    const struct phase_rule *rule = rules;
-    while (rule->letters && !(phase && strchr(rule->letters, phase)))
-        rule++;
-    enum skip_reason reason = reason_to_skip(event, rule, phase);
+    const struct phase_rule *rule = rule_for(import, phase);
+    struct item item = {0};
+    if (!rule->add) {
+        items->omissions.events[rule->reason]++;
+        return;
+    }
+    enum skip_reason reason = set_times(&item, event, phase);
+    if (reason == SKIP_REASON_LIMIT && rule->needs_id && event->id.size == 0)
+        reason = SKIP_NO_ID;
     if (reason != SKIP_REASON_LIMIT) {
         items->omissions.events[reason]++;
         return;
     }
-    struct item item = {llroundl(event->ts * 1000), NEVER, .thread = thread_of(import),
-                        .name = map_number(&items->texts, built(&event->name))};
+    item.thread = (uint16_t)thread_of(import);
+    item.name = map_number(&items->texts, event->name);
     items->first_time = MIN(items->first_time, item.start);
-    /* Rounded as a sum, so that slices that end together still do. */
-    if (phase == 'X' && event->dur >= 0)
-        item.end = llroundl((event->ts + event->dur) * 1000);
     uint64_t shortened = items->omissions.shortened;
     rule->add(import, item, phase);
-    if (event->name.count > EVENT_MAX_TEXT)
+    if (event->name.size > EVENT_MAX_TEXT)
         items->omissions.shortened = shortened + 1;
-    if (event->bind_id.count > 0)
+    if (event->bind_id.size > 0)
         add_bound_flow(import, item);
 }

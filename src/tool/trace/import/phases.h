@@ -4,21 +4,27 @@
 
 #include "tool/trace/import/event.h"
 
-/* Set the first, and zero the rest. */
+enum {
+    RECENT_THREAD_BITS = 8
+};
+
+/* Set the first, begin the second, and zero the rest. */
 struct import {
     const char *path;
     struct items items;
     struct chrome_event event;
     struct map process_keys;
     struct map thread_keys;
-    struct map async_keys;
+    struct recent_thread {
+        uint64_t pid;
+        uint64_t tid;
+        uint32_t place;
+    } recent_threads[1 << RECENT_THREAD_BITS];
+    const struct phase_rule *rules[UINT8_MAX + 1]; /* by letter, once it has come */
     string_builder key;
 };
 
 /* Takes `event`. */
 void import_event(struct import *import);
-
-/* After the last one. */
-void import_name_counters(struct items *items);
 
 #endif

@@ -1,5 +1,8 @@
-/* gzip, through zlib. */
+/* A file, and gzip through zlib. */
 #include "tool/trace/import/source.h"
+
+#include <errno.h>
+#include <unistd.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -9,6 +12,41 @@
 enum {
     GZIP_WINDOW = 16 + MAX_WBITS
 };
+
+struct open_file {
+    struct text start;
+    int descriptor;
+    const char *path;
+    uint64_t *size;
+    char bytes[256 << 10];
+};
+
+static struct text read_more(void *state)
+{
+    struct open_file *file = state;
+    struct text start = file->start;
+    file->start.size = 0;
+    if (start.size > 0)
+        return start;
+    size_t size = 0;
+    for (ssize_t got = 1; got != 0 && size < sizeof file->bytes; size += (size_t)MAX(got, 0)) {
+        got = read(file->descriptor, file->bytes + size, sizeof file->bytes - size);
+        if (got < 0 && errno != EINTR)
+            fail("cannot read %s: %s", file->path, strerror(errno));
+    }
+    *file->size += size;
+    return (struct text){file->bytes, size};
+}
+
+struct source source_of_file(struct text start, int file, const char *path, uint64_t *size)
+{
+    struct open_file *state = NEW(struct open_file);
+    state->start = start;
+    state->descriptor = file;
+    state->path = path;
+    state->size = size;
+    return (struct source){read_more, state};
+}
 
 struct inflation {
     struct source compressed;

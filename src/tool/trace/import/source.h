@@ -10,6 +10,9 @@ struct source {
     void *state;
 };
 
+/* `start`, and then what is left of the file, whose bytes are added to `size`. */
+struct source source_of_file(struct text start, int file, const char *path, uint64_t *size);
+
 /* `path` is for messages. A stream that is cut gives what it has. */
 struct source source_inflated(struct source compressed, const char *path);
 
