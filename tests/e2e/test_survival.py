@@ -109,6 +109,10 @@ def test_a_long_trace_is_read_in_fixed_memory():
     command = f'ulimit -v 40000; exec "$0" report {TRACE} --format csv --view spans'
     from_shell = run("sh", "-c", command, UNSANITIZED).stdout
     assert "span,10000000," in from_shell
+    # Without that limit it reads on several threads.
+    measured = [UNSANITIZED, "record", "-o", "reader.sonde", "--", UNSANITIZED, "report", TRACE]
+    assert run(*measured, "--format", "csv", "--view", "spans").stdout == from_shell
+    assert report("system", trace="reader.sonde").facts["peak_resident_bytes"] < 40e6
 
 
 def test_each_forked_child_has_its_own_track_and_nothing_comes_twice():

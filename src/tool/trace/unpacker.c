@@ -1,6 +1,7 @@
 /* A queue of blocks, and the threads that unpack them. */
 #include "tool/trace/unpacker.h"
 
+#include <sys/resource.h>
 #include <zstd.h>
 
 #include "tool/base/job.h"
@@ -11,6 +12,7 @@ enum {
     /* With more, the reading thread could not keep up. */
     MOST_HELPERS = 3,
     SLOT_COUNT = 6,
+    LEAST_ADDRESS_SPACE = 1 << 30,
     /* Bytes of columns. A smaller block is unpacked sooner than a thread wakes. */
     LARGE_BLOCK = COLUMN_MAX_SIZE / 16
 };
@@ -115,9 +117,19 @@ static void *help(void *context)
     return NULL;
 }
 
+/* Slots and stacks take much address space, though little memory. Under a tight `ulimit -v`, it is
+ * better to read slowly than to fail. */
+static int helpers_wanted(void)
+{
+    struct rlimit space;
+    if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur < LEAST_ADDRESS_SPACE)
+        return 0;
+    return (int)MIN(machine_cpus() - 1, MOST_HELPERS);
+}
+
 static void start_helpers(struct unpacker *unpacker)
 {
-    int wanted = (int)MIN(machine_cpus() - 1, MOST_HELPERS);
+    int wanted = helpers_wanted();
     for (size_t i = 0; wanted > 0 && i < SLOT_COUNT; i++) {
         struct slot *slot = unpacker->slots[i] = unpacker->slots[i] ?: NEW(struct slot);
         slot->copy = slot->copy ?: allocate(LARGEST_BLOCK, 1);
