@@ -19,7 +19,10 @@ enum {
     SONDE_KIND_BEGIN_ = 17,
     SONDE_KIND_NEXT_ = 18,
     SONDE_KIND_END_ = 19,
-    SONDE_ID_SHIFT_ = 8
+    SONDE_ID_SHIFT_ = 8,
+
+    /* So many words past the limit are the thread's own too, and may be fetched. */
+    SONDE_WORDS_AHEAD_ = 32
 };
 
 /* A thread's own. Any change to it, or to what sonde_put_() does with it, needs a new layout. */
@@ -62,6 +65,17 @@ SONDE_INLINE_ char *sonde_thread_pointer_(void)
     return pointer;
 }
 
+/* For writing, since the recorder's core read the line last. Compilers know that instruction of
+ * x86-64 only from a flag. */
+SONDE_INLINE_ void sonde_prefetch_(const uint64_t *word)
+{
+#ifdef __x86_64__
+    __asm__("prefetchw %0" : : "m"(*word));
+#else
+    __builtin_prefetch(word, 1);
+#endif
+}
+
 /* Records an event at `ticks`, or now if that is 0. Returns false if the library has to. */
 SONDE_INLINE_ bool sonde_put_(sonde_place_ *place, uint32_t tag, uint64_t ticks)
 {
@@ -77,6 +91,7 @@ SONDE_INLINE_ bool sonde_put_(sonde_place_ *place, uint32_t tag, uint64_t ticks)
         const uint64_t delta = now - place->ticks;
         if (__builtin_expect(delta <= place->longest, 1)) {
             place->words[used] = delta << 32 | tag;
+            sonde_prefetch_(place->words + used + SONDE_WORDS_AHEAD_);
             place->ticks = now;
             place->used = used + 1;
             /* Acquired by the drain's list_pending(). */

@@ -22,6 +22,11 @@ enum {
     LINES_PREFETCHED = 3
 };
 
+/* The end of a chunk stays empty, so that no prefetch takes a cache line of the next. */
+enum {
+    USABLE_WORDS = RING_CHUNK_WORDS - SONDE_WORDS_AHEAD_
+};
+
 /* What a chunk keeps free for its sums: a number takes ten bytes at most. */
 enum {
     SUM_WORDS = RING_SUMS * (3 + 2 * sizeof(struct ring_sum) / 8)
@@ -79,13 +84,12 @@ static inline bool place_record(struct thread *thread, uint32_t tag, const void 
     uint64_t delta = ticks - thread->place.ticks;
     size_t advance = delta > UINT32_MAX;
     size_t head = advance + (fields ? 2 : 1);
-    if (!thread->chunk || thread->place.used + head > RING_CHUNK_WORDS)
+    if (!thread->chunk || thread->place.used + head > USABLE_WORDS)
         return false;
     uint64_t *words = thread->chunk->words + thread->place.used;
     struct encoder encoder = {
         .out = (uint8_t *)(words + head),
-        .capacity =
-            MIN((RING_CHUNK_WORDS - thread->place.used - head) * 8, (size_t)EVENT_MAX_PAYLOAD),
+        .capacity = MIN((USABLE_WORDS - thread->place.used - head) * 8, (size_t)EVENT_MAX_PAYLOAD),
         .omit_content = recorder_session()->omit_content,
     };
     if (fields) {
@@ -283,7 +287,7 @@ static bool write_event(struct thread *thread, uint32_t tag, const void *fields,
     thread->place.longest = thread->cpu.interval;
     if (is_written && session->clock == CLOCK_SOURCE_COUNTER && !session->experiment_ns &&
         thread->cpu.waited == 0)
-        thread->place.limit = RING_CHUNK_WORDS;
+        thread->place.limit = USABLE_WORDS;
     return is_written;
 }
 
@@ -311,8 +315,8 @@ void thread_add_sum(struct thread *thread, const struct ring_sum *sum)
         join_ring(thread, ring);
     if (thread->sums == RING_SUMS || thread->wants_new_chunk)
         thread_close_sums(thread);
-    bool has_room = thread->chunk && !thread->wants_new_chunk &&
-                    thread->place.used + SUM_WORDS <= RING_CHUNK_WORDS;
+    bool has_room =
+        thread->chunk && !thread->wants_new_chunk && thread->place.used + SUM_WORDS <= USABLE_WORDS;
     if (!has_room && !begin_chunk(thread, MAX(sum->ticks, thread->place.ticks))) {
         process_count_drop(thread->number);
         ask_for_new_chunk(thread);

@@ -197,7 +197,6 @@ INLINED bool lead_quickly(const struct ggml_tensor *tensor, ptrdiff_t length)
     leader_forget_release();
     pass.next = planned + length;
     __builtin_prefetch(planned + PLANNED_AHEAD);
-    __builtin_prefetch((char *)(place->words + place->used) + CACHE_LINE, 1);
     return true;
 }
 
