@@ -23,8 +23,13 @@ static inline uint64_t key_of_time(int64_t time)
     return (uint64_t)time ^ 1ULL << 63;
 }
 
+/* For items; as much again may go to sorting them. A fuzzer's small inputs must reach the disk. */
 enum {
-    SORTER_MEMORY = 16 << 20 /* for items; as much again may go to sorting them */
+#ifdef SONDE_FUZZ
+    SORTER_MEMORY = 1 << 10
+#else
+    SORTER_MEMORY = 16 << 20
+#endif
 };
 
 struct sorter;
