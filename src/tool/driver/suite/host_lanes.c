@@ -122,11 +122,12 @@ static const char *joined(json_t *events)
 }
 
 /* perf stat exits with 0 when a signal kills the program. A shell between them turns that into a
- * status. */
+ * status. perf also loses the status of a child that ends before perf has begun to wait for it, so
+ * after a failure the shell stays for a while. */
 static void count_events(const char *events, const char *path, words *list)
 {
     words_add(list, "perf", "stat", "-x;", "-o", path, "-e", events, "--");
-    words_add(list, "/bin/sh", "-c", "\"$@\"; exit $?", "sh");
+    words_add(list, "/bin/sh", "-c", "\"$@\" || { status=$?; sleep 0.5; exit $status; }", "sh");
 }
 
 static void wrap_counters(const struct capture *capture, words *list)
