@@ -108,6 +108,13 @@ def test_waits_are_timed_in_a_sample_of_a_long_run_and_nodes_in_all(generate):
     assert "--ops waits" in report("threads", "--tokens", "20").findings["no-data"]["hint"]
 
 
+@pytest.mark.parametrize("flags", [["--ops", "nodes"], ["--watch"]])
+def test_a_recording_without_waits_claims_no_sample_of_them(model, flags):
+    record(*completion(model, 4), flags=flags)
+    assert report("threads").tables["workers"] == []
+    assert "a sample of" not in sonde("report", TRACE, "--view", "threads").stdout
+
+
 def decode_ops():
     return report("ops", "--phase", "decode").tables["ops"]
 

@@ -389,10 +389,11 @@ static inline uint64_t span_running(const struct span *span)
     return span_elapsed(span) - span->off_cpu;
 }
 
-/* Whether a `work` event stands for a split that the sample of the workers' waits left out. */
+/* Whether a `work` event stands for a split that the sample of the workers' waits left out. In
+ * a recording without waits, the event has no unit. */
 static inline bool work_is_untimed(const struct work_event *work)
 {
-    return work->workers > 1 && work->wait.count == 0;
+    return work->workers > 1 && work->wait.count == 0 && work->unit > 0;
 }
 
 /* How long the worker of a `work` event waited, in all of its nodes. */
