@@ -5,6 +5,7 @@ import fcntl
 import json
 import os
 import pty
+import re
 import select
 import signal
 import struct
@@ -37,6 +38,14 @@ def need(path):
     return path
 
 
+def environment_for(command, given):
+    """llama.cpp's programs lose their last lines on a busy machine, unless this is preloaded."""
+    env = os.environ | (given or {})
+    if any(re.search(r"/llama-(bin|\d+/bin)/llama-[\w-]+$", str(word)) for word in command):
+        env["LD_PRELOAD"] = f"{env.get('LD_PRELOAD', '')} {FIXTURES}/libwhole_log.so".strip()
+    return env
+
+
 def run(*command, status=0, env=None, stdin=b"", timeout=None, **options):
     """Output is decoded strictly, so each test also checks that it is UTF-8."""
     with machine.watching(command):
@@ -45,7 +54,7 @@ def run(*command, status=0, env=None, stdin=b"", timeout=None, **options):
             input=stdin,
             capture_output=True,
             timeout=timeout or TIMEOUT,
-            env=os.environ | (env or {}),
+            env=environment_for(command, env),
             check=False,
             **options,
         )

@@ -8,8 +8,6 @@ from harness import CACHE, FIXTURES, ROOT, need
 
 PROMPT = "Once upon a time there was a little dog"
 GREEDY = ["--temp", "0", "--ignore-eos"]
-# The environment in which a program of llama.cpp loses none of its last lines.
-WHOLE_LOG = {"LD_PRELOAD": str(FIXTURES / "libwhole_log.so")}
 
 
 def program(name, build=None):

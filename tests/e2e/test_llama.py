@@ -23,7 +23,7 @@ from harness import (
     sonde,
     wait_until,
 )
-from llama import GREEDY, PROMPT, WHOLE_LOG, Timings, completion, program, slow_worker
+from llama import GREEDY, PROMPT, Timings, completion, program, slow_worker
 
 LAYERS, HIDDEN, FFN = 4, 128, 256
 
@@ -31,7 +31,7 @@ LAYERS, HIDDEN, FFN = 4, 128, 256
 @pytest.mark.parametrize("ops", ["auto", "callback", "off"])
 @pytest.mark.alone
 def test_output_and_token_counts_are_llama_cpps_own(model, ops):
-    done = record(*completion(model), flags=["--ops", ops], env=WHOLE_LOG)
+    done = record(*completion(model), flags=["--ops", ops])
     assert done.stdout == run(*completion(model)).stdout
     timings, result = Timings.in_log(done.stderr), report("tokens")
     assert result.facts["prompt_tokens"] == timings.prompt_tokens
@@ -65,7 +65,7 @@ def test_a_node_has_its_layer_weight_shapes_and_cost(model):
 
 
 def test_the_nodes_are_those_that_llama_cpps_own_callback_prints(model):
-    done = record(program("llama-eval-callback"), "-m", model, "-p", PROMPT, env=WHOLE_LOG)
+    done = record(program("llama-eval-callback"), "-m", model, "-p", PROMPT)
     nodes = re.findall(r"cb_eval: +(.+?) = \(\w+\) +([A-Z_]+)\(", done.stdout)
     theirs = [n for n in nodes if n[1] not in {"VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"}]
     defined = {event["node"]: (event["name"], event["op"]) for event in events("node")}

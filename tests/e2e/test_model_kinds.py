@@ -11,7 +11,7 @@ import pytest
 
 from clients import accounts, at_once, served
 from harness import events, record, report, run
-from llama import GREEDY, PROMPT, WHOLE_LOG, Timings, completion, program
+from llama import GREEDY, PROMPT, Timings, completion, program
 from other_models import DECODER_LAYERS, LAYERS, SIDE, WIDTH, description, picture, sound
 
 pytestmark = pytest.mark.alone
@@ -48,9 +48,7 @@ def counts_told(answer):
 
 
 def test_an_image_encoder_is_a_model_of_its_own(tiny):
-    done = record(
-        *description(tiny.llama, tiny.encoder, picture(0), picture(1)), "-v", env=WHOLE_LOG
-    )
+    done = record(*description(tiny.llama, tiny.encoder, picture(0), picture(1)), "-v")
     result = report()
     encoder = by_role(result)["encoder"]
     assert encoder["path"] == str(tiny.encoder)
@@ -77,7 +75,7 @@ def test_an_image_encoder_is_a_model_of_its_own(tiny):
 def test_a_sound_is_encoded_for_its_request(tiny):
     command = [program("llama-mtmd-cli"), "-m", tiny.llama, "--mmproj", tiny.audio_encoder, "-v"]
     command += ["--audio", sound(), "-p", "what", "-n", 2, "-t", 1, "--no-warmup", *GREEDY]
-    done = record(*command, env=WHOLE_LOG)
+    done = record(*command)
     [request] = accounts()
     encoder = by_role(report())["encoder"]
     assert encoder["model"] == "tiny audio"
@@ -184,7 +182,7 @@ def assert_accounts_by_client(answers, inputs):
 
 def test_t5_has_one_request_and_its_encoders_layers_apart(tiny):
     command = completion(tiny.t5, 5, threads=1, build=9222)
-    done = record(*command, env=WHOLE_LOG)
+    done = record(*command)
     timings, result = Timings.in_log(done.stderr), report()
     [request] = accounts()
     # llama.cpp counts the decoder's start token as a run.

@@ -11,7 +11,7 @@ from scipy.special import log_softmax
 
 from comparing import diff, recorded
 from harness import ROOT, SONDE, events, record, run, sonde
-from llama import WHOLE_LOG, program
+from llama import program
 from python_harness import record_script
 
 TEXT = ROOT / "LICENSE"
@@ -148,7 +148,7 @@ def perplexity(name, model, *options, text=TEXT):
     command = [program("llama-perplexity"), "-m", model, "-f", text, "-t", 1, "-c", 104]
     flags = ["-o", f"{name}.sonde", "--positions", "0-102", "--logits"]
     command += ["--chunks", 2, "--kl-divergence-base", "base", *options]
-    done = record(*command, flags=flags, env=WHOLE_LOG)
+    done = record(*command, flags=flags)
     return done.stdout + done.stderr
 
 

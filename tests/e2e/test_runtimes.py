@@ -3,7 +3,7 @@
 import pytest
 
 from harness import CACHE, FIXTURES, need, record, report, run
-from llama import PROMPT, WHOLE_LOG, Timings, completion, lavapipe, program, python_completion
+from llama import PROMPT, Timings, completion, lavapipe, program, python_completion
 
 pytestmark = [pytest.mark.heavy, pytest.mark.alone]
 
@@ -17,7 +17,7 @@ BUILDS = {
 @pytest.mark.parametrize("build", BUILDS)
 def test_a_trained_model_gives_llama_cpps_own_text_and_figures(build, trained_model):
     command = BUILDS[build](trained_model, 48, f"{PROMPT}. " * 12)
-    done = record(*command, env=WHOLE_LOG)
+    done = record(*command)
     assert done.stdout == run(*command).stdout
     timings, result = Timings.in_log(done.stderr), report()
     assert result.facts["prompt_tokens"] == timings.prompt_tokens
@@ -35,7 +35,7 @@ def test_a_trained_model_gives_llama_cpps_own_text_and_figures(build, trained_mo
 @pytest.mark.parametrize("build", [5649, 9222])
 def test_blas_splits_are_timed_node_by_node(build, model):
     command = completion(model, 4, f"{PROMPT} " * 8, build=build)
-    done = record(*command, env=WHOLE_LOG)
+    done = record(*command)
     assert done.stdout == run(*command).stdout
     node = report("ops", "--phase", "prefill").by("nodes", "weight")["blk.0.ffn_up.weight"]
     assert node["backend"] == "BLAS"
