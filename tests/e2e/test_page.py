@@ -119,7 +119,9 @@ def test_a_request_in_the_waterfall_opens_into_its_tokens(show, model, width):
         expect(page.locator("#request-tokens h3")).to_contain_text(f"Request {row['request']} ")
         expect(page.locator("#request-tokens circle")).to_have_count(row["generated_tokens"])
     page.locator("#request-tokens circle").last.click()
-    last = report("tokens").tables["tokens"][-1]["token"]
+    # The request that came last need not be the one that ended last.
+    tokens = report("tokens").tables["tokens"]
+    last = max(token["token"] for token in tokens if token["request"] == rows[-1]["request"])
     expect(page.locator("#token-timeline h3")).to_contain_text(f"Token {last} ")
 
 
