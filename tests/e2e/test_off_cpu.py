@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from harness import FIXTURES, events, record, recording, report, sonde, wait_until
+from harness import FIXTURES, SONDE, events, record, recording, report, run, sonde, wait_until
 from llama import completion
 
 pytestmark = pytest.mark.alone
@@ -101,3 +101,9 @@ def test_a_program_that_runs_no_model_is_not_checked():
     record(FIXTURES / "spans", "everything")
     assert events("off_cpu") == []
     assert report().facts["off_cpu_ns"] is None
+
+
+def test_the_sigcont_that_follows_timeouts_sigterm_is_no_stop(model):
+    command = [SONDE, "record", "--", *completion(model, -1, threads=1), "--context-shift"]
+    run("timeout", "2.5", *command, status=124)
+    assert events("stopped") == []

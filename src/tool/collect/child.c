@@ -156,8 +156,9 @@ static void take_signal(struct child *child, int number, pid_t sender)
     bool has_it =
         group_got(child, number) && (child->has_ended || getpgid(child->pid) == getpgrp());
     child->was_told_to_stop |= asks_to_stop(number);
+    /* `timeout` and systemd follow SIGTERM with SIGCONT, whether or not anything was stopped. */
     if (number == SIGCONT)
-        child->group_was_continued |= has_it;
+        child->group_was_continued |= has_it && !child->was_told_to_stop;
     else if (!has_it && child->keeps_user_signals && (number == SIGUSR1 || number == SIGUSR2))
         child->user_signals[number == SIGUSR2]++;
     else if (!has_it && !child->has_ended && sender != child->pid)
