@@ -265,11 +265,18 @@ static inline uint32_t tag_id(uint32_t tag)
     return tag >> 8;
 }
 
+/* Whether it tells what the recorder saw of the program's threads from outside. */
+static inline bool event_is_from_outside(enum event_kind kind)
+{
+    return kind == EVENT_STANDSTILL || kind == EVENT_THREAD_STATE || kind == EVENT_STACK_SAMPLING ||
+           kind == EVENT_STACK_SAMPLE;
+}
+
 /* Whether the program raised it: such events are what a trace counts. */
 static inline bool event_is_counted(enum event_kind kind)
 {
     return kind > EVENT_NAME && event_schemas[kind].role != ROLE_DEFINES &&
-           kind != EVENT_STANDSTILL && kind != EVENT_THREAD_STATE;
+           !event_is_from_outside(kind);
 }
 
 const char *phase_name(enum phase phase);

@@ -260,8 +260,7 @@ static bool follow_stream(struct reader *reader, struct track *track, struct eve
         history_follow_sums(reader, track, event);
         return true;
     default:
-        return event->kind < EVENT_NAME || event->kind == EVENT_STANDSTILL ||
-               event->kind == EVENT_THREAD_STATE;
+        return event->kind < EVENT_NAME || event_is_from_outside(event->kind);
     }
 }
 
