@@ -95,10 +95,20 @@ static inline struct clock session_clock(const struct session *session)
 
 void session_print(const struct session *session, char text[SESSION_TEXT_SIZE]);
 bool session_parse(struct session *session, const char *text);
-socklen_t session_address(const struct session *session, struct sockaddr_un *address);
+
+/* `service` is "" for the socket that takes rings. */
+socklen_t session_address(const struct session *session, const char *service,
+                          struct sockaddr_un *address);
 
 /* Hands a ring over. With -1 for `ring_file`, only wakes the recorder, and never blocks.
  * Returns 0 or an errno: ECONNREFUSED means that the recorder is gone. */
 int session_send(const struct session *session, int ring_file);
+
+/* The recorder's other services have a stream socket each, where a client first sends the secret.
+ * These return a socket, or -1. One that is connected has a timeout: `patience`, or a few seconds.
+ */
+int session_listen(const struct session *session, const char *service);
+int session_connect(const struct session *session, const char *service, time_t patience);
+int session_accept(const struct session *session, int listening);
 
 #endif

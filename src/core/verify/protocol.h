@@ -16,7 +16,10 @@
 
 #include <limits.h>
 
+#include "core/ring/local_socket.h"
 #include "core/ring/session.h"
+
+#define VERIFY_SERVICE "-verify"
 
 enum {
     VERIFY_DIMENSIONS = 4,
@@ -82,11 +85,5 @@ struct verify_command {
     uint64_t offset;
     uint64_t size;
 };
-
-socklen_t verify_address(const struct session *session, struct sockaddr_un *address);
-
-/* All of it, or false. Neither raises SIGPIPE. */
-bool verify_send(int socket, const void *bytes, size_t size);
-bool verify_receive(int socket, void *bytes, size_t size);
 
 #endif

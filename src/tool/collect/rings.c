@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "core/ring/local_socket.h"
 #include "core/ring/snapshot.h"
 #include "tool/base/job.h"
 #include "tool/collect/process_stats.h"
@@ -91,7 +92,8 @@ struct rings *rings_listen(struct session *session, struct writer *writer,
     if (rings->socket < 0 || getentropy(&session->address, sizeof session->address) != 0 ||
         getentropy(&session->secret, sizeof session->secret) != 0 ||
         setsockopt(rings->socket, SOL_SOCKET, SO_PASSCRED, &on, sizeof on) != 0 ||
-        bind(rings->socket, (struct sockaddr *)&address, session_address(session, &address)) != 0)
+        bind(rings->socket, (struct sockaddr *)&address, session_address(session, "", &address)) !=
+            0)
         fail("cannot open a local socket for the program to reach: %s", strerror(errno));
     rings->secret = session->secret;
     rings->overwrite = session->overwrite;
@@ -144,32 +146,19 @@ static int adopt_ring(struct rings *rings, int file, pid_t pid)
 static bool receive(struct rings *rings)
 {
     uint64_t secret = 0;
-    struct iovec body = {&secret, sizeof secret};
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred)) + CMSG_LEN(sizeof(int))];
-    struct msghdr message = {.msg_iov = &body,
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
-    if (recvmsg(rings->socket, &message, MSG_CMSG_CLOEXEC) < 0)
+    struct delivery delivery;
+    if (socket_receive_file(rings->socket, &secret, sizeof secret, &delivery) < 0)
         return errno == EINTR;
-    int file = -1;
-    struct ucred sender = {0};
-    for (struct cmsghdr *part = CMSG_FIRSTHDR(&message); part; part = CMSG_NXTHDR(&message, part)) {
-        if (part->cmsg_type == SCM_CREDENTIALS)
-            memcpy(&sender, CMSG_DATA(part), sizeof sender);
-        else if (part->cmsg_type == SCM_RIGHTS && part->cmsg_len == CMSG_LEN(sizeof file))
-            memcpy(&file, CMSG_DATA(part), sizeof file);
-    }
-    int error = secret != rings->secret          ? 0
-                : file >= 0                      ? adopt_ring(rings, file, sender.pid)
-                : message.msg_flags & MSG_CTRUNC ? EMFILE
-                                                 : 0;
+    int error = secret != rings->secret ? 0
+                : delivery.file >= 0    ? adopt_ring(rings, delivery.file, delivery.sender)
+                : delivery.lost_file    ? EMFILE
+                                        : 0;
     if (error) {
         rings->outcome.refused++;
         rings->outcome.refusal = error;
     }
-    if (file >= 0)
-        close(file);
+    if (delivery.file >= 0)
+        close(delivery.file);
     return true;
 }
 

@@ -72,10 +72,10 @@ static void serve(void *context)
     runner->backend = backend_open(settings->library, settings->backend, settings->threads);
     describe_backend(runner->backend, &runner->shared->facts);
     struct failure failure;
-    while (verify_receive(runner->socket, &runner->trial, sizeof runner->trial)) {
+    while (socket_receive(runner->socket, &runner->trial, sizeof runner->trial)) {
         if (!job_run(run_trial, runner, &failure))
             note_failure(runner, &failure);
-        verify_send(runner->socket, "", 1);
+        socket_send(runner->socket, "", 1);
     }
 }
 
@@ -187,8 +187,8 @@ struct outcome runner_try(struct runner *runner, const struct trial *trial)
         start(runner);
     char answer = 0;
     errno = 0;
-    if (!verify_send(runner->socket, trial, sizeof *trial) ||
-        !verify_receive(runner->socket, &answer, 1))
+    if (!socket_send(runner->socket, trial, sizeof *trial) ||
+        !socket_receive(runner->socket, &answer, 1))
         explain_silence(runner, errno == EAGAIN);
     return runner->shared->outcome;
 }

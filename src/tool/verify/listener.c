@@ -23,16 +23,6 @@ static pid_t fork_dependent(void)
     return child;
 }
 
-static bool knows_secret(int socket, const struct session *session)
-{
-    uint64_t secret = 0;
-    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 5},
-               sizeof(struct timeval));
-    bool knows = verify_receive(socket, &secret, sizeof secret) && secret == session->secret;
-    setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){0}, sizeof(struct timeval));
-    return knows;
-}
-
 static bool has_hung_up(int socket)
 {
     return poll(&(struct pollfd){socket}, 1, 0) > 0;
@@ -43,12 +33,11 @@ static _Noreturn void accept_connections(int listening, struct verifier_settings
     prctl(PR_SET_NAME, "sonde-verify");
     signal(SIGCHLD, SIG_IGN);
     for (;;) {
-        settings.socket = accept(listening, NULL, NULL);
-        if (settings.socket < 0 && errno != EINTR && errno != ECONNABORTED)
-            _exit(0);
+        settings.socket = session_accept(settings.session, listening);
         if (settings.socket < 0)
-            continue;
-        if (knows_secret(settings.socket, settings.session) && fork_dependent() == 0) {
+            _exit(0);
+        socket_set_timeout(settings.socket, 0);
+        if (fork_dependent() == 0) {
             struct failure failure;
             close(listening);
             if (!job_run(verifier_serve, &settings, &failure) && !has_hung_up(settings.socket))
@@ -79,11 +68,8 @@ void listener_start(const struct session *session, const char *trace_path)
 {
     pid_t *listener = NEW(pid_t);
     struct verifier_settings settings = {session, case_stem(session, trace_path)};
-    struct sockaddr_un address;
-    socklen_t size = verify_address(session, &address);
-    int listening = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    bool is_ready = listening >= 0 && bind(listening, (struct sockaddr *)&address, size) == 0 &&
-                    listen(listening, SOMAXCONN) == 0 && (*listener = fork_dependent()) >= 0;
+    int listening = session_listen(session, VERIFY_SERVICE);
+    bool is_ready = listening >= 0 && (*listener = fork_dependent()) >= 0;
     if (is_ready && *listener == 0) {
         settings.cases_made = mmap(NULL, sizeof *settings.cases_made, PROT_READ | PROT_WRITE,
                                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -5,15 +5,15 @@
 
 static void receive(const struct verified_program *program, void *bytes, size_t size)
 {
-    if (!verify_receive(program->socket, bytes, size))
+    if (!socket_receive(program->socket, bytes, size))
         fail("the program has ended");
 }
 
 static void command(const struct verified_program *program, struct verify_command command,
                     const void *bytes)
 {
-    if (!verify_send(program->socket, &command, sizeof command) ||
-        (bytes && !verify_send(program->socket, bytes, command.size)))
+    if (!socket_send(program->socket, &command, sizeof command) ||
+        (bytes && !socket_send(program->socket, bytes, command.size)))
         fail("the program has ended");
 }
 

@@ -11,7 +11,7 @@
 #include "target/recorder/recorder.h"
 
 /* The verifier asks for bytes every few milliseconds while it works. */
-static const struct timeval PATIENCE = {.tv_sec = 60};
+static const time_t PATIENCE_SECONDS = 60;
 
 struct verification {
     int socket; /* -1 once the verifier is lost */
@@ -56,26 +56,16 @@ static void give_up(struct verification *verification)
     EMIT(UNCHECKED, unchecked, 0, .reason = text_of("the verifier did not answer"));
 }
 
-/* Anyone can take the socket's name once the recorder is gone. */
 static bool connect_to_verifier(struct verification *verification)
 {
-    struct sockaddr_un address;
     struct stat status;
-    struct ucred peer = {.uid = (uid_t)-1};
-    int socket_ = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    verification->socket = socket_;
+    verification->socket = session_connect(recorder_session(), VERIFY_SERVICE, PATIENCE_SECONDS);
     verification->pid = getpid();
     verification->description.count = 0;
-    if (socket_ < 0 || fstat(socket_, &status) != 0)
+    if (verification->socket < 0 || fstat(verification->socket, &status) != 0)
         return false;
     verification->inode = status.st_ino;
-    setsockopt(socket_, SOL_SOCKET, SO_RCVTIMEO, &PATIENCE, sizeof PATIENCE);
-    setsockopt(socket_, SOL_SOCKET, SO_SNDTIMEO, &PATIENCE, sizeof PATIENCE);
-    socklen_t size = verify_address(recorder_session(), &address);
-    return connect(socket_, (struct sockaddr *)&address, size) == 0 &&
-           getsockopt(socket_, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
-           (peer.uid == 0 || peer.uid == geteuid()) &&
-           verify_send(socket_, &recorder_session()->secret, sizeof(uint64_t));
+    return true;
 }
 
 /* NULL if they cannot be read. */
@@ -122,7 +112,7 @@ static bool scan(struct verification *verification, size_t index)
             }
         }
     }
-    return verify_send(verification->socket, &place, sizeof place);
+    return socket_send(verification->socket, &place, sizeof place);
 }
 
 static bool decode(struct verification *verification, struct verify_command command)
@@ -133,7 +123,7 @@ static bool decode(struct verification *verification, struct verify_command comm
         return false;
     type_decoder((int)tensor->type_number)(verification->bytes, verification->floats,
                                            (int64_t)count);
-    return verify_send(verification->socket, verification->floats, count * sizeof(float));
+    return socket_send(verification->socket, verification->floats, count * sizeof(float));
 }
 
 /* A node without a name has the layer of the one before it. */
@@ -172,9 +162,9 @@ static bool obey(struct verification *verification, struct verify_command comman
         return scan(verification, command.tensor);
     if (command.request == VERIFY_READ) {
         const void *bytes = fetch(verification, command.tensor, command.offset, command.size);
-        return bytes && verify_send(verification->socket, bytes, command.size);
+        return bytes && socket_send(verification->socket, bytes, command.size);
     }
-    return verify_receive(verification->socket, verification->bytes, command.size) &&
+    return socket_receive(verification->socket, verification->bytes, command.size) &&
            (command.request == VERIFY_DECODE ? decode : record)(verification, command);
 }
 
@@ -182,7 +172,7 @@ static bool obey(struct verification *verification, struct verify_command comman
 static void serve(struct verification *verification)
 {
     struct verify_command command;
-    while (verify_receive(verification->socket, &command, sizeof command) &&
+    while (socket_receive(verification->socket, &command, sizeof command) &&
            command.tensor < verification->description.count && command.size <= VERIFY_MAX_BYTES) {
         if (command.request <= VERIFY_RUN_THROUGH || command.request == VERIFY_FINISH) {
             verification->course = command;
@@ -198,7 +188,7 @@ static void serve(struct verification *verification)
 static void stop(struct verification *verification, uint8_t has_arrived)
 {
     OWN_WORK();
-    if (verify_send(verification->socket, &has_arrived, sizeof has_arrived))
+    if (socket_send(verification->socket, &has_arrived, sizeof has_arrived))
         serve(verification);
     else
         give_up(verification);
@@ -220,8 +210,8 @@ static bool send_graph(struct verification *verification)
     const char *path = recorder_model_file_at_work(&header.loaded_unix_ns);
     if (path)
         snprintf(header.model_path, sizeof header.model_path, "%s", path);
-    return verify_send(verification->socket, &header, sizeof header) &&
-           verify_send(verification->socket, description->tensors,
+    return socket_send(verification->socket, &header, sizeof header) &&
+           socket_send(verification->socket, description->tensors,
                        header.tensor_count * sizeof(struct tensor));
 }
 
