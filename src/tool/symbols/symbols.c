@@ -3,13 +3,10 @@
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tool/base/map.h"
+#include "tool/symbols/debug_file.h"
 #include "tool/symbols/demangle.h"
 
 struct function {
@@ -59,32 +56,12 @@ struct object_file *symbols_file(struct symbols *symbols, struct text path, stru
     return *file;
 }
 
-/* A trace may name anything, such as a pipe. */
-static int open_regular(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC)
-                                                               : -1;
-}
-
-/* Where distributions put it, or beside the file. libdw's own search would also ask a server. */
 static int find_debug_file(Dwfl_Module *module, void **user_data, const char *name, Dwarf_Addr base,
                            const char *path, const char *link, GElf_Word checksum, char **found)
 {
     const struct object_file *file = *user_data;
-    char candidate[PATH_MAX];
-    if (link && !checksum) { /* the part that several debug files share */
-        snprintf(candidate, sizeof candidate, "%s", link);
-        return open_regular(candidate);
-    }
-    snprintf(candidate, sizeof candidate, "/usr/lib/debug/.build-id/%.2s/%s.debug", file->build_id,
-             file->build_id + strnlen(file->build_id, 2));
-    int descriptor = open_regular(candidate);
-    if (descriptor >= 0 || !link)
-        return descriptor;
-    snprintf(candidate, sizeof candidate, "%.*s%s", (int)(basename(file->path) - file->path),
-             file->path, link);
-    return open_regular(candidate);
+    bool is_shared_part = link && !checksum; /* of several debug files */
+    return is_shared_part ? open_regular(link) : debug_file_open(file->path, file->build_id, link);
 }
 
 static bool is_same_build(const struct object_file *file)
