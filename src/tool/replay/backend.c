@@ -28,9 +28,10 @@ static void import(struct backend *backend, const char *path)
 #define NEEDED(result, name, ...) backend->name = function_of(library, path, "ggml_" #name);
 #define OPTIONAL(result, name, ...) backend->name = dlsym(library, "ggml_" #name);
     GGML_FUNCTIONS(NEEDED, OPTIONAL)
-    static const struct ggml_tensor sample;
-    if (backend->tensor_overhead() != GGML_OBJECT_SIZE + sizeof sample ||
-        backend->get_name(&sample) != sample.name)
+    if (!tensor_layout_measure(&(struct layout_functions){
+            backend->tensor_overhead, backend->get_name, backend->op_desc, backend->op_name,
+            backend->init, (void (*)(struct ggml_context *))backend->free, backend->new_tensor,
+            backend->view_1d, backend->set_input}))
         fail("the tensors of %s have a layout that Sonde does not know", path);
 }
 

@@ -11,6 +11,8 @@
 #define GGML_FUNCTIONS(NEEDED, OPTIONAL) \
     NEEDED(size_t, tensor_overhead, void) \
     NEEDED(const char *, get_name, const struct ggml_tensor *) \
+    NEEDED(void, set_name, struct ggml_tensor *, const char *) \
+    NEEDED(const char *, op_desc, const struct ggml_tensor *) \
     NEEDED(const char *, op_name, unsigned) \
     NEEDED(const char *, unary_op_name, unsigned) \
     NEEDED(const char *, type_name, unsigned) \
@@ -44,6 +46,8 @@
     NEEDED(void, backend_tensor_set, struct ggml_tensor *, const void *, size_t, size_t) \
     NEEDED(void, backend_tensor_get, const struct ggml_tensor *, void *, size_t, size_t) \
     NEEDED(int, backend_graph_compute, struct ggml_backend *, struct ggml_graph *) \
+    OPTIONAL(struct ggml_tensor *, view_1d, struct ggml_context *, struct ggml_tensor *, int64_t, size_t) \
+    OPTIONAL(void, set_input, struct ggml_tensor *) \
     OPTIONAL(const char *, glu_op_name, unsigned) \
     OPTIONAL(const char *, version, void) \
     OPTIONAL(const char *, commit, void)

@@ -60,13 +60,13 @@ static void connect_node(const struct computation *computation, size_t index)
     backend_set_op(computation->backend, node, described->op);
     for (int place = 0; place < VERIFY_SOURCES; place++) {
         if (described->sources[place] != NO_TENSOR)
-            node->sources[place] = computation->tensors[described->sources[place]];
+            tensor_sources(node)[place] = computation->tensors[described->sources[place]];
     }
-    if (is_op(described, "CPY") && !node->sources[1])
-        node->sources[1] = node; /* a cast */
+    if (is_op(described, "CPY") && !tensor_sources(node)[1])
+        tensor_sources(node)[1] = node; /* a cast */
     if (described->viewed != NO_TENSOR) {
-        node->viewed = computation->tensors[described->viewed];
-        node->view_offset = described->view_offset;
+        tensor_end(node)->viewed = computation->tensors[described->viewed];
+        tensor_end(node)->view_offset = described->view_offset;
     }
     if (described->flags & TENSOR_OUTPUT && !is_op(described, "ARGSORT"))
         node->flags |= GGML_FLAG_OUTPUT;
@@ -145,7 +145,7 @@ static struct ggml_tensor *new_tensor(const struct backend *backend, struct ggml
     struct ggml_tensor *tensor = backend->new_tensor(context, backend_type_of(backend, described),
                                                      GGML_DIMENSIONS, described->shape);
     memcpy(tensor->strides, described->strides, sizeof tensor->strides);
-    memcpy(tensor->name, described->name, sizeof tensor->name);
+    backend->set_name(tensor, described->name);
     return tensor;
 }
 

@@ -56,7 +56,7 @@ HOOK(ggml_backend_tensor_alloc, struct ggml_buffer *buffer, struct ggml_tensor *
         return;
     if (forward_call(call).integer == GGML_SUCCESS)
         paging_add_weight(buffer, tensor);
-    bool is_cache = is_wanted(call->real) && starts_with(tensor->name, "cache_") &&
+    bool is_cache = is_wanted(call->real) && starts_with(tensor_name(tensor), "cache_") &&
                     ggml.backend_buffer_get_usage(buffer) != GGML_USAGE_COMPUTE;
     if (is_cache && buffer != last_cache)
         record_use(buffer, "KV cache");

@@ -20,7 +20,7 @@ static const char *backend_of(const struct observer *observer, struct ggml_tenso
                             : NULL;
     if (backend)
         return ggml.backend_name(backend);
-    struct ggml_buffer *buffer = tensor->viewed ? tensor->viewed->buffer : tensor->buffer;
+    struct ggml_buffer *buffer = tensor_buffer(tensor);
     return buffer ? ggml.backend_buffer_name(buffer) : "";
 }
 

@@ -39,7 +39,7 @@ static bool makes_masks(const struct graph_node *node)
 
 static bool is_logits(const struct graph_node *node)
 {
-    return strcmp(node->tensor->name, "result_output") == 0;
+    return strcmp(tensor_name(node->tensor), "result_output") == 0;
 }
 
 /* They are a product of keys and queries, and last until the product with the values. */

@@ -15,60 +15,61 @@ int64_t tensor_bytes(const struct ggml_tensor *tensor)
 
 static void multiply(const struct ggml_tensor *node, struct cost *cost)
 {
-    cost->flops = 2 * node->sources[0]->shape[0] * tensor_elements(node);
+    cost->flops = 2 * tensor_sources(node)[0]->shape[0] * tensor_elements(node);
 }
 
 static int64_t expert_bytes(const struct ggml_tensor *node)
 {
-    return tensor_bytes(node->sources[0]) / MAX(node->sources[0]->shape[2], 1);
+    return tensor_bytes(tensor_sources(node)[0]) / MAX(tensor_sources(node)[0]->shape[2], 1);
 }
 
 static int64_t most_experts_used(const struct ggml_tensor *node)
 {
-    return MIN(tensor_elements(node->sources[2]), node->sources[0]->shape[2]);
+    return MIN(tensor_elements(tensor_sources(node)[2]), tensor_sources(node)[0]->shape[2]);
 }
 
 /* Only the chosen experts are read. With several tokens this is the most that they can choose. */
 static void multiply_by_experts(const struct ggml_tensor *node, struct cost *cost)
 {
     multiply(node, cost);
-    cost->bytes += expert_bytes(node) * most_experts_used(node) - tensor_bytes(node->sources[0]);
+    cost->bytes +=
+        expert_bytes(node) * most_experts_used(node) - tensor_bytes(tensor_sources(node)[0]);
 }
 
 /* One row of biases for each choice. */
 static void add_by_experts(const struct ggml_tensor *node, struct cost *cost)
 {
-    cost->bytes -= MAX(tensor_bytes(node->sources[1]) - tensor_bytes(node), 0);
+    cost->bytes -= MAX(tensor_bytes(tensor_sources(node)[1]) - tensor_bytes(node), 0);
 }
 
 /* Each output takes one channel's part of the kernel, which is the first source. */
 static void convolve(const struct ggml_tensor *node, struct cost *cost)
 {
-    cost->flops =
-        2 * tensor_elements(node->sources[0]) / MAX(node->shape[2], 1) * tensor_elements(node);
+    cost->flops = 2 * tensor_elements(tensor_sources(node)[0]) / MAX(node->shape[2], 1) *
+                  tensor_elements(node);
 }
 
 static void convolve_states(const struct ggml_tensor *node, struct cost *cost)
 {
-    cost->flops = 2 * node->sources[1]->shape[0] * tensor_elements(node);
+    cost->flops = 2 * tensor_sources(node)[1]->shape[0] * tensor_elements(node);
 }
 
 /* A recurrence does a few operations on each value of its state for each token. Its output holds
  * the last state too, so the count goes by the input, which has one value for each row of that. */
 static int64_t state_updates(const struct ggml_tensor *node, int input, int row)
 {
-    return tensor_elements(node->sources[input]) * node->sources[row]->shape[0];
+    return tensor_elements(tensor_sources(node)[input]) * tensor_sources(node)[row]->shape[0];
 }
 
 /* The decay, and a multiply-add each to write and to read. */
 static void scan(const struct ggml_tensor *node, struct cost *cost)
 {
-    const struct ggml_tensor *states = node->sources[0];
+    const struct ggml_tensor *states = tensor_sources(node)[0];
     cost->flops = 5 * state_updates(node, 1, 0);
     /* Newer builds pass the states of all sequences, and the indexes of those that are meant. */
-    if (node->sources[6] && states->shape[3] > 0)
+    if (tensor_sources(node)[6] && states->shape[3] > 0)
         cost->bytes += tensor_bytes(states) / states->shape[3] *
-                       (tensor_elements(node->sources[6]) - states->shape[3]);
+                       (tensor_elements(tensor_sources(node)[6]) - states->shape[3]);
 }
 
 static void attend_linearly(const struct ggml_tensor *node, struct cost *cost)
@@ -95,38 +96,38 @@ static void attend_with_removal(const struct ggml_tensor *node, struct cost *cos
 
 static void outer_product(const struct ggml_tensor *node, struct cost *cost)
 {
-    cost->flops = 2 * node->sources[0]->shape[1] * tensor_elements(node);
+    cost->flops = 2 * tensor_sources(node)[0]->shape[1] * tensor_elements(node);
 }
 
 /* Both products, over the whole window: masked positions count. */
 static void attend(const struct ggml_tensor *node, struct cost *cost)
 {
-    cost->flops = 2 * node->sources[1]->shape[1] *
-                  (tensor_elements(node->sources[0]) + tensor_elements(node));
+    cost->flops = 2 * tensor_sources(node)[1]->shape[1] *
+                  (tensor_elements(tensor_sources(node)[0]) + tensor_elements(node));
 }
 
 static void sum(const struct ggml_tensor *node, struct cost *cost)
 {
-    cost->flops = tensor_elements(node->sources[0]);
+    cost->flops = tensor_elements(tensor_sources(node)[0]);
 }
 
 static void get_rows(const struct ggml_tensor *node, struct cost *cost)
 {
-    const struct ggml_tensor *table = node->sources[0];
+    const struct ggml_tensor *table = tensor_sources(node)[0];
     cost->bytes += bytes_of(table->type, tensor_elements(node)) - tensor_bytes(table);
 }
 
 /* The output is the whole cache, of which a few rows are written. */
 static void set_rows(const struct ggml_tensor *node, struct cost *cost)
 {
-    cost->bytes = tensor_bytes(node->sources[0]) + tensor_bytes(node->sources[1]) +
-                  bytes_of(node->type, tensor_elements(node->sources[0]));
+    cost->bytes = tensor_bytes(tensor_sources(node)[0]) + tensor_bytes(tensor_sources(node)[1]) +
+                  bytes_of(node->type, tensor_elements(tensor_sources(node)[0]));
 }
 
 /* The second source is the destination. */
 static void copy(const struct ggml_tensor *node, struct cost *cost)
 {
-    cost->bytes = tensor_bytes(node->sources[0]) + tensor_bytes(node);
+    cost->bytes = tensor_bytes(tensor_sources(node)[0]) + tensor_bytes(node);
 }
 
 /* An exponential or a square root counts as one operation. */
@@ -192,9 +193,9 @@ struct cost cost_of(const struct ggml_tensor *node)
 {
     struct cost cost = {UNKNOWN, tensor_bytes(node)};
     for (int i = 0; i < GGML_SOURCES; i++)
-        cost.bytes += tensor_bytes(node->sources[i]);
+        cost.bytes += tensor_bytes(tensor_sources(node)[i]);
     int sources = 0;
-    while (sources < GGML_SOURCES && node->sources[sources])
+    while (sources < GGML_SOURCES && tensor_sources(node)[sources])
         sources++;
 
     const char *op = ggml.op_desc(node);

@@ -45,14 +45,14 @@ static void describe_tensor(struct description *description, struct ggml_schedul
                             size_t index, struct tensor *out)
 {
     struct ggml_tensor *tensor = description->originals[index];
-    struct ggml_buffer *buffer = tensor->viewed ? tensor->viewed->buffer : tensor->buffer;
+    struct ggml_buffer *buffer = tensor_buffer(tensor);
     bool is_node = index < description->node_count, is_weight = tensor_is_weight(tensor);
     struct ggml_backend *backend =
         is_node ? ggml.backend_sched_get_tensor_backend(scheduler, tensor) : NULL;
     const char *place = backend  ? ggml.backend_name(backend)
                         : buffer ? ggml.backend_buffer_name(buffer)
                                  : "";
-    COPY_TEXT(out->name, tensor->name);
+    COPY_TEXT(out->name, tensor_name(tensor));
     COPY_TEXT(out->op, ggml.op_desc(tensor));
     COPY_TEXT(out->type, ggml.type_name(tensor->type));
     COPY_TEXT(out->backend, place);
@@ -61,18 +61,18 @@ static void describe_tensor(struct description *description, struct ggml_schedul
     memcpy(out->parameters, tensor->op_parameters, sizeof out->parameters);
     for (int i = 0; i < GGML_SOURCES; i++) {
         /* A cast is a CPY whose second source is itself. */
-        bool is_input = is_node && tensor->sources[i] != tensor;
-        out->sources[i] = is_input ? number_of(description, tensor->sources[i]) : NO_TENSOR;
+        bool is_input = is_node && tensor_sources(tensor)[i] != tensor;
+        out->sources[i] = is_input ? number_of(description, tensor_sources(tensor)[i]) : NO_TENSOR;
     }
-    out->viewed = number_of(description, tensor->viewed);
+    out->viewed = number_of(description, tensor_viewed(tensor));
     out->flags = (is_node && tensor_is_computed(tensor) ? TENSOR_COMPUTED : 0) |
                  (tensor_is_view(tensor) ? TENSOR_VIEW : 0) | (is_weight ? TENSOR_WEIGHT : 0) |
-                 (buffer && tensor->data && is_readable(buffer) ? TENSOR_READABLE : 0) |
+                 (buffer && tensor_address(tensor) && is_readable(buffer) ? TENSOR_READABLE : 0) |
                  (tensor->flags & GGML_FLAG_OUTPUT ? TENSOR_OUTPUT : 0) |
                  (type_decoder(tensor->type) ? TENSOR_DECODABLE : 0);
-    out->view_offset = tensor->view_offset;
+    out->view_offset = tensor_view_offset(tensor);
     out->buffer = (uintptr_t)buffer;
-    out->address = (uintptr_t)tensor->data;
+    out->address = (uintptr_t)tensor_address(tensor);
     out->type_number = (uint64_t)tensor->type;
     out->block_length = (uint32_t)ggml.blck_size(tensor->type);
     out->block_size = (uint32_t)ggml.type_size(tensor->type);

@@ -14,14 +14,13 @@ enum {
 
 enum routing routing_of(const struct ggml_tensor *node)
 {
-    const struct ggml_tensor *choices = node->sources[CHOICES];
+    const struct ggml_tensor *choices = tensor_sources(node)[CHOICES];
     if (!choices || strcmp(ggml.op_desc(node), "MUL_MAT_ID") != 0 ||
         strcmp(ggml.type_name(choices->type), "i32") != 0 ||
-        node->sources[WEIGHTS]->shape[2] > MAX_EXPERTS)
+        tensor_sources(node)[WEIGHTS]->shape[2] > MAX_EXPERTS)
         return ROUTING_NONE;
     /* Gate and up may be one weight or two, but every layer has one projection down. */
-    char name[sizeof node->name + 1] = "";
-    memcpy(name, node->sources[WEIGHTS]->name, sizeof node->name);
+    const char *name = tensor_name(tensor_sources(node)[WEIGHTS]);
     return strstr(name, "ffn_down_exps.weight") && !strstr(name, "lora") ? ROUTING_COUNTED
                                                                          : ROUTING_FOLLOWED;
 }
@@ -66,8 +65,8 @@ static void record_load(uint32_t id, const uint32_t *counts, int64_t experts)
 void experts_tell(const struct ggml_tensor *node, uint32_t id, enum routing routing)
 {
     uint32_t counts[MAX_EXPERTS];
-    int64_t experts = node->sources[WEIGHTS]->shape[2];
-    int64_t used = count_choices(node->sources[CHOICES], counts, experts);
+    int64_t experts = tensor_sources(node)[WEIGHTS]->shape[2];
+    int64_t used = count_choices(tensor_sources(node)[CHOICES], counts, experts);
     node_tell_routed_shape(node, id, used);
     if (routing == ROUTING_COUNTED)
         record_load(id, counts, experts);

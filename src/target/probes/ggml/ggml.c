@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 
+#include "target/recorder/own_work.h"
 #include "target/recorder/recorder.h"
 
 #ifdef __x86_64__
@@ -37,22 +38,28 @@ static bool find_view_ops(void)
     return false;
 }
 
+static struct layout_functions for_layout;
+
 static const char *check_layout(void)
 {
-    /* Op 1 takes no parameters in any build. Elsewhere the zeros read as op 0. */
-    static const struct ggml_tensor sample = {.op = 1};
-    bool as_expected = ggml.tensor_overhead() == GGML_OBJECT_SIZE + sizeof sample &&
-                       ggml.get_name(&sample) == sample.name &&
-                       strcmp(ggml.op_desc(&sample), ggml.op_name(sample.op)) == 0;
-    return as_expected && find_view_ops() ? NULL
-                                          : "its tensors have a layout that Sonde does not know";
+    OWN_WORK();
+    for_layout.op_desc = ggml.op_desc;
+    for_layout.op_name = ggml.op_name;
+    for_layout.init = ggml.init;
+    for_layout.free = ggml.free;
+    return tensor_layout_measure(&for_layout) && find_view_ops()
+               ? NULL
+               : "its tensors have a layout that Sonde does not know";
 }
 
 /* clang-format off */
 #define IMPORT(name) {"ggml_" #name, &ggml.name, false}
 #define OPTIONAL(name) {"ggml_" #name, &ggml.name, true}
+#define FOR_LAYOUT(name, optional) {"ggml_" #name, &for_layout.name, optional}
 #define TENSOR_IMPORTS \
-    IMPORT(op_desc), IMPORT(op_name), IMPORT(tensor_overhead), IMPORT(get_name), \
+    IMPORT(op_desc), IMPORT(op_name), FOR_LAYOUT(tensor_overhead, false), \
+    FOR_LAYOUT(get_name, false), FOR_LAYOUT(new_tensor, true), FOR_LAYOUT(view_1d, true), \
+    FOR_LAYOUT(set_input, true), \
     IMPORT(type_name), IMPORT(type_size), IMPORT(blck_size), IMPORT(backend_buffer_name), \
     IMPORT(backend_buffer_get_usage)
 
@@ -91,9 +98,9 @@ size_t tensor_extent(const struct ggml_tensor *tensor)
 
 const void *tensor_data(const struct ggml_tensor *tensor, void **copy)
 {
-    struct ggml_buffer *buffer = tensor->viewed ? tensor->viewed->buffer : tensor->buffer;
+    struct ggml_buffer *buffer = tensor_buffer(tensor);
     if (!buffer || ggml.backend_buffer_is_host(buffer))
-        return tensor->data;
+        return tensor_address(tensor);
     int saved_errno = errno;
     *copy = malloc(tensor_extent(tensor));
     if (*copy)

@@ -19,8 +19,6 @@ typedef bool ggml_callback(struct ggml_tensor *tensor, bool ask, void *user_data
 struct ggml_functions {
     const char *(*op_desc)(const struct ggml_tensor *);
     const char *(*op_name)(unsigned);
-    size_t (*tensor_overhead)(void);
-    const char *(*get_name)(const struct ggml_tensor *);
     const char *(*type_name)(int);
     size_t (*type_size)(int);
     int64_t (*blck_size)(int);
@@ -79,10 +77,15 @@ static inline bool tensor_is_input(const struct ggml_tensor *tensor)
     return tensor->op == 0 && tensor->flags & GGML_FLAG_INPUT;
 }
 
+static inline struct ggml_buffer *tensor_buffer(const struct ggml_tensor *tensor)
+{
+    return tensor_viewed(tensor) ? tensor_viewed(tensor)->buffer : tensor->buffer;
+}
+
 /* Whether it is a weight, or a view of one. */
 static inline bool tensor_is_weight(const struct ggml_tensor *tensor)
 {
-    struct ggml_buffer *buffer = tensor->viewed ? tensor->viewed->buffer : tensor->buffer;
+    struct ggml_buffer *buffer = tensor_buffer(tensor);
     return buffer && ggml.backend_buffer_get_usage(buffer) == GGML_USAGE_WEIGHTS;
 }
 

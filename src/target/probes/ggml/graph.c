@@ -8,6 +8,10 @@
 #include "target/probes/ggml/token_axes.h"
 #include "target/probes/interpose/registry.h"
 
+enum {
+    HALF_A_TENSOR = 168 /* in bytes, in upstream's layout */
+};
+
 /* A node under its tensor; or under a cache, the node that wrote to it last. */
 struct graph_slot {
     const struct ggml_tensor *tensor;
@@ -17,7 +21,7 @@ struct graph_slot {
 /* A graph's tensors lie one after another, so a walk through them is one through the slots. */
 static struct graph_slot *slot_of(const struct graph *graph, const struct ggml_tensor *tensor)
 {
-    for (size_t at = (uintptr_t)tensor / (sizeof *tensor / 2);; at++) {
+    for (size_t at = (uintptr_t)tensor / HALF_A_TENSOR;; at++) {
         struct graph_slot *slot = &graph->slots[at & (graph->slot_count - 1)];
         if (!slot->tensor || slot->tensor == tensor)
             return slot;
@@ -33,8 +37,8 @@ const struct graph_node *graph_find(const struct graph *graph, const struct ggml
 
 const struct ggml_tensor *behind_views(const struct ggml_tensor *tensor)
 {
-    while (tensor_is_view(tensor) && (tensor->sources[0] || tensor->viewed))
-        tensor = tensor->sources[0] ? tensor->sources[0] : tensor->viewed;
+    while (tensor_is_view(tensor) && (tensor_sources(tensor)[0] || tensor_viewed(tensor)))
+        tensor = tensor_sources(tensor)[0] ? tensor_sources(tensor)[0] : tensor_viewed(tensor);
     return tensor;
 }
 
@@ -68,7 +72,7 @@ static void add_inputs(struct graph *graph, const struct ggml_tensor *reader)
 {
     for (int i = 0; i < GGML_SOURCES; i++) {
         const struct ggml_tensor *source =
-            reader->sources[i] ? behind_views(reader->sources[i]) : NULL;
+            tensor_sources(reader)[i] ? behind_views(tensor_sources(reader)[i]) : NULL;
         if (source && tensor_is_input(source) && holds_values(source) &&
             !slot_of(graph, source)->tensor)
             add_node(graph, source)->is_input = true;
@@ -78,13 +82,13 @@ static void add_inputs(struct graph *graph, const struct ggml_tensor *reader)
 static void add_computed(struct graph *graph, const struct ggml_tensor *tensor)
 {
     struct graph_node *node = add_node(graph, tensor);
-    bool is_in_cache = tensor->viewed && !graph_find(graph, tensor->viewed);
+    bool is_in_cache = tensor_viewed(tensor) && !graph_find(graph, tensor_viewed(tensor));
     node->writes_cache = is_in_cache && op_is_among(node, " SET_ROWS CPY ");
     for (int i = 0; i < GGML_SOURCES; i++) {
         const struct ggml_tensor *source =
-            tensor->sources[i] ? behind_views(tensor->sources[i]) : NULL;
+            tensor_sources(tensor)[i] ? behind_views(tensor_sources(tensor)[i]) : NULL;
         /* A copy has its destination among its sources. */
-        if (!source || source == tensor || (node->writes_cache && source == tensor->viewed))
+        if (!source || source == tensor || (node->writes_cache && source == tensor_viewed(tensor)))
             continue;
         const struct graph_slot *slot = slot_of(graph, source);
         if (slot->tensor)
@@ -93,8 +97,8 @@ static void add_computed(struct graph *graph, const struct ggml_tensor *tensor)
             node->reads_unseen |= holds_values(source);
     }
     if (is_in_cache)
-        *slot_of(graph, tensor->viewed) =
-            (struct graph_slot){tensor->viewed, (uint32_t)(graph->count - 1)};
+        *slot_of(graph, tensor_viewed(tensor)) =
+            (struct graph_slot){tensor_viewed(tensor), (uint32_t)(graph->count - 1)};
 }
 
 static bool make_room(struct graph *graph, struct ggml_graph *source)
@@ -104,7 +108,8 @@ static bool make_room(struct graph *graph, struct ggml_graph *source)
         const struct ggml_tensor *tensor = ggml.graph_node(source, i);
         most++;
         for (int k = 0; k < GGML_SOURCES; k++)
-            most += tensor->sources[k] && tensor_is_input(behind_views(tensor->sources[k]));
+            most += tensor_sources(tensor)[k] &&
+                    tensor_is_input(behind_views(tensor_sources(tensor)[k]));
     }
     size_t slots = MAX(graph->slot_count, 1);
     while (slots <= 4 * most) /* a node takes two at most */

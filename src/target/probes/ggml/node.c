@@ -13,15 +13,15 @@ static THREAD_LOCAL uint32_t shapes_told;
 
 static struct text name_of(const struct ggml_tensor *tensor)
 {
-    return (struct text){tensor->name, strnlen(tensor->name, sizeof tensor->name)};
+    return text_of(tensor_name(tensor));
 }
 
 const struct ggml_tensor *weight_of(const struct ggml_tensor *node)
 {
     for (int i = 0; i < GGML_SOURCES; i++) {
-        const struct ggml_tensor *source = node->sources[i];
+        const struct ggml_tensor *source = tensor_sources(node)[i];
         if (source && tensor_is_weight(source))
-            return source->viewed ? source->viewed : source;
+            return tensor_viewed(source) ? tensor_viewed(source) : source;
     }
     return NULL;
 }
@@ -59,18 +59,17 @@ static int64_t layer_of(const struct ggml_tensor *node, const struct ggml_tensor
     if (whisper_is_computing())
         return whisper_layer_of(node, previous);
     /* All layers of a T5 use the first one's bias by position. */
-    bool is_own =
-        weight && !memmem(weight->name, name_of(weight).size, "_rel_b.", strlen("_rel_b."));
+    bool is_own = weight && !strstr(tensor_name(weight), "_rel_b.");
     int64_t layer = is_own ? number_after(weight, "blk.", ".") : UNKNOWN;
     if (layer == UNKNOWN)
         layer = number_after(node, "-", " ");
     if (layer == UNKNOWN)
         layer = number_after(node, "_l", " "); /* cache_k_l3 (view) */
-    bool is_unnamed =
-        node->name[0] == '\0' || node->name[0] == ' ' || starts_with(node->name, "node_");
+    bool is_unnamed = tensor_name(node)[0] == '\0' || tensor_name(node)[0] == ' ' ||
+                      starts_with(tensor_name(node), "node_");
     /* A recurrent state is cleared in a sequence's first graph alone, but read in every one. */
-    if (layer == UNKNOWN && is_unnamed && node->sources[0])
-        layer = number_after(node->sources[0], "_l", " ");
+    if (layer == UNKNOWN && is_unnamed && tensor_sources(node)[0])
+        layer = number_after(tensor_sources(node)[0], "_l", " ");
     return layer == UNKNOWN && is_unnamed ? previous : layer;
 }
 
@@ -108,9 +107,9 @@ uint64_t node_fingerprint(const struct ggml_tensor *tensor)
 {
     const struct ggml_tensor *weight = weight_of(tensor);
     uint64_t parts[] = {
-        hash_bytes(tensor->name, name_of(tensor).size),
+        hash_bytes(tensor_name(tensor), name_of(tensor).size),
         (uintptr_t)ggml.op_desc(tensor),
-        weight ? hash_bytes(weight->name, name_of(weight).size) + (uint64_t)weight->type : 0,
+        weight ? hash_bytes(tensor_name(weight), name_of(weight).size) + (uint64_t)weight->type : 0,
         recorder_session()->tensors
             ? hash_bytes(tensor->op_parameters, sizeof tensor->op_parameters)
             : 0,
@@ -136,12 +135,12 @@ static void list_operands(struct node node, struct operands *operands)
     operands->count = 0;
     add_operand(operands, node.fused ? node.fused : node.tensor);
     for (int i = 0; i < GGML_SOURCES; i++) {
-        if (node.tensor->sources[i])
-            add_operand(operands, node.tensor->sources[i]);
+        if (tensor_sources(node.tensor)[i])
+            add_operand(operands, tensor_sources(node.tensor)[i]);
     }
     for (int i = 0; node.fused && i < GGML_SOURCES; i++) {
-        if (node.fused->sources[i] && node.fused->sources[i] != node.tensor)
-            add_operand(operands, node.fused->sources[i]);
+        if (tensor_sources(node.fused)[i] && tensor_sources(node.fused)[i] != node.tensor)
+            add_operand(operands, tensor_sources(node.fused)[i]);
     }
 }
 

@@ -31,7 +31,7 @@ struct weight {
     uintptr_t start;
     uint64_t size;
     uint64_t resident; /* bytes, at the last count */
-    char name[sizeof((struct ggml_tensor *)0)->name];
+    char name[128];
 };
 
 static _Atomic(const struct ggml_buffer *) buffers[MOST_BUFFERS];
@@ -95,11 +95,12 @@ void paging_add_weight(const struct ggml_buffer *buffer, const struct ggml_tenso
     /* A tied output is the embedding once more. */
     bool is_known = false;
     for (size_t i = 0; i < watch.count; i++)
-        is_known |= watch.weights[i].start == (uintptr_t)tensor->data;
+        is_known |= watch.weights[i].start == (uintptr_t)tensor_address(tensor);
     if (!is_known && RESERVE(watch.weights, watch.capacity, watch.count + 1)) {
         struct weight *weight = &watch.weights[watch.count++];
-        *weight = (struct weight){buffer, (uintptr_t)tensor->data, (uint64_t)tensor_bytes(tensor)};
-        memcpy(weight->name, tensor->name, sizeof weight->name - 1);
+        *weight = (struct weight){buffer, (uintptr_t)tensor_address(tensor),
+                                  (uint64_t)tensor_bytes(tensor)};
+        strncpy(weight->name, tensor_name(tensor), sizeof weight->name - 1);
         watch.is_current = false;
         watch.rest_until_ns = 0;
     }

@@ -41,9 +41,8 @@ static void describe_node(struct plan *plan, struct split *split, struct ggml_te
 static bool is_new_copy(struct plan *plan, const struct split *split,
                         const struct ggml_tensor *tensor)
 {
-    if (!tensor || tensor->viewed || !starts_with(tensor->name, split->backend) ||
-        strnlen(tensor->name, sizeof tensor->name) <= strlen(split->backend) ||
-        tensor->name[strlen(split->backend)] != '#')
+    if (!tensor || tensor_viewed(tensor) || !starts_with(tensor_name(tensor), split->backend) ||
+        tensor_name(tensor)[strlen(split->backend)] != '#')
         return false;
     for (size_t i = plan->copy_count; i-- > 0;) {
         if (plan->copies[i] == tensor)
@@ -66,8 +65,8 @@ static bool describe(struct plan *plan, struct split *split, struct ggml_graph *
     for (int i = 0; i < split->graph_size; i++) {
         struct ggml_tensor *tensor = ggml.graph_node(graph, i);
         for (int k = 0; plan->has_device && k < GGML_SOURCES; k++) {
-            if (is_new_copy(plan, split, tensor->sources[k]))
-                split->copied += tensor_bytes(tensor->sources[k]);
+            if (is_new_copy(plan, split, tensor_sources(tensor)[k]))
+                split->copied += tensor_bytes(tensor_sources(tensor)[k]);
         }
         if (tensor_is_computed(tensor))
             describe_node(plan, split, tensor);

@@ -82,7 +82,7 @@ static struct tokens reshaped(struct tokens tokens, struct axes from, struct axe
 static struct tokens of_source(const struct graph *graph, const struct graph_node *node, int index)
 {
     const struct graph_node *input = input_of(graph, node, index);
-    const struct ggml_tensor *source = node->tensor->sources[index];
+    const struct ggml_tensor *source = tensor_sources(node->tensor)[index];
     if (!input || input->token_set == UNKNOWN || input->writes_cache)
         return NO_TOKENS;
     return reshaped((struct tokens){input->token_set, input->layout}, axes_in_memory(input->tensor),
@@ -158,7 +158,7 @@ static struct tokens along_axis_1(const struct graph *graph, int set)
 /* The indexes of a GET_ROWS, if they are a list that the program fills in. */
 static const struct ggml_tensor *given_indexes(const struct graph_node *node)
 {
-    const struct ggml_tensor *indexes = node->tensor->sources[1];
+    const struct ggml_tensor *indexes = tensor_sources(node->tensor)[1];
     return strcmp(node->op, "GET_ROWS") == 0 && tensor_is_input(indexes) &&
                    indexes->shape[0] == tensor_elements(indexes)
                ? indexes
@@ -181,7 +181,7 @@ static struct tokens picked(struct graph *graph, int parent, const struct ggml_t
 
 static bool is_given_embedding(const struct graph_node *node)
 {
-    const char *name = node->tensor->name;
+    const char *name = tensor_name(node->tensor);
     return node->is_input && (strcmp(name, "embd") == 0 || strcmp(name, "inp_embd") == 0 ||
                               strcmp(name, "inp_mixed_embd") == 0);
 }
@@ -192,7 +192,7 @@ static struct tokens embedded(struct graph *graph, const struct graph_node *node
     size_t count = (size_t)node->tensor->shape[1];
     if (graph->set_count == 0) {
         graph->sets[graph->set_count++] = (struct token_set){count};
-        graph->token_ids = node->is_input ? NULL : node->tensor->sources[1];
+        graph->token_ids = node->is_input ? NULL : tensor_sources(node->tensor)[1];
     }
     return count == graph->sets[0].count ? along_axis_1(graph, 0) : NO_TOKENS;
 }
@@ -213,13 +213,13 @@ static struct tokens of_node(struct graph *graph, const struct graph_node *node)
 {
     const struct ggml_tensor *tensor = node->tensor;
     const struct ggml_tensor *indexes = given_indexes(node);
-    if (is_given_embedding(node) || (indexes && tensor_is_weight(tensor->sources[0])))
+    if (is_given_embedding(node) || (indexes && tensor_is_weight(tensor_sources(tensor)[0])))
         return embedded(graph, node);
     if (strcmp(node->op, "SSM_CONV") == 0)
         return convolved(graph, tensor);
     struct tokens first = of_source(graph, node, 0);
     if (op_is_among(node, " CONT CPY DUP "))
-        return reshaped(first, axes_in_order(tensor->sources[0]), axes_in_order(tensor));
+        return reshaped(first, axes_in_order(tensor_sources(tensor)[0]), axes_in_order(tensor));
     const struct axis_cut *cut = first.layout.cuts;
     if (indexes && first.layout.cut_count == 1 && cut->axis == 1 && cut->step == 1)
         return picked(graph, first.set, indexes);
@@ -229,7 +229,7 @@ static struct tokens of_node(struct graph *graph, const struct graph_node *node)
 static int64_t sequences_in(const struct graph_node *node)
 {
     if (op_is_among(node, " FLASH_ATTN_EXT SOFT_MAX "))
-        return node->tensor->sources[1] ? node->tensor->shape[3] : 1;
+        return tensor_sources(node->tensor)[1] ? node->tensor->shape[3] : 1;
     return strcmp(node->op, "SSM_CONV") == 0 ? node->tensor->shape[2] : 1;
 }
 

@@ -30,16 +30,12 @@ static int type_of(const struct ggml_tensor *tensor)
 
 unsigned traits_of(const struct ggml_tensor *node, int64_t layer)
 {
-    char name[sizeof node->name + 1] = "";
-    char weight_name[sizeof name] = "";
+    const char *name = tensor_name(node);
     const struct ggml_tensor *weight = weight_of(node);
-    memcpy(name, node->name, sizeof node->name);
-    if (weight)
-        memcpy(weight_name, weight->name, sizeof weight->name);
-    unsigned wish = recorder_wish(name, weight_name, layer);
+    unsigned wish = recorder_wish(name, weight ? tensor_name(weight) : "", layer);
     const char *op = ggml.op_desc(node);
     if (wish && strstr(name, "ffn_moe") && (strcmp(op, "ARGSORT") == 0 || strcmp(op, "TOP_K") == 0))
-        return type_of(node->sources[0]) == SONDE_F32 ? wish | TRAIT_RANKS_EXPERTS : 0;
+        return type_of(tensor_sources(node)[0]) == SONDE_F32 ? wish | TRAIT_RANKS_EXPERTS : 0;
     return wish && type_of(node) >= 0 ? wish | (unsigned)type_of(node) << TRAIT_TYPE_SHIFT : 0;
 }
 
@@ -103,14 +99,14 @@ static unsigned wish_for(struct output output, const struct cut *cut, const stru
 
 static bool overlap(const struct ggml_tensor *a, const struct ggml_tensor *b)
 {
-    return (uintptr_t)a->data - (uintptr_t)b->data < tensor_extent(b) ||
-           (uintptr_t)b->data - (uintptr_t)a->data < tensor_extent(a);
+    return (uintptr_t)tensor_address(a) - (uintptr_t)tensor_address(b) < tensor_extent(b) ||
+           (uintptr_t)tensor_address(b) - (uintptr_t)tensor_address(a) < tensor_extent(a);
 }
 
 bool values_are_overwritten(struct output output, const struct ggml_tensor *next)
 {
     return overlap(output.tensor, next) ||
-           (output.traits & TRAIT_RANKS_EXPERTS && overlap(output.tensor->sources[0], next));
+           (output.traits & TRAIT_RANKS_EXPERTS && overlap(tensor_sources(output.tensor)[0], next));
 }
 
 static sonde_tensor row_of(const struct ggml_tensor *tensor, const char *data,
@@ -140,7 +136,7 @@ void values_record(struct output output, const struct graph_rows *rows, struct s
         return;
     void *copies[2] = {NULL, NULL};
     const struct ggml_tensor *scores =
-        output.traits & TRAIT_RANKS_EXPERTS ? output.tensor->sources[0] : NULL;
+        output.traits & TRAIT_RANKS_EXPERTS ? tensor_sources(output.tensor)[0] : NULL;
     const char *data = tensor_data(output.tensor, &copies[0]);
     const char *score_data = scores ? tensor_data(scores, &copies[1]) : data;
     struct row_place place = {output.id, wish_for(output, &cut, rows), rows->pass,
@@ -189,9 +185,8 @@ void values_tell_inputs(struct output output, const struct graph_rows *rows)
 
 static void define_input(struct graph_node *input)
 {
-    const char *name = input->tensor->name;
-    struct node_event event = {
-        {name, strnlen(name, sizeof input->tensor->name)}, text_of("INPUT"), UNKNOWN};
+    const char *name = tensor_name(input->tensor);
+    struct node_event event = {text_of(name), text_of("INPUT"), UNKNOWN};
     input->input_id = recorder_define(EVENT_NODE, &event);
     input->input_traits = traits_of(input->tensor, UNKNOWN);
 }

@@ -34,7 +34,7 @@ static inline void values_prefetch(const struct ggml_tensor *tensor)
 {
     __builtin_prefetch(&tensor->type);
     __builtin_prefetch(&tensor->strides[GGML_DIMENSIONS - 1]);
-    __builtin_prefetch(&tensor->data);
+    __builtin_prefetch(&tensor_end(tensor)->data);
 }
 
 /* Does nothing without traits or rows. A device's tensor is copied to the host first. */

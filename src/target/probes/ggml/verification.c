@@ -75,11 +75,11 @@ static const void *fetch(struct verification *verification, size_t index, uint64
     const struct ggml_tensor *tensor = verification->description.originals[index];
     const struct tensor *described = &verification->description.tensors[index];
     uint64_t end = tensor_size(described);
-    if (!(described->flags & TENSOR_READABLE) || tensor->viewed || offset > end ||
+    if (!(described->flags & TENSOR_READABLE) || tensor_viewed(tensor) || offset > end ||
         size > end - offset)
         return NULL;
     if (ggml.backend_buffer_is_host(tensor->buffer))
-        return (const char *)tensor->data + offset;
+        return (const char *)tensor_address(tensor) + offset;
     ggml.backend_tensor_get(tensor, verification->bytes, offset, size);
     return verification->bytes;
 }

@@ -49,8 +49,7 @@ static THREAD_LOCAL struct transcription *at_work;
 
 static bool is_input_named(const struct ggml_tensor *tensor, const char *name)
 {
-    return tensor && tensor_is_input(tensor) &&
-           strncmp(tensor->name, name, sizeof tensor->name) == 0;
+    return tensor && tensor_is_input(tensor) && strcmp(tensor_name(tensor), name) == 0;
 }
 
 static void survey(struct sighting *seen, struct ggml_graph *graph,
@@ -63,11 +62,11 @@ static void survey(struct sighting *seen, struct ggml_graph *graph,
     seen->frames = 0;
     for (int i = 0; i < ggml.graph_n_nodes(graph); i++) {
         const struct ggml_tensor *node = ggml.graph_node(graph, i);
-        const struct ggml_tensor *input = node->sources[1];
+        const struct ggml_tensor *input = tensor_sources(node)[1];
         seen->tokens = is_input_named(input, "embd") ? input : seen->tokens;
         seen->positions = is_input_named(input, "position") ? input : seen->positions;
         convolves |= is_input_named(input, "mel");
-        is_foreign |= is_input_named(node->sources[0], "frame"); /* it detects speech */
+        is_foreign |= is_input_named(tensor_sources(node)[0], "frame"); /* it detects speech */
         if (is_input_named(input, "mel"))
             seen->frames = input->shape[0] / 2;
         else if (!seen->frames && input && strcmp(ggml.op_desc(node), "MUL_MAT") == 0)
