@@ -10,6 +10,10 @@ import machine
 import other_models
 from harness import BUILD, CACHE, ROOT, need, run
 
+# OpenMP's threads spin at a barrier, which takes very long when they share a core. Unless the
+# second is set, ggml sets it, and in LLVM's OpenMP it overrules the first.
+SLEEP_AT_BARRIERS = {"OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
+
 # readline sets these where os.environ does not see them.
 for name in ("COLUMNS", "LINES"):
     os.unsetenv(name)
@@ -25,12 +29,12 @@ def pytest_runtest_setup(item):
     """A hook, since a module's fixtures are made before a test's own."""
     machine.is_shared = not item.get_closest_marker("alone")
     if machine.is_shared:
-        # OpenMP's threads spin at a barrier, which takes very long when they share a core.
-        os.environ["OMP_WAIT_POLICY"] = "passive"
+        os.environ.update(SLEEP_AT_BARRIERS)
     elif "PYTEST_XDIST_WORKER" in os.environ:
         pytest.fail("this test needs the machine to itself: with -n, pass -m 'not alone'")
     else:
-        os.environ.pop("OMP_WAIT_POLICY", None)
+        for name in SLEEP_AT_BARRIERS:
+            os.environ.pop(name, None)
 
 
 @pytest.fixture(autouse=True)
