@@ -12,9 +12,11 @@ install(DIRECTORY examples DESTINATION share/doc/sonde PATTERN __pycache__ EXCLU
 install(FILES README.md CONTRIBUTING.md LICENSE DESTINATION share/doc/sonde)
 
 foreach(library sonde sonde-read)
+  set(name ${library})
   configure_file(cmake/sonde.pc.in ${library}.pc @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${library}.pc DESTINATION lib/pkgconfig)
 endforeach()
+include(cmake/tracy.cmake)
 
 install(EXPORT sonde NAMESPACE sonde:: FILE sonde-config.cmake DESTINATION lib/cmake/sonde)
 write_basic_package_version_file(sonde-config-version.cmake COMPATIBILITY AnyNewerVersion)

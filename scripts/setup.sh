@@ -19,8 +19,8 @@ usage: scripts/setup.sh WHAT...
   torch         CACHE/torch, with transformers, and PyTorch from conda-forge; else from PyPI
   test          build, python, llama, ccache, and what the tests link and preload
   test-all      test, llama-native, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
-                drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, an arm64 compiler, QEMU, Chromium,
-                and CACHE/peers, with MLflow, Spark, DuckDB, ONNX Runtime and Perfetto's UI
+                drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, clang, an arm64 compiler, QEMU,
+                Chromium, and CACHE/peers, with MLflow, Spark, DuckDB, ONNX Runtime and Perfetto's UI
   lint          build, python, the linters, and the headers that tests and benchmarks include
   deb           what CPack needs for a Debian package
   fuzz          build, and clang with its sanitizers
@@ -240,7 +240,7 @@ setup_test_all() {
     setup_llama_native
     setup_torch
     setup_deb
-    need_packages man:man-db zsh:zsh fish:fish git:git
+    need_packages man:man-db zsh:zsh fish:fish git:git clang:clang
     need_packages chromium:chromium fonts-dejavu-core java:default-jre-headless
     need_requirements "$cache/venv" requirements-heavy.txt
     need_requirements "$cache/peers" requirements-peers.txt

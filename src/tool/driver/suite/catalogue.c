@@ -222,12 +222,25 @@ static json_t *read_variables(struct entry entry)
 
 /* `defaults` takes all but the first. */
 static const struct key workload_keys[] = {
-    {"name", read_name},       {"command", read_command},   {"surface", read_surface},
-    {"direct", read_switch},   {"setup", read_command},     {"prepare", read_command},
-    {"reset", read_command},   {"warmup", read_count},      {"repeat", read_count},
-    {"lanes", read_lanes},     {"tags", read_texts},        {"timeout", read_seconds},
-    {"budgets", read_budgets}, {"cwd", read_text},          {"env", read_variables},
-    {"record", read_flags},    {"counters", read_counters}, {0},
+    {"name", read_name},
+    {"command", read_command},
+    {"surface", read_surface},
+    {"direct", read_switch},
+    {"setup", read_command},
+    {"prepare", read_command},
+    {"reset", read_command},
+    {"warmup", read_count},
+    {"repeat", read_count},
+    {"lanes", read_lanes},
+    {"tags", read_texts},
+    {"timeout", read_seconds},
+    {"budgets", read_budgets},
+    {"cwd", read_text},
+    {"env", read_variables},
+    {"record", read_flags},
+    {"counters", read_counters},
+    {"progress", read_text},
+    {0},
 };
 
 static json_t *read_defaults(struct entry entry)

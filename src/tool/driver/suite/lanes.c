@@ -9,6 +9,7 @@
 static void wrap(const struct capture *capture, words *list)
 {
     const char *flags = member_text(capture->workload, "record");
+    const char *progress = member_text(capture->workload, "progress");
     words_add(list, own_path(), "record", "--quiet", "--wait", "0", "-o", capture->path);
     /* A causal profile needs only its experiments, and a wait for the recorder would bend them. */
     words_add(list, capture->lane == &heap_lane     ? "--heap"
@@ -16,6 +17,8 @@ static void wrap(const struct capture *capture, words *list)
                                                     : "--lossless");
     if (flags && capture->lane == &trace_lane)
         words_split(flags, list);
+    if (progress && capture->lane == &causal_lane)
+        words_add(list, "--progress", progress);
     words_add(list, "--");
 }
 
