@@ -10,7 +10,7 @@ cd "$root"
 PATH=$cache/venv/bin:$PATH:$cache/web/bin
 export SONDE_CACHE=$cache
 
-mapfile -t c_files < <(find include src tests benchmarks examples -name '*.[ch]' -o -name '*.cpp')
+mapfile -t c_files < <(find include src tests benchmarks examples -name '*.[ch]' -o -name '*.[ch]pp')
 build=${SONDE_LINT_BUILD:-${SONDE_BUILD:-build}/lint}
 
 if [[ ${1:-} == --fix ]]; then

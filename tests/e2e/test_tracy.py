@@ -31,13 +31,12 @@ C_SPANS = {
     "attention": 15,
     **dict.fromkeys(["layer 0", "layer 1", "layer 2", "first layer"], 5),
     **dict.fromkeys(["MUL_MAT", "by_hand (b.c:9)", "request", "frame:request"], 1),
-    "frame:main": 4,
 }
 CPP_SPANS = {
     place("forward", "engine.cpp", "/* attention */"): 4,
     place("forward", "engine.cpp", "/* mlp */"): 8,
     **dict.fromkeys(["op", "kernel", "outer", "by hand"], 4),
-    **dict.fromkeys(["ADD", "frame:token"], 3),
+    "ADD": 3,
     **dict.fromkeys(["token 0", "token 1"], 2),
     **dict.fromkeys(["ROPE", "throws", "4 tokens", "main", "try"], 1),
 }
@@ -67,6 +66,11 @@ def finished(result):
     return {name: count for name, (count, _) in result.counts().items()}
 
 
+def frames():
+    rows = report("loops").tables["phases"]
+    return {row["label"]: row["count"] for row in rows if row["name"] == "total"}
+
+
 def instants():
     return Counter((line["name"], *line.get("args", {}).values()) for line in events("instant"))
 
@@ -88,6 +92,7 @@ def test_the_c_api_is_recorded(prefix, compiler):
     assert record("./engine").stdout == "a worker with a, errno 1, evaluated 2, connected 1\n"
     result = report("spans", "--top", "all")
     assert finished(result) == C_SPANS
+    assert frames() == {"frame:main": 4}
     assert "zone-mismatch" not in report().findings
     assert {row["name"]: (row["count"], row["mean"]) for row in result.tables["counters"]} == {
         "position": (5, 2),
@@ -118,6 +123,7 @@ def test_the_cpp_api_is_recorded(prefix, compiler):
     assert record("./engine").stdout == "free 0, active 1\n"
     result = report("spans", "--top", "all")
     assert finished(result) == CPP_SPANS
+    assert frames() == {"frame:token": 3}
     assert "zone-mismatch" not in report().findings
     assert result.by("counters")["position"]["mean"] == 1.5
     assert instants() == {
@@ -236,6 +242,7 @@ def test_a_long_message_is_cut_between_characters(scenarios):
 def test_no_frame_reaches_from_one_recording_into_the_next(scenarios):
     run(scenarios, "two_recordings")
     assert finished(report("spans")) == {"frame:request": 1}
+    assert frames() == {}
     assert "zone-mismatch" not in report().findings
 
 
@@ -251,6 +258,14 @@ def test_a_suite_has_its_timeline_and_experiments_that_go_by_its_frames(scenario
         "frame:token": 599,
         "frame:load": 1,
     }
+    [whole] = [
+        row
+        for row in read(folders["trace"] / "summary.json")["tables"]["phases"]
+        if row["name"] == "total"
+    ]
+    marks = [own.start for own in slices if (own.name, own.category) == ("frame:token", "progress")]
+    decodes = [own for own in slices if own.name == "decode"]
+    assert decodes[-1].end - decodes[1].start <= whole["total_ns"] <= marks[-1] - decodes[0].end
     causal = read(folders["causal"] / "summary.json")
     assert causal["facts"]["method"] == "live"
     assert {row["name"] for row in causal["tables"]["causal"]} <= {"decode", "sample"}

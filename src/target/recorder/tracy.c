@@ -1,8 +1,8 @@
-/* The calls of sonde/tracy.h: makes spans of Tracy's zones and frames.
+/* The calls of sonde/tracy.h: records Tracy's zones and frames.
  *
  * A zone that nests is a span of its thread, and its number says which thread and how deep. So a
- * wrong end is noticed, and does not shift all later spans. Any other zone, and each frame, is a
- * range: it waits in a table, and becomes one event when it ends. */
+ * wrong end is noticed, and does not shift all later spans. Any other zone, and a frame with a
+ * start and an end, is a range: it waits in a table, and becomes one event when it ends. */
 #include <sonde/tracy.h>
 
 #include "target/recorder/process.h"
@@ -41,6 +41,7 @@ struct open_range {
 
 struct frame_set {
     _Atomic uint32_t name;
+    _Atomic uint64_t iterations;
     struct moment began; /* without ticks between two frames that do not touch */
 };
 
@@ -233,6 +234,16 @@ static struct frame_set *frame_set_named(uint32_t name)
     return NULL;
 }
 
+/* Frames that follow each other cover the whole run. As spans they would halve each zone's share.
+ */
+static void emit_iteration(struct frame_set *set, uint64_t began, uint64_t now)
+{
+    recorder_emit_at(now, EVENT_PHASE, LITERAL_ID("frame"),
+                     &(struct phase_event){now - MIN(began, now)});
+    recorder_emit_at(now, EVENT_ITERATION, set->name,
+                     &(struct iteration_event){++set->iterations, 1, 1});
+}
+
 void sonde_tracy_frame(const char *name, int edge)
 {
     uint32_t id = SONDE_RECORDING() ? name_of_frames(name) : 0;
@@ -250,8 +261,10 @@ void sonde_tracy_frame(const char *name, int edge)
             warn_of_mismatch();
         return;
     }
-    if (began)
+    if (began && edge == SONDE_TRACY_FRAME_END_)
         emit_range(id, began, now);
+    else if (began)
+        emit_iteration(set, began, now);
     if (!set)
         drop_range();
     recorder_emit(EVENT_PROGRESS, id, NULL);
