@@ -56,7 +56,9 @@ def problems(root: Path) -> Iterator[str]:
         if not is_allowed(source, header, order):
             yield f"src/{source} may not include {header}"
     for source, header in includes(root / "include"):
-        yield f"include/{source} is public, and may not include {header}"
+        beside = (root / "include" / source.parent / header).resolve()
+        if not (beside.exists() and beside.is_relative_to(root.resolve() / "include")):
+            yield f"include/{source} is public, and may not include {header}"
     yield from cycles(found, lambda path: path.parent)
     yield from cycles(found, lambda path: path.with_suffix(""))
 

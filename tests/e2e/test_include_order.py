@@ -14,6 +14,7 @@ from harness import ROOT, run
     [
         ("tool/base/map.c", "tool/model/trace.h", "may not include"),
         ("tool/model/passes.c", "target/recorder/recorder.h", "may not include"),
+        ("../include/sonde/tracy.h", "../../src/core/common.h", "is public"),
         ("tool/trace/import/items.c", "tool/trace/blocks.h", "a cycle of includes"),
         ("tool/tensors/input_checks.c", "tool/tensors/origin.h", "a cycle of includes"),
     ],
