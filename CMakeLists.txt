@@ -33,13 +33,14 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 pkg_check_modules(ZSTD REQUIRED IMPORTED_TARGET libzstd)
-pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw)
+pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(SQLITE REQUIRED IMPORTED_TARGET sqlite3)
 find_path(CURL_INCLUDE curl/curl.h REQUIRED) # the library is loaded at run time
 find_path(CURSES_INCLUDE curses.h REQUIRED) # and so is ncursesw
+find_path(CAPSTONE_INCLUDE capstone/capstone.h REQUIRED) # and Capstone
 find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
 
 add_compile_definitions(_GNU_SOURCE $<$<BOOL:${SONDE_FUZZ}>:SONDE_FUZZ>)
@@ -99,7 +100,7 @@ add_probe(ggml interpose ggml llama libc)
 add_probe(io io libc FILES interpose/real_dlsym.c)
 add_probe(heap heap libc FILES interpose/real_dlsym.c)
 add_probe(causal causal libc FILES interpose/real_dlsym.c)
-add_probe(nodes nodes FILES interpose/forward.c interpose/hook.c interpose/real_dlsym.c)
+add_probe(nodes nodes FILES interpose/forward.c interpose/hook.c interpose/patched.c interpose/real_dlsym.c)
 target_compile_options(sonde-ggml PRIVATE -fexceptions)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64") # see interpose/shortcut.h
   set_source_files_properties(src/target/probes/ggml/cpu.c src/target/probes/ggml/worker_times.c
@@ -138,7 +139,7 @@ set_source_files_properties(src/tool/analysis/roofline/measure.c PROPERTIES COMP
 target_compile_definitions(tool PRIVATE PROBE_FOLDER="../lib/sonde")
 target_link_libraries(tool PUBLIC core PkgConfig::ZSTD PkgConfig::LIBDW PkgConfig::JANSSON
                       PkgConfig::YAML PkgConfig::ZLIB PkgConfig::SQLITE Threads::Threads ${CMAKE_DL_LIBS} m)
-target_include_directories(tool PRIVATE ${XXHASH_INCLUDE} ${CURL_INCLUDE} ${CURSES_INCLUDE})
+target_include_directories(tool PRIVATE ${XXHASH_INCLUDE} ${CURL_INCLUDE} ${CURSES_INCLUDE} ${CAPSTONE_INCLUDE})
 
 glob_sources(sources src/tool/library)
 add_library(sonde-read SHARED ${sources})

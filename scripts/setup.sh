@@ -12,7 +12,8 @@ usage() {
 usage: scripts/setup.sh WHAT...
 
   build         a C compiler, make, CMake, pkg-config, zstd, xxHash, libdw, Jansson, libyaml, zlib,
-                SQLite, libcurl and ncurses; and if they can be had, Vulkan's and OpenCL's headers
+                SQLite, libcurl, ncurses and Capstone; and if they can be had, Vulkan's and OpenCL's
+                headers
   python        CACHE/venv, with numpy, gguf, huggingface_hub and pytest
   llama         llama.cpp from PATH or conda-forge, linked as CACHE/llama-bin; else llama-native
   llama-native  CACHE/llama-native, with llama-cpp-python compiled for this CPU
@@ -137,7 +138,7 @@ need_two_llamas() {
 setup_build() {
     need_packages cc:gcc make:make cmake:cmake pkg-config:pkg-config \
         libzstd:libzstd-dev libxxhash:libxxhash-dev libdw:libdw-dev libjansson-dev libyaml-dev \
-        zlib1g-dev libsqlite3-dev libcurl:libcurl4-openssl-dev libncurses-dev
+        zlib1g-dev libsqlite3-dev libcurl:libcurl4-openssl-dev libncurses-dev libcapstone-dev
     [[ -e /usr/include/stdio.h ]] || ! have apt-get || need_packages libc6-dev
     # Sonde builds without these, so they are asked for once.
     if [[ ! -e $cache/.gpu-headers ]]; then
@@ -209,7 +210,8 @@ need_arm64_libraries() (
     local folder=$cache/arm64 package
     local packages=(libcmocka{0,-dev} libzstd{1,-dev} libdw{1,-dev} libelf{1,-dev}
         libjansson{4,-dev} libyaml-{0-2,dev} zlib1g{,-dev} libsqlite3-{0,dev} liblzma{5,-dev}
-        libbz2-1.0 libxxhash-dev libcurl4-openssl-dev libncurses-dev libvulkan-dev opencl-c-headers)
+        libbz2-1.0 libxxhash-dev libcurl4-openssl-dev libncurses-dev libvulkan-dev opencl-c-headers
+        libcapstone-dev)
     [[ -e $folder/.installed && $(<"$folder/.installed") == "${packages[*]}" ]] && return
     say "unpacking Debian's libraries for arm64 into $folder"
     mkdir -p "$folder/lists/partial" && cd "$folder" || return
@@ -240,7 +242,7 @@ setup_test_all() {
     setup_llama_native
     setup_torch
     setup_deb
-    need_packages man:man-db zsh:zsh fish:fish git:git clang:clang
+    need_packages man:man-db zsh:zsh fish:fish git:git clang:clang ld.lld:lld
     need_packages chromium:chromium fonts-dejavu-core java:default-jre-headless
     need_requirements "$cache/venv" requirements-heavy.txt
     need_requirements "$cache/peers" requirements-peers.txt

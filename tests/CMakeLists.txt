@@ -108,6 +108,7 @@ target_link_libraries(tensor-paths PRIVATE core m)
 # The tests compile these themselves. They are here for the linter.
 add_library(fork OBJECT fixtures/fork/library.c fixtures/fork/program.c)
 target_compile_options(fork PRIVATE -Wno-psabi)
+add_library(patched OBJECT fixtures/patched/core.c fixtures/patched/caller.c)
 add_library(installed OBJECT fixtures/installed.c)
 target_link_libraries(installed PRIVATE sonde)
 

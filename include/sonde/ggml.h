@@ -1,4 +1,4 @@
-/* For programs that link ggml statically, where `sonde record` cannot reach it from outside.
+/* For programs that link ggml statically, in a way that `sonde record` cannot hook.
  * See docs/llama-cpp.md. */
 #ifndef SONDE_GGML_H
 #define SONDE_GGML_H

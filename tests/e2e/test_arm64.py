@@ -7,7 +7,8 @@ import shutil
 import pytest
 
 import forks
-from harness import CACHE, GOLDEN, ROOT, Result, need, report, run
+import patching
+from harness import CACHE, GOLDEN, ROOT, Result, need, record, report, run
 
 pytestmark = [
     pytest.mark.heavy,
@@ -83,6 +84,38 @@ def test_a_fork_gets_its_arguments_and_results_untouched(build, change):
     program = forks.compile_fork("aarch64-linux-gnu-gcc", build, change)
     assert run_with_probes(build, program).stdout == forks.OUTPUT
     forks.check_trace(change)
+
+
+def record_with_patches(build, program):
+    """The recorder is this machine's own. Capstone reads arm64's code on any CPU."""
+    probe = build / "lib/sonde/libsonde-ggml.so"
+    command = [*QEMU, "-E", f"LD_PRELOAD={probe}", program]
+    return record(*command, env={"SONDE_CLOCK": "monotonic"})
+
+
+@pytest.mark.parametrize("start", patching.STARTS)
+def test_a_start_is_moved_or_else_left_alone(build, start):
+    program = patching.compile_start("aarch64-linux-gnu-gcc", start)
+    patching.check_start(start, record_with_patches(build, program).stdout)
+
+
+@pytest.mark.parametrize(
+    "compiler", ["aarch64-linux-gnu-gcc", "clang --target=aarch64-linux-gnu -fuse-ld=lld"]
+)
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-O0",
+        "-O1 -fno-pie -no-pie",
+        "-O2 -mbranch-protection=standard",
+        "-O3",
+        "-O2 -flto",
+    ],
+)
+def test_every_build_is_recorded_or_declined_and_computes_the_same(build, compiler, flags):
+    program = patching.compile_whole(compiler, flags)
+    assert record_with_patches(build, program).stdout == run(*QEMU, program).stdout
+    patching.check_whole(flags)
 
 
 def test_an_exception_passes_through_a_hook(build):

@@ -45,6 +45,8 @@ static const struct option options[] = {
     {"heap", 0, NULL, "Count memory allocations, and sample their call stacks."},
     {"counters", 0, NULL, "Count each layer's cache hits, if the CPU has hardware counters."},
     {"no-io", 0, NULL, "Do not record the program's reads and writes."},
+    {"no-patch", 0, NULL,
+     "Do not hook a ggml that is linked statically, which changes the program's code in memory."},
 
     {"tensors", 0, NULL,
      "Record statistics and a short summary of the values of every operation's output. `sonde "
@@ -341,6 +343,7 @@ static int run(struct arguments *arguments)
     settings.keep_bytes = keep_bytes_from(arguments);
     settings.wait_ns = wait_ns_from(arguments);
     settings.records_io = !option_value(arguments, "no-io") && !settings.keep_bytes;
+    settings.patches = !option_value(arguments, "no-patch");
     settings.takes_user_signals = settings.session.overwrite || settings.session.paused ||
                                   option_value(arguments, "pausable");
     parse_steps(steps ? steps : getenv(STEPS_VARIABLE));

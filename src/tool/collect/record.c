@@ -16,6 +16,7 @@
 #include "tool/collect/process_stats.h"
 #include "tool/collect/rings.h"
 #include "tool/dialect/gpu_runtimes.h"
+#include "tool/patch/service.h"
 #include "tool/trace/kept_folder.h"
 #include "tool/verify/listener.h"
 
@@ -180,9 +181,14 @@ static void explain_signals(const struct record_settings *settings)
 static const char WAIT_LONGER[] =
     "Record with `--wait all`, which goes on until the last process ends.";
 
-static struct diagnosis explain_silence(struct program *program, const struct orphans *left)
+static struct diagnosis explain_silence(struct program *program, const struct orphans *left,
+                                        bool patches)
 {
     program_look_inside(program);
+    if (program->is_patched && !patches)
+        return (struct diagnosis){"static-ggml",
+                                  format("%s links ggml statically or hides it.", program->path),
+                                  "Record without --no-patch.", true};
     struct diagnosis obstacle = program->path ? program_diagnose(program) : (struct diagnosis){0};
     if (left->count > 0 && !obstacle.is_certain)
         return (struct diagnosis){
@@ -213,10 +219,9 @@ static void note_outcome(struct trace_file *file, struct rings_outcome outcome)
 }
 
 /* Returns why nothing was recorded, if that is so. */
-static struct diagnosis note_silence(struct trace_file *file, struct program *program,
-                                     struct rings_outcome outcome, const struct orphans *left)
+static struct diagnosis note_silence(struct trace_file *file, struct diagnosis obstacle,
+                                     struct rings_outcome outcome)
 {
-    struct diagnosis obstacle = explain_silence(program, left);
     if (outcome.processes == 0) {
         warn(file, obstacle.code, format(NOTHING_RECORDED " %s", obstacle.message), obstacle.hint);
         return obstacle;
@@ -308,6 +313,7 @@ struct recording record(const struct record_settings *settings)
     struct rings *rings = rings_listen(&session, file->writer, &file->clock);
     if (session.verify)
         listener_start(&session, settings->path);
+    struct patch_service *patcher = settings->patches ? patch_service_listen(&session) : NULL;
     char text[SESSION_TEXT_SIZE];
     session_print(&session, text);
     environment_set(&variables, SESSION_VARIABLE, text);
@@ -327,6 +333,8 @@ struct recording record(const struct record_settings *settings)
     if (child->start_error)
         return (struct recording){.start_error = child->start_error};
     *unstarted = NULL;
+    if (patcher)
+        patch_service_start(patcher);
     struct service service = {settings, file, &description, rings, child, keeper};
     bool left_nothing = serve_command(&service);
     struct orphans left = wait_for_descendants(&service);
@@ -341,9 +349,11 @@ struct recording record(const struct record_settings *settings)
         outcome.marked == 0 &&
         (!(session.heap || (session.gpu && !session.verify)) || outcome.processes == 0);
     if (saw_no_runtime && outcome.refused == 0)
-        recording.obstacle = note_silence(file, &program, outcome, &left);
+        recording.obstacle =
+            note_silence(file, explain_silence(&program, &left, settings->patches), outcome);
     trace_file_close(file, outcome.processes > 0,
-                     recording.status == 0 && left_nothing && !saw_no_runtime);
+                     recording.status == 0 && left_nothing && !saw_no_runtime &&
+                         !patch_service_has_declined(patcher));
     if (keeper)
         keeper_finish(keeper);
     child_release_signals(child);

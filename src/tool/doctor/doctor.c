@@ -146,7 +146,9 @@ static void check_program(struct result *result, struct table *table, const char
                                   : program.path);
     add_check(table, "tokens (llama.cpp)", reachable && program.llama, program.llama);
     add_check(table, "operations (ggml)", reachable && program.ggml,
-              program.holds_ggml ? "linked statically" : program.ggml);
+              !program.ggml && program.unhooked.code ? "linked statically" : program.ggml);
+    if (program.is_patched)
+        add_check(table, "hooks in memory", reachable, "--no-patch leaves them out");
     if (program.whisper)
         add_check(table, "steps (whisper.cpp)", reachable, program.whisper);
     add_check(table, "own spans (libsonde)", reachable && program.sonde, program.sonde);

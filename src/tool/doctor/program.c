@@ -12,7 +12,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#include "tool/base/vector.h"
+#include "tool/patch/plan.h"
 
 #ifdef __x86_64__
 enum {
@@ -29,9 +29,6 @@ static const char SYSTEM_LOADER[] = "/lib/ld-linux-aarch64.so.1";
 enum {
     MAX_INTERPRETERS = 4
 };
-
-/* A message of ggml's core, which stripping leaves in place. */
-static const char GGML_TELLTALE[] = "not enough space in the context's memory pool";
 
 static bool is_runnable(const char *path)
 {
@@ -163,7 +160,22 @@ static size_t list_libraries(const char *path, char *out, size_t capacity)
     return size;
 }
 
-static void note_library(struct program *program, const char *line)
+static void note_file(struct program *program, const struct map *hooked, const char *path)
+{
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0)
+        return;
+    struct patches plan = plan_patches(file, path, hooked, (struct patch_request){0});
+    close(file);
+    program->ggml = plan.has_ggml ? path : program->ggml;
+    program->llama = plan.has_llama ? path : program->llama;
+    program->whisper = plan.has_whisper ? path : program->whisper;
+    program->is_patched |= plan.patches.count > 0;
+    if (plan.code)
+        program->unhooked = (struct diagnosis){plan.code, plan.message, plan.hint};
+}
+
+static void note_library(struct program *program, const struct map *hooked, const char *line)
 {
     static const char failure[] = "error while loading shared libraries: ";
     const char *missing = strstr(line, failure);
@@ -174,33 +186,12 @@ static void note_library(struct program *program, const char *line)
     const char *address = strrchr(line, '(');
     if (!arrow || !address || address < arrow + strlen(" => /"))
         return;
-    const char *name = line + strspn(line, "\t ");
-    const char **found = starts_with(name, "libggml-base")  ? &program->ggml
-                         : starts_with(name, "libllama.")   ? &program->llama
-                         : starts_with(name, "libwhisper.") ? &program->whisper
-                         : starts_with(name, "libsonde.")   ? &program->sonde
-                                                            : NULL;
     arrow += strlen(" => ");
-    if (found)
-        *found = format("%.*s", (int)(address - 1 - arrow), arrow);
-}
-
-static bool file_holds(const char *path, const char *sought)
-{
-    enum {
-        STEP = 1 << 20
-    };
-    size_t size = STEP + strlen(sought);
-    char *buffer = allocate(size, 1);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    bool found = false;
-    ssize_t got = 0;
-    for (off_t at = 0; file >= 0 && !found && (got = pread(file, buffer, size, at)) > 0; at += STEP)
-        found = memmem(buffer, (size_t)got, sought, strlen(sought)) != NULL;
-    if (file >= 0)
-        close(file);
-    release(buffer);
-    return found;
+    const char *path = format("%.*s", (int)(address - 1 - arrow), arrow);
+    if (starts_with(line + strspn(line, "\t "), "libsonde."))
+        program->sonde = path;
+    else
+        note_file(program, hooked, path);
 }
 
 void program_look_inside(struct program *program)
@@ -212,14 +203,14 @@ void program_look_inside(struct program *program)
     if (!program->is_elf || !realpath(file_of(program), path))
         return;
     if (!program->is_static && !program->is_foreign) {
+        struct map hooked = hooked_functions();
+        note_file(program, &hooked, format("%s", path));
         char *list = allocate(LIST_SIZE + 1, 1);
         list_libraries(path, list, LIST_SIZE);
         char *rest = NULL;
         for (char *line = strtok_r(list, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-            note_library(program, line);
+            note_library(program, &hooked, line);
     }
-    program->holds_ggml =
-        !program->ggml && file_holds(program->llama ? program->llama : path, GGML_TELLTALE);
 }
 
 struct diagnosis program_diagnose(const struct program *program)
@@ -240,24 +231,18 @@ struct diagnosis program_diagnose(const struct program *program)
             "Sonde records 64-bit programs that use glibc. Rebuild the program for this system.",
             true};
     if (program->is_static)
-        return (struct diagnosis){"static-binary",
-                                  format("%s is a static binary, which loads no libraries.", file),
-                                  "Link it dynamically. For llama.cpp, build with "
-                                  "-DBUILD_SHARED_LIBS=ON and without -static.",
-                                  true};
+        return (struct diagnosis){
+            "static-binary", format("%s is a static binary, which loads no libraries.", file),
+            "Link it without -static. It may still hold llama.cpp itself.", true};
     if (program->missing)
         return (struct diagnosis){
             "missing-library",
             format("%s cannot start: the loader does not find %s.", file, program->missing),
             "Install it, or add its folder to LD_LIBRARY_PATH.", true};
-    if (program->holds_ggml && !program->sonde)
-        return (struct diagnosis){
-            "static-ggml",
-            format("%s links ggml statically.", program->llama ? program->llama : file),
-            "Build it with -DBUILD_SHARED_LIBS=ON, or call sonde_ggml_attach() "
-            "(docs/llama-cpp.md).",
-            !program->llama};
-    if (program->ggml || program->sonde)
+    if (program->unhooked.code && !program->sonde)
+        return (struct diagnosis){program->unhooked.code, program->unhooked.message,
+                                  program->unhooked.hint, !program->llama && !program->ggml};
+    if (program->ggml || program->llama || program->sonde)
         return (struct diagnosis){0};
     bool is_python = starts_with(basename(file), "python");
     return (struct diagnosis){

@@ -4,6 +4,13 @@
 
 #include "core/common.h"
 
+struct diagnosis {
+    const char *code; /* NULL if nothing is in the way */
+    const char *message;
+    const char *hint;
+    bool is_certain; /* rather than something that the program may yet load */
+};
+
 struct program {
     const char *path;        /* NULL if there is no such command */
     const char *interpreter; /* of a script; the rest is then about that */
@@ -13,12 +20,13 @@ struct program {
     bool is_foreign;    /* for another CPU or C library, where a preload would stop it starting */
 
     /* From program_look_inside(). */
-    const char *ggml; /* the path of each library that it links, or NULL */
+    const char *ggml; /* the file in which each can be hooked, or NULL */
     const char *llama;
     const char *whisper;
     const char *sonde;
-    const char *missing; /* a library that the loader cannot find */
-    bool holds_ggml;     /* in its own code */
+    const char *missing;       /* a library that the loader cannot find */
+    bool is_patched;           /* some hooks will be written into its memory */
+    struct diagnosis unhooked; /* about a ggml in it that cannot be hooked */
 };
 
 /* As execvp() would, with this PATH and in the folder `start`. Both may be NULL, and so may the
@@ -28,15 +36,8 @@ const char *find_command(const char *command, const char *folders, const char *s
 /* Cheap: reads the file's headers. */
 struct program program_find(const char *command);
 
-/* Asks the loader for its libraries, and searches the file. */
+/* Asks the loader for its libraries, and reads their symbols and its own. */
 void program_look_inside(struct program *program);
-
-struct diagnosis {
-    const char *code; /* NULL if nothing is in the way */
-    const char *message;
-    const char *hint;
-    bool is_certain; /* rather than something that the program may yet load */
-};
 
 /* Why nothing would be recorded. Call program_look_inside() first. */
 struct diagnosis program_diagnose(const struct program *program);

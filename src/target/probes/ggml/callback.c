@@ -89,8 +89,8 @@ static void *find_offered(const void *context, const char *name)
     return NULL;
 }
 
-/* Where ggml is a shared library after all, the hooks do better. */
-static bool is_shared(const struct offer *offer)
+/* Where ggml is a shared library after all, or has been patched, the hooks do better. */
+static bool is_hooked(const struct offer *offer)
 {
     void *function = find_offered(offer, "ggml_op_desc");
     /* In a program that is not position-independent, that is the address of a stub. */
@@ -107,7 +107,7 @@ bool sonde_probe_ggml_attach(const sonde_ggml_function *functions, size_t count,
     if (*callback == callback_observe)
         return true;
     struct offer offer = {functions, count};
-    if (recorder_session()->ops == OPS_OFF || is_shared(&offer) ||
+    if (recorder_session()->ops == OPS_OFF || is_hooked(&offer) ||
         !library_adopt(&ggml_attached_library, find_offered, &offer))
         return false;
     /* Nothing says when the program is done with the callback, so its data stays. */

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include "target/probes/interpose/hook.h"
+#include "target/probes/interpose/loaded_files.h"
 
 static void *substitute_wrapper(void *handle, const char *name)
 {
@@ -26,6 +27,8 @@ __attribute__((used)) dlsym_function *choose_dlsym(void *handle, const char *nam
 {
     /* A sanitizer calls dlsym before its own strcmp works, but only with RTLD_NEXT. */
     bool by_handle = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
+    if (by_handle)
+        offer_opened_library(handle);
     return by_handle && name && hook_named(name) ? substitute_wrapper : glibc_dlsym();
 }
 

@@ -5,6 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#ifdef __x86_64__
+#include "core/tensor/x86.h"
+#endif
 #include "target/probes/interpose/hook.h"
 
 enum {
@@ -36,7 +39,7 @@ static bool is_readable(const char *address)
 }
 
 /* A coroutine's stack may end just above the caller's frame, whose page at least is there. */
-union hooked_result forward_call(struct hooked_call *call)
+__attribute__((used)) union hooked_result forward_call(struct hooked_call *call)
 {
     size_t in_page = -(uintptr_t)call->stack % SMALLEST_PAGE;
     bool is_all_there = in_page >= FORWARDED_STACK_BYTES || is_readable(call->stack + in_page);
@@ -53,6 +56,15 @@ void forward_for_struct(void *function, void *result, void *first, uintptr_t sec
 #endif
     memcpy(call.integers, integers, sizeof integers);
     forward_call_with(&call, 0);
+}
+
+bool forward_can_be_careful(void)
+{
+#ifdef __x86_64__
+    return x86_supports(bit_XSAVE, 0, 0);
+#else
+    return true;
+#endif
 }
 
 /* Returns the wrapper, for the entry to call. */
@@ -82,13 +94,19 @@ __attribute__((used)) void *forward_prepare(struct hooked_call *call, struct hoo
     "mov 152(" call "), %rcx\n mov 160(" call "), %r8\n mov 168(" call "), %r9\n"        \
     "mov 176(" call "), %rax\n"
 
-/* r11 holds the hook. */
-#define ENTRY                                                                            \
-    "sub $328, %rsp\n .cfi_adjust_cfa_offset 328\n"                                      \
+#define SAVE_ARGUMENTS                                                                   \
     EACH_VECTOR("movups %xmm\\n, \\n * 16(%rsp)")                                        \
     "mov %rdi, 128(%rsp)\n mov %rsi, 136(%rsp)\n mov %rdx, 144(%rsp)\n"                  \
     "mov %rcx, 152(%rsp)\n mov %r8, 160(%rsp)\n mov %r9, 168(%rsp)\n"                    \
-    "mov %rax, 176(%rsp)\n"                                                              \
+    "mov %rax, 176(%rsp)\n"
+#define LOAD_RESULTS                                                                     \
+    "movups 208(%rsp), %xmm0\n movups 224(%rsp), %xmm1\n"                                \
+    "mov 272(%rsp), %rax\n mov 280(%rsp), %rdx\n"
+
+/* r11 holds the hook. */
+#define ENTRY                                                                            \
+    "sub $328, %rsp\n .cfi_adjust_cfa_offset 328\n"                                      \
+    SAVE_ARGUMENTS                                                                       \
     "lea 336(%rsp), %rax\n mov %rax, 288(%rsp)\n"                                        \
     FORWARD_UNLESS_FIRST_BINDING_("328(%rsp)", "3f")                                     \
     "mov 16(%r11), %rax\n mov %rax, 296(%rsp)\n movb $0, 304(%rsp)\n"                    \
@@ -103,8 +121,7 @@ __attribute__((used)) void *forward_prepare(struct hooked_call *call, struct hoo
     "add $328, %rsp\n .cfi_adjust_cfa_offset -328\n"                                     \
     "jmp *%r11\n"                                                                        \
     "1: .cfi_adjust_cfa_offset 328\n"                                                    \
-    "movups 208(%rsp), %xmm0\n movups 224(%rsp), %xmm1\n"                                \
-    "mov 272(%rsp), %rax\n mov 280(%rsp), %rdx\n"                                        \
+    LOAD_RESULTS                                                                         \
     "add $328, %rsp\n .cfi_adjust_cfa_offset -328\n"                                     \
     "ret\n"                                                                              \
     "3: .cfi_adjust_cfa_offset 328\n"                                                    \
@@ -127,6 +144,27 @@ __attribute__((used)) void *forward_prepare(struct hooked_call *call, struct hoo
     "movups %xmm0, 208(%r11)\n movups %xmm1, 224(%r11)\n"                                \
     "mov %rax, 272(%r11)\n mov %rdx, 280(%r11)\n"                                        \
     "leave\n .cfi_def_cfa %rsp, 8\n"                                                     \
+    "ret\n"
+
+/* The call is followed by 2,688 bytes for XSAVE, whose header must be zero. The mask has the
+ * registers of SSE, AVX, AVX-512 and APX. The caller need not have aligned the stack. */
+#define WITH_MASK(instruction) "mov $0x800E6, %eax\n xor %edx, %edx\n" instruction " 320(%rsp)\n"
+#define CAREFUL_ENTRY                                                                    \
+    ".cfi_adjust_cfa_offset 8\n"                                                         \
+    "push %rbp\n .cfi_adjust_cfa_offset 8\n .cfi_offset %rbp, -24\n"                     \
+    "mov %rsp, %rbp\n .cfi_def_cfa_register %rbp\n"                                      \
+    "push %r10\n sub $320 + 2688, %rsp\n and $-64, %rsp\n"                               \
+    SAVE_ARGUMENTS                                                                       \
+    "lea 24(%rbp), %rax\n mov %rax, 288(%rsp)\n mov %r11, 296(%rsp)\n"                   \
+    EACH_VECTOR("movq $0, 320 + 512 + \\n * 8(%rsp)")                                    \
+    WITH_MASK("xsave64")                                                                 \
+    "mov %rsp, %rdi\n call forward_call\n"                                               \
+    WITH_MASK("xrstor64")                                                                \
+    LOAD_ARGUMENTS("%rsp")                                                               \
+    LOAD_RESULTS                                                                         \
+    "mov -8(%rbp), %r10\n"                                                               \
+    "leave\n .cfi_def_cfa %rsp, 16\n .cfi_restore %rbp\n"                                \
+    "pop %r11\n .cfi_adjust_cfa_offset -8\n"                                             \
     "ret\n"
 
 #else
@@ -183,10 +221,32 @@ __attribute__((used)) void *forward_prepare(struct hooked_call *call, struct hoo
     ".cfi_def_cfa sp, 0\n .cfi_restore x29\n .cfi_restore x30\n"                         \
     "ret\n"
 
+/* The call is followed by the registers that carry no argument, and then by the frame record. */
+#define EACH_OTHER(pair, one)                                                            \
+    pair " x9, x10, [sp, 320]\n" pair " x11, x12, [sp, 336]\n"                           \
+    pair " x13, x14, [sp, 352]\n" pair " x15, x18, [sp, 368]\n"                          \
+    ".irp n, 8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"    \
+    one " q\\n, [sp, 256 + \\n * 16]\n .endr\n"
+#define CAREFUL_ENTRY                                                                    \
+    "hint 34\n stp x29, x30, [sp, -16]!\n .cfi_def_cfa_offset 16\n"                      \
+    ".cfi_offset x29, -16\n .cfi_offset x30, -8\n"                                       \
+    "mov x29, sp\n .cfi_def_cfa_register x29\n sub sp, sp, 768\n"                        \
+    EACH_ARGUMENT("stp", "str", "sp")                                                    \
+    EACH_OTHER("stp", "str")                                                             \
+    "add x0, x29, 16\n stp x0, x17, [sp, 288]\n"                                         \
+    "mov x0, sp\n bl forward_call\n"                                                     \
+    EACH_OTHER("ldp", "ldr")                                                             \
+    EACH_ARGUMENT("ldp", "ldr", "sp")                                                    \
+    EACH_RESULT("ldp", "sp")                                                             \
+    "mov sp, x29\n ldp x29, x30, [sp], 16\n"                                             \
+    ".cfi_def_cfa sp, 0\n .cfi_restore x29\n .cfi_restore x30\n"                         \
+    "ret\n"
+
 #endif
 
 __asm__(".pushsection .text\n"
         FUNCTION("forward_entry", ENTRY)
         FUNCTION("forward_call_with", FORWARD)
+        FUNCTION("forward_careful_entry", CAREFUL_ENTRY)
         ".popsection\n");
 /* clang-format on */

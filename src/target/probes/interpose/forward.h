@@ -63,16 +63,25 @@ static inline const void *by_value_bytes(const struct hooked_call *call, struct 
 #endif
 }
 
-/* A stub goes to the entry with its hook. */
+/* For a patched function whose callers may count on it to leave registers alone, as a compiler lets
+ * them when it has seen the function's code. It calls the stub in r11 or x17, and then puts back
+ * every register that cannot hold a result. On x86-64 the caller's r11 has been pushed. */
+void forward_careful_entry(void);
+bool forward_can_be_careful(void);
+
+/* A stub begins by loading its hook. A patch brings a hook of its own, and enters after that. */
 #ifdef __x86_64__
-#define FORWARD_STUB_(hook) "endbr64\n lea " hook "(%rip), %r11\n jmp forward_entry\n"
+#define FORWARD_LOAD_SIZE 11
+#define FORWARD_LOAD_(hook) "endbr64\n lea " hook "(%rip), %r11\n"
+#define FORWARD_STUB_ "jmp forward_entry\n"
 
 /* hook_real() for the first binding of the hook in r11. It overwrites rax and r10. */
 #define FORWARD_UNLESS_FIRST_BINDING_(caller, label) \
     "mov 8(%r11), %r10\n mov " caller ", %rax\n sub (%r11), %rax\n cmp %r10, %rax\n jae " label "\n"
 #else
-#define FORWARD_STUB_(hook) \
-    "hint 34\n adrp x9, " hook "\n add x9, x9, :lo12:" hook "\n b forward_entry\n"
+#define FORWARD_LOAD_SIZE 12
+#define FORWARD_LOAD_(hook) "hint 34\n adrp x9, " hook "\n add x9, x9, :lo12:" hook "\n"
+#define FORWARD_STUB_ "hint 34\n b forward_entry\n"
 #endif
 
 /* Exports `function`, and hides `entry_function`, which are both the stub. */
@@ -87,6 +96,7 @@ static inline const void *by_value_bytes(const struct hooked_call *call, struct 
             #function ":\n"                         \
             "entry_" #function ":\n"                \
             ".cfi_startproc\n"                      \
+            FORWARD_LOAD_("hook_" #function)        \
             stub                                    \
             ".cfi_endproc\n"                        \
             ".size " #function ", . - " #function "\n" \

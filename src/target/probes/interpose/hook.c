@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <link.h>
 
+#include "target/probes/interpose/patched.h"
 #include "target/recorder/own_work.h"
 
 /* The linker defines these around the section. */
@@ -66,10 +67,13 @@ static void *symbol_in(const struct object *object, const char *name)
 void *symbol_near(const void *neighbour, const char *name)
 {
     OWN_WORK();
+    neighbour = patched_home(neighbour);
     struct object object = {.address = (uintptr_t)neighbour};
-    void *symbol = dl_iterate_phdr(match_object, &object) ? symbol_in(&object, name) : NULL;
+    void *symbol = patched_private(neighbour, name);
+    if (!symbol && dl_iterate_phdr(match_object, &object))
+        symbol = symbol_in(&object, name);
     dlerror();
-    return symbol;
+    return patched_original(symbol);
 }
 
 static void *symbol_anywhere(const char *name)
@@ -115,7 +119,7 @@ void *hook_bind(struct hook *hook, const void *caller)
     void *real = real_dlsym(RTLD_NEXT, hook->name);
     if (real) {
         symbol_near(real, hook->name); /* keeps its library loaded */
-        remember(hook, 0, UINTPTR_MAX, real);
+        remember(hook, 0, UINTPTR_MAX, patched_original(real));
     } else {
         struct object object = {.address = (uintptr_t)caller};
         if (dl_iterate_phdr(match_object, &object))
@@ -127,8 +131,8 @@ void *hook_bind(struct hook *hook, const void *caller)
         if (!real)
             real = symbol_anywhere(hook->name);
         if (real)
-            remember(hook, object.start, object.end - object.start, real);
+            remember(hook, object.start, object.end - object.start, patched_original(real));
     }
     dlerror();
-    return real ? real : (void *)absent;
+    return real ? patched_original(real) : (void *)absent;
 }

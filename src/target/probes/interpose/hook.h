@@ -42,7 +42,7 @@ struct hook {
     struct binding *others;
 };
 
-#define HOOK(function, ...) HOOK_THROUGH_(FORWARD_STUB_("hook_" #function), function, ##__VA_ARGS__)
+#define HOOK(function, ...) HOOK_THROUGH_(FORWARD_STUB_, function, ##__VA_ARGS__)
 #define HOOK_THROUGH_(stub, function, ...)                                                      \
     FORWARD_EXPORT(function, stub);                                                             \
     __attribute__((visibility("hidden"))) void entry_##function(void);                          \
@@ -79,7 +79,8 @@ static inline void *hook_real(struct hook *hook, const void *caller)
 /* The hook of this name, or NULL. */
 struct hook *hook_named(const char *name);
 
-/* A function in the library that holds `neighbour`, or in one that it needs; else NULL. */
+/* A function in the library that holds `neighbour`, or in one that it needs; else NULL. A call of
+ * it passes no hook. */
 void *symbol_near(const void *neighbour, const char *name);
 
 #endif

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "target/probes/interpose/hook.h"
+#include "target/probes/interpose/patched.h"
 #include "target/recorder/recorder.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -21,6 +22,19 @@ static enum library_state refuse(const struct library *library, const char *prob
     return LIBRARY_REFUSED;
 }
 
+/* The linker drops what a program does not call, but keeps all that a library exports. */
+static enum library_state refuse_for_linker(const struct library *library, const char *function)
+{
+    char message[256];
+    snprintf(message, sizeof message,
+             "The %s that the program links statically is not recorded: it lacks %s, which the "
+             "linker may have left out.",
+             library->name, function);
+    recorder_notice("static-ggml", true, message,
+                    "Link with -rdynamic, or without --gc-sections (docs/static-builds.md).");
+    return LIBRARY_REFUSED;
+}
+
 static enum library_state import_all(struct library *library, symbol_finder *find,
                                      const void *context)
 {
@@ -28,7 +42,8 @@ static enum library_state import_all(struct library *library, symbol_finder *fin
         void *symbol = find(context, import->name);
         memcpy(import->slot, &symbol, sizeof symbol);
         if (!symbol && !import->optional)
-            return refuse(library, "it lacks ", import->name);
+            return patched_holds(context) ? refuse_for_linker(library, import->name)
+                                          : refuse(library, "it lacks ", import->name);
     }
     const char *problem = library->check ? library->check() : NULL;
     return problem ? refuse(library, problem, "") : LIBRARY_USABLE;

@@ -33,8 +33,7 @@ enum {
 #define KEEPS_REGISTERS __attribute__((no_caller_saved_registers, used)) static
 
 /* clang-format off */
-#define SHORTCUT_STUB_(hook, before, call_and_return)                                 \
-    "lea " hook "(%rip), %r11\n"                                                      \
+#define SHORTCUT_STUB_(before, call_and_return)                                       \
     "push %rax\n .cfi_adjust_cfa_offset 8\n"                                          \
     FORWARD_UNLESS_FIRST_BINDING_("8(%rsp)", "2f")                                    \
     "call " before "\n cmp $1, %eax\n ja 2f\n"                                        \
@@ -56,23 +55,19 @@ enum {
 /* clang-format on */
 
 /* clang-format off */
-#define GATE_(hook, gate)                                                             \
-    "endbr64\n cmpl $0, " gate "(%rip)\n jne 4f\n lea " hook "(%rip), %r11\n"         \
+#define GATE_(gate)                                                                   \
+    "cmpl $0, " gate "(%rip)\n jne 4f\n"                                              \
     "push %rax\n .cfi_adjust_cfa_offset 8\n"                                          \
     FORWARD_UNLESS_FIRST_BINDING_("8(%rsp)", "3f")                                    \
     "pop %rax\n .cfi_adjust_cfa_offset -8\n jmp *16(%r11)\n"                          \
     "3: .cfi_adjust_cfa_offset 8\n pop %rax\n .cfi_adjust_cfa_offset -8\n 4:\n"
 /* clang-format on */
 
-#define HOOK_UNLESS_SHORTCUT(gate, function, before, ...)                  \
-    HOOK_THROUGH_(GATE_("hook_" #function, #gate)                          \
-                      SHORTCUT_STUB_("hook_" #function, #before, "ud2\n"), \
-                  function, ##__VA_ARGS__)
+#define HOOK_UNLESS_SHORTCUT(gate, function, before, ...) \
+    HOOK_THROUGH_(GATE_(#gate) SHORTCUT_STUB_(#before, "ud2\n"), function, ##__VA_ARGS__)
 
-#define HOOK_WITH_SHORTCUT(gate, function, before, after)                            \
-    HOOK_THROUGH_(GATE_("hook_" #function, #gate)                                    \
-                      SHORTCUT_STUB_("hook_" #function, #before, CALL_AND_(#after)), \
-                  function)
+#define HOOK_WITH_SHORTCUT(gate, function, before, after) \
+    HOOK_THROUGH_(GATE_(#gate) SHORTCUT_STUB_(#before, CALL_AND_(#after)), function)
 
 #else
 

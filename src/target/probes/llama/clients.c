@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
+#include "target/probes/interpose/patched.h"
 #include "target/probes/interpose/real_dlsym.h"
 #include "target/probes/libc/libc_hook.h"
 #include "target/recorder/recorder.h"
@@ -149,7 +150,8 @@ static void finish(enum request_ending otherwise)
 static bool links_llama(void)
 {
     OWN_WORK();
-    bool is_there = real_dlsym(RTLD_NEXT, "llama_tokenize") != NULL;
+    bool is_there =
+        real_dlsym(RTLD_NEXT, "llama_tokenize") || patched_private(NULL, "llama_tokenize");
     dlerror();
     return is_there;
 }
