@@ -19,6 +19,7 @@ import reading
 import servers
 import soak
 import spans
+import stacks
 import starting
 import tensors
 import values
@@ -42,6 +43,7 @@ BENCHMARKS = {
     "servers": servers.run,
     "tensors": tensors.run,
     "values": values.run,
+    "stacks": stacks.run,
     "quality": quality.run,
     "verify": verify.run,
     "gpu": gpu.run,

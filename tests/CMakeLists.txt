@@ -97,6 +97,15 @@ target_link_libraries(faults PRIVATE ${CMAKE_DL_LIBS})
 add_library(slow_worker MODULE fixtures/slow_worker.c)
 target_link_libraries(slow_worker PRIVATE ${CMAKE_DL_LIBS})
 
+# As llama.cpp is built: optimized, and without frame pointers.
+add_library(slow_host MODULE fixtures/slow_host.c)
+add_executable(call_stacks fixtures/call_stacks.c)
+foreach(name slow_host call_stacks)
+  target_compile_options(${name} PRIVATE -O2 -fomit-frame-pointer -fno-optimize-sibling-calls)
+  target_link_libraries(${name} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+endforeach()
+target_link_libraries(call_stacks PRIVATE sonde)
+
 add_library(whole_log MODULE fixtures/whole_log.c)
 
 add_library(stuck MODULE fixtures/stuck.c)

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from clients import accounts, at_once, served
-from harness import CACHE, GOLDEN, need, record, report, sonde
+from harness import CACHE, FIXTURES, GOLDEN, need, record, report, sonde
 from llama import completion
 from python_harness import record_script
 from timelines import HOSTILE, event, export, kernels_at, perfetto, write_chrome
@@ -187,6 +187,22 @@ def test_a_bench_shows_its_pairs_and_its_interval(show, width):
 )
 def test_every_command_has_a_page(show, command, words):
     expect(show(*command).locator("main")).to_contain_text(words)
+
+
+def test_sampled_call_stacks_have_a_flame_graph(show):
+    record(FIXTURES / "call_stacks", "turns", flags=["--stacks"])
+    if "no-stacks" in report().all_findings:
+        pytest.skip("this machine forbids perf events")
+    page = show("report", "trace.sonde")
+    canvas = page.locator("#stacks canvas")
+    sampled = sum(row["time_ns"] for row in report("stacks").tables["stack_phases"])
+    expect(canvas).to_have_attribute("data-shown-ns", str(sampled))
+    box = canvas.bounding_box()
+    seen = set()
+    for y in range(25, min(int(box["height"]), 140), 12):
+        canvas.hover(position={"x": box["width"] * 0.2, "y": y})
+        seen |= {tip.partition("\n")[0] for tip in page.locator("#tip").all_inner_texts()}
+    assert {"other", "take_turns (call_stacks)", "leaf (call_stacks)"} <= seen
 
 
 def test_a_hostile_prompt_or_name_stays_text(show, model):

@@ -19,6 +19,7 @@ struct analysis {
     struct hangs *hangs;
     struct speculation *speculation;
     struct verification *verification;
+    struct stack_profile *stacks;
 };
 
 struct view {

@@ -40,3 +40,12 @@ int64_t map_find(const struct map *map, struct text key)
 {
     return map->slot_count > 0 ? (int64_t)*slot_of(map, key) - 1 : -1;
 }
+
+void map_clear(struct map *map)
+{
+    vector_each (key, &map->keys)
+        release((void *)key->bytes);
+    release(map->keys.items);
+    release(map->slots);
+    *map = (struct map){0};
+}

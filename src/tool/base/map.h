@@ -25,6 +25,9 @@ static inline uint32_t map_number_again(struct map *map, struct text key)
 /* Its number, or -1. */
 int64_t map_find(const struct map *map, struct text key);
 
+/* Forgets all keys, and releases their memory. */
+void map_clear(struct map *map);
+
 static inline bool map_holds(const struct map *map, struct text key)
 {
     return map_find(map, key) >= 0;

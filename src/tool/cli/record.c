@@ -43,6 +43,9 @@ static const struct option options[] = {
      "Of the inference steps that an engine marks, record only these, such as attn,mlp."},
     {"gpu", 0, NULL, "Record GPU kernels, copies and memory in CUDA, HSA, Vulkan and OpenCL."},
     {"heap", 0, NULL, "Count memory allocations, and sample their call stacks."},
+    {"stacks", 0, NULL,
+     "Sample the program's call stacks, to find the functions that take the time between the "
+     "operations, such as a grammar's. This needs perf events; see docs/stacks.md."},
     {"counters", 0, NULL, "Count each layer's cache hits, if the CPU has hardware counters."},
     {"no-io", 0, NULL, "Do not record the program's reads and writes."},
     {"no-patch", 0, NULL,
@@ -273,11 +276,12 @@ static void summarize(void *context)
     struct result *result = analyze(file->path, &brief_view, &(struct query){0});
     bool has_tensors =
         result_get(result, "tensor_rows").u > 0 || result_get(result, "verified").type;
-    const char *view = result_get(result, "experiments").u   ? " --view causal"
-                       : result_get(result, "allocations").u ? " --view heap"
-                       : result_get(result, "kernels").u     ? " --view kernels"
-                       : result_get(result, "fidelity").type ? " --view devices"
-                                                             : "";
+    const char *view = result_get(result, "experiments").u     ? " --view causal"
+                       : result_get(result, "allocations").u   ? " --view heap"
+                       : result_get(result, "stack_samples").u ? " --view stacks"
+                       : result_get(result, "kernels").u       ? " --view kernels"
+                       : result_get(result, "fidelity").type   ? " --view devices"
+                                                               : "";
     result->next = format("sonde %s %s%s", has_tensors ? "check" : "report",
                           shell_quoted(file->path), has_tensors ? "" : view);
     if (summary->is_causal && !result_get(result, "experiments").u &&
@@ -344,6 +348,7 @@ static int run(struct arguments *arguments)
     settings.wait_ns = wait_ns_from(arguments);
     settings.records_io = !option_value(arguments, "no-io") && !settings.keep_bytes;
     settings.patches = !option_value(arguments, "no-patch");
+    settings.samples_stacks = option_value(arguments, "stacks") != NULL;
     settings.takes_user_signals = settings.session.overwrite || settings.session.paused ||
                                   option_value(arguments, "pausable");
     parse_steps(steps ? steps : getenv(STEPS_VARIABLE));

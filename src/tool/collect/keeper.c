@@ -219,8 +219,9 @@ static void turn_part(struct keeper *keeper, struct rings *rings, uint64_t now)
     attempt(keeper, drop_backlog);
 }
 
-void keeper_serve(struct keeper *keeper, struct rings *rings)
+bool keeper_serve(struct keeper *keeper, struct rings *rings)
 {
+    uint64_t part = keeper->part;
     struct writer *writer = keeper->file->writer;
     bool is_full = writer_size(writer) - keeper->preamble >= reduce_part_size(&keeper->reduction);
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
@@ -229,6 +230,7 @@ void keeper_serve(struct keeper *keeper, struct rings *rings)
     reap_reducer(keeper, false);
     if (keeper->has_work && keeper->reducer <= 0)
         start_reducer(keeper);
+    return keeper->part != part;
 }
 
 pid_t keeper_reducer(const struct keeper *keeper)

@@ -16,8 +16,8 @@ struct keeper *keeper_open(const char *path, uint64_t limit, bool waits,
 /* Begins this run's first part. The file goes on from part to part, under the user's name. */
 struct trace_file *keeper_begin(struct keeper *keeper, const struct recording_event *description);
 
-/* Between two rounds of the drain. It cannot fail. */
-void keeper_serve(struct keeper *keeper, struct rings *rings);
+/* Between two rounds of the drain. It cannot fail. Returns whether it began a new part. */
+bool keeper_serve(struct keeper *keeper, struct rings *rings);
 
 /* The process that reduces now, or 0. */
 pid_t keeper_reducer(const struct keeper *keeper);

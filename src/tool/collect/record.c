@@ -15,6 +15,7 @@
 #include "tool/collect/privacy.h"
 #include "tool/collect/process_stats.h"
 #include "tool/collect/rings.h"
+#include "tool/collect/sampler.h"
 #include "tool/dialect/gpu_runtimes.h"
 #include "tool/patch/service.h"
 #include "tool/trace/kept_folder.h"
@@ -54,7 +55,8 @@ struct service {
     const struct recording_event *description;
     struct rings *rings;
     struct child *child;
-    struct keeper *keeper; /* NULL without --keep */
+    struct keeper *keeper;   /* NULL without --keep */
+    struct sampler *sampler; /* NULL without --stacks */
     enum trigger trigger;
 };
 
@@ -68,6 +70,7 @@ static void write_snapshot(void *context)
     file->clock = service->file->clock;
     note(file, EVENT_RECORDING, service->description);
     snapshot_explain(service->trigger, file->writer, &file->clock);
+    sampler_snapshot(service->sampler, file->writer);
     rings_snapshot(service->rings, file->writer);
     trace_file_close(file, true, true);
     if (file->error)
@@ -79,8 +82,11 @@ static void write_snapshot(void *context)
 static void serve_requests(struct service *service)
 {
     unsigned *signals = service->child->user_signals;
-    for (; signals[1] > 0; signals[1]--)
-        service->settings->tell(rings_toggle_pause(service->rings) ? "paused" : "recording");
+    for (; signals[1] > 0; signals[1]--) {
+        bool is_paused = rings_toggle_pause(service->rings);
+        sampler_pause(service->sampler, is_paused);
+        service->settings->tell(is_paused ? "paused" : "recording");
+    }
 
     service->trigger = rings_trigger(service->rings);
     if (signals[0] > 0 && !service->settings->session.overwrite)
@@ -107,10 +113,12 @@ static bool serve(struct service *service, uint64_t most_ms)
     int timeout = rings_serve(service->rings);
     serve_requests(service);
     if (service->keeper) {
-        keeper_serve(service->keeper, service->rings);
+        if (keeper_serve(service->keeper, service->rings))
+            sampler_restate(service->sampler);
         child->descendants.reducer = keeper_reducer(service->keeper);
     }
-    poll(watched, COUNT_OF(watched), (int)MIN((uint64_t)MAX(timeout, 0), most_ms));
+    sampler_poll(service->sampler, watched, COUNT_OF(watched),
+                 (int)MIN((uint64_t)MAX(timeout, 0), most_ms));
     if (watched[0].revents)
         child_attend(child);
     return watched[0].revents;
@@ -220,16 +228,22 @@ static void note_outcome(struct trace_file *file, struct rings_outcome outcome)
 
 /* Returns why nothing was recorded, if that is so. */
 static struct diagnosis note_silence(struct trace_file *file, struct diagnosis obstacle,
-                                     struct rings_outcome outcome)
+                                     struct rings_outcome outcome, bool has_samples)
 {
-    if (outcome.processes == 0) {
+    if (outcome.processes == 0 && !has_samples) {
         warn(file, obstacle.code, format(NOTHING_RECORDED " %s", obstacle.message), obstacle.hint);
         return obstacle;
     }
-    note(file, EVENT_NOTICE,
-         &(struct notice_event){text_of(obstacle.code), obstacle.is_certain,
-                                text_of(format(ONLY_IO_RECORDED " %s", obstacle.message)),
-                                text_of(obstacle.hint)});
+    note(
+        file, EVENT_NOTICE,
+        &(struct notice_event){
+            text_of(obstacle.code), obstacle.is_certain,
+            text_of(format(
+                "%s %s",
+                has_samples ? "Call stacks were sampled, but no tokens or operations were recorded."
+                            : ONLY_IO_RECORDED,
+                obstacle.message)),
+            text_of(obstacle.hint)});
     return (struct diagnosis){0};
 }
 
@@ -244,6 +258,18 @@ static gpu_offers add_probes(const struct record_settings *settings, environment
     if (settings->session.experiment_ns)
         environment_preload(variables, probe_path("causal"), false);
     return settings->session.gpu ? gpu_offer_probes(variables) : (gpu_offers){0};
+}
+
+static void add_variables(const struct record_settings *settings, const struct session *session,
+                          environment *variables)
+{
+    char text[SESSION_TEXT_SIZE];
+    session_print(session, text);
+    environment_set(variables, SESSION_VARIABLE, text);
+    for (const struct variable *variable = settings->variables; variable->name; variable++) {
+        if (variable->value)
+            environment_set(variables, variable->name, variable->value);
+    }
 }
 
 static void discard_unless_started(void *context)
@@ -263,6 +289,18 @@ static struct trace_file *create_file(const char *path, struct recording_event *
     description->clock = text_of(clock_name(file->clock.source));
     note(file, EVENT_RECORDING, description);
     return file;
+}
+
+static void begin_file(const struct record_settings *settings, struct trace_file *file,
+                       const gpu_offers *offers)
+{
+    vector_each (offer, offers)
+        note(file, EVENT_GPU_PROBE, offer);
+    if (settings->session.verify)
+        note(file, EVENT_VERIFIED, &(struct verified_event){0});
+    writer_flush(file->writer);
+    if (settings->on_file)
+        settings->on_file(settings->context, file->descriptor);
 }
 
 /* Returns the status that a shell would give. */
@@ -300,13 +338,7 @@ struct recording record(const struct record_settings *settings)
         keeper ? keeper_begin(keeper, &description) : create_file(settings->path, &description);
     *unstarted = keeper ? NULL : file;
     defer(discard_unless_started, unstarted);
-    vector_each (offer, &offers)
-        note(file, EVENT_GPU_PROBE, offer);
-    if (settings->session.verify)
-        note(file, EVENT_VERIFIED, &(struct verified_event){0});
-    writer_flush(file->writer);
-    if (settings->on_file)
-        settings->on_file(settings->context, file->descriptor);
+    begin_file(settings, file, &offers);
 
     struct session session = settings->session;
     session_set_clock(&session, &file->clock);
@@ -314,17 +346,13 @@ struct recording record(const struct record_settings *settings)
     if (session.verify)
         listener_start(&session, settings->path);
     struct patch_service *patcher = settings->patches ? patch_service_listen(&session) : NULL;
-    char text[SESSION_TEXT_SIZE];
-    session_print(&session, text);
-    environment_set(&variables, SESSION_VARIABLE, text);
-
-    for (const struct variable *variable = settings->variables; variable->name; variable++) {
-        if (variable->value)
-            environment_set(&variables, variable->name, variable->value);
-    }
+    add_variables(settings, &session, &variables);
     child->keeps_user_signals = settings->takes_user_signals;
     child->adopts_orphans = settings->wait_ns > 0;
     explain_signals(settings);
+    struct sampler *sampler = settings->samples_stacks ? sampler_open(&session, file->writer,
+                                                                      &file->clock, settings->tell)
+                                                       : NULL;
     child_start(child, settings->command, variables.items);
     if (child->start_error && keeper) {
         trace_file_close(file, false, false);
@@ -335,9 +363,10 @@ struct recording record(const struct record_settings *settings)
     *unstarted = NULL;
     if (patcher)
         patch_service_start(patcher);
-    struct service service = {settings, file, &description, rings, child, keeper};
+    struct service service = {settings, file, &description, rings, child, keeper, sampler};
     bool left_nothing = serve_command(&service);
     struct orphans left = wait_for_descendants(&service);
+    bool has_samples = sampler_finish(sampler);
     struct rings_outcome outcome = rings_finish(rings);
 
     struct recording recording = {.status = note_ending(file, child, outcome), .file = file};
@@ -349,9 +378,9 @@ struct recording record(const struct record_settings *settings)
         outcome.marked == 0 &&
         (!(session.heap || (session.gpu && !session.verify)) || outcome.processes == 0);
     if (saw_no_runtime && outcome.refused == 0)
-        recording.obstacle =
-            note_silence(file, explain_silence(&program, &left, settings->patches), outcome);
-    trace_file_close(file, outcome.processes > 0,
+        recording.obstacle = note_silence(file, explain_silence(&program, &left, settings->patches),
+                                          outcome, has_samples);
+    trace_file_close(file, outcome.processes > 0 || has_samples,
                      recording.status == 0 && left_nothing && !saw_no_runtime &&
                          !patch_service_has_declined(patcher));
     if (keeper)

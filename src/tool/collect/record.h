@@ -27,6 +27,7 @@ struct record_settings {
     uint64_t wait_ns;
     bool records_io;
     bool patches; /* a ggml that is linked statically */
+    bool samples_stacks;
     bool takes_user_signals;
     void (*tell)(const char *message); /* the user, while the program runs */
 };

@@ -12,6 +12,7 @@
 #include "core/small_file.h"
 #include "tool/analysis/roofline/roofline.h"
 #include "tool/base/machine.h"
+#include "tool/base/perf_events.h"
 #include "tool/base/units.h"
 #include "tool/dialect/gpu_runtimes.h"
 #include "tool/doctor/program.h"
@@ -90,6 +91,10 @@ static void check_kernel(struct table *table)
     if (!error)
         perf_counters_close(counters);
     add_check(table, "cache counters", !error, error ? perf_counters_problem(error) : "--counters");
+    error = perf_sampling_error(&(bool){false});
+    add_check(table, "call stacks", !error,
+              error ? format("%s %s", perf_explain(error).cause, perf_explain(error).remedy)
+                    : "--stacks");
 }
 
 static void check_gpus(struct table *table)

@@ -1,6 +1,7 @@
-/* The data of the heat map, the flame graph, and I/O over time. */
+/* The data of the heat map, the flame graphs, and I/O over time. */
 #include "core/format/io.h"
 #include "tool/analysis/operations/node_totals.h"
+#include "tool/analysis/stacks/functions.h"
 #include "tool/page/page.h"
 #include "tool/timeline/stacks.h"
 
@@ -57,11 +58,10 @@ static size_t count_wider(const frames *all, uint64_t ns)
 }
 
 /* A frame is no wider than its parent, so those that are kept still form a tree. */
-static void finish_flame(const struct analysis *analysis, void *state)
+static void add_flame(const struct analysis *analysis, const frames *all)
 {
     static const struct table_column columns[] = {{"id"},       {"parent"},  {"name"}, {"category"},
                                                   {"total_ns"}, {"self_ns"}, {0}};
-    const frames *all = stacks_finish(state);
     struct table *table = result_figure(analysis->result, "frames", columns);
     uint64_t too_narrow = 0;
     while (count_wider(all, too_narrow) > MOST_FRAMES)
@@ -74,7 +74,46 @@ static void finish_flame(const struct analysis *analysis, void *state)
     }
 }
 
+static void finish_flame(const struct analysis *analysis, void *state)
+{
+    add_flame(analysis, stacks_finish(state));
+}
+
 const struct view flame_figure = {.begin = begin_flame, .finish = finish_flame};
+
+/* A frame's category is its library. Returns the phase's time. */
+static uint64_t add_phase(const struct stack_profile *profile, unsigned phase, frames *all)
+{
+    const struct samples *samples = profile->samples;
+    const struct phase_time *time = &profile->phases[phase];
+    uint64_t *total_ns = stack_profile_totals(profile, phase);
+    uint32_t *ids = allocate(time->by_frame.count + 1, sizeof *ids);
+    ids[0] = (uint32_t)all->count;
+    *vector_push(all) = (struct frame){0, sampled_phase_name(phase), "", 0, time->ns};
+    for (size_t i = 1; i < time->by_frame.count; i++) {
+        struct sampled_frame frame = samples->calls.frames.items[i];
+        struct sampled_function function = samples->calls.functions.items[frame.function];
+        ids[i] = (uint32_t)all->count;
+        if (total_ns[i] > 0)
+            *vector_push(all) =
+                (struct frame){ids[frame.caller], function.name,          function.library, 0,
+                               total_ns[i],       time->by_frame.items[i]};
+    }
+    return time->ns;
+}
+
+static void finish_call_stacks(const struct analysis *analysis, void *state)
+{
+    frames all = {0};
+    *vector_push(&all) = (struct frame){0, "all", "call stacks"};
+    for (unsigned phase = 0; phase < SAMPLED_PHASE_LIMIT; phase++) {
+        uint64_t ns = add_phase(analysis->stacks, phase, &all);
+        all.items->total_ns += ns;
+    }
+    add_flame(analysis, &all);
+}
+
+const struct view call_stacks_figure = {.finish = finish_call_stacks};
 
 struct traffic {
     uint64_t bin_ns;

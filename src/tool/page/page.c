@@ -4,6 +4,7 @@
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/report/each_model.h"
 #include "tool/analysis/report/time_spent.h"
+#include "tool/analysis/stacks/functions.h"
 #include "tool/base/files.h"
 
 static const struct plan {
@@ -24,6 +25,7 @@ static const struct plan {
      "record llama.cpp without --ops off, or mark your engine's steps"},
     {"Kernels", &kernels_view, NULL, "kernels", "record with --gpu"},
     {"Flame graph", &spans_view, &flame_figure, "frames", "mark spans with SONDE_SPAN()"},
+    {"Call stacks", &stacks_view, &call_stacks_figure, "functions", "record with --stacks"},
     {"Roofline", &roofline_view, NULL, "roofline", "it needs the shapes of operations",
      "flops_per_byte"},
     {"Layers", &layers_view, NULL, "layers", "they need operations or steps that name their layer",
@@ -89,7 +91,8 @@ static struct making *begin_sections(const struct analysis *analysis)
         *own = *analysis;
         own->result = NEW(struct result);
         makings[i].state = plans[i].view->begin ? plans[i].view->begin(own) : NULL;
-        makings[i].figure = plans[i].figure ? plans[i].figure->begin(own) : NULL;
+        makings[i].figure =
+            plans[i].figure && plans[i].figure->begin ? plans[i].figure->begin(own) : NULL;
     }
     return makings;
 }
@@ -140,6 +143,7 @@ struct result *analyze_all(const char *path, const struct query *query)
         *vector_push(&result->sections) = section;
     }
     add_time_spent(analysis);
+    stack_profile_headline(analysis);
     result_sort_findings(result);
     return result;
 }

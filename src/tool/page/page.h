@@ -8,7 +8,7 @@ struct result *analyze_all(const char *path, const struct query *query);
 
 /* These add only figures, whose size does not grow with the trace's. */
 extern const struct view whole_run_figure, waterfall_figure, latency_figure, heat_figure,
-    flame_figure, traffic_figure;
+    flame_figure, call_stacks_figure, traffic_figure;
 
 /* The time from one token to the next, whose slices are wanted. */
 struct close_up {

@@ -64,7 +64,7 @@ static int find_debug_file(Dwfl_Module *module, void **user_data, const char *na
     return is_shared_part ? open_regular(link) : debug_file_open(file->path, file->build_id, link);
 }
 
-static bool is_same_build(const struct object_file *file)
+static const char *build_id_of(const struct object_file *file)
 {
     const unsigned char *bytes = NULL;
     GElf_Addr address = 0;
@@ -72,7 +72,7 @@ static bool is_same_build(const struct object_file *file)
     string_builder digits = {0};
     for (int i = 0; i < size; i++)
         append_format(&digits, "%02x", bytes[i]);
-    return starts_with(built(&digits).bytes, file->build_id);
+    return built(&digits).bytes;
 }
 
 static int by_start(const void *a, const void *b)
@@ -121,10 +121,11 @@ static void open_file(struct object_file *file)
     void **user_data = NULL;
     if (file->module && dwfl_module_info(file->module, &user_data, 0, 0, 0, 0, 0, 0))
         *user_data = file;
-    if (!file->module || !is_same_build(file)) {
+    if (!file->module || !starts_with(build_id_of(file), file->build_id)) {
         file->module = NULL;
         file->owner->missing = file->path;
     } else {
+        file->build_id = build_id_of(file);
         list_functions(file);
     }
 }
@@ -182,13 +183,28 @@ static void add_inlined(Dwarf_Die *unit, uint64_t address, struct symbol *symbol
     }
 }
 
-static void look_up(const struct object_file *file, struct symbol *symbol, symbol_list *list)
+Dwfl_Module *symbols_module(struct object_file *file)
+{
+    if (!file->was_tried)
+        open_file(file);
+    return file->module;
+}
+
+const char *symbols_function(const struct object_file *file, uint64_t *address)
 {
     const struct function *function =
-        file->functions.count ? bsearch(&symbol->address, file->functions.items,
-                                        file->functions.count, sizeof *function, by_address)
+        file->functions.count ? bsearch(address, file->functions.items, file->functions.count,
+                                        sizeof *function, by_address)
                               : NULL;
-    symbol->function = function ? short_name(function->name) : NULL;
+    if (function)
+        *address = function->start;
+    return function ? function->name : NULL;
+}
+
+static void look_up(const struct object_file *file, struct symbol *symbol, symbol_list *list)
+{
+    const char *name = symbols_function(file, &(uint64_t){symbol->address});
+    symbol->function = name ? short_name(name) : NULL;
 
     Dwarf_Addr bias = 0;
     Dwarf_Die *unit = unit_at(file->module, symbol->address, &bias);
@@ -203,9 +219,7 @@ static void look_up(const struct object_file *file, struct symbol *symbol, symbo
 void symbols_at(struct object_file *file, uint64_t address, symbol_list *list)
 {
     struct symbol symbol = {.module = file ? basename(file->path) : "?", .address = address};
-    if (file && !file->was_tried)
-        open_file(file);
-    if (!file || !file->module) {
+    if (!file || !symbols_module(file)) {
         *vector_push(list) = symbol;
         return;
     }

@@ -1,4 +1,4 @@
-/* Gives names and lines to addresses, from the files of a program that has ended. */
+/* Gives names and lines to addresses, from the files of a program. */
 #ifndef TOOL_SYMBOLS_SYMBOLS_H
 #define TOOL_SYMBOLS_SYMBOLS_H
 
@@ -21,6 +21,12 @@ struct symbols *symbols_new(void);
 
 /* It is opened on first use, and only trusted if it has that build id. */
 struct object_file *symbols_file(struct symbols *symbols, struct text path, struct text build_id);
+
+/* libdw's, at the file's own addresses. NULL if the file cannot be used. */
+struct Dwfl_Module *symbols_module(struct object_file *file);
+
+/* After that: the symbol that holds an address, which is moved to its start. NULL if none does. */
+const char *symbols_function(const struct object_file *file, uint64_t *address);
 
 /* Adds at least one: the function at an address of a file, and then those that it was inlined in.
  * `file` may be NULL. */

@@ -12,7 +12,7 @@ struct detector {
 };
 
 extern const struct detector build_detector, fallback_detector, memory_detector, growth_detector,
-    cores_detector, idle_detector, overhead_detector, spike_detector;
+    cores_detector, idle_detector, overhead_detector, outside_detector, spike_detector;
 
 /* They judge a whole run, at its own speed. So they find nothing under a filter, or where tensors
  * were read. With several models, finish each model's before the run's. */

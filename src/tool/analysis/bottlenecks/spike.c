@@ -86,8 +86,10 @@ static void finish(const struct analysis *analysis, void *state)
                show_duration(median), show_share(ns / (double)latency->sum),
                slowest->cause ? format(" It was slowed most by %s.", slowest->cause) : "",
                others ? format(" Also slowed: %s.", others) : ""),
-        slowest->wait < WAIT_LIMIT && wait_hints[slowest->wait]
-            ? wait_hints[slowest->wait]
+        slowest->wait < WAIT_LIMIT && wait_hints[slowest->wait] ? wait_hints[slowest->wait]
+        : slowest->is_between_calls && !result_get(analysis->result, "stack_samples").type
+            ? "Record with --stacks, which names the function. `--view tokens` has the causes of "
+              "the slowest."
             : "`--view tokens` has the causes of the slowest.");
     finding_fact(finding, "token", count_value(slowest->token.place.token));
     finding_fact(finding, "latency_ns", int_value(slowest->token.latency));

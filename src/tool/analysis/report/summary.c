@@ -95,16 +95,17 @@ static void finish(const struct analysis *analysis, void *state)
     if (table_rows(ops) + table_rows(kernels) == 0 && (table_rows(spans) == 0 || !spans->title) &&
         query_filters(analysis->query))
         explain_empty(analysis, "operations or spans", NULL);
-    const char *next = analysis->trace->faults.count       ? "steps"
-                       : analysis->heap->was_recorded      ? "heap"
-                       : table_rows(kernels)               ? "kernels"
-                       : analysis->devices->were_seen      ? "devices"
-                       : io && table_rows(io)              ? "io"
-                       : table_rows(phases)                ? "loops"
-                       : is_far_from_limit                 ? "roofline"
-                       : analysis->overview->latency.count ? "tokens"
-                       : table_rows(ops)                   ? "ops"
-                                                           : "spans";
+    const char *next = analysis->trace->faults.count           ? "steps"
+                       : analysis->heap->was_recorded          ? "heap"
+                       : result_get(result, "stack_samples").u ? "stacks"
+                       : table_rows(kernels)                   ? "kernels"
+                       : analysis->devices->were_seen          ? "devices"
+                       : io && table_rows(io)                  ? "io"
+                       : table_rows(phases)                    ? "loops"
+                       : is_far_from_limit                     ? "roofline"
+                       : analysis->overview->latency.count     ? "tokens"
+                       : table_rows(ops)                       ? "ops"
+                                                               : "spans";
     if (analysis->trace->events > 0)
         result->next =
             format("sonde report %s --view %s", shell_quoted(analysis->trace->path), next);

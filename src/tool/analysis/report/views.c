@@ -13,6 +13,7 @@
 #include "tool/analysis/requests/findings.h"
 #include "tool/analysis/requests/speculation.h"
 #include "tool/analysis/requests/table.h"
+#include "tool/analysis/stacks/functions.h"
 #include "tool/analysis/steps/faults.h"
 #include "tool/analysis/system/system.h"
 #include "tool/analysis/verification/verification.h"
@@ -24,10 +25,11 @@ enum {
     SUMMARY_REQUESTS_LISTED = 10000
 };
 
-const struct view *const views[] = {
-    &summary_view, &requests_view, &tokens_view,  &layers_view,  &ops_view,    &threads_view,
-    &spans_view,   &steps_view,    &loops_view,   &tensors_view, &io_view,     &system_view,
-    &heap_view,    &roofline_view, &kernels_view, &devices_view, &causal_view, NULL};
+const struct view *const views[] = {&summary_view, &requests_view, &tokens_view,  &layers_view,
+                                    &ops_view,     &threads_view,  &spans_view,   &steps_view,
+                                    &loops_view,   &tensors_view,  &io_view,      &system_view,
+                                    &heap_view,    &roofline_view, &kernels_view, &devices_view,
+                                    &causal_view,  &stacks_view,   NULL};
 
 const struct view brief_view = {.name = "brief"};
 
@@ -46,6 +48,7 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
     analysis->request_findings = request_findings_begin(analysis);
     analysis->speculation = speculation_begin(analysis);
     analysis->verification = verification_begin(analysis);
+    analysis->stacks = stack_profile_begin(analysis);
     return analysis;
 }
 
@@ -68,6 +71,7 @@ void analysis_read(const struct analysis *analysis)
     io_finish(analysis);
     heap_finish(analysis);
     devices_finish(analysis);
+    stack_profile_finish(analysis);
     if (result_get(result, "tensor_rows").u > 0)
         result_headline(result, "these times include the reading of tensors");
     result_fact(result, "experiments", uint_value(analysis->trace->experiments));
@@ -121,6 +125,8 @@ struct result *analysis_complete(struct analysis *analysis, const struct view *v
         add_time_spent(analysis);
         add_requests_to_summary(analysis, requests);
     }
+    if (view == &summary_view || view == &brief_view)
+        stack_profile_headline(analysis);
     if (view == &summary_view || view == &tokens_view || view == &requests_view)
         overview_models_table(analysis->overview, analysis->result);
     if (view == &summary_view || view == &check_view || view == &requests_view ||

@@ -3,6 +3,7 @@
 #include "tool/analysis/requests/slow_tokens.h"
 
 #include "tool/analysis/operations/node_totals.h"
+#include "tool/analysis/stacks/profile.h"
 #include "tool/dialect/backends.h"
 
 enum {
@@ -300,10 +301,18 @@ static struct slowest_token explain(const struct slow_tokens *slow, const struct
                     : excess[WAIT_AT_BARRIER] >= MAX(part.excess / 2, LEAST_BARRIER_NS)
                         ? WAIT_AT_BARRIER
                         : WAIT_LIMIT;
-    if (wait == WAIT_LIMIT)
-        return (struct slowest_token){token->token,
-                                      part.excess >= 1 ? describe(trace, &part) : NULL,
-                                      (uint64_t)MIN(part.excess, 0x1p63), wait};
+    if (wait == WAIT_LIMIT) {
+        bool is_outside = part.excess >= 1 && part.worst_part == PART_OUTSIDE;
+        const char *function = is_outside
+                                   ? stack_profile_culprit(slow->analysis->stacks,
+                                                           token->token.place.token, part.excess)
+                                   : NULL;
+        const char *cause = function           ? format("the program, in %s", function)
+                            : part.excess >= 1 ? describe(trace, &part)
+                                               : NULL;
+        return (struct slowest_token){token->token, cause, (uint64_t)MIN(part.excess, 0x1p63), wait,
+                                      is_outside};
+    }
     /* Where the backend is not known, the place may tell what the process waited for. */
     bool tells_place = wait == OFF_CPU_BLOCKED && token->waits.left_out == 0 &&
                        part.excess >= excess[wait] / 2 &&

@@ -16,6 +16,7 @@ struct slowest_token {
     const char *cause; /* or NULL */
     uint64_t cause_ns; /* over a part's mean in the other tokens, or a wait's median */
     unsigned wait;     /* the kind that the cause is, or WAIT_LIMIT */
+    bool is_between_calls;
 };
 
 typedef VECTOR(struct slowest_token) slowest_tokens;

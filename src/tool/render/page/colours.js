@@ -35,6 +35,15 @@ export function colourEntries() {
   return familyColours.size ? [...familyColours, ["other operations", OTHER_COLOUR]] : [];
 }
 
+/** For those with the most time of their own. @param {import("./data.js").Row[]} frames */
+export function libraryColours(frames) {
+  const libraries = [...groupBy(frames, ({ category }) => category)]
+    .map(([name, own]) => ({ name, ns: own.reduce((sum, frame) => sum + frame.self_ns, 0) }))
+    .filter(({ name, ns }) => name && ns > 0)
+    .sort((a, b) => b.ns - a.ns);
+  return new Map(libraries.slice(0, 5).map(({ name }, rank) => [name, PALETTE[rank]]));
+}
+
 /** From little to much. It differs in lightness, so it needs no sense of hue. @param {number} fraction */
 export function heatColour(fraction) {
   return `color-mix(in oklab, var(--heat) ${Math.round(100 * Math.min(fraction, 1))}%, var(--cold))`;

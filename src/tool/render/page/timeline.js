@@ -1,5 +1,5 @@
 // One token's timeline, and the flame graph.
-import { colourEntries, colourOf, FRAME_COLOUR } from "./colours.js";
+import { colourEntries, colourOf, FRAME_COLOUR, libraryColours } from "./colours.js";
 import { groupBy, rowsOf } from "./data.js";
 import { figure, html, legend } from "./dom.js";
 import { sliceCanvas } from "./slices.js";
@@ -116,6 +116,9 @@ export function timelineOf(closeUp, latency) {
 export function flameGraph(result) {
   const [root, ...frames] = rowsOf(result, "frames");
   if (!root) return null;
+  // The frames of call stacks have their library for a category.
+  const isSampled = root.category === "call stacks";
+  const libraries = isSampled ? libraryColours(frames) : new Map();
   const children = groupBy(frames, (frame) => frame.parent);
   /** @type {SliceRow[]} */
   const rows = [];
@@ -125,7 +128,7 @@ export function flameGraph(result) {
     for (const frame of children.get(parent.id)?.sort((a, b) => b.total_ns - a.total_ns) ?? []) {
       const { name, category, total_ns: total, self_ns: self } = frame;
       const tip = () => [
-        name,
+        isSampled && category ? `${name} (${category})` : name,
         `${duration(total)} · ${share(total / root.total_ns)} of all`,
         `${duration(self)} of its own`,
       ];
@@ -135,13 +138,20 @@ export function flameGraph(result) {
         end: start + total,
         name,
         tip,
-        colour: category === "op" ? colourOf(name) : FRAME_COLOUR,
+        colour: libraries.get(category) ?? (category === "op" ? colourOf(name) : FRAME_COLOUR),
       });
       if (depth < MOST_ROWS) place(frame, start, depth + 1);
       start += total;
     }
   };
   place(root, 0, 0);
+  if (isSampled)
+    return figure(
+      "Time by call stack",
+      "Each function lies under its caller. Width is sampled CPU time, without the operations.",
+      sliceCanvas(rows, root.total_ns, "Flame graph of call stacks"),
+      legend([...libraries]),
+    );
   return figure(
     "Time by path",
     "Each span lies under the one that holds it. Width is time, summed over the run.",
