@@ -129,7 +129,7 @@ static void add_token(struct overview *overview, const struct token *token)
 {
     overview->generated_tokens += token->is_sampled;
     overview->kept_tokens += token->is_from_draft && token->place.phase == PHASE_DECODE;
-    if (token->latency >= 0)
+    if (token->latency >= 0 && !token->arrives_late)
         distribution_add(token->is_first ? &overview->first_token : &overview->latency,
                          (uint64_t)token->latency + token->waited);
 }
@@ -159,6 +159,8 @@ static void add_times(struct overview *overview, const struct request *request)
         distribution_add(&overview->total, split.total);
     if (request->account.arrival >= 0)
         distribution_add(&overview->queue, split.queue);
+    if (request->arrives_late && split.first_token >= 0)
+        distribution_add(&overview->first_token, (uint64_t)split.first_token);
     if (split.per_token > 0)
         distribution_add(&overview->per_token, (uint64_t)split.per_token);
     keep_worst(&overview->first_token_worst, split.first_token, request);
@@ -188,6 +190,13 @@ static void on_request(void *state, const struct request *request)
     add_request(overview_of_model(whole, request->place.model), request);
 }
 
+static void on_logged_load(void *state, const struct track *track, const struct event *event)
+{
+    struct overview *whole = state;
+    if (!selection_is_set(&whole->query->selection) && !whole->trace->history.folder)
+        whole->logged_load_ns += event->fields->logged_load.duration_ns;
+}
+
 uint64_t overview_phase_ns(const struct overview *overview, enum phase phase)
 {
     struct phase_totals totals = overview_in_all(overview, phase);
@@ -204,5 +213,7 @@ struct overview *overview_begin(struct trace *trace, const struct query *query)
                                            .on_request = on_request, .on_execution = on_execution});
     static const enum event_kind kinds[] = {EVENT_SUMS, 0};
     trace_observe(trace, (struct observer){overview, .on_kind = overview_on_sums, .kinds = kinds});
+    static const enum event_kind loads[] = {EVENT_LOGGED_LOAD, 0};
+    trace_observe(trace, (struct observer){overview, .on_kind = on_logged_load, .kinds = loads});
     return overview;
 }

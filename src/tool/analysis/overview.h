@@ -34,6 +34,7 @@ struct overview {
     struct phase_totals phases[PHASE_LIMIT];
     VECTOR(struct overview *) by_model; /* of a whole run; NULL for one that did nothing */
     uint64_t load_ns;
+    uint64_t logged_load_ns; /* by a server, for runners whose loading cannot be seen */
     uint64_t warmup_ns;
     uint64_t builds;
     uint64_t prompt_tokens;

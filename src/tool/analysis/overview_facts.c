@@ -87,7 +87,8 @@ static void add_start_facts(const struct overview *overview, struct result *resu
         has_batches(overview) || overview->warmup_ns
             ? MIN(overview->trace->dry_run_ns + overview->reduced_dry_run_ns, load_ns)
             : 0;
-    result_fact(result, "load_ns", positive_value(load_ns - dry_run));
+    result_fact(result, "load_ns",
+                positive_value(load_ns ? load_ns - dry_run : overview->logged_load_ns));
     result_fact(result, "dry_run_ns", positive_value(dry_run));
     result_fact(result, "warmup_ns", positive_value(overview->warmup_ns));
 }

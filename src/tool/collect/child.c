@@ -129,12 +129,20 @@ void child_start(struct child *child, char *const *command, char *const *environ
     if (child->pid == 0) {
         sigaction(SIGCHLD, &child->inherited_action, NULL);
         sigprocmask(SIG_SETMASK, &child->inherited_mask, NULL);
+        if (child->output)
+            dup2(child->output, STDOUT_FILENO);
+        if (child->errors)
+            dup2(child->errors, STDERR_FILENO);
         execvpe(command[0], command, environment);
         int error = errno;
         _exit(write(errors[1], &error, sizeof error) < 0);
     }
     if (child->pid < 0)
         child->start_error = errno;
+    if (child->output && child->output != child->errors)
+        close(child->output);
+    if (child->errors)
+        close(child->errors);
     close(errors[1]);
     if (read(errors[0], &child->start_error, sizeof child->start_error) > 0)
         waitpid(child->pid, NULL, 0);

@@ -17,6 +17,9 @@ struct child {
     bool was_told_to_stop;    /* by Ctrl-C, say */
     struct descendants descendants;
     bool adopts_orphans;
+    /* In place of the recorder's standard output and error, or 0. child_start() closes them. */
+    int output;
+    int errors;
 
     bool
         keeps_user_signals; /* SIGUSR1 and SIGUSR2 are the recorder's, unless the group gets them */

@@ -12,11 +12,13 @@
 #include "tool/base/units.h"
 #include "tool/collect/child.h"
 #include "tool/collect/keeper.h"
+#include "tool/collect/log_relay.h"
 #include "tool/collect/privacy.h"
 #include "tool/collect/process_stats.h"
 #include "tool/collect/rings.h"
 #include "tool/collect/sampler.h"
 #include "tool/dialect/gpu_runtimes.h"
+#include "tool/dialect/ollama_log.h"
 #include "tool/patch/service.h"
 #include "tool/trace/kept_folder.h"
 #include "tool/verify/listener.h"
@@ -51,12 +53,13 @@ static struct recording_event describe_recording(const struct record_settings *s
 
 struct service {
     const struct record_settings *settings;
-    const struct trace_file *file;
+    struct trace_file *file;
     const struct recording_event *description;
     struct rings *rings;
     struct child *child;
     struct keeper *keeper;   /* NULL without --keep */
     struct sampler *sampler; /* NULL without --stacks */
+    struct log_relay log;
     enum trigger trigger;
 };
 
@@ -106,10 +109,12 @@ static bool serve(struct service *service, uint64_t most_ms)
 {
     struct child *child = service->child;
     struct pollfd watched[] = {{child->signals, POLLIN, 0},
-                               {rings_descriptor(service->rings), POLLIN, 0}};
+                               {rings_descriptor(service->rings), POLLIN, 0},
+                               {service->log.entries, POLLIN, 0}};
     if (child->group_was_continued)
         rings_note_group_stop(service->rings);
     child->group_was_continued = false;
+    log_relay_serve(&service->log, service->file);
     int timeout = rings_serve(service->rings);
     serve_requests(service);
     if (service->keeper) {
@@ -207,6 +212,11 @@ static struct diagnosis explain_silence(struct program *program, const struct or
             WAIT_LONGER, true};
     if (obstacle.code)
         return obstacle;
+    if (program->is_ollama)
+        return (struct diagnosis){"nothing-recorded", "Ollama computed nothing in this command.",
+                                  "Only its server computes. Record `ollama serve`, and send that "
+                                  "your requests (docs/ollama.md).",
+                                  true};
     return (struct diagnosis){"nothing-recorded",
                               "The program ended before it loaded a model or reached a span.",
                               "Its own output may say why.", true};
@@ -350,6 +360,9 @@ struct recording record(const struct record_settings *settings)
     child->keeps_user_signals = settings->takes_user_signals;
     child->adopts_orphans = settings->wait_ns > 0;
     explain_signals(settings);
+    struct log_relay log = !session.overwrite && command_serves_ollama(settings->command)
+                               ? log_relay_start(child)
+                               : (struct log_relay){-1};
     struct sampler *sampler = settings->samples_stacks ? sampler_open(&session, file->writer,
                                                                       &file->clock, settings->tell)
                                                        : NULL;
@@ -363,10 +376,11 @@ struct recording record(const struct record_settings *settings)
     *unstarted = NULL;
     if (patcher)
         patch_service_start(patcher);
-    struct service service = {settings, file, &description, rings, child, keeper, sampler};
+    struct service service = {settings, file, &description, rings, child, keeper, sampler, log};
     bool left_nothing = serve_command(&service);
     struct orphans left = wait_for_descendants(&service);
     bool has_samples = sampler_finish(sampler);
+    log_relay_finish(&service.log, file);
     struct rings_outcome outcome = rings_finish(rings);
 
     struct recording recording = {.status = note_ending(file, child, outcome), .file = file};

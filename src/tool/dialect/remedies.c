@@ -1,4 +1,4 @@
-/* The remedies, for llama.cpp and for any other engine. */
+/* The remedies, for llama.cpp, for Ollama and for any other engine. */
 #include "tool/dialect/remedies.h"
 
 #include <inttypes.h>
@@ -80,6 +80,73 @@ static const struct {
                         "Keep all {} models loaded, if they fit in memory together."},
 };
 
+#define SET_NUM_CTX                                                                              \
+    "in the request's options, with PARAMETER num_ctx in the Modelfile, or for all models with " \
+    "OLLAMA_CONTEXT_LENGTH."
+#define KEEP_CONVERSATIONS                                                                       \
+    "Raise OLLAMA_NUM_PARALLEL, so that each conversation has a slot. In Ollama 0.24, also set " \
+    "OLLAMA_MULTIUSER_CACHE=1."
+#define KEEP_LOADED                                                                              \
+    "Keep it loaded: raise keep_alive in the request, or OLLAMA_KEEP_ALIVE, where -1 means for " \
+    "ever."
+
+/* Where it has none, the words for any other engine hold. */
+static const char *const in_ollama[REMEDY_LIMIT] = {
+    [REMEDY_EVICTED] = KEEP_CONVERSATIONS,
+    [REMEDY_EVICTED_BY_ALIKE] = KEEP_CONVERSATIONS,
+    [REMEDY_EVICTED_FROM_MEMORY] = KEEP_CONVERSATIONS,
+    [REMEDY_SLIDING_WINDOW] = "Have the client only add to its prompts.",
+    [REMEDY_RECURRENT] = "Have the client only add to its prompts.",
+    [REMEDY_CACHE_UNUSED] = KEEP_CONVERSATIONS,
+    [REMEDY_CACHE_RELOADED] = KEEP_LOADED " And send the same num_ctx with every request.",
+    [REMEDY_SAVED_PROMPTS] = "Ollama's llama-server saves up to 8192 MiB of prompts. Set "
+                             "LLAMA_ARG_CACHE_RAM for the server to fewer MiB.",
+    [REMEDY_NO_FREE_SLOT] = "Serve more at once with OLLAMA_NUM_PARALLEL={}. Each slot takes the "
+                            "memory for a whole num_ctx, and each request gets its tokens more "
+                            "slowly.",
+    [REMEDY_QUEUED_BEHIND_PROMPT] = "Keep long prompts cached or short, or lower num_batch, so "
+                                    "that others come in between their parts.",
+    [REMEDY_NOT_ITS_TURN] = "Raise OLLAMA_NUM_PARALLEL. Some architectures get one slot whatever "
+                            "it says, which Ollama's log then mentions.",
+    [REMEDY_STALLED] = "With the option num_batch {} the streams get a token after each small part "
+                       "of a prompt, which then takes longer.",
+    [REMEDY_SHIFTED] = "Raise num_ctx to more than {}: " SET_NUM_CTX,
+    [REMEDY_CONTEXT_FULL] = "Raise num_ctx to more than {}: " SET_NUM_CTX,
+    [REMEDY_SHARED_CACHE_FULL] = "Raise num_ctx: " SET_NUM_CTX,
+    [REMEDY_BATCH_TOO_SMALL] = "Raise the option num_batch to at least {}, or send shorter texts.",
+    [REMEDY_SLEPT] = KEEP_LOADED,
+    [REMEDY_SWAPPED] = "If it made room for the other, raise OLLAMA_MAX_LOADED_MODELS to {}, or "
+                       "lower num_ctx until they fit in memory together. If it only ran out of "
+                       "time, raise keep_alive or OLLAMA_KEEP_ALIVE.",
+    [REMEDY_SETTINGS_CHANGED] = "Ollama loads a model again whenever a request needs another "
+                                "num_ctx, num_batch, num_thread or num_gpu. Have all clients send "
+                                "the same options, or set them in the Modelfile and send none.",
+    [REMEDY_CHAT_SHORTENED] = "Raise num_ctx: " SET_NUM_CTX,
+};
+
+/* For the findings whose usual hint names a flag of llama.cpp's. */
+static const struct {
+    const char *code;
+    const char *hint;
+} ollama_hints[] = {
+    {"oversubscribed", "Stop the other work, or lower the option num_thread to the number of "
+                       "physical cores. Each loaded model has threads of its own."},
+    {"paging", "Set the option use_mmap to false, which reads the weights beforehand. If they do "
+               "not fit, take a smaller quantisation, or lower num_ctx or OLLAMA_NUM_PARALLEL."},
+    {"cpu-fallback", "`ollama ps` shows how much of the model is on the GPU. Try another "
+                     "OLLAMA_KV_CACHE_TYPE or quantisation, OLLAMA_FLASH_ATTENTION=0, or a newer "
+                     "Ollama."},
+    {"graph-rebuilds", "Update Ollama, or keep the batches alike."},
+    {"slow-sampler", "Set the option top_k to 40 or so, so that no other sampler sees the whole "
+                     "vocabulary. A `format` costs time here too."},
+    {"slow-build", "Install a build of Ollama that has a library for this CPU in lib/ollama."},
+};
+
+bool is_ollama(struct text runtime)
+{
+    return text_equal(runtime, text_of("Ollama"));
+}
+
 bool is_llama_cpp(struct text runtime)
 {
     return text_equal(runtime, text_of("llama.cpp"));
@@ -94,8 +161,24 @@ const char *with_number(const char *words, uint64_t number)
     return out.items;
 }
 
+const char *ollama_remedy(enum remedy remedy, uint64_t number)
+{
+    return with_number(in_ollama[remedy] ?: remedies[remedy].other, number);
+}
+
+const char *runtime_hint(struct text runtime, const char *code, const char *usual)
+{
+    for (size_t i = 0; is_ollama(runtime) && i < COUNT_OF(ollama_hints); i++) {
+        if (strcmp(ollama_hints[i].code, code) == 0)
+            return ollama_hints[i].hint;
+    }
+    return usual;
+}
+
 const char *remedy_for(struct text runtime, enum remedy remedy, uint64_t number)
 {
+    if (is_ollama(runtime))
+        return ollama_remedy(remedy, number);
     return with_number(is_llama_cpp(runtime) ? remedies[remedy].llama_cpp : remedies[remedy].other,
                        number);
 }

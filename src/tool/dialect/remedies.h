@@ -26,15 +26,24 @@ enum remedy {
     REMEDY_BATCH_TOO_SMALL,
     REMEDY_SLEPT,
     REMEDY_SWAPPED,
+    REMEDY_SETTINGS_CHANGED,
+    REMEDY_CHAT_SHORTENED,
     REMEDY_LIMIT
 };
 
 /* `runtime` is a model's. */
 bool is_llama_cpp(struct text runtime);
+bool is_ollama(struct text runtime);
 
 /* Each {} in the words becomes the number. */
 const char *with_number(const char *words, uint64_t number);
 
 const char *remedy_for(struct text runtime, enum remedy remedy, uint64_t number);
+
+/* For what only Ollama's log tells. */
+const char *ollama_remedy(enum remedy remedy, uint64_t number);
+
+/* The runtime's own hint for a finding on speed that has this code, or else the `usual` one. */
+const char *runtime_hint(struct text runtime, const char *code, const char *usual);
 
 #endif

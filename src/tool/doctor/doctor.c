@@ -149,6 +149,8 @@ static void check_program(struct result *result, struct table *table, const char
     add_check(table, "preloading", reachable,
               program.interpreter ? format("%s, run by %s", program.path, program.interpreter)
                                   : program.path);
+    if (program.is_ollama)
+        program.llama = program.ggml = "in Ollama's runners; in 0.24, only on the CPU";
     add_check(table, "tokens (llama.cpp)", reachable && program.llama, program.llama);
     add_check(table, "operations (ggml)", reachable && program.ggml,
               !program.ggml && program.unhooked.code ? "linked statically" : program.ggml);
@@ -161,7 +163,8 @@ static void check_program(struct result *result, struct table *table, const char
         result_finding(result, obstacle.is_certain ? SEVERITY_ERROR : SEVERITY_WARNING,
                        obstacle.code, obstacle.message, obstacle.hint);
     else
-        result->next = format("sonde record -- %s …", shell_quoted(command));
+        result->next = format("sonde record -- %s %s", shell_quoted(command),
+                              program.is_ollama ? "serve" : "…");
 }
 
 struct result *doctor(char *const *command, bool measures_roofline)

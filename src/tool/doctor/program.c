@@ -170,6 +170,7 @@ static void note_file(struct program *program, const struct map *hooked, const c
     program->ggml = plan.has_ggml ? path : program->ggml;
     program->llama = plan.has_llama ? path : program->llama;
     program->whisper = plan.has_whisper ? path : program->whisper;
+    program->is_ollama |= plan.is_ollama;
     program->is_patched |= plan.patches.count > 0;
     if (plan.code)
         program->unhooked = (struct diagnosis){plan.code, plan.message, plan.hint};
@@ -242,7 +243,7 @@ struct diagnosis program_diagnose(const struct program *program)
     if (program->unhooked.code && !program->sonde)
         return (struct diagnosis){program->unhooked.code, program->unhooked.message,
                                   program->unhooked.hint, !program->llama && !program->ggml};
-    if (program->ggml || program->llama || program->sonde)
+    if (program->ggml || program->llama || program->sonde || program->is_ollama)
         return (struct diagnosis){0};
     bool is_python = starts_with(basename(file), "python");
     return (struct diagnosis){

@@ -24,7 +24,8 @@ struct program {
     const char *llama;
     const char *whisper;
     const char *sonde;
-    const char *missing;       /* a library that the loader cannot find */
+    const char *missing; /* a library that the loader cannot find */
+    bool is_ollama;
     bool is_patched;           /* some hooks will be written into its memory */
     struct diagnosis unhooked; /* about a ggml in it that cannot be hooked */
 };

@@ -98,6 +98,7 @@ struct request {
     uint64_t first_token; /* 0 without one */
     uint64_t end;
 
+    bool arrives_late;      /* its first token was told before its arrival could be known */
     bool began_unread;      /* before the tail of a file, so that its figures are not whole */
     bool has_prompt;        /* its beginning was recorded */
     bool shares_prompt;     /* another request computed it, so all of it counts as cached */
@@ -133,7 +134,8 @@ struct token {
     int64_t latency;
     uint64_t draft_ns; /* of that: drafting and a draft model's passes, for whatever request */
     uint64_t behind_prompts; /* of that: while other requests' were computed */
-    uint64_t waited;         /* for the first: how long its request did before its latency began */
+    bool arrives_late; /* for the first: `waited` is not yet known, but its request will say */
+    uint64_t waited;   /* for the first: how long its request did before its latency began */
     uint64_t time;
     uint64_t process; /* its number */
 };

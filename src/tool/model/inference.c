@@ -235,6 +235,8 @@ void inference_settle(struct reader *reader)
     for (uint32_t slot = 1; slot < inference->slots.count; slot++) {
         struct open_request *open = request_in(reader, slot);
         const struct context *context = context_at(reader, slot_at(reader, slot)->context);
+        if (open && open->is_answered && open->thread && open->request.end + IDLE_NS < now)
+            request_tell(reader, open);
         if (open && !open->is_told && !open->client && open->request.has_started &&
             context->passes_open == 0 &&
             MAX(open->request.end, context->idle_from) +
@@ -279,5 +281,6 @@ void trace_each_in_flight(const struct trace *trace, request_visitor *visit, voi
 
 void inference_finish(struct reader *reader)
 {
+    server_log_settle(reader, true);
     requests_decide(reader, true);
 }

@@ -75,6 +75,12 @@ struct open_request {
     bool has_sought_client;
     bool was_released; /* its end was recorded */
 
+    /* For server_log.c. */
+    bool is_held;
+    bool was_held;
+    bool is_answered;
+    uint64_t slot_ended; /* the `end` of its slot's request before */
+
     uint64_t end_before_part; /* under --keep: its `end` when this part began, or 0 */
 
     /* For its account. */
@@ -177,6 +183,8 @@ struct inference {
     int64_t token_numbers;
     uint64_t request_numbers;
     VECTOR(struct open_request *) unanswered; /* over, but it is not yet known how */
+    VECTOR(struct open_request *) held;       /* over, and waiting for the server's log */
+    struct server_log *log;                   /* NULL until it has a line */
     VECTOR(struct prompt) prompts;
     uint64_t prompt_numbers;
     struct prompt_cache *prompt_cache;
@@ -371,6 +379,22 @@ void clients_end_process(struct reader *reader, const struct process *process);
 /* For one that is still waiting. */
 struct request client_as_request(const struct reader *reader, const struct client *client);
 void clients_each_waiting(const struct reader *reader, request_visitor *visit, void *state);
+
+/* server_log.c */
+
+void server_log_follow(struct reader *reader, const struct track *track, const struct event *event);
+
+/* Whether the log may have lines on it. */
+bool server_log_covers(const struct reader *reader, const struct request *request);
+
+/* For one that is over. Returns whether it will be concluded later. */
+bool server_log_holds(struct reader *reader, struct open_request *open);
+
+/* Concludes those whose lines must have been read by now, or all. */
+void server_log_settle(struct reader *reader, bool of_all);
+
+/* Just before it is told. */
+void server_log_complete(struct reader *reader, struct open_request *open);
 
 /* slots.c */
 

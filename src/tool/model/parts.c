@@ -186,6 +186,8 @@ static void each_open(struct reader *reader, void (*visit)(struct reader *, stru
     const struct inference *inference = reader->inference;
     vector_each (open, &inference->unanswered)
         visit(reader, *open);
+    vector_each (open, &inference->held)
+        visit(reader, *open);
     vector_each (client, &inference->clients) {
         vector_each (open, &(*client)->ended)
             visit(reader, *open);
@@ -337,6 +339,7 @@ void history_finish(struct reader *reader)
     if (reader->trace->selection.part)
         reader->trace->file.has_end = true;
     if (reader->trace->history.is_excerpt) {
+        server_log_settle(reader, true);
         set_silent(reader, true);
         while (reader->processes.count > 0)
             process_end(reader, reader->processes.items[0]);

@@ -256,6 +256,11 @@ static bool follow_stream(struct reader *reader, struct track *track, struct eve
     case EVENT_ACCOUNT:
         account_follow(reader, track, &fields->account);
         return true;
+    case EVENT_LOGGED_ANSWER:
+    case EVENT_LOGGED_CUT:
+    case EVENT_LOGGED_LOAD:
+        server_log_follow(reader, track, event);
+        return true;
     case EVENT_SUMS:
         history_follow_sums(reader, track, event);
         return true;
@@ -509,6 +514,7 @@ void trace_read(struct trace *trace)
             trace->malformed_blocks++;
             interrupt_all(reader);
         }
+        server_log_settle(reader, false);
         if (trace->follower.wait)
             inference_settle(reader);
         vector_each (observer, &trace->observers) {

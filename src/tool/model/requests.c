@@ -36,7 +36,7 @@ static uint64_t take_number(struct reader *reader, struct process *process, int6
 
 static void free_if_done(struct open_request *open)
 {
-    if (open->is_in_slot || !open->is_told || open->client)
+    if (open->is_in_slot || !open->is_told || open->client || open->is_held)
         return;
     vector_each (kept, &open->request.faults)
         release_texts(EVENT_FAULT, &kept->fault);
@@ -96,6 +96,7 @@ struct open_request *request_begin(struct reader *reader, const struct track *tr
         .keeps_cache = keeps_cache,
         .since = UNKNOWN,
         .began = UNKNOWN,
+        .slot_ended = before ? before->request.end : 0,
         .blocker.request = UNKNOWN,
     };
     slot_set_busy(reader, slot, true, track->now);
@@ -197,6 +198,7 @@ void request_tell(struct reader *reader, struct open_request *open)
         return;
     tokens_send(reader, open, INT64_MAX);
     drafts_settle(open);
+    server_log_complete(reader, open);
     open->is_told = true;
     if (open->request.began_unread) {
         history_leave_out(reader);
@@ -229,6 +231,8 @@ void requests_decide(struct reader *reader, bool of_all)
 
 void request_conclude(struct reader *reader, struct open_request *open)
 {
+    if (server_log_holds(reader, open))
+        return;
     if (open->request.ending != ENDING_UNANSWERED || open->is_told) {
         request_tell(reader, open);
         free_if_done(open);

@@ -63,6 +63,8 @@ void token_add(struct reader *reader, struct open_request *open, int64_t id, int
     if (token.is_first)
         prompt_cache_judge(reader, open);
     token.waited = token.is_first ? request->start - request_began(request) : 0;
+    token.arrives_late = token.is_first && has_latency && server_log_covers(reader, request);
+    request->arrives_late |= token.arrives_late;
     if (has_latency && !token.is_first)
         request->account.longest_gap = MAX(request->account.longest_gap, (uint64_t)token.latency);
 
@@ -123,8 +125,10 @@ bool token_add_text(struct reader *reader, const struct slot *slot, int64_t id, 
     tokens *waiting = &context->textless;
     context->has_texts = true;
     vector_each (token, waiting) {
-        if (token->sequence != slot->sequence || token->id != id)
+        /* Where sampling cannot be seen, the id comes only with the text. */
+        if (token->sequence != slot->sequence || (token->id != id && token->id != UNKNOWN))
             continue;
+        token->id = id;
         token->has_text = id != UNKNOWN;
         token->text = text;
         tell_or_hold(reader, slot->latest && !slot->latest->is_over ? slot->latest : NULL, *token);

@@ -239,3 +239,8 @@ bool object_has_constant(const struct object *object, const char *text)
     struct text constants = bytes_of(section_named(object->elf, ".rodata"));
     return constants.size <= MOST_CONSTANTS && holds(constants, text);
 }
+
+bool object_has_go_build_info(const struct object *object, const char *text)
+{
+    return holds(bytes_of(section_named(object->elf, ".go.buildinfo")), text);
+}

@@ -53,4 +53,7 @@ const struct function *object_function_at(const struct object *object, uint64_t 
 /* Whether a short section of constants holds this text. */
 bool object_has_constant(const struct object *object, const char *text);
 
+/* Whether it is a Go program, and this text is in what Go has noted of its build. */
+bool object_has_go_build_info(const struct object *object, const char *text);
+
 #endif

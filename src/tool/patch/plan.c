@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "tool/base/machine.h"
+#include "tool/dialect/ollama_log.h"
 #include "tool/dialect/runtime_symbols.h"
 #include "tool/patch/machine_code.h"
 
@@ -295,6 +296,8 @@ struct patches plan_patches(int file, const char *path, const struct map *hooked
                             struct patch_request request)
 {
     struct object *object = object_open(file, path);
+    if (object && object_has_go_build_info(object, OLLAMA_BUILD_INFO))
+        return (struct patches){.is_ollama = true};
     if (!object || (object->machine != EM_X86_64 && object->machine != EM_AARCH64) ||
         !may_hold_ggml(object->dynamic_names))
         return (struct patches){0};

@@ -13,6 +13,7 @@ struct patches {
     bool has_ggml;
     bool has_llama;
     bool has_whisper;
+    bool is_ollama; /* which is followed through its graphs, and so left as it is */
 
     /* If it holds a ggml that cannot be hooked. There are no patches then. */
     const char *code;

@@ -3,6 +3,7 @@
 
 #include "tool/analysis/system/system.h"
 #include "tool/base/units.h"
+#include "tool/dialect/remedies.h"
 
 /* Causes come before their symptoms, which discount the time that those explain. */
 static const struct detector *const detectors[] = {
@@ -75,6 +76,7 @@ double bottleneck_ns(const struct analysis *analysis, const char *code)
 struct finding *bottleneck(const struct analysis *analysis, const char *code, double ns,
                            double of_ns, const char *message, const char *hint)
 {
+    hint = runtime_hint(trace_main_model(analysis->trace)->about.runtime, code, hint);
     struct finding *finding =
         result_finding(analysis->result, SEVERITY_WARNING, code, message, hint);
     finding_fact(finding, "time_ns",

@@ -96,9 +96,8 @@ static const char *remedy_of(const struct analysis *analysis, const struct reque
     const struct cache_miss *miss = &request->account.cache_miss;
     bool is_recurrent = miss->cause == MISS_NO_ROLLBACK && request->account.limits.is_recurrent;
     /* llama-server's flags are of no use to another program on the same library. */
-    struct text runtime = miss->is_served
-                              ? trace_model(analysis->trace, request->place.model)->about.runtime
-                              : text_of("");
+    struct text runtime = trace_model(analysis->trace, request->place.model)->about.runtime;
+    runtime = is_llama_cpp(runtime) && !miss->is_served ? text_of("") : runtime;
     return remedy_for(runtime, is_recurrent ? REMEDY_RECURRENT : remedies[miss->cause], 0);
 }
 

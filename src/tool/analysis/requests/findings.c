@@ -5,6 +5,7 @@
 
 #include "tool/analysis/hangs/hangs.h"
 #include "tool/analysis/requests/cache_misses.h"
+#include "tool/analysis/requests/logged.h"
 #include "tool/base/units.h"
 #include "tool/dialect/remedies.h"
 
@@ -48,6 +49,8 @@ struct request_findings {
     struct concerned behind_others;
     struct concerned stalled;
     struct concerned cut[CUT_LIMIT];
+    uint64_t cut_prompts; /* of those that are CUT_SHIFTED */
+    struct logged *logged;
     struct cache_misses cache_misses;
     struct concerned reloaded;
     bool has_other_process; /* the worst reload */
@@ -89,12 +92,19 @@ static bool has_frozen(const struct request *request, const struct time_split *s
                (account->longest_stall >= UNBEARABLE_NS ? 1 : LONG_PROMPT);
 }
 
+/* By a server, before any of it was computed. */
+static bool has_cut_prompt(const struct request *request)
+{
+    return request->account.lost_tokens > 0 && request->account.sent_tokens > request->prompt_end;
+}
+
 static void note_cut(struct request_findings *findings, const struct request *request)
 {
     static const enum cut by_overflow[OVERFLOW_LIMIT] = {[OVERFLOW_PROMPT] = CUT_PROMPT_REFUSED,
                                                          [OVERFLOW_CACHE] = CUT_CACHE_FULL,
                                                          [OVERFLOW_BATCH] = CUT_BATCH_TOO_SMALL};
     const struct request_account *account = &request->account;
+    findings->cut_prompts += has_cut_prompt(request);
     if (account->lost_tokens > 0)
         concerned_add(&findings->cut[CUT_SHIFTED], request, account->lost_tokens);
     else if (account->overflow)
@@ -149,6 +159,7 @@ struct request_findings *request_findings_begin(const struct analysis *analysis)
     struct request_findings *findings = NEW(struct request_findings);
     findings->query = analysis->query;
     findings->hangs = analysis->hangs;
+    findings->logged = logged_begin(analysis);
     trace_observe(analysis->trace, (struct observer){findings, .on_request = on_request});
     return findings;
 }
@@ -233,8 +244,14 @@ static const char *cut_words(enum cut cut, const struct request *request)
     const char *prompt = account->sent_tokens ? format("its prompt of %s",
                                                        show_plural(account->sent_tokens, "token"))
                                               : "its prompt";
+    uint64_t shifted = account->lost_tokens - (account->sent_tokens - request->prompt_end);
     switch (cut) {
     case CUT_SHIFTED:
+        if (has_cut_prompt(request))
+            return format(
+                "had %s cut to %s, to fit %s%s", prompt, show_count(request->prompt_end), context,
+                shifted ? format(", and lost %s more as its answer grew", show_count(shifted))
+                        : "");
         return format("lost %s, which did not fit %s", show_plural(account->lost_tokens, "token"),
                       context);
     case CUT_ANSWER:
@@ -249,14 +266,17 @@ static const char *cut_words(enum cut cut, const struct request *request)
     }
 }
 
-/* In tokens, for all slots together. */
-static uint64_t context_needed(enum cut cut, const struct request *request)
+/* In tokens, as the runtime's setting counts them: for all slots together, or in Ollama for one. */
+static uint64_t context_needed(const struct trace *trace, enum cut cut,
+                               const struct request *request)
 {
+    bool is_shared = !is_ollama(trace_model(trace, request->place.model)->about.runtime);
     const struct limits *limits = &request->account.limits;
     /* Each slot has either all of the cache, or an equal part. */
-    uint64_t parts = limits->slots > 1 && limits->slot_size * limits->slots <= limits->size
-                         ? (uint64_t)limits->slots
-                         : 1;
+    uint64_t parts =
+        is_shared && limits->slots > 1 && limits->slot_size * limits->slots <= limits->size
+            ? (uint64_t)limits->slots
+            : 1;
     uint64_t whole = request->prompt_end + request->generated_tokens + 1;
     uint64_t sent = MAX(request->account.sent_tokens, (uint64_t)MAX(limits->slot_size, 0));
     return parts * (cut == CUT_SHIFTED
@@ -277,7 +297,8 @@ static const char *cut_remedy(const struct analysis *analysis,
     uint64_t needed = 0;
     for (enum cut other = CUT_SHIFTED; other <= CUT_PROMPT_REFUSED; other++) {
         if (findings->cut[other].count > 0)
-            needed = MAX(needed, context_needed(other, &findings->cut[other].worst));
+            needed =
+                MAX(needed, context_needed(analysis->trace, other, &findings->cut[other].worst));
     }
     return remedy(analysis, concerned, cut == CUT_SHIFTED ? REMEDY_SHIFTED : REMEDY_CONTEXT_FULL,
                   needed);
@@ -300,8 +321,11 @@ static void add_truncated(const struct analysis *analysis, const struct request_
         commonest = own->count > findings->cut[commonest].count ? cut : commonest;
         all.count += own->count;
     }
-    if (all.count == 0)
+    if (all.count == 0) {
+        logged_add_cuts(analysis, findings->logged);
         return;
+    }
+    append(&message, text_of(logged_cuts_in_words(findings->logged, findings->cut_prompts)));
     all.worst = findings->cut[commonest].worst;
     struct finding *finding = concerned_finding(analysis, &all, "prompt-truncated", message.items,
                                                 cut_remedy(analysis, findings, commonest));
@@ -313,7 +337,7 @@ static void add_truncated(const struct analysis *analysis, const struct request_
 static void add_reloaded(const struct analysis *analysis, const struct request_findings *findings)
 {
     const struct concerned *reloaded = &findings->reloaded;
-    if (reloaded->count == 0)
+    if (logged_add_reloads(analysis, findings->logged, reloaded) || reloaded->count == 0)
         return;
     const char *others = reloaded->count == 1 ? ""
                                               : format(" In all, %s took %s.",
@@ -338,4 +362,5 @@ void request_findings_add(const struct analysis *analysis, const struct request_
     add_stalled(analysis, &findings->stalled);
     add_truncated(analysis, findings);
     add_reloaded(analysis, findings);
+    logged_explain_absence(analysis, findings->logged);
 }

@@ -1,6 +1,8 @@
 /* Lists requests. */
 #include "tool/analysis/requests/table.h"
 
+#include "tool/dialect/remedies.h"
+
 enum {
     SLOWEST_KEPT = 20
 };
@@ -46,20 +48,22 @@ void request_row_add(struct table *table, const struct trace *trace, const struc
     bool has_arrival = account->arrival >= 0;
     bool has_counts = request->has_prompt || !request->has_started;
     bool is_sampled = request->generated_tokens > 0 || request->decodes == 0;
+    const struct model *model = trace_model(trace, request->place.model);
+    bool shows_sampling = split.sampling > 0 || !is_ollama(model->about.runtime);
     const char *ending = account->is_running ? "running"
                          : request->ending   ? ending_name(request->ending)
                                              : NULL;
     table_add(table, value_if(request->number != NO_NUMBER_YET, uint_value(request->number)),
-              string_value(trace_model(trace, request->place.model)->label), string_value(ending),
+              string_value(model->label), string_value(ending),
               value_if(has_counts, uint_value(request->cached_tokens)),
               value_if(has_counts, uint_value(request->prompt_tokens)),
               value_if(is_sampled, uint_value(request->generated_tokens)),
               uint_value(drafts->drafted), value_if(is_sampled, uint_value(drafts->accepted)),
               value_if(has_arrival, uint_value(split.queue)),
               value_if(has_arrival, uint_value(split.load)), uint_value(split.encoder),
-              uint_value(split.prefill), uint_value(split.decode), uint_value(split.sampling),
-              uint_value(split.stalled), uint_value(split.total), count_value(split.first_token),
-              count_value(split.per_token),
+              uint_value(split.prefill), uint_value(split.decode),
+              value_if(shows_sampling, uint_value(split.sampling)), uint_value(split.stalled),
+              uint_value(split.total), count_value(split.first_token), count_value(split.per_token),
               value_if(split.per_token >= 0, uint_value(account->longest_gap)),
               count_value(account->stalled_by.request), uint_value(drafts->draft_ns),
               uint_value(drafts->verify_ns), uint_value(account->lost_tokens),

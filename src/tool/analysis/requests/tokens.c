@@ -90,6 +90,8 @@ static void on_request(void *state, const struct request *request)
     struct listed_request *listed =
         vector_at(&tokens->requests, map_number_of(&tokens->request_keys, request->number));
     listed->whole = *request;
+    if (request->arrives_late && listed->ttft.type)
+        listed->ttft = count_value(request_split(request).first_token);
 }
 
 static void *begin(const struct analysis *analysis)
