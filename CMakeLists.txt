@@ -96,7 +96,7 @@ function(add_probe name)
   target_link_libraries(sonde-${name} PRIVATE sonde core Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
-add_probe(ggml interpose ggml llama libc)
+add_probe(ggml interpose ggml llama ollama libc)
 add_probe(io io libc FILES interpose/real_dlsym.c)
 add_probe(heap heap libc FILES interpose/real_dlsym.c)
 add_probe(causal causal libc FILES interpose/real_dlsym.c)

@@ -48,10 +48,11 @@ static void describe_tensor(struct description *description, struct ggml_schedul
     struct ggml_buffer *buffer = tensor_buffer(tensor);
     bool is_node = index < description->node_count, is_weight = tensor_is_weight(tensor);
     struct ggml_backend *backend =
-        is_node ? ggml.backend_sched_get_tensor_backend(scheduler, tensor) : NULL;
-    const char *place = backend  ? ggml.backend_name(backend)
-                        : buffer ? ggml.backend_buffer_name(buffer)
-                                 : "";
+        is_node && scheduler ? ggml.backend_sched_get_tensor_backend(scheduler, tensor) : NULL;
+    const char *place = backend                 ? ggml.backend_name(backend)
+                        : is_node && !scheduler ? "CPU"
+                        : buffer                ? ggml.backend_buffer_name(buffer)
+                                                : "";
     COPY_TEXT(out->name, tensor_name(tensor));
     COPY_TEXT(out->op, ggml.op_desc(tensor));
     COPY_TEXT(out->type, ggml.type_name(tensor->type));

@@ -19,6 +19,7 @@ enum {
 };
 
 struct ggml_functions ggml;
+bool ggml_graphs_are_bare;
 
 bool is_view_op[GGML_OP_LIMIT];
 
@@ -86,6 +87,13 @@ bool tensor_is_computed(const struct ggml_tensor *tensor)
 {
     bool selected = !ggml.build_forward_select || tensor->flags & FLAG_COMPUTE;
     return selected && !tensor_is_view(tensor) && tensor_elements(tensor) > 0;
+}
+
+bool tensor_looks_like_input(const struct ggml_tensor *tensor)
+{
+    const char *type = ggml.type_name(tensor->type);
+    return (strcmp(type, "i32") == 0 || strcmp(type, "f32") == 0) && tensor->shape[2] == 1 &&
+           !tensor_is_weight(tensor);
 }
 
 size_t tensor_extent(const struct ggml_tensor *tensor)

@@ -71,10 +71,16 @@ static inline int64_t tensor_elements(const struct ggml_tensor *tensor)
     return tensor->shape[0] * tensor->shape[1] * tensor->shape[2] * tensor->shape[3];
 }
 
+/* For an engine that names no nodes, and gives its inputs no flag. Those are then its lists of
+ * indexes and its masks. */
+extern bool ggml_graphs_are_bare;
+bool tensor_looks_like_input(const struct ggml_tensor *tensor);
+
 /* Whether the program fills it in before each run of the graph. */
 static inline bool tensor_is_input(const struct ggml_tensor *tensor)
 {
-    return tensor->op == 0 && tensor->flags & GGML_FLAG_INPUT;
+    return tensor->op == 0 && (tensor->flags & GGML_FLAG_INPUT ||
+                               (ggml_graphs_are_bare && tensor_looks_like_input(tensor)));
 }
 
 static inline struct ggml_buffer *tensor_buffer(const struct ggml_tensor *tensor)

@@ -14,17 +14,12 @@
 #include "core/model_parts.h"
 #include "core/tensor/accumulator.h"
 #include "target/probes/ggml/ggml.h"
+#include "target/probes/ggml/gguf.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/interpose/library.h"
 #include "target/recorder/recorder.h"
 
 enum {
-    GGUF_U32 = 4,
-    GGUF_F32 = 6,
-    GGUF_STRING = 8,
-    GGUF_ARRAY = 9,
-    GGUF_F64 = 12,
-    GGUF_TYPES = 13,
     LONGEST_VALUE = 80,
     VALUES_AT_ONCE = 4096 /* whole blocks of any type */
 };
@@ -32,36 +27,7 @@ enum {
 static const uint8_t value_sizes[GGUF_TYPES] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
 static const bool is_signed[GGUF_TYPES] = {[1] = true, [3] = true, [5] = true, [11] = true};
 
-struct gguf_file;
-
-struct gguf_settings {
-    bool without_data;
-    void *context;
-};
-
-/* Named as in ggml, less the prefix. */
-static struct {
-    struct gguf_file *(*init_from_file)(const char *, struct gguf_settings);
-    void (*free)(struct gguf_file *);
-    size_t (*get_data_offset)(const struct gguf_file *);
-    int64_t (*get_n_kv)(const struct gguf_file *);
-    const char *(*get_key)(const struct gguf_file *, int64_t);
-    unsigned (*get_kv_type)(const struct gguf_file *, int64_t);
-    unsigned (*get_arr_type)(const struct gguf_file *, int64_t);
-    size_t (*get_arr_n)(const struct gguf_file *, int64_t);
-    const void *(*get_arr_data)(const struct gguf_file *, int64_t);
-    const char *(*get_arr_str)(const struct gguf_file *, int64_t, size_t);
-    const char *(*get_val_str)(const struct gguf_file *, int64_t);
-    const void *(*get_val_data)(const struct gguf_file *, int64_t);
-    int64_t (*get_n_tensors)(const struct gguf_file *);
-    const char *(*get_tensor_name)(const struct gguf_file *, int64_t);
-    int (*get_tensor_type)(const struct gguf_file *, int64_t);
-    size_t (*get_tensor_offset)(const struct gguf_file *, int64_t);
-    size_t (*get_tensor_size)(const struct gguf_file *, int64_t);
-    const struct type_traits *(*get_type_traits)(int);
-    const char *(*type_name)(int);
-    size_t (*type_size)(int);
-} gguf;
+struct gguf_functions gguf;
 
 /* clang-format off */
 #define IMPORT(name) {"gguf_" #name, &gguf.name, false}
@@ -85,6 +51,13 @@ static const char *check_traits(void)
 }
 
 static struct library gguf_library = {"ggml's file reader", imports, check_traits};
+
+struct gguf_file *gguf_open(const void *neighbour, const char *path)
+{
+    return library_adopt(&gguf_library, symbol_near, neighbour)
+               ? gguf.init_from_file(path, (struct gguf_settings){true})
+               : NULL;
+}
 
 static void show_number(unsigned type, const void *data, char *out, size_t capacity)
 {
@@ -277,14 +250,19 @@ static void weigh(const struct gguf_file *file, bool of_audio, bool of_all,
         *at = (char)toupper((unsigned char)*at);
 }
 
+struct encoder_outline model_file_weights(const struct gguf_file *file)
+{
+    struct encoder_outline outline = {0};
+    weigh(file, false, true, &outline);
+    return outline;
+}
+
 struct encoder_outline model_file_outline(const void *neighbour, const char *path, const char *kind,
                                           bool is_alone)
 {
     OWN_WORK();
     struct encoder_outline outline = {0};
-    struct gguf_file *file = library_adopt(&gguf_library, symbol_near, neighbour)
-                                 ? gguf.init_from_file(path, (struct gguf_settings){true})
-                                 : NULL;
+    struct gguf_file *file = gguf_open(neighbour, path);
     if (!file)
         return outline;
     snprintf(outline.name, sizeof outline.name, "%s", string_in(file, kind, "general.name", ""));

@@ -2,7 +2,7 @@
 #ifndef TARGET_PROBES_GGML_MODEL_FILE_H
 #define TARGET_PROBES_GGML_MODEL_FILE_H
 
-#include "core/ggml_layout.h"
+#include "target/probes/ggml/gguf.h"
 
 /* ggml's own, or NULL. */
 block_decoder *type_decoder(int type);
@@ -23,6 +23,9 @@ struct encoder_outline {
     int64_t parameters;
     int64_t bytes;
 };
+
+/* Only the type, the parameters and the bytes, of all its weights. */
+struct encoder_outline model_file_weights(const struct gguf_file *file);
 
 /* `kind` is "vision" or "audio". It `is_alone` if the file has no other. As above for the rest. */
 struct encoder_outline model_file_outline(const void *neighbour, const char *path, const char *kind,

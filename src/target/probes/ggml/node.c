@@ -65,12 +65,22 @@ static int64_t layer_of(const struct ggml_tensor *node, const struct ggml_tensor
         layer = number_after(node, "-", " ");
     if (layer == UNKNOWN)
         layer = number_after(node, "_l", " "); /* cache_k_l3 (view) */
-    bool is_unnamed = tensor_name(node)[0] == '\0' || tensor_name(node)[0] == ' ' ||
-                      starts_with(tensor_name(node), "node_");
+    bool is_unnamed = ggml_graphs_are_bare || tensor_name(node)[0] == '\0' ||
+                      tensor_name(node)[0] == ' ' || starts_with(tensor_name(node), "node_");
+    /* The output's norm and product follow the last layer, even in a graph that names nothing. */
+    is_unnamed &= !weight || !starts_with(tensor_name(weight), "output");
     /* A recurrent state is cleared in a sequence's first graph alone, but read in every one. */
     if (layer == UNKNOWN && is_unnamed && tensor_sources(node)[0])
         layer = number_after(tensor_sources(node)[0], "_l", " ");
     return layer == UNKNOWN && is_unnamed ? previous : layer;
+}
+
+int64_t layer_of_norm(const struct ggml_tensor *node, const struct ggml_tensor *next,
+                      int64_t previous)
+{
+    bool is_scaled =
+        ends_with(text_of(ggml.op_desc(node)), "NORM") && tensor_sources(next)[0] == node;
+    return is_scaled ? layer_of(next, weight_of(next), previous) : previous;
 }
 
 uint32_t node_define(struct node node, const char *backend, int64_t *layer)

@@ -30,4 +30,8 @@ void node_tell_routed_shape(const struct ggml_tensor *node, uint32_t id, int64_t
 /* While this stays the same, node_tell_shape() would repeat its earlier silences. Never 0. */
 uint64_t node_shapes_version(void);
 
+/* A norm without a name has the layer of the weight that scales it next. Else `previous`. */
+int64_t layer_of_norm(const struct ggml_tensor *node, const struct ggml_tensor *next,
+                      int64_t previous);
+
 #endif

@@ -68,6 +68,9 @@ static bool describe(struct plan *plan, struct split *split, struct ggml_graph *
             if (is_new_copy(plan, split, tensor_sources(tensor)[k]))
                 split->copied += tensor_bytes(tensor_sources(tensor)[k]);
         }
+        if (ggml_graphs_are_bare && i + 1 < split->graph_size)
+            split->last_layer =
+                layer_of_norm(tensor, ggml.graph_node(graph, i + 1), split->last_layer);
         if (tensor_is_computed(tensor))
             describe_node(plan, split, tensor);
     }

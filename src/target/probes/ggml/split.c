@@ -4,10 +4,12 @@
 #include <stdio.h>
 
 #include "target/probes/ggml/cpu.h"
+#include "target/probes/ggml/pieces.h"
 #include "target/probes/ggml/values.h"
 #include "target/probes/ggml/walk.h"
 #include "target/probes/interpose/hook.h"
 #include "target/probes/interpose/registry.h"
+#include "target/probes/ollama/runner.h"
 #include "target/recorder/recorder.h"
 
 /* For a program that computes graphs without a scheduler. Nothing tells us when those change, so
@@ -54,12 +56,17 @@ static void explain_opaque(const struct split *split)
                           "for each, which slows the run and turns fusion off.");
 }
 
+static bool is_recorded(const void *real)
+{
+    return !in_split && SONDE_RECORDING() && recorder_session()->ops != OPS_OFF &&
+           recorder_wants_detail() && library_observes(&ggml_library, real);
+}
+
 static struct open_split begin_split(const void *real, struct ggml_backend *backend,
                                      struct ggml_graph *graph)
 {
     struct open_split open = {.status = UNKNOWN};
-    if (in_split || !SONDE_RECORDING() || recorder_session()->ops == OPS_OFF ||
-        !recorder_wants_detail() || !library_observes(&ggml_library, real))
+    if (!is_recorded(real))
         return open;
     struct plan *plan = current_plan();
     open.split = plan ? plan_next_split(plan, backend, graph) : NULL;
@@ -149,11 +156,24 @@ HOOK(ggml_backend_graph_compute_async, struct ggml_backend *backend, struct ggml
     open.status = is_serial ? compute_serially(call, &open) : forward_call(call).integer;
 }
 
-/* For programs that use the CPU directly, without a backend. */
-HOOK(ggml_graph_compute, struct ggml_graph *graph)
+static int compute_on_cpu(struct hooked_call *call, struct ggml_graph *graph)
 {
     __attribute__((cleanup(end_split))) struct open_split open =
         begin_split(call->real, NULL, graph);
-    if (open.split)
-        open.status = forward_call(call).integer;
+    open.status = forward_call(call).integer;
+    return open.status;
+}
+
+/* For programs that use the CPU directly, or whose scheduler is out of sight. */
+HOOK(ggml_graph_compute, struct ggml_graph *graph)
+{
+    if (in_split || !SONDE_RECORDING())
+        return;
+    bool is_pass = ollama_begin_graph(call->real, graph);
+    int status = UNKNOWN;
+    if (!recorder_session()->verify || this_computation || !is_recorded(call->real) ||
+        !pieces_compute(call, graph, compute_on_cpu, &status))
+        status = compute_on_cpu(call, graph);
+    if (is_pass)
+        ollama_end_graph(status);
 }

@@ -236,8 +236,9 @@ static bool come_to(struct verification *verification, struct ggml_tensor *tenso
         stop(verification, false);
     if (runs_to(verification, VERIFY_RUN_BEFORE, index)) {
         /* A split's inputs may still be on their way. */
-        ggml.backend_synchronize(
-            ggml.backend_sched_get_tensor_backend(verification->scheduler, tensor));
+        if (verification->scheduler)
+            ggml.backend_synchronize(
+                ggml.backend_sched_get_tensor_backend(verification->scheduler, tensor));
         stop(verification, true);
     }
     return runs_to(verification, VERIFY_RUN_BEFORE, index + 1) ||
@@ -245,7 +246,7 @@ static bool come_to(struct verification *verification, struct ggml_tensor *tenso
 }
 
 /* The scheduler asks about nodes until one is wanted, computes up to it, and then shows it. */
-static bool observe(struct ggml_tensor *tensor, bool ask, void *user_data)
+bool verification_observe(struct ggml_tensor *tensor, bool ask, void *user_data)
 {
     struct verification *verification = user_data;
     if (ask) {
@@ -281,7 +282,8 @@ bool verification_begin(struct verification **state, struct ggml_scheduler *sche
     verification->inner_data = user_data;
     verification->asked = 0;
     verification->course.request = VERIFY_FINISH;
-    ggml.backend_sched_set_eval_callback(scheduler, observe, verification);
+    if (scheduler)
+        ggml.backend_sched_set_eval_callback(scheduler, verification_observe, verification);
     return true;
 }
 

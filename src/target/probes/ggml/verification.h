@@ -12,6 +12,9 @@ struct verification;
 bool verification_begin(struct verification **state, struct ggml_scheduler *scheduler,
                         struct ggml_graph *graph, ggml_callback *callback, void *user_data);
 
+/* That callback. Where `scheduler` is NULL, the caller computes on the CPU and calls it itself. */
+ggml_callback verification_observe;
+
 void verification_end(struct verification *verification);
 
 /* It may be NULL. */

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "target/probes/llama/phase.h"
+#include "target/probes/ollama/names.h"
 #include "target/recorder/recorder.h"
 
 /* Vocabularies that have an unknown token put it among their first. */
@@ -63,7 +64,7 @@ static int32_t layers_of(const struct llama_model *model, const char *architectu
 
 sonde_model *describe_model(const struct llama_model *model, const char *path, uint64_t role)
 {
-    char name[128];
+    char name[OLLAMA_NAME_SIZE];
     char architecture[64];
     char description[256] = "";
     llama.model_desc(model, description, sizeof description);
@@ -85,6 +86,10 @@ sonde_model *describe_model(const struct llama_model *model, const char *path, u
     };
     describe_tokens(llama.model_get_vocab(model), &info);
     int saved_errno = errno;
+    if (ollama_is_parent() && ollama_name_model(path, name, sizeof name)) {
+        info.name = name;
+        info.runtime = OLLAMA_RUNTIME;
+    }
     char encoder_name[sizeof name + 8];
     snprintf(encoder_name, sizeof encoder_name, "%s text", info.name[0] ? info.name : "prompt");
     info.name = role == SONDE_ROLE_ENCODER ? encoder_name : info.name;
