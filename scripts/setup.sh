@@ -239,6 +239,7 @@ setup_test_all() {
     need_two_llamas
     need_conda_package lavapipe 'mesa-lavapipe=26.2.3' || leave_out "Mesa 26.2.3's lavapipe"
     need_conda_package whisper 'whisper.cpp=1.8.3' || leave_out whisper.cpp
+    need_conda_package ollama 'ollama=0.24.0=cpu*' || leave_out Ollama
     setup_llama_native
     setup_torch
     setup_deb
