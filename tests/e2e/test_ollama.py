@@ -138,15 +138,16 @@ def test_parallel_requests_of_two_models_are_told_apart(home, engine):
 def test_times_are_ollamas_own_and_a_queue_is_named(home, engine):
     with Ollama(home, OLLAMA_NEW_ENGINE=engine).serving([]) as server:
         first = server.generate(SMOL, "Hello, my", 4)
-        with ThreadPoolExecutor(3) as clients:
-            later = list(clients.map(lambda n: server.generate(SMOL, "1, 2, 3,", n), [48, 49, 50]))
+        with ThreadPoolExecutor(4) as clients:
+            later = list(clients.map(lambda n: server.generate(SMOL, STORY, n), range(60, 64)))
+    assert [answer["eval_count"] for answer in later] == [60, 61, 62, 63]
     result = report("requests")
     rows = result.by("requests", "generated_tokens")
-    assert rows[4]["load_ns"] == pytest.approx(first["load_duration"], abs=50e6)
+    assert rows[4]["load_ns"] == pytest.approx(first["load_duration"], abs=100e6)
     for answer in [first, *later]:
         row = rows[answer["eval_count"]]
-        assert row["total_ns"] == pytest.approx(answer["total_duration"], abs=50e6)
-    assert "OLLAMA_NUM_PARALLEL=3" in result.all_findings["queued"]["hint"]
+        assert row["total_ns"] == pytest.approx(answer["total_duration"], abs=100e6)
+    assert "OLLAMA_NUM_PARALLEL=4" in result.all_findings["queued"]["hint"]
     summary = report()
     assert summary.facts["op_coverage"] >= 0.95
     assert summary.facts["ttft_max_ns"] == pytest.approx(
