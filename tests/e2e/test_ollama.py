@@ -94,7 +94,8 @@ def test_requests_and_tokens_are_ollamas_own_and_its_answers_are_unchanged(home,
     assert rows[1]["cached_tokens"] >= story - 1
     assert [row["sampling_ns"] for row in rows] == [None] * 4
     assert "inferred-requests" in result.all_findings
-    assert not {"prompt-truncated", "model-reloaded", "unread-log"} & result.all_findings.keys()
+    false_alarms = {"prompt-truncated", "model-reloaded", "unread-log", "static-ggml"}
+    assert not false_alarms & result.all_findings.keys()
 
     # Only the engine in Go computes the last token, and so shows it.
     texts = [entry["token"] for entry in answers[0]["logprobs"]]
@@ -293,8 +294,18 @@ def test_behind_a_script_requests_are_recorded_and_the_unread_log_is_named(home)
     assert "unread-log" in result.all_findings
 
 
+def test_the_doctor_knows_ollama_and_a_client_is_sent_to_the_server(tmp_path):
+    result = Result(sonde("doctor", "--format", "json", "--", ollama.program()).stdout)
+    checks = result.by("checks", "check")
+    assert result.facts["recordable"]
+    assert checks["tokens (llama.cpp)"]["available"]
+    assert checks["operations (ggml)"]["available"]
+    assert "static-ggml" not in result.all_findings
+    assert "Only its server" in record(ollama.program(), "help", env=Ollama(tmp_path).env).stderr
+
+
 STAND_IN = """#!{python}
-# Logs as ollama/ollama/server.(*Scheduler).load does in Ollama 0.33.
+# Logs what Ollama 0.33's llm/llama_server.go would.
 import subprocess, sys, time
 sys.path.insert(0, "{tests}")
 from harness import wait_until
