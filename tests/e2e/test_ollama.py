@@ -34,6 +34,7 @@ SMOL, TINY = "smol:latest", "me/tiny:v1"
 STORY = "Once upon a time there was a little dog who lived in a small house by the sea. " * 2
 LONG = "one two " * 100
 
+pytestmark = pytest.mark.heavy
 engines = pytest.mark.parametrize("engine", ["0", "1"], ids=["llama.cpp", "go"])
 
 
