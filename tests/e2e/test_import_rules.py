@@ -1,5 +1,6 @@
 """What each of Chrome's events becomes, and what an import says of those that it leaves out."""
 
+import json
 import random
 import sqlite3
 from collections import Counter
@@ -205,6 +206,31 @@ def test_a_kernel_is_never_tied_to_another_processs_launch():
     result = imported(listed, "ops")
     assert [row["gpu_ns"] for row in result.tables["ops"]] == [None, None]
     assert "2 pieces" in result.findings["untied-kernels"]["message"]
+
+
+def many_launches(count, delay):
+    """Two threads share a stream, and each kernel of 2 µs comes `delay` after its launch."""
+    with Path("many.json").open("w") as file:
+        ops = [event("X", f"aten::op{tid}", 0, 3 * count, 1, tid, "cpu_op") for tid in (1, 2)]
+        file.write(json.dumps(ops).removesuffix("]") + ",")
+        line = '{"ph":"X","cat":"%s","ts":%d,"dur":2,"tid":%d,"pid":%d,"args":{"correlation":%d}},'
+        for i in range(count):
+            file.write(line % ("cuda_runtime", 3 * i, 1 + i % 2, 1, i + 1))
+            file.write(line % ("kernel", 3 * i + delay, 7, 0, i + 1))
+    return report("ops", trace="many.json")
+
+
+def test_more_launches_than_a_reader_remembers_are_all_tied_to_their_kernels():
+    result = many_launches(280_000, delay=1000)
+    gpu_time = microseconds(result, "ops", "op", "gpu_ns")
+    assert gpu_time == {"aten::op1": 280_000, "aten::op2": 280_000}
+    assert "untied-kernels" not in result.all_findings
+
+
+def test_kernels_that_are_too_far_from_their_launches_are_counted():
+    result = many_launches(560_000, delay=3_000_000)
+    tied = sum(row["gpu_ns"] or 0 for row in result.tables["ops"]) // 2000
+    assert f"for {560_000 - tied:,} pieces" in result.findings["untied-kernels"]["message"]
 
 
 def test_onnx_runtimes_copies_are_no_kernels():

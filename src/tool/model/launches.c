@@ -2,8 +2,9 @@
  *
  * The two are recorded by different threads, so either may be read first, and one launch may have
  * many executions. They meet in a table of two generations: when the younger is full, the older is
- * forgotten. Threads are never that far apart unless events are being dropped. */
+ * forgotten. A recording's threads are never that far apart unless events are being dropped. */
 #include "core/hash.h"
+#include "tool/base/units.h"
 #include "tool/model/reading.h"
 
 enum {
@@ -54,6 +55,8 @@ struct launches {
     struct generation generations[2]; /* the younger first */
     VECTOR(struct split) splits;      /* by thread */
     uint64_t orphans;                 /* executions whose launch is not known */
+    uint64_t unanswered;              /* launches whose execution is not known */
+    bool has_forgotten;               /* for lack of room */
 };
 
 static uint32_t *slot_of(const struct generation *generation, struct key key)
@@ -92,6 +95,7 @@ static void age(struct reader *reader)
     vector_each (meeting, &old.meetings) {
         tell_waiting(reader, &old, meeting);
         note_if_unexecuted(reader->trace, meeting);
+        reader->launches->unanswered += meeting->has_launch && !meeting->has_execution;
     }
     memset(old.slots, 0, SLOTS * sizeof *old.slots);
     old.meetings.count = old.early.count = 0;
@@ -103,8 +107,10 @@ static struct meeting *meeting_of(struct reader *reader, struct key key, struct 
 {
     struct generation *young = reader->launches->generations;
     if (young->meetings.count == GENERATION ||
-        young[0].early.count + young[1].early.count >= GENERATION)
+        young[0].early.count + young[1].early.count >= GENERATION) {
+        reader->launches->has_forgotten |= young[1].meetings.count > 0;
         age(reader);
+    }
     for (*home = young; *home < young + 2; ++*home) {
         uint32_t found = *slot_of(*home, key);
         if (found)
@@ -263,6 +269,18 @@ void launches_follow(struct reader *reader, const struct track *track, const str
     }
 }
 
+static void tell_orphans(struct reader *reader)
+{
+    keep_notice(reader->trace,
+                &(struct notice_event){
+                    text_of("untied-kernels"), false,
+                    text_of(format("No launch was found for %s of work on a device, so no "
+                                   "operation has that time.",
+                                   show_plural(reader->launches->orphans, "piece"))),
+                    text_of("Sonde remembers about 130,000 launches at a time, and more than that "
+                            "came between a launch and its work. Profile fewer steps.")});
+}
+
 void launches_finish(struct reader *reader)
 {
     if (!reader->launches)
@@ -271,6 +289,10 @@ void launches_finish(struct reader *reader)
         publish_held(reader, split);
     age(reader);
     age(reader);
+    if (reader->launches->has_forgotten && reader->launches->orphans > 0 &&
+        reader->launches->unanswered > 0 &&
+        reader->trace->dropped + reader->trace->overwritten + reader->trace->pauses == 0)
+        tell_orphans(reader);
     /* A launch and an execution that lay too far apart to meet have both been counted. */
     reader->trace->unexecuted -= MIN(reader->launches->orphans, reader->trace->unexecuted);
 }

@@ -13,7 +13,7 @@ enum item_type {
     ITEM_OP,      /* a framework's; those inside it are spans, so that operations add up */
     ITEM_LAUNCH,  /* a call of a GPU runtime */
     ITEM_POINT,   /* one event of `kind` */
-    ITEM_DEVICE   /* the same, but a device's; its thread is its queue's */
+    ITEM_DEVICE   /* the same, but a device's; its thread is its queue's, or its launch's */
 };
 
 #define NEVER INT64_MAX

@@ -29,9 +29,9 @@ static void add_without_payload(struct sorter *sorter, struct item item)
 
 void items_add(struct items *items, const struct item *item, const char *payload)
 {
-    bool awaits_join = item->correlation && (item->type == ITEM_LAUNCH || item->type == ITEM_POINT);
+    bool awaits_join = item->correlation && (item->type == ITEM_LAUNCH || item->type >= ITEM_POINT);
     sorter_add(awaits_join ? items->correlated : items->placed, item, payload);
-    if (item->correlation && item->type == ITEM_DEVICE)
+    if (awaits_join && item->type == ITEM_DEVICE)
         add_without_payload(items->correlated, *item);
     if ((item->type == ITEM_WRAPPER || item->type == ITEM_OP) && item->end != NEVER)
         add_without_payload(items->operations, *item);
