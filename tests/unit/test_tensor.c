@@ -129,6 +129,37 @@ static void test_top_values_include_infinities_but_not_nan(void)
         assert_int_equal(top[i].index, expected[i]);
 }
 
+static void test_one_pass_finds_the_top_values_and_the_statistics(void)
+{
+    enum {
+        LENGTH = 4 * TENSOR_BLOCK + 5
+    };
+    static float values[LENGTH];
+    for (int i = 0; i < LENGTH; i++)
+        values[i] = (float)-(i % 7);
+    /* The infinity is alone in a block whose finite values are too small to be searched for. */
+    const int64_t expected[] = {3 * TENSOR_BLOCK + 1, LENGTH - 1, TENSOR_BLOCK - 1, TENSOR_BLOCK};
+    values[expected[0]] = INFINITY;
+    values[expected[1]] = 3;
+    values[expected[2]] = values[expected[3]] = 2;
+    values[0] = values[2 * (size_t)TENSOR_BLOCK] = NAN;
+    values[1] = -INFINITY;
+    for (int64_t step = 1; step >= -1; step -= 2) {
+        sonde_tensor row = {
+            step > 0 ? values : values + LENGTH - 1, SONDE_F32, 1, {LENGTH}, {4 * step}};
+        struct accumulator total = {0};
+        struct accumulator plain = {0};
+        struct ranked top[COUNT_OF(expected)];
+        assert_int_equal(tensor_top_and_add(&row, top, COUNT_OF(top), &total), COUNT_OF(top));
+        for (size_t i = 0; step > 0 && i < COUNT_OF(top); i++)
+            assert_int_equal(top[i].index, expected[i]);
+        assert_true(top[0].value == INFINITY && top[3].value == 2);
+        tensor_scalar_path.add(&plain, SONDE_F32, (const char *)values, LENGTH);
+        assert_true(stats_agree(accumulator_finish(&total), accumulator_finish(&plain)));
+        assert_int_equal(total.nan_count, 2);
+    }
+}
+
 static void test_a_malformed_row_has_no_top_values(void)
 {
     const float values[] = {NAN, 1};
@@ -165,4 +196,5 @@ RUN_TESTS(TEST(test_a_checksum_sees_any_two_flipped_signs), PATH_TEST("avx2"), P
           PATH_TEST("neon"), TEST(test_the_programs_float_mode_is_ignored_and_kept),
           TEST(test_shares_merge_into_the_whole), TEST(test_top_values_are_the_head_of_a_sort),
           TEST(test_top_values_include_infinities_but_not_nan),
+          TEST(test_one_pass_finds_the_top_values_and_the_statistics),
           TEST(test_a_malformed_row_has_no_top_values))

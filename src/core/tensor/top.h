@@ -13,4 +13,11 @@ struct ranked {
  * many. `row` has rank 1, and any type and stride. */
 size_t tensor_top(const sonde_tensor *row, struct ranked *top, size_t most);
 
+struct accumulator;
+
+/* The same, and adds the row to `total` unless that is NULL. It fetches each value from memory
+ * once. */
+size_t tensor_top_and_add(const sonde_tensor *row, struct ranked *top, size_t most,
+                          struct accumulator *total);
+
 #endif

@@ -1,4 +1,5 @@
 /* What comes of steps: tokens, logits, text and kernels. */
+#include "core/tensor/accumulator.h"
 #include "core/tensor/top.h"
 #include "target/recorder/engine/checks.h"
 #include "target/recorder/process.h"
@@ -15,11 +16,11 @@ struct top {
     size_t count;
 };
 
-/* `tokens` is NULL if an index is its token. */
-static struct top top_of(const sonde_tensor *row, const int32_t *tokens)
+/* `tokens` is NULL if an index is its token. The row is added to `total`, if there is one. */
+static struct top top_of(const sonde_tensor *row, const int32_t *tokens, struct accumulator *total)
 {
     struct ranked ranked[TOP_KEPT];
-    struct top top = {.count = row->data ? tensor_top(row, ranked, TOP_KEPT) : 0};
+    struct top top = {.count = row->data ? tensor_top_and_add(row, ranked, TOP_KEPT, total) : 0};
     for (size_t i = 0; i < top.count; i++) {
         top.tokens[i] = tokens ? tokens[ranked[i].index] : ranked[i].index;
         top.values[i] = ranked[i].value;
@@ -94,13 +95,14 @@ void record_logits(const struct whereabouts *at, int64_t position, const sonde_t
             return;
     }
     sonde_tensor row = last_row_of(logits);
-    struct top top = top_of(&row, NULL);
+    const sonde_tensor_stats *known = stats ? stats : logits->stats;
+    bool is_known = known && known->count == (uint64_t)row.shape[0];
+    struct accumulator total = {0};
+    struct top top = top_of(&row, NULL, is_known ? NULL : &total);
     EMIT_AT(at, LOGITS, logits, 0, context_of(at), sequence_of(at), (uint64_t)row.shape[0],
             {top.tokens, top.count}, {top.values, top.count}, position);
 
-    const sonde_tensor_stats *known = stats ? stats : logits->stats;
-    sonde_tensor_stats own =
-        known && known->count == (uint64_t)row.shape[0] ? *known : sonde_tensor_stats_of(&row);
+    sonde_tensor_stats own = is_known ? *known : accumulator_finish(&total);
     if (!stats && own.count > 0) {
         record_stats(at, TENSOR_OF_LOGITS, &own);
         check_values(at, TENSOR_OF_LOGITS, &own, false);
@@ -142,7 +144,7 @@ static void record_sampling(const struct whereabouts *at, const sonde_sampling *
     if (!TAKE_SIZED(sonde_sampling, &sampling, given))
         return;
     sonde_tensor row = {sampling.probabilities, SONDE_F32, 1, {(int64_t)sampling.count}};
-    struct top top = top_of(&row, sampling.tokens);
+    struct top top = top_of(&row, sampling.tokens, NULL);
     while (top.count > 0 && top.values[top.count - 1] <= 0)
         top.count--;
     EMIT_AT(at, SAMPLING, sampling, 0, context_of(at), sequence_of(at), sampling.temperature,
