@@ -123,15 +123,18 @@ def test_without_samples_other_best_tokens_are_still_no_bare_noise(model, genera
     assert "--logits" in result.findings["quality-unknown"]["hint"]
 
 
-def test_a_sample_is_what_the_format_says():
-    logits = zipf_logits(4)
+@pytest.mark.parametrize("is_rising", [False, True])
+def test_a_sample_is_what_the_format_says(is_rising):
+    logits = np.sort(zipf_logits(4)) if is_rising else zipf_logits(4)
     sample = events("logit_sample", trace=engine_trace("a", logits))[3]
     bits = np.arange(VOCABULARY, dtype=np.uint32) * 0x9E3779B1 + 3 * 0x27D4EB2F
     bits = (bits ^ bits >> 15) * 0x85EBCA77
     bits = (bits ^ bits >> 13) * 0xC2B2AE3D
     lowered = logits[3].astype(np.float64) - logits[3].max()
-    [kept] = np.nonzero(np.exp(lowered) > ((bits >> 12) + 0.5) / 2**20 * sample["threshold"])
-    assert 200 < len(kept) <= 256
+    scores = np.exp(lowered) / (((bits >> 12) + 0.5) / 2**20)
+    [kept] = np.nonzero(scores > sample["threshold"])
+    next_lower = (np.float32(sample["threshold"]).view(np.int32) - np.int32(2**21)).view(np.float32)
+    assert 200 < len(kept) <= 256 < np.sum(scores > next_lower)
     assert np.cumsum(sample["gaps"]).tolist() == kept.tolist()
     assert sample["logits"] == pytest.approx(lowered[kept] * 1024, abs=0.51)
     assert sample["total"] == pytest.approx(np.exp(lowered).sum(), rel=1e-5)

@@ -11,8 +11,12 @@ enum {
     BLOCK = 256,
     DRAW_BITS = 20,
     /* A threshold is a float whose other bits are 0: there are four for each power of two. */
-    THRESHOLD_STEP = 1 << 21
+    THRESHOLD_STEP = 1 << 21,
+    THRESHOLDS = INT32_MAX / THRESHOLD_STEP + 1,
+    MOST_PASSING = 2 * LOGIT_SAMPLE_SIZE
 };
+
+_Static_assert(BLOCK / LANES == 32, "a bit of a word for each vector of a block");
 
 /* With the least draw, a kept logit is then within 32 of the largest, and its steps fit 16 bits. */
 static const float LEAST_THRESHOLD = 0x1p-25F;
@@ -41,6 +45,8 @@ struct block {
     uint32_t first; /* token */
     uint32_t position;
     float largest; /* of the row */
+    float threshold;
+    uint32_t passing_vectors; /* a bit for each that has a score above the threshold */
     float logits[BLOCK];
     float scores[BLOCK]; /* each weight over its draw */
 };
@@ -53,10 +59,14 @@ INLINED double weigh_inlined(struct block *block)
     static const float ROUNDER = 0x1.8p23F; /* a sum with it has a whole number in its low bits */
     words tokens = (words){0, 1, 2, 3, 4, 5, 6, 7} + block->first;
     floats sums = {0};
+    words passing = {0};
+    const float largest = block->largest;
+    const float threshold = block->threshold;
+    const uint32_t position = block->position;
     for (size_t i = 0; i < BLOCK; i += LANES, tokens += LANES) {
         floats x;
         memcpy(&x, block->logits + i, sizeof x);
-        x -= block->largest;
+        x -= largest;
         integers is_low = x < LEAST_LOGIT;
         x = (floats)((integers)x & ~is_low);
         floats power = x * (1 / LOG_OF_2) + ROUNDER;
@@ -65,14 +75,18 @@ INLINED double weigh_inlined(struct block *block)
             1 + x * (1 + x * (0.5F + x * (1.0F / 6 + x * (1.0F / 24 + x * (1.0F / 120)))));
         floats weights = series * (floats)((((words)power + 127) << 23) & (words)~is_low);
         floats draws =
-            __builtin_convertvector((integers)DRAW_NUMBER(tokens, block->position), floats) + 0.5F;
+            __builtin_convertvector((integers)DRAW_NUMBER(tokens, position), floats) + 0.5F;
         floats scores = weights * (1 << DRAW_BITS) / draws;
         memcpy(block->scores + i, &scores, sizeof scores);
         sums += weights;
+        passing = passing >> 1 | ((words)(scores > threshold) & 0x80000000U);
     }
     double sum = 0;
-    for (size_t lane = 0; lane < LANES; lane++)
+    block->passing_vectors = 0;
+    for (size_t lane = 0; lane < LANES; lane++) {
         sum += sums[lane];
+        block->passing_vectors |= passing[lane];
+    }
     return sum;
 }
 
@@ -100,39 +114,47 @@ struct passing {
         int32_t token;
         float logit;
         float score;
-    } items[LOGIT_SAMPLE_SIZE + 1];
+    } items[MOST_PASSING + LANES];
 };
 
-/* To the next that leaves one out. So it ends as the least that few enough pass, which does not
- * depend on the draws of those that do. */
+/* To the least that few enough pass, which does not depend on the draws of those that do. */
 static void raise_threshold(struct passing *passing)
 {
-    float least = passing->items[0].score;
-    for (size_t i = 1; i < passing->count; i++)
-        least = MIN(least, passing->items[i].score);
-    uint32_t bits;
-    memcpy(&bits, &least, sizeof bits);
-    bits = (bits + THRESHOLD_STEP - 1) / THRESHOLD_STEP * THRESHOLD_STEP;
-    memcpy(&passing->threshold, &bits, sizeof bits);
+    if (passing->count <= LOGIT_SAMPLE_SIZE)
+        return;
+    uint16_t counts[THRESHOLDS] = {0}; /* by the highest threshold that a score passes */
+    uint32_t step = 0;
+    for (size_t i = 0; i < passing->count; i++) {
+        uint32_t bits;
+        memcpy(&bits, &passing->items[i].score, sizeof bits);
+        counts[(bits - 1) / THRESHOLD_STEP]++;
+        step = MAX(step, (bits - 1) / THRESHOLD_STEP);
+    }
+    for (size_t above = counts[step]; above <= LOGIT_SAMPLE_SIZE;)
+        above += counts[--step];
+    memcpy(&passing->threshold, &(uint32_t){(step + 1) * THRESHOLD_STEP}, sizeof(float));
     size_t count = 0;
     for (size_t i = 0; i < passing->count; i++) {
-        passing->items[count] = passing->items[i];
-        count += passing->items[i].score > passing->threshold;
+        struct passed item = passing->items[i];
+        passing->items[count] = item;
+        count += item.score > passing->threshold;
     }
     passing->count = count;
 }
 
+/* Whether a token passes is chance, so nothing branches on that. */
 static void take_passing(struct passing *passing, const struct block *block)
 {
-    const struct tensor_path *path = tensor_fastest_path();
-    for (size_t i = 0; i < BLOCK; i++) {
-        i += path->find_above(SONDE_F32, (const char *)(block->scores + i), BLOCK - i,
-                              passing->threshold);
-        if (i == BLOCK)
-            break;
-        passing->items[passing->count++] = (struct passed){
-            (int32_t)(block->first + i), block->logits[i] - block->largest, block->scores[i]};
-        if (passing->count > LOGIT_SAMPLE_SIZE)
+    for (uint32_t left = block->passing_vectors; left; left &= left - 1) {
+        size_t first = (size_t)__builtin_ctz(left) * LANES;
+        size_t count = passing->count;
+        for (size_t i = first; i < first + LANES; i++) {
+            passing->items[count] =
+                (struct passed){(int32_t)(block->first + i), block->logits[i], block->scores[i]};
+            count += block->scores[i] > passing->threshold;
+        }
+        passing->count = count;
+        if (count > MOST_PASSING)
             raise_threshold(passing);
     }
 }
@@ -161,15 +183,18 @@ void sample_logits(const sonde_tensor *row, uint32_t position, struct logit_samp
     double total = 0;
     for (; block.first < row->shape[0]; block.first += BLOCK) {
         fill_block(&block, row);
+        block.threshold = passing.threshold;
         total += weigh(&block);
         take_passing(&passing, &block);
     }
+    raise_threshold(&passing);
     if (!__builtin_isnan(total)) {
         *sample =
             (struct logit_sample){(int32_t)best.index, total, passing.threshold, passing.count};
         for (size_t i = 0; i < passing.count; i++) {
             sample->tokens[i] = passing.items[i].token;
-            sample->logits[i] = (int16_t)(passing.items[i].logit * LOGIT_STEPS - 0.5F);
+            sample->logits[i] =
+                (int16_t)((passing.items[i].logit - best.value) * LOGIT_STEPS - 0.5F);
         }
     }
     float_mode_leave(theirs, sample);
