@@ -8,8 +8,9 @@ import gguf
 import pytest
 
 import machine
-from harness import BUILD, CACHE, FIXTURES, ROOT, need, record, report, run
+from harness import BUILD, CACHE, FIXTURES, ROOT, events, need, record, report, run
 from llama import completion, lavapipe, program, python_completion, slow_worker
+from python_harness import record_script
 
 pytestmark = pytest.mark.alone
 
@@ -129,6 +130,21 @@ def test_a_cgroups_quota_throttles(generate, small_cgroup):
     found = bottleneck("throttled")
     assert found["cpu_quota"] == report().facts["cpu_quota"] == 0.25
     assert "oversubscribed" not in report().findings
+
+
+def test_a_quota_that_comes_after_the_start_is_found(small_cgroup):
+    script = f"""
+        import os, time
+        time.sleep(0.3)
+        with open("{small_cgroup}/cgroup.procs", "w") as file:
+            file.write(str(os.getpid()))
+        end = time.monotonic() + 2
+        while time.monotonic() < end:
+            pass
+    """
+    record_script(script)
+    quotas = [sample["quota"] for sample in events("system")]
+    assert quotas[-1] == 250
 
 
 def test_an_evicted_model_loads_cold(generate):

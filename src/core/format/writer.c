@@ -13,11 +13,11 @@ enum {
     BLOCK_GROWTH_DIVISOR = 8
 };
 
-/* Sketches and whole tensors hardly compress, and trying is most of what a drain does then. After a
- * large column has shrunk by less than an eighth, the next few of its kind are stored as they are.
- */
+/* The times of nodes, sketches and whole tensors hardly compress, and trying is most of what a
+ * drain does then. After a large column has shrunk by less than an eighth, the next few of its kind
+ * are stored as they are. */
 enum {
-    LARGE_COLUMN = 256 << 10,
+    LARGE_COLUMN = 2 << 10,
     LEAST_GAIN_DIVISOR = 8,
     COLUMNS_SKIPPED = 15
 };

@@ -14,7 +14,11 @@
 
 enum {
     MOST_THREADS = 1024,
-    TEXT_SIZE = 2048
+    TEXT_SIZE = 2048,
+    /* Most processes have no quota, and finding that out takes two files for each level of groups.
+     * So it is done rarely, unless the threads have been queued, as a quota would make them. */
+    SAMPLES_PER_QUOTA_SEARCH = 8,
+    NOTABLY_QUEUED_NS = 10000000
 };
 
 /* Places among the words of /proc/PID/stat after the name, and of /proc/PID/statm. */
@@ -108,18 +112,23 @@ static void sample_groups(const char *process, struct system_event *sample)
     }
 }
 
-bool process_stats_sample(pid_t pid, struct system_event *sample, bool *is_stopped)
+bool process_stats_sample(pid_t pid, struct process_sampling *sampling, struct system_event *sample)
 {
     char process[32];
+    char status[TEXT_SIZE];
     char text[TEXT_SIZE];
     snprintf(process, sizeof process, "/proc/%d", pid);
+    const char *name_end = strrchr(read_at(status, process, "stat"), ')');
+    if (!name_end)
+        return false;
+    sampling->is_stopped = starts_with(name_end, ") T") || starts_with(name_end, ") t");
+    if (sampling->is_stopped)
+        return true;
     int64_t page = sysconf(_SC_PAGESIZE);
     int64_t resident = number_in(read_at(text, process, "statm"), STATM_RESIDENT);
     int64_t shared = number_in(text, STATM_SHARED);
-    const char *name_end = resident > 0 ? strrchr(read_at(text, process, "stat"), ')') : NULL;
-    if (!name_end)
+    if (resident <= 0)
         return false;
-    *is_stopped = starts_with(name_end, ") T") || starts_with(name_end, ") t");
     *sample = (struct system_event){
         .resident = resident * page,
         .anonymous = MAX(resident - shared, 0) * page,
@@ -133,7 +142,11 @@ bool process_stats_sample(pid_t pid, struct system_event *sample, bool *is_stopp
         .throttled_ns = UNKNOWN,
     };
     sample_threads(process, sample);
-    sample_groups(process, sample);
+    if (sampling->without_quota % SAMPLES_PER_QUOTA_SEARCH == 0 || sample->queued_ns < 0 ||
+        sample->queued_ns - sampling->queued_ns >= NOTABLY_QUEUED_NS)
+        sample_groups(process, sample);
+    sampling->queued_ns = sample->queued_ns;
+    sampling->without_quota = sample->quota > 0 ? 0 : sampling->without_quota + 1;
     return true;
 }
 

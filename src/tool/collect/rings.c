@@ -48,6 +48,7 @@ struct source {
     size_t size;
     struct drain *drain; /* NULL in a flight recording */
     struct watch *watch;
+    struct process_sampling sampling;
     struct ring *copy; /* while a snapshot is taken */
 };
 
@@ -281,8 +282,6 @@ static bool was_replaced(const struct rings *rings, const struct source *source)
 /* Marked processes first. A flight recorder would have no end of samples, and takes none. */
 static void sample_system(struct rings *rings, uint64_t now)
 {
-    if (now < rings->next_sample_ms)
-        return;
     uint64_t interval = (now - rings->began_ms) / SAMPLES_PER_AGE;
     rings->next_sample_ms = now + MIN(MAX(interval, SHORTEST_SAMPLE_MS), rings->longest_sample_ms);
     unsigned sampled = 0;
@@ -290,13 +289,12 @@ static void sample_system(struct rings *rings, uint64_t now)
         for (struct source *source = rings->sources; source && sampled < MOST_SAMPLED;
              source = source->next) {
             struct system_event sample;
-            bool is_stopped = false;
             if ((source->ring->is_marked != 0) != is_marked || !source->ring->running ||
                 was_replaced(rings, source) ||
-                !process_stats_sample(source->pid, &sample, &is_stopped))
+                !process_stats_sample(source->pid, &source->sampling, &sample))
                 continue;
             uint64_t ticks = clock_elapsed(rings->clock);
-            if (is_stopped)
+            if (source->sampling.is_stopped)
                 writer_note(rings->writer, source->number, ticks, EVENT_STOPPED,
                             &(struct stopped_event){0});
             else
@@ -373,11 +371,13 @@ int rings_serve(struct rings *rings)
         timeout = MIN(timeout, rest);
         link = &(*link)->next;
     }
-    if (!rings->overwrite) {
+    bool is_sampled = !rings->overwrite && now >= rings->next_sample_ms;
+    if (is_sampled)
         sample_system(rings, now);
+    if (!rings->overwrite)
         timeout = MIN(timeout, (int)(rings->next_sample_ms - now));
-    }
-    if (now - rings->flushed_ms >= FLUSH_MS) {
+    /* A flush that would be due before the next sample shares this one's wake-up. */
+    if ((is_sampled ? rings->next_sample_ms : now) - rings->flushed_ms >= FLUSH_MS) {
         writer_flush(rings->writer);
         rings->flushed_ms = now;
     }
