@@ -79,7 +79,8 @@ target_include_directories(sonde INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DI
                                            $<INSTALL_INTERFACE:include>)
 target_link_libraries(sonde PRIVATE core Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(sonde PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:-z,now
-                    ${two_mappings})
+                    LINKER:-Bsymbolic-functions ${two_mappings})
+target_compile_options(sonde PRIVATE -fno-plt)
 
 # add_probe(NAME FOLDERS… FILES FILES…), both under src/target/probes
 function(add_probe name)
