@@ -1,7 +1,7 @@
 # One loop, built once for each tracer.
 pkg_check_modules(LTTNG REQUIRED IMPORTED_TARGET lttng-ust)
 
-foreach(tracer sonde lttng uftrace)
+foreach(tracer sonde bare lttng uftrace)
   add_executable(spans-${tracer} spans.c)
   string(TOUPPER ${tracer} name)
   target_compile_definitions(spans-${tracer} PRIVATE WITH_${name})
@@ -62,4 +62,9 @@ if(GGML_CPU)
   target_include_directories(ggml-workers SYSTEM PRIVATE ${folder}/../include)
   target_link_libraries(ggml-workers PRIVATE sonde ${GGML_CPU} ${folder}/libggml-base.so)
   set_target_properties(ggml-workers PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+  add_library(floors MODULE floors.c)
+  target_include_directories(floors SYSTEM PRIVATE ${folder}/../include)
+  target_link_libraries(floors PRIVATE core ${CMAKE_DL_LIBS})
+  set_target_properties(floors PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endif()

@@ -217,6 +217,9 @@ def run(scratch: Path) -> Iterator[Line]:
         yield own_time(model, threads, 3, 4 * TURNS, trace)
         added_memory = max(added_memory, *(s.added_memory for s in samples))
 
+    twins = [take_turns(model, 2, 3, [], seed) for seed in range(max(PAIRS // 2, 2))]
+    added = estimate([100 * own / plain for plain, own, _, _ in twins])
+    yield Line("decode, 2 threads, neither recorded", added.show(2, "%"))
     perf: Command = ["perf", "record", "--quiet", "--no-buildid-cache", "-o", scratch / "perf.data"]
     pairs = [take_turns(model, 2, 3, perf, seed) for seed in range(max(PAIRS // 4, 2))]
     added = estimate([100 * (own + recorder) / plain for plain, own, recorder, _ in pairs])

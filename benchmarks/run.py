@@ -8,6 +8,7 @@ from pathlib import Path
 import causal
 import decode
 import divergence
+import floors
 import gpu
 import healthy
 import importing
@@ -38,6 +39,7 @@ BENCHMARKS = {
     "start": starting.run,
     "memory": memory.run,
     "decode": decode.run,
+    "floors": floors.run,
     "large": decode.run_large,
     "workers": workers.run,
     "servers": servers.run,

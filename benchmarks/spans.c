@@ -16,6 +16,22 @@ static inline void span(void)
     SONDE_SPAN("span");
     __asm__ volatile("" ::: "memory");
 }
+#elif defined(WITH_BARE)
+/* The least that survives a crash: each end stores its time, and then how many are stored. */
+static inline void store_time(void)
+{
+    static THREAD_LOCAL volatile uint64_t times[2048];
+    static THREAD_LOCAL volatile uint32_t count;
+    uint32_t place = count;
+    times[place % COUNT_OF(times)] = clock_counter();
+    count = place + 1;
+}
+
+static inline void span(void)
+{
+    store_time();
+    store_time();
+}
 #elif defined(WITH_LTTNG)
 #define LTTNG_UST_TRACEPOINT_CREATE_PROBES
 #define LTTNG_UST_TRACEPOINT_DEFINE

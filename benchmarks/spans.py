@@ -91,6 +91,7 @@ def run(scratch: Path) -> Iterator[Line]:
     contenders: dict[str, Callable[[Path], Timing]] = {
         "Sonde": with_sonde,
         "Sonde, 2 threads": lambda folder: with_sonde(folder, 2),
+        "bare": lambda folder: run_loop([], "bare", SPANS, folder),
         "LTTng-UST": with_lttng,
         "uftrace": with_uftrace,
         "Sonde off": lambda folder: run_loop([], "sonde", DISABLED_SPANS, folder),
@@ -109,6 +110,8 @@ def run(scratch: Path) -> Iterator[Line]:
     yield Line(
         "two clock reads", estimate([t["floor_ns"] for t in timings["Sonde"]]).show(1, " ns")
     )
+    stored = estimate([t["span_ns"] / t["floor_ns"] for t in timings["bare"]])
+    yield Line("two clock reads, each stored", stored.show(2, "x"))
     for name in ("Sonde", "LTTng-UST", "uftrace"):
         ratio = estimate([t["span_ns"] / t["floor_ns"] for t in timings[name]])
         ns = estimate([t["span_ns"] for t in timings[name]]).mean
