@@ -10,6 +10,7 @@
 enum {
     GENERATION = 1 << 17,
     SLOTS = 2 * GENERATION,
+    NEIGHBOURS = 64,
     MAX_HELD = 1 << 12
 };
 
@@ -59,9 +60,12 @@ struct launches {
     bool has_forgotten;               /* for lack of room */
 };
 
+/* Correlations mostly count up, so those that follow each other share a line of the caches. */
 static uint32_t *slot_of(const struct generation *generation, struct key key)
 {
-    for (uint64_t at = hash_bytes(&key, sizeof key);; at++) {
+    struct key group = {key.process, key.runtime, key.correlation / NEIGHBOURS};
+    for (uint64_t at = hash_bytes(&group, sizeof group) + key.correlation % NEIGHBOURS;;
+         at += NEIGHBOURS + 1) {
         uint32_t *slot = &generation->slots[at % SLOTS];
         if (!*slot || memcmp(&generation->meetings.items[*slot - 1].key, &key, sizeof key) == 0)
             return slot;

@@ -6,6 +6,7 @@
 
 #include "core/format/events.h"
 #include "tool/base/files.h"
+#include "tool/base/producer.h"
 
 enum {
     WRITE_SIZE = 256 << 10,
@@ -13,6 +14,7 @@ enum {
     LEAST_READ_SIZE = 16 << 10,
     PREFETCHED = 16,
     INSERTION_LIMIT = 8,
+    FEW_MAJORS = 1024,
     LARGEST_RECORD = PACKED_ITEM_ROOM + EVENT_MAX_PAYLOAD
 };
 
@@ -51,12 +53,23 @@ struct sorter {
     size_t read_size;
     struct run **heap; /* of those that have items left, the first on top */
     size_t heap_size;
-    bool has_given_top;
+
+    /* From a sorter_rewind() until the last item, all that is above is the merger's. */
+    char apart[CACHE_LINE];
+    struct producer *merger;
+    struct text merged; /* items that it has handed over, each followed by its payload */
 };
 
 static size_t size_of(const struct item *item)
 {
     return sizeof *item + roundup(item->payload_size, _Alignof(struct item));
+}
+
+static inline void copy_item(char *out, const struct item *item, const char *payload)
+{
+    memcpy(out, item, sizeof *item);
+    if (item->payload_size > 0)
+        memcpy(out + sizeof *item, payload, item->payload_size);
 }
 
 static void close_file(void *context)
@@ -143,6 +156,23 @@ static void sort_entries(const struct sort_order *order, struct entry *entries, 
     }
 }
 
+/* Threads take turns in a file, but each one's items are nearly in order. So where the major keys
+ * are as few as threads are, one pass that gathers them leaves little to merge. */
+static void gather_by_major(struct entry *entries, size_t count, struct entry *spare)
+{
+    size_t places[FEW_MAJORS + 1] = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (entries[i].key.major >= FEW_MAJORS)
+            return;
+        places[entries[i].key.major + 1]++;
+    }
+    for (size_t major = 1; major < FEW_MAJORS; major++)
+        places[major] += places[major - 1];
+    for (size_t i = 0; i < count; i++)
+        spare[places[entries[i].key.major]++] = entries[i];
+    memcpy(entries, spare, count * sizeof *entries);
+}
+
 static void sort_memory(struct sorter *sorter)
 {
     size_t needed = 2 * sorter->count;
@@ -155,6 +185,7 @@ static void sort_memory(struct sorter *sorter)
         sorter->entries[i] = (struct entry){sorter->order.key(item), item};
         at += size_of(item);
     }
+    gather_by_major(sorter->entries, sorter->count, sorter->entries + sorter->count);
     sort_entries(&sorter->order, sorter->entries, sorter->count, sorter->entries + sorter->count);
 }
 
@@ -226,10 +257,7 @@ void sorter_add(struct sorter *sorter, const struct item *item, const char *payl
         sorter->capacity = MAX(MIN(2 * sorter->capacity, sorter->memory), sorter->size + size);
         sorter->bytes = reallocate(sorter->bytes, sorter->capacity, 1);
     }
-    char *out = sorter->bytes + sorter->size;
-    memcpy(out, item, sizeof *item);
-    if (item->payload_size > 0)
-        memcpy(out + sizeof *item, payload, item->payload_size);
+    copy_item(sorter->bytes + sorter->size, item, payload);
     sorter->size += size;
     sorter->count++;
 }
@@ -284,6 +312,25 @@ static void sift_down(struct sorter *sorter, size_t at)
     heap[at] = run;
 }
 
+/* On a thread of its own, since the steps after the reading leave a core idle. */
+static void merge_runs(struct producer *output, void *context)
+{
+    struct sorter *sorter = context;
+    string_builder *batch = producer_batch(output);
+    for (; sorter->heap_size > 0; sift_down(sorter, 0)) {
+        const struct item *item = sorter->heap[0]->item;
+        if (batch->count + size_of(item) > batch->capacity) {
+            batch->capacity = 2 * (batch->count + size_of(item));
+            batch->items = reallocate(batch->items, batch->capacity, 1);
+        }
+        copy_item(batch->items + batch->count, item, sorted_payload(item));
+        batch->count += size_of(item);
+        producer_may_send(output);
+        if (!read_head(sorter, sorter->heap[0]))
+            sorter->heap[0] = sorter->heap[--sorter->heap_size];
+    }
+}
+
 static void begin_merge(struct sorter *sorter)
 {
     if (sorter->count > 0)
@@ -304,7 +351,7 @@ static void begin_merge(struct sorter *sorter)
     }
     for (size_t i = sorter->heap_size / 2; i-- > 0;)
         sift_down(sorter, i);
-    sorter->has_given_top = false;
+    sorter->merger = producer_start(merge_runs, sorter);
 }
 
 void sorter_rewind(struct sorter *sorter)
@@ -321,13 +368,15 @@ const struct item *sorter_next(struct sorter *sorter)
     if (sorter->runs.count == 0)
         return sorter->next_entry < sorter->count ? sorter->entries[sorter->next_entry++].item
                                                   : NULL;
-    if (sorter->has_given_top && sorter->heap_size > 0) {
-        if (!read_head(sorter, sorter->heap[0]))
-            sorter->heap[0] = sorter->heap[--sorter->heap_size];
-        sift_down(sorter, 0);
+    if (sorter->merged.size == 0 && sorter->merger)
+        sorter->merged = producer_next(sorter->merger);
+    if (sorter->merged.size == 0) {
+        sorter->merger = NULL;
+        return NULL;
     }
-    sorter->has_given_top = true;
-    return sorter->heap_size > 0 ? sorter->heap[0]->head.item : NULL;
+    const struct item *item = (const struct item *)sorter->merged.bytes;
+    sorter->merged = text_after(sorter->merged, size_of(item));
+    return item;
 }
 
 void sorter_clear(struct sorter *sorter)

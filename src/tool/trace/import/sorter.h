@@ -37,7 +37,7 @@ struct sorter;
 struct sorter *sorter_new(struct sort_order order, size_t memory);
 void sorter_add(struct sorter *sorter, const struct item *item, const char *payload);
 
-/* After the last sorter_add(), and again for another reading. */
+/* After the last sorter_add(), and again for another reading. A reading must go on to its end. */
 void sorter_rewind(struct sorter *sorter);
 
 /* Valid until the next call; NULL after the last. */
