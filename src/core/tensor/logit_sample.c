@@ -63,22 +63,30 @@ INLINED double weigh_inlined(struct block *block)
     const float largest = block->largest;
     const float threshold = block->threshold;
     const uint32_t position = block->position;
-    for (size_t i = 0; i < BLOCK; i += LANES, tokens += LANES) {
+    floats rests[BLOCK / LANES];
+    floats weights[BLOCK / LANES];
+    /* In three loops, since a CPU overlaps only a few rounds of a long one. */
+    for (size_t i = 0; i < BLOCK / LANES; i++) {
         floats x;
-        memcpy(&x, block->logits + i, sizeof x);
+        memcpy(&x, block->logits + i * LANES, sizeof x);
         x -= largest;
         integers is_low = x < LEAST_LOGIT;
         x = (floats)((integers)x & ~is_low);
         floats power = x * (1 / LOG_OF_2) + ROUNDER;
-        x -= (power - ROUNDER) * LOG_OF_2;
-        floats series =
+        rests[i] = x - (power - ROUNDER) * LOG_OF_2;
+        weights[i] = (floats)((((words)power + 127) << 23) & (words)~is_low);
+    }
+    for (size_t i = 0; i < BLOCK / LANES; i++) {
+        floats x = rests[i];
+        weights[i] *=
             1 + x * (1 + x * (0.5F + x * (1.0F / 6 + x * (1.0F / 24 + x * (1.0F / 120)))));
-        floats weights = series * (floats)((((words)power + 127) << 23) & (words)~is_low);
+    }
+    for (size_t i = 0; i < BLOCK / LANES; i++, tokens += LANES) {
         floats draws =
             __builtin_convertvector((integers)DRAW_NUMBER(tokens, position), floats) + 0.5F;
-        floats scores = weights * (1 << DRAW_BITS) / draws;
-        memcpy(block->scores + i, &scores, sizeof scores);
-        sums += weights;
+        floats scores = weights[i] * (1 << DRAW_BITS) / draws;
+        memcpy(block->scores + i * LANES, &scores, sizeof scores);
+        sums += weights[i];
         passing = passing >> 1 | ((words)(scores > threshold) & 0x80000000U);
     }
     double sum = 0;
