@@ -1,4 +1,4 @@
-/* An import's three threads: one scans the JSON, one sorts and converts, and the caller reads. */
+/* An import's threads: one scans the JSON, one sorts and converts, and the caller reads. */
 #include "tool/trace/import/conversion.h"
 #include "tool/trace/import/import.h"
 #include "tool/trace/import/json_file.h"
