@@ -25,10 +25,19 @@ compile() {
     cmake --build "$1" --parallel "$(nproc)" --target "${names[@]/#/fuzz_}" >/dev/null
 }
 
+# Prints the string literals of a fuzzer's parser, which are the words that it looks for.
+dictionary() (
+    read -r -a files <<<"$(grep -oP 'Parser: \K[^*]+' "tests/fuzz/fuzz_$1.c" | tr '\n' ' ')"
+    cd src
+    grep -rhoP '^#include.*(*SKIP)(*FAIL)|"[\w.:/ -]{2,32}"' "${files[@]}" | sort -u || true
+    printf '%s\n' '"\x00"' # libFuzzer refuses an empty one
+)
+
 run_fuzzer() {
+    dictionary "$1" >"$learned/$1.dict"
     "$fuzzers/tests/fuzz_$1" "$learned/$1" "tests/fuzz/corpus/$1" -max_total_time="$seconds" \
-        -max_len=16384 -timeout=10 -malloc_limit_mb=256 -artifact_prefix="$learned/$1-" \
-        2>"$learned/$1.log" || failed+=("$learned/$1.log")
+        -dict="$learned/$1.dict" -max_len=16384 -timeout=10 -malloc_limit_mb=256 \
+        -artifact_prefix="$learned/$1-" 2>"$learned/$1.log" || failed+=("$learned/$1.log")
     say "$1: $(tail -n 1 "$learned/$1.log")"
 }
 

@@ -13,6 +13,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, unsigned seed);
 size_t LLVMFuzzerMutate(uint8_t *bytes, size_t size, size_t capacity);
 
+/* For a custom mutator. Changed bytes are seldom JSON still, so half of the time this replaces a
+ * whole value: with an odd one, or with another from the input. */
+size_t fuzz_mutate_json(uint8_t *bytes, size_t size, size_t capacity, unsigned seed);
+
 /* Runs `work` as a job of its own, so that the fuzzer goes on when it fails. */
 void fuzz_part(void (*work)(void *context), void *context);
 

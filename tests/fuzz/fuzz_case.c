@@ -15,6 +15,11 @@ enum {
     MOST_NODES = 4
 };
 
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, unsigned seed)
+{
+    return fuzz_mutate_json(bytes, size, capacity, seed);
+}
+
 static void read_stored(void *context, const struct tensor *owner, uint64_t offset, size_t size,
                         void *out)
 {

@@ -4,6 +4,11 @@
 #include "fuzz.h"
 #include "tool/driver/suite/lanes.h"
 
+size_t LLVMFuzzerCustomMutator(uint8_t *bytes, size_t size, size_t capacity, unsigned seed)
+{
+    return fuzz_mutate_json(bytes, size, capacity, seed);
+}
+
 static void summarize(void *context)
 {
     const struct capture *capture = context;
