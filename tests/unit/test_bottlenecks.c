@@ -33,6 +33,7 @@ struct ailments {
     bool samples_waits; /* only the first ten tokens have each worker's */
     bool starts_on_cpu;
     bool returns_to_cpu;
+    bool is_cut;             /* in a last pass, after a node of 5 s */
     bool is_released_format; /* without `off_cpu` events */
 };
 
@@ -132,6 +133,12 @@ static struct result *report_on(struct ailments ill)
     draft_add(draft, now, EVENT_END, 0, NULL);
     for (int64_t token = 0; token < TOKENS; token++)
         now = add_token(draft, now, token, &ill);
+    if (ill.is_cut) {
+        ADD(draft, now, BATCH, batch, draft_name(draft, "name"), 1, PHASE_DECODE, 1);
+        ADD(draft, now, SEQUENCE, sequence, 0, 0, PHASE_DECODE, TOKENS, 1);
+        now = add_split(draft, now, ill.returns_to_cpu ? "CUDA0" : "CPU", &ill, TOKENS, 0);
+        add_split(draft, now, "CPU", &(struct ailments){.reason = WAIT_LIMIT}, TOKENS, 4990);
+    }
     return report_of(draft_finish(draft), &summary_view);
 }
 
@@ -150,6 +157,15 @@ static struct value evidence_of(const struct finding *finding, const char *key)
             return fact->value;
     }
     fail("%s has no %s", finding->code, key);
+}
+
+static const struct finding *finding_of(const struct result *result, const char *code)
+{
+    vector_each (finding, &result->findings) {
+        if (strcmp(finding->code, code) == 0)
+            return finding;
+    }
+    fail("there is no %s", code);
 }
 
 static void test_what_is_nearly_wrong_raises_nothing(void)
@@ -210,6 +226,14 @@ static void test_each_bottleneck_comes_alone_with_its_measured_share(void)
         double found = share.type == VALUE_NULL ? UNKNOWN : share.real;
         assert_float_equal(found, cases[i].share, 1e-6);
     }
+}
+
+static void test_a_pass_that_never_ended_is_no_part_of_a_findings_time(void)
+{
+    struct result *slow = report_on((struct ailments){.features = "NEON", .is_cut = true});
+    assert_int_equal(evidence_of(finding_of(slow, "slow-build"), "time_ns").u, TOKENS * 20 * MS);
+    struct result *split = report_on((struct ailments){.returns_to_cpu = true, .is_cut = true});
+    assert_int_equal(evidence_of(finding_of(split, "cpu-fallback"), "time_ns").u, TOKENS * 10 * MS);
 }
 
 static void test_no_finding_hides_another_cause(void)
@@ -276,6 +300,7 @@ static void test_a_long_time_off_the_cpu_is_no_operations(void)
 
 RUN_TESTS(TEST(test_what_is_nearly_wrong_raises_nothing),
           TEST(test_each_bottleneck_comes_alone_with_its_measured_share),
+          TEST(test_a_pass_that_never_ended_is_no_part_of_a_findings_time),
           TEST(test_no_finding_hides_another_cause),
           TEST(test_many_short_waits_are_a_cause_beside_a_far_longer_one),
           TEST(test_a_long_time_off_the_cpu_is_no_operations))

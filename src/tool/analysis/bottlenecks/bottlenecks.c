@@ -63,6 +63,24 @@ double timed_inference_ns(const struct analysis *analysis)
     return inference_ns(analysis) * (untimed > 0 ? timed / (timed + untimed) : 1);
 }
 
+void inference_part_add(struct inference_part *part, const struct track *track, uint64_t ns)
+{
+    const struct pass *pass = track_pass(track);
+    if (!pass) {
+        part->ns += ns;
+        return;
+    }
+    struct unended_pass *own = vector_at(&part->by_track, track->serial);
+    *own = (struct unended_pass){pass->start, ns + (own->start == pass->start ? own->ns : 0)};
+}
+
+void inference_part_end_pass(struct inference_part *part, const struct track *track)
+{
+    struct unended_pass *own = vector_at(&part->by_track, track->serial);
+    part->ns += own->start == track_pass(track)->start ? own->ns : 0;
+    own->ns = 0;
+}
+
 double bottleneck_ns(const struct analysis *analysis, const char *code)
 {
     double ns = 0;

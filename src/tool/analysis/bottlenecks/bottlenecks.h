@@ -26,6 +26,23 @@ double inference_ns(const struct analysis *analysis);
 /* The part of that whose nodes were timed, which under --keep is a sample. */
 double timed_inference_ns(const struct analysis *analysis);
 
+struct unended_pass {
+    uint64_t start;
+    uint64_t ns;
+};
+
+/* A part of that time. What lies in a pass counts once the pass has succeeded, as the pass itself
+ * does, and so nothing counts of one that the end of the trace cuts. */
+struct inference_part {
+    uint64_t ns;
+    VECTOR(struct unended_pass) by_track;
+};
+
+void inference_part_add(struct inference_part *part, const struct track *track, uint64_t ns);
+
+/* For an observer's `on_batch`. */
+void inference_part_end_pass(struct inference_part *part, const struct track *track);
+
 #define UNMEASURED (-1.0)
 
 /* Adds a warning whose evidence begins with the time that was measured for it, or UNMEASURED, and

@@ -7,19 +7,38 @@
 static const double LEAST_SHARE = 0.1;
 
 struct build {
-    VECTOR(uint64_t) node_ns;
+    const struct trace *trace;
+    VECTOR(uint8_t) would_gain; /* by node: 0 until it is known, then the answer + 1 */
+    struct inference_part kernels;
 };
+
+static bool would_gain(const struct graph_node *node)
+{
+    return text_equal(node->backend, text_of("CPU")) &&
+           (is_product(node->op.bytes) || is_fused_attention(node->op.bytes));
+}
 
 static void on_node(void *state, const struct track *track, const struct span *span)
 {
-    if (span->finished && span->place.phase != PHASE_WARMUP)
-        *vector_at(&((struct build *)state)->node_ns, span->subject) += span->duration;
+    struct build *build = state;
+    uint8_t *known = vector_at(&build->would_gain, span->subject);
+    if (!*known)
+        *known = (uint8_t)(would_gain(&build->trace->nodes.items[span->subject]) + 1);
+    if (*known == 2 && span->finished && span->place.phase != PHASE_WARMUP)
+        inference_part_add(&build->kernels, track, span->duration);
+}
+
+static void on_batch(void *state, const struct track *track, const struct span *span)
+{
+    inference_part_end_pass(&((struct build *)state)->kernels, track);
 }
 
 static void *begin(const struct analysis *analysis)
 {
     struct build *build = NEW(struct build);
-    trace_observe(analysis->trace, (struct observer){build, .on_node = on_node});
+    build->trace = analysis->trace;
+    trace_observe(analysis->trace,
+                  (struct observer){build, .on_node = on_node, .on_batch = on_batch});
     return build;
 }
 
@@ -40,13 +59,7 @@ static void finish(const struct analysis *analysis, void *state)
     const struct build *build = state;
     const struct trace *trace = analysis->trace;
     const char *feature = trace->libraries.count ? unused_feature(trace->libraries.items) : NULL;
-    double ns = 0;
-    for (size_t i = 0; feature && i < build->node_ns.count; i++) {
-        const struct graph_node *node = &trace->nodes.items[i];
-        if (text_equal(node->backend, text_of("CPU")) &&
-            (is_product(node->op.bytes) || is_fused_attention(node->op.bytes)))
-            ns += (double)build->node_ns.items[i];
-    }
+    double ns = feature ? (double)build->kernels.ns : 0;
     if (ns <= LEAST_SHARE * timed_inference_ns(analysis))
         return;
     struct finding *finding = bottleneck(

@@ -21,8 +21,8 @@ struct fallbacks {
     uint64_t splits;
     uint64_t departures;
     int64_t copied;
-    uint64_t node_ns;
-    uint64_t copy_ns;
+    struct inference_part nodes;
+    struct inference_part copies;
     VECTOR(uint64_t) by_node;
 };
 
@@ -81,7 +81,7 @@ static void on_node(void *state, const struct track *track, const struct span *s
         !move_to(fallback, track, backend, is_device) || !span->finished)
         return;
     struct fallbacks *phase = &fallback->phases[span->place.phase];
-    phase->node_ns += span->duration;
+    inference_part_add(&phase->nodes, track, span->duration);
     *vector_at(&phase->by_node, span->subject) += span->duration;
 }
 
@@ -91,9 +91,19 @@ static void on_stage(void *state, const struct track *track, const struct span *
     if (!query_covers(fallback->query, span->place))
         return;
     if (span->stage == STAGE_COPY)
-        fallback->phases[span->place.phase].copy_ns += span_running(span);
+        inference_part_add(&fallback->phases[span->place.phase].copies, track, span_running(span));
     if (span->stage == STAGE_GRAPH || span->kind == SPAN_BATCH)
         *vector_at(&fallback->threads, track->serial) = (struct progress){0};
+}
+
+static void on_batch(void *state, const struct track *track, const struct span *span)
+{
+    struct fallback *fallback = state;
+    for (struct fallbacks *phase = fallback->phases; phase < fallback->phases + PHASE_LIMIT;
+         phase++) {
+        inference_part_end_pass(&phase->nodes, track);
+        inference_part_end_pass(&phase->copies, track);
+    }
 }
 
 static void *begin(const struct analysis *analysis)
@@ -103,7 +113,8 @@ static void *begin(const struct analysis *analysis)
     fallback->trace = analysis->trace;
     fallback->query = analysis->query;
     trace_observe(analysis->trace, (struct observer){fallback, .on_kind = on_split, .kinds = kinds,
-                                                     .on_node = on_node, .on_stage = on_stage});
+                                                     .on_node = on_node, .on_stage = on_stage,
+                                                     .on_batch = on_batch});
     return fallback;
 }
 
@@ -138,7 +149,7 @@ static void report(const struct analysis *analysis, const struct fallback *fallb
     if (culprits.count > OPS_NAMED)
         append_format(&names, " and %zu more", culprits.count - OPS_NAMED);
 
-    double ns = (double)phase->node_ns + (double)phase->copy_ns;
+    double ns = (double)phase->nodes.ns + (double)phase->copies.ns;
     uint64_t splits = phase->splits / phase->graphs;
     int64_t copied = phase->splits ? phase->copied / (int64_t)phase->graphs : UNKNOWN;
     struct finding *finding = bottleneck(
@@ -169,7 +180,7 @@ static void finish(const struct analysis *analysis, void *state)
     const struct fallbacks *phase = &fallback->phases[which];
     if (phase->graphs > 0 &&
         ((double)phase->departures >= LEAST_DEPARTURES * (double)phase->graphs ||
-         (double)phase->node_ns >= LEAST_SHARE * timed_inference_ns(analysis)))
+         (double)phase->nodes.ns >= LEAST_SHARE * timed_inference_ns(analysis)))
         report(analysis, fallback, phase);
 }
 
