@@ -39,6 +39,11 @@ static void merge(struct period *to, const struct period *from)
     to->cache_fill = MAX(to->cache_fill, from->cache_fill);
 }
 
+static bool is_idle(const struct period *period)
+{
+    return period->passes + period->requests + period->generated_tokens == 0;
+}
+
 static void double_periods(struct traffic *traffic)
 {
     traffic->length *= 2;
@@ -82,7 +87,13 @@ static void on_batch(void *state, const struct track *track, const struct span *
     own.batch_room = (uint64_t)MAX(pass->limits.batch_size, 0);
     if (pass->limits.size > 0)
         own.cache_fill = MIN((double)pass->cached_tokens / (double)pass->limits.size, 1);
-    merge(period_at(traffic, pass->place.model, span->start, track->now), &own);
+    struct period *last = period_at(traffic, pass->place.model, span->start, track->now);
+    merge(last, &own);
+    /* Its tokens count where it ends, but its requests were at work all along. */
+    struct period *first =
+        period_at(traffic, pass->place.model, span->start, MIN(span->start, track->now));
+    for (struct period *period = first; period < last; period++)
+        period->requests = MAX(period->requests, own.requests);
 }
 
 static void on_token(void *state, const struct token *token)
@@ -115,7 +126,7 @@ void traffic_write_sums(const struct traffic *traffic, const struct sums_sink *s
                 own->batch_room,
                 own->cached_tokens,
                 (uint64_t)(own->cache_fill * FILL_UNIT)};
-            if (own->passes + own->generated_tokens > 0)
+            if (!is_idle(own))
                 sink->write(sink->state, "period", (uint16_t)model, start,
                             (struct list){(const int64_t *)numbers, COUNT_OF(numbers)});
         }
@@ -159,6 +170,34 @@ static struct value cache_fill(const struct period *period)
     return value_if(period->cache_fill > 0, real_value(period->cache_fill));
 }
 
+/* From a model's first work to its last. The run ends within a period, with a token, and that rest
+ * may be too short to have a rate. So it joins the period before. */
+static void add_rows(struct table *table, const struct traffic *traffic,
+                     const struct period *periods, const char *label)
+{
+    uint64_t whole_ns = traffic->end - MIN(traffic->origin, traffic->end);
+    size_t count = MIN(MAX(whole_ns / traffic->length, 1), PERIODS);
+    struct period rows[PERIODS] = {0};
+    size_t first = PERIODS;
+    size_t last = 0;
+    for (size_t i = 0; i < PERIODS; i++) {
+        if (is_idle(&periods[i]))
+            continue;
+        last = MIN(i, count - 1);
+        first = MIN(first, last);
+        merge(&rows[last], &periods[i]);
+    }
+    for (size_t i = first; i <= last; i++) {
+        const struct period *row = &rows[i];
+        uint64_t since = i * traffic->length;
+        uint64_t ns = i + 1 < count ? traffic->length : whole_ns - since;
+        table_add(table, string_value(label), uint_value(traffic->origin + since), uint_value(ns),
+                  uint_value(row->requests), uint_value(row->prompt_tokens),
+                  ratio_value((double)row->generated_tokens * 1e9, (double)ns), batch_fill(row),
+                  value_if(row->passes, uint_value(row->cached_tokens)), cache_fill(row));
+    }
+}
+
 struct table *traffic_table(const struct analysis *analysis, const struct traffic *traffic)
 {
     static const struct table_column columns[] = {
@@ -180,20 +219,11 @@ struct table *traffic_table(const struct analysis *analysis, const struct traffi
     struct period all = {0};
     for (size_t model = 0; model < traffic->by_model.count; model++) {
         const struct period *periods = traffic->by_model.items[model];
-        for (uint64_t i = 0; periods && i < PERIODS; i++) {
-            const struct period *period = &periods[i];
-            uint64_t start = traffic->origin + i * traffic->length;
-            if (period->passes + period->generated_tokens == 0)
-                continue;
-            uint64_t ns = MIN(traffic->length, traffic->end - MIN(start, traffic->end));
-            merge(&all, period);
-            table_add(
-                table, string_value(trace_model(analysis->trace, (uint16_t)model)->label),
-                uint_value(start), uint_value(ns), uint_value(period->requests),
-                uint_value(period->prompt_tokens),
-                ratio_value((double)period->generated_tokens * 1e9, (double)ns), batch_fill(period),
-                value_if(period->passes, uint_value(period->cached_tokens)), cache_fill(period));
-        }
+        if (!periods)
+            continue;
+        add_rows(table, traffic, periods, trace_model(analysis->trace, (uint16_t)model)->label);
+        for (size_t i = 0; i < PERIODS; i++)
+            merge(&all, &periods[i]);
     }
     result_fact(analysis->result, "batch_fill", value_if(!has_several, batch_fill(&all)));
     result_fact(analysis->result, "peak_cache_fill", cache_fill(&all));
