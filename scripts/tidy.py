@@ -22,6 +22,10 @@ ROOT = Path(__file__).resolve().parents[1]
 # that runs inside the observed program gets its full depth, and the rest a third of that.
 STEPS_INSIDE, STEPS_OUTSIDE = 225000, 75000
 INSIDE = re.compile(r"/src/(core|target)/")
+# These slow each step, and can find nothing in C.
+CPLUSPLUS_ALONE = ["cplusplus", "optin.cplusplus", "apiModeling.llvm", "apiModeling.google"]
+# The analyzer chases pointers through a large heap, so it gains much from huge pages.
+HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x4000000"}
 
 
 def output_of(command: list[str], folder: str | Path = ROOT) -> str:
@@ -31,8 +35,10 @@ def output_of(command: list[str], folder: str | Path = ROOT) -> str:
 def tidy_command(entry: dict[str, str]) -> list[str]:
     steps = STEPS_INSIDE if INSIDE.search(entry["file"]) else STEPS_OUTSIDE
     analyzer = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={steps}"]
-    settings = f"--config-file={ROOT / '.clang-tidy'}"
-    return ["clang-tidy", "--quiet", settings, entry["file"], "--", *flags_of(entry), *analyzer]
+    settings = [f"--config-file={ROOT / '.clang-tidy'}"]
+    if entry["file"].endswith(".c"):
+        settings.append("--checks=" + ",".join(f"-clang-analyzer-{x}.*" for x in CPLUSPLUS_ALONE))
+    return ["clang-tidy", "--quiet", *settings, entry["file"], "--", *flags_of(entry), *analyzer]
 
 
 def flags_of(entry: dict[str, str]) -> list[str]:
@@ -55,7 +61,12 @@ def passes(entry: dict[str, str], stamps: Path, tool: str) -> bool:
     if stamp.exists():
         return True
     done = subprocess.run(
-        tidy_command(entry), cwd=entry["directory"], capture_output=True, text=True, check=False
+        tidy_command(entry),
+        cwd=entry["directory"],
+        env=os.environ | HUGE_PAGES,
+        capture_output=True,
+        text=True,
+        check=False,
     )
     if done.returncode != 0:
         print(done.stdout + done.stderr, end="", flush=True)
