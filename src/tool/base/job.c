@@ -90,12 +90,21 @@ static size_t total_size(size_t count, size_t size)
     return sizeof(struct allocation) + total;
 }
 
-void *allocate(size_t count, size_t size)
+static void *adopt_or_fail(struct allocation *allocation)
 {
-    struct allocation *allocation = calloc(1, total_size(count, size));
     if (!allocation)
         fail("out of memory");
     return adopt(allocation, &current->allocations);
+}
+
+void *allocate(size_t count, size_t size)
+{
+    return adopt_or_fail(calloc(1, total_size(count, size)));
+}
+
+void *allocate_unzeroed(size_t count, size_t size)
+{
+    return adopt_or_fail(malloc(total_size(count, size)));
 }
 
 void *reallocate(void *memory, size_t count, size_t size)

@@ -25,6 +25,9 @@ void defer(void (*cleanup)(void *context), void *context);
 void *allocate(size_t count, size_t size);
 #define NEW(type) ((type *)allocate(1, sizeof(type)))
 
+/* For a large buffer that is seldom filled. Zeroing it may take longer than all else. */
+void *allocate_unzeroed(size_t count, size_t size);
+
 /* New bytes are not zeroed. `memory` may be NULL. */
 void *reallocate(void *memory, size_t count, size_t size);
 

@@ -16,7 +16,8 @@
 
 enum {
     READ_SIZE = 256 << 10,
-    BUFFER_SIZE = 2 * LARGEST_BLOCK + READ_SIZE
+    FIRST_CAPACITY = 2 * READ_SIZE,
+    MOST_CAPACITY = 2 * LARGEST_BLOCK + READ_SIZE
 };
 
 struct block_reader {
@@ -34,7 +35,8 @@ struct block_reader {
     size_t start;       /* of the unread bytes in `buffer` */
     size_t end;
     size_t offered; /* of those, in whole blocks, to the unpacker */
-    char buffer[BUFFER_SIZE];
+    size_t capacity;
+    char *buffer;
 };
 
 static void close_reader(void *context)
@@ -103,7 +105,7 @@ static void wait_for_more(struct block_reader *reader)
     }
 }
 
-/* The next `size` bytes, or as many as are left. */
+/* The next `size` bytes, or as many as are left. They may move at the next call. */
 static struct text peek(struct block_reader *reader, size_t size)
 {
     if (reader->end - reader->start < size && reader->start > reader->end - reader->start) {
@@ -112,6 +114,10 @@ static struct text peek(struct block_reader *reader, size_t size)
         reader->start = 0;
     }
     while (reader->end - reader->start < size) {
+        if (reader->capacity - reader->end < READ_SIZE) {
+            reader->capacity = MIN(4 * reader->capacity, (size_t)MOST_CAPACITY);
+            reader->buffer = reallocate(reader->buffer, reader->capacity, 1);
+        }
         ssize_t got = read_more(reader, reader->buffer + reader->end);
         if (got == 0 && !reader->follower.wait)
             break;
@@ -212,6 +218,8 @@ static struct block_reader *new_reader(const char *path, struct file_state *stat
     reader->state = state;
     reader->file = -1;
     defer(close_reader, reader);
+    reader->capacity = FIRST_CAPACITY;
+    reader->buffer = allocate_unzeroed(reader->capacity, 1);
     reader->unpacker = unpacker_new();
     return reader;
 }

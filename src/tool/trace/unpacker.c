@@ -127,11 +127,18 @@ static int helpers_wanted(void)
     return (int)MIN(machine_cpus() - 1, MOST_HELPERS);
 }
 
+static struct slot *slot_new(void)
+{
+    struct slot *slot = allocate_unzeroed(1, sizeof *slot);
+    slot->copy = NULL;
+    return slot;
+}
+
 static void start_helpers(struct unpacker *unpacker)
 {
     int wanted = helpers_wanted();
     for (size_t i = 0; wanted > 0 && i < SLOT_COUNT; i++) {
-        struct slot *slot = unpacker->slots[i] = unpacker->slots[i] ?: NEW(struct slot);
+        struct slot *slot = unpacker->slots[i] = unpacker->slots[i] ?: slot_new();
         slot->copy = slot->copy ?: allocate(LARGEST_BLOCK, 1);
     }
     while ((int)unpacker->helper_count < wanted) {
@@ -170,7 +177,7 @@ static void end_unpacker(void *context)
 struct unpacker *unpacker_new(void)
 {
     struct unpacker *unpacker = NEW(struct unpacker);
-    *unpacker = (struct unpacker){.slots = {NEW(struct slot)},
+    *unpacker = (struct unpacker){.slots = {slot_new()},
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .has_work = PTHREAD_COND_INITIALIZER,
                                   .has_result = PTHREAD_COND_INITIALIZER};
