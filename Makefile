@@ -20,11 +20,15 @@ compile_sanitized = cmake -S . -B $(2) -DSONDE_TESTS=ON -DSONDE_SANITIZE=$(1) \
 	cmake --build $(2) --parallel $(JOBS) --target $(3) >/dev/null
 comma := ,
 
-# $(call pytest,MARKERS): first side by side, and then those that need the machine to themselves.
-pytest = $(PYTHON) -m pytest -m '$(1) and not alone' -n $(JOBS) --maxprocesses 8 --dist worksteal; \
-	first=$$?; $(PYTHON) -m pytest -m '$(1) and alone' && exit $$first
+# $(call pytest,MARKER and,HOW TO SHARE THEM OUT): first side by side, and then those that need the
+# machine to themselves.
+pytest = $(PYTHON) -m pytest -m '$(1) not alone' -n $(JOBS) --maxprocesses 8 --dist $(2); \
+	first=$$?; $(PYTHON) -m pytest -m '$(1) alone' && exit $$first
+# The fixtures of a heavy file take up to minutes, so only one worker should make them.
+by_file := loadfile --no-loadscope-reorder
 
-.PHONY: all demo test test-all test-sanitized fuzz deb bench lint format install clean test-programs test-heavy
+.PHONY: all demo test test-all test-sanitized fuzz deb bench lint format install clean \
+	test-programs test-heavy test-whole test-software
 .NOTPARALLEL:
 
 all:
@@ -46,9 +50,9 @@ endif
 
 test: test-programs
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure
-	$(call pytest,not heavy)
+	$(call pytest,not heavy and,worksteal)
 
-test-all: test test-sanitized test-heavy
+test-all: test-sanitized test-whole
 
 # Without address randomisation, which older ThreadSanitizers cannot cope with on newer kernels.
 # It is spared the three tests that try every fault in turn: they take it minutes, on one thread.
@@ -65,11 +69,17 @@ fuzz:
 	@scripts/fuzz.sh $(or $(SECONDS),60) $(ONLY)
 
 # The trained model is made first, or each of pytest's workers would make it.
-test-heavy:
+test-software:
 	@scripts/setup.sh test-all
-	@$(MAKE) test-programs
 	@MODEL= scripts/model.sh >/dev/null
-	$(call pytest,heavy)
+
+test-heavy: test-software test-programs
+	$(call pytest,heavy and,$(by_file))
+
+# Both `test` and `test-heavy`, in two runs of pytest where those take four.
+test-whole: test-software test-programs
+	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure
+	$(call pytest,,$(by_file))
 
 bench:
 	@scripts/setup.sh bench

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # `make demo`: records a chat that is slow, lets Sonde say why, and measures what the remedy gains.
 #
-# MODEL names a GGUF file to use, and SONDE a sonde that is built already.
+# MODEL names a GGUF file to use.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=common.sh
 source "$(dirname "$0")/common.sh"
@@ -27,14 +27,12 @@ show() {
 
 build=${SONDE_BUILD:-$root/build}
 folder=$(short "$build/demo")
-sonde=${SONDE:-$(short "$build/bin/sonde")}
+sonde=$(short "$build/bin/sonde")
 mkdir -p "$folder"
 
 "$scripts/setup.sh" build
-if [[ -z ${SONDE:-} ]]; then
-    say "building Sonde, with its log in $folder/build.log"
-    logged "$folder/build.log" make -C "$root" all
-fi
+say "building Sonde, with its log in $folder/build.log"
+logged "$folder/build.log" make -C "$root" all
 # A llama.cpp that is compiled for this CPU leaves the report nothing to say about the build.
 "$scripts/setup.sh" llama-native
 model=$("$scripts/model.sh")

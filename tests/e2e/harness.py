@@ -29,7 +29,7 @@ GOLDEN = ROOT / "tests/golden"
 TRACE = Path("trace.sonde")
 
 # Only against hangs: no test judges speed.
-TIMEOUT = 120
+TIMEOUT = 300
 
 
 def need(path):

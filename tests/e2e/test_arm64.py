@@ -12,7 +12,6 @@ from harness import CACHE, GOLDEN, ROOT, Result, need, record, report, run
 
 pytestmark = [
     pytest.mark.heavy,
-    pytest.mark.alone,
     pytest.mark.skipif(platform.machine() != "x86_64", reason="all other tests are on arm64 here"),
 ]
 

@@ -4,7 +4,7 @@ import pytest
 
 import damage
 from comparing import diff, discard_output, divergence, place, recorded
-from harness import CACHE, ROOT, need, record, report, sonde
+from harness import CACHE, FIXTURES, ROOT, need, record, report, sonde
 from llama import python_completion
 
 pytestmark = pytest.mark.heavy
@@ -81,18 +81,17 @@ def test_the_few_rows_that_need_logits_are_judged_against_themselves(trained_mod
 
 def on_cpu_and_lavapipe(model, prefix, **request):
     env = {"VK_DRIVER_FILES": need(f"{prefix}/{LAVAPIPE}"), "GGML_VK_VISIBLE_DEVICES": "0"}
+    env["LD_PRELOAD"] = str(need(FIXTURES / "libfence-sleep.so"))
     request |= {"tokens": 2, "build": 9222}
     a = recorded("a", model, **request)
     return a, recorded("b", model, "-dev", "Vulkan0", "-ngl", 99, follow=a, env=env, **request)
 
 
 @each_prompt
-@pytest.mark.alone
 def test_debians_lavapipe_is_noise(trained_model, prompt):
     assert_alike(*on_cpu_and_lavapipe(trained_model, "/usr", prompt=prompt), ["eval-callback"])
 
 
-@pytest.mark.alone
 def test_a_real_fault_of_a_vulkan_driver_is_traced(generate):
     """Mesa 26.2.3 gets it wrong for these shapes, which are stories260K's, and over 8 tokens."""
     model = generate("--hidden", "64", "--ffn", "172", "--heads", "8", "--kv-heads", "4")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import CACHE, ROOT, SONDE, need, report, run
+from harness import BUILD, CACHE, ROOT, SONDE, need, report, run
 from llama import program
 
 
@@ -46,14 +46,15 @@ def test_the_tutorials_commands_run(model):
 @pytest.mark.alone
 def test_the_demo_finds_a_missed_cache_and_measures_the_remedy_in_few_lines(trained_model):
     need(CACHE / "llama-native/bin/python")
-    variables = {"SONDE": str(SONDE), "SONDE_BUILD": str(Path.cwd()), "MODEL": ""}
-    done = run(ROOT / "scripts/demo.sh", env=variables | {"SONDE_SETUP": "off"}, timeout=600)
-    assert set(report(trace="demo/chat.sonde").findings) == {"cache-miss"}
+    (BUILD / "demo/chat.html").unlink(missing_ok=True)
+    variables = {"MODEL": "", "MAKEFLAGS": "", "BUILD": str(BUILD), "SONDE_SETUP": "off"}
+    done = run("make", "--no-print-directory", "demo", cwd=ROOT, env=variables, timeout=600)
+    assert set(report(trace=BUILD / "demo/chat.sonde").findings) == {"cache-miss"}
     assert "warning  cache-miss: " in done.stdout
     assert "of this machine's limit" in done.stdout
     assert re.search(r"(?m)^B +ttft_ns .*%.* (faster|slower|equivalent|inconclusive)$", done.stdout)
-    assert Path("demo/chat.html").exists()
-    # A busy machine adds findings of its own. A fresh clone adds up to eight lines, which say what
-    # is built and installed.
+    assert (BUILD / "demo/chat.html").exists()
+    # A busy machine adds findings of its own. A fresh clone adds up to seven lines, which say what
+    # is installed.
     shown = re.sub(r"(?m)^(warning|note)  (?!cache-miss).*\n( .*\n)*", "", done.stdout)
-    assert len((shown + done.stderr).splitlines()) < 60 - 8
+    assert len((shown + done.stderr).splitlines()) < 60 - 7

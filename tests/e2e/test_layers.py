@@ -104,7 +104,6 @@ def test_this_machines_counters_are_used_or_said_to_be_missing(model):
 
 
 @pytest.mark.heavy
-@pytest.mark.alone
 def test_a_gpus_layers_have_copies_and_waits_and_no_partial_sizes(model):
     command = generate_with(model, "-dev", "Vulkan0", "-ngl", 99, "-ot", "ffn_up=CPU")
     record(*command, env=lavapipe())

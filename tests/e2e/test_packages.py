@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, ROOT, Result, in_terminal, need, run, sonde
+from harness import BUILD, FIXTURES, ROOT, Result, in_terminal, need, report, run, sonde
 from llama import completion
+from python_harness import write
 
 COMMANDS = [
     "record",
@@ -43,33 +44,74 @@ def assert_records_llama_cpp(command, model):
     assert run(command, "--version").stdout == sonde("--version").stdout
 
 
-@pytest.mark.heavy
-@pytest.mark.alone
-def test_pip_installs_from_a_git_url_and_from_the_wheel_that_it_built(model):
-    need(ROOT / ".git")
-    # Unoptimised, since this is the third compilation of the same source.
-    quick = {
-        "PIP_CACHE_DIR": str(Path("cache").absolute()),
-        "SKBUILD_CMAKE_BUILD_TYPE": "None",
-        "CMAKE_BUILD_PARALLEL_LEVEL": str(os.cpu_count()),
-    }
-    commit = run("git", "-C", ROOT, "rev-parse", "HEAD").stdout.strip()
-    for name in ("from git", "from wheel"):
-        run(sys.executable, "-m", "venv", name)
-        source = (
-            f"git+{ROOT.as_uri()}@{commit}"
-            if name == "from git"
-            else next(Path("cache").rglob("sonde*.whl"))
-        )
-        run(f"{name}/bin/python", "-m", "pip", "install", source, env=quick, timeout=600)
-        assert_records_llama_cpp(f"{name}/bin/sonde", model)
-        script = "import sonde; print(sonde.report('trace.sonde').facts['generated_tokens'])"
-        assert run(f"{name}/bin/python", "-c", script, env=OUTSIDE).stdout == "3\n"
-        assert Path(name, "share/man/man1/sonde-record.1").exists()
+def pip_install(venv, source, **env):
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python"]
+    run(*pip, "install", source, env=env, timeout=900)
+
+
+@pytest.fixture(scope="module")
+def venvs(tmp_path_factory):
+    """One has Sonde from a git URL, and one from the wheel that pip built for that. The repository
+    holds only what a build may need, and is gone afterwards."""
+    folder = tmp_path_factory.mktemp("pip")
+    source = folder / "source"
+    for name in ("cmake", "include", "python", "src"):
+        shutil.copytree(ROOT / name, source / name)
+    for name in (".gitignore", "CMakeLists.txt", "LICENSE", "README.md", "pyproject.toml"):
+        shutil.copy(ROOT / name, source)
+    git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "--no-verify", "-m", "all"]):
+        run(*git, *words)
+    commit = run(*git, "rev-parse", "HEAD").stdout.strip()
+    pip_install(
+        folder / "from git", f"git+{source.as_uri()}@{commit}", PIP_CACHE_DIR=str(folder / "cache")
+    )
+    shutil.rmtree(source)
+    pip_install(folder / "from wheel", next(folder.glob("cache/**/sonde*.whl")))
+    return folder
+
+
+@pytest.fixture(params=["from git", "from wheel"])
+def venv(request, venvs, monkeypatch):
+    for name in ("PYTHONPATH", "SONDE_BUILD", "LC_ALL", "LC_CTYPE"):
+        monkeypatch.delenv(name, raising=False)
+    return venvs / request.param
 
 
 @pytest.mark.heavy
-@pytest.mark.alone
+def test_pip_installs_the_command_with_its_probes_and_its_manual(venv, model):
+    python, command = venv / "bin/python", venv / "bin/sonde"
+    assert_records_llama_cpp(command, model)
+    script = "import sonde; print(sonde.report('trace.sonde').facts['generated_tokens'])"
+    assert run(python, "-c", script, env=OUTSIDE).stdout == "3\n"
+    assert (venv / "share/man/man1/sonde-record.1").exists()
+
+    run(command, "record", FIXTURES / "future-engine")
+    assert "unknown-runtime" in report().findings
+
+    inherited = ["sh", "-c", "grep SigIgn /proc/self/status; echo ${LC_CTYPE-unset}"]
+    plain = run(*inherited, env={"LANG": "C"}).stdout
+    assert run(command, "record", "--", *inherited, env={"LANG": "C"}).stdout == plain
+
+
+@pytest.mark.heavy
+def test_pip_installs_the_package(venv):
+    python, command = venv / "bin/python", venv / "bin/sonde"
+    script = """
+        import importlib.metadata, importlib.resources, sonde
+        assert (importlib.resources.files("sonde") / "py.typed").is_file()
+        with sonde.span("installed"):
+            print(importlib.metadata.version("sonde-profiler"))
+    """
+    [version] = re.findall(r'SONDE_VERSION "(.*)"', (ROOT / "include/sonde/base.h").read_text())
+    assert run(command, "record", python, "-m", "sonde", write(script)).stdout == f"{version}\n"
+    assert report().counts() == {"installed": (1, 0)}
+    reading = "import sonde; print(sonde.report('trace.sonde').tables['spans'][0]['name'])"
+    assert run(python, "-c", reading).stdout == "installed\n"
+
+
+@pytest.mark.heavy
 def test_the_deb_has_the_command_and_the_library(model):
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", "made")
     (package,) = Path("made").glob("sonde_*.deb")

@@ -13,14 +13,15 @@ from pathlib import Path
 import pytest
 
 from clients import accounts, at_once, served
-from harness import CACHE, FIXTURES, GOLDEN, need, record, report, sonde
+from harness import CACHE, FIXTURES, GOLDEN, TIMEOUT, need, record, report, sonde
 from llama import completion
 from python_harness import record_script
 from timelines import HOSTILE, event, export, kernels_at, perfetto, write_chrome
 
-pytestmark = [pytest.mark.heavy, pytest.mark.alone]
+pytestmark = pytest.mark.heavy
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
+expect.set_options(timeout=1000 * TIMEOUT)
 
 LAPTOP, PHONE = 1366, 390
 
@@ -70,6 +71,7 @@ def follow_links(page):
 
 
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])
+@pytest.mark.alone
 def test_clicking_through_a_llama_cpp_trace(show, model, width):
     record(*completion(model, 12))
     tokens = report("tokens").tables["tokens"]
@@ -108,6 +110,7 @@ def test_clicking_through_a_llama_cpp_trace(show, model, width):
 
 
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])
+@pytest.mark.alone
 def test_a_request_in_the_waterfall_opens_into_its_tokens(show, model, width):
     with served(model) as client:
         at_once(*(functools.partial(client.complete, "a dog", count) for count in (4, 6, 8)))
@@ -217,6 +220,7 @@ def test_a_hostile_prompt_or_name_stays_text(show, model):
     assert page.locator("img").count() == 0
 
 
+@pytest.mark.alone
 def test_a_long_run_keeps_its_slowest_token_and_a_page_stays_under_5_mb(show):
     record_script(
         """

@@ -311,7 +311,6 @@ def test_the_case_of_a_large_weight_is_small(generate):
 
 
 @pytest.mark.heavy
-@pytest.mark.alone
 def test_a_real_fault_of_a_vulkan_driver_is_named_and_worked_around(generate):
     """Mesa 26.2.3 does not write the corner of a product that fills no whole tile. What was there
     before is -inf with flash attention, and finite without it."""

@@ -5,7 +5,7 @@ import pytest
 from harness import CACHE, FIXTURES, need, record, report, run
 from llama import PROMPT, Timings, completion, lavapipe, program, python_completion
 
-pytestmark = [pytest.mark.heavy, pytest.mark.alone]
+pytestmark = pytest.mark.heavy
 
 BUILDS = {
     "5649": lambda *request: completion(*request, build=5649),
@@ -15,6 +15,7 @@ BUILDS = {
 
 
 @pytest.mark.parametrize("build", BUILDS)
+@pytest.mark.alone
 def test_a_trained_model_gives_llama_cpps_own_text_and_figures(build, trained_model):
     command = BUILDS[build](trained_model, 48, f"{PROMPT}. " * 12)
     done = record(*command)
@@ -61,6 +62,7 @@ def test_a_gpus_nodes_are_timed_only_on_request(model):
     assert report().by("ops", "weight")["ffn_up"]["backend"] == "Vulkan0"
 
 
+@pytest.mark.alone
 def test_attach_times_a_ggml_that_no_hook_reaches_and_keeps_the_programs_callback():
     command = [need(FIXTURES / "attached"), need(CACHE / "llama-9222/lib/libggml-cpu.so")]
     assert run(*command).stdout == "20 1 0\n"
