@@ -171,12 +171,16 @@ setup_llama() {
 }
 
 setup_llama_native() {
-    has_requirements "$cache/llama-native" requirements-native.txt && return
+    local stamp=$cache/llama-native/.llama_alone.cmake
+    has_requirements "$cache/llama-native" requirements-native.txt &&
+        cmp --silent "$scripts/llama_alone.cmake" "$stamp" && return
+    rm -rf "$cache/llama-native"
     need_packages cc:gcc c++:g++ make:make cmake:cmake
     say "compiling llama.cpp for this CPU, which takes some minutes"
     SKBUILD_CMAKE_DEFINE="LLAVA_BUILD=OFF;CMAKE_PROJECT_llama.cpp_INCLUDE=$scripts/llama_alone.cmake" \
-        CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)} \
+        CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)} PIP_NO_CACHE_DIR=1 \
         need_requirements "$cache/llama-native" requirements-native.txt
+    cp "$scripts/llama_alone.cmake" "$stamp"
 }
 
 # PyPI's torch brings gigabytes of CUDA with it, so it is the second choice.

@@ -22,13 +22,18 @@ def probes_in(build):
     return [build / f"lib/sonde/libsonde-{name}.so" for name in ("ggml", "nodes")]
 
 
-def compile_fork(compiler, build, change):
+def flags_for(build, change):
     flags = ["-O1", "-Wno-psabi", f"-D{change}"]
     if change == "EVERYTHING":
         symbols = run("nm", "--dynamic", "--defined-only", *probes_in(build)).stdout.splitlines()
         names = {line.split()[2] for line in symbols if " T " in line} - WRITTEN_OUT
         assert {"ggml_barrier", "ggml_is_empty", "llama_init_from_model"} < names
         flags += ["-DLONGER_BATCH", "-DFUNCTIONS(F)=" + " ".join(f"F({name})" for name in names)]
+    return flags
+
+
+def compile_fork(compiler, build, change):
+    flags = flags_for(build, change)
     run(compiler, *flags, "-shared", "-fPIC", SOURCES / "library.c", "-o", "libfork.so")
     run(compiler, *flags, SOURCES / "program.c", "./libfork.so", "-o", "fork")
     return "./fork"

@@ -48,10 +48,11 @@ def check_start(start, output):
         assert "static-ggml" not in result.findings
 
 
-def compile_whole(compiler, flags):
+def compile_whole(compiler, flags, changes=()):
     """The stand-in for a fork, whose functions check their arguments, as one program."""
     sources = [forks.SOURCES / "library.c", forks.SOURCES / "program.c", SOURCES / "core.c"]
-    run(*compiler.split(), *flags.split(), "-Wno-psabi", *sources, "-o", "whole")
+    changes = [*changes, "-DHAS_OWN_HOOKED_FUNCTION"] if changes else []
+    run(*compiler.split(), *flags.split(), *changes, "-Wno-psabi", *sources, "-o", "whole")
     return "./whole"
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+import forks
 import patching
-from harness import ROOT, Result, need, record, report, run, sonde
+from harness import BUILD, ROOT, Result, need, record, report, run, sonde
 
 IS_X86 = platform.machine() == "x86_64"
 PROTECTION = "-fcf-protection=full" if IS_X86 else "-mbranch-protection=standard"
@@ -49,6 +50,20 @@ def test_every_build_is_recorded_or_declined_and_computes_the_same(compiler, fla
     patching.check_whole(flags)
     assert Path(program).read_bytes() == before
     assert doctor(program).facts["recordable"] == ("-flto" not in flags)
+
+
+def test_every_hooked_function_can_be_patched_and_gets_its_arguments():
+    program = patching.compile_whole("cc", "-O1", forks.flags_for(BUILD, "EVERYTHING"))
+    assert record(program).stdout == forks.OUTPUT
+    assert report().counts()["transcribe"] == (128, 0)
+
+
+def test_a_function_that_the_linker_left_out_is_named():
+    program = patching.compile_whole("cc", "-O1 -ffunction-sections -Wl,--gc-sections")
+    assert record(program).stdout == run(program).stdout
+    assert "--gc-sections" in report().findings["static-ggml"]["hint"]
+    assert not report().facts["prompt_tokens"]
+    assert "--gc-sections" in doctor(program).findings["static-ggml"]["hint"]
 
 
 def test_an_exception_passes_through_a_patch():

@@ -20,6 +20,10 @@
 
 #define PATCH_SERVICE "-patch"
 
+/* The hint for a program whose linker has dropped what the probe calls. */
+#define PATCH_KEEP_FUNCTIONS \
+    "Link with -rdynamic, or without --gc-sections (docs/static-builds.md)."
+
 enum {
     PATCH_MOST_PATCHES = 256,
     PATCH_MOST_FUNCTIONS = 1 << 15,
@@ -40,7 +44,7 @@ struct patch_slot {
 };
 
 struct patch {
-    char hook[128];
+    char hook[256];
     uint64_t function;
     uint64_t address; /* of the jump, which follows any instruction that marks an entry */
     uint8_t jump_size;

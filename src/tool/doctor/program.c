@@ -172,6 +172,11 @@ static void note_file(struct program *program, const struct map *hooked, const c
     program->whisper = plan.has_whisper ? path : program->whisper;
     program->is_ollama |= plan.is_ollama;
     program->is_patched |= plan.patches.count > 0;
+    if (plan.is_pruned)
+        program->unhooked = (struct diagnosis){
+            "static-ggml",
+            format("%s links llama.cpp statically, without some functions that Sonde needs.", path),
+            PATCH_KEEP_FUNCTIONS};
     if (plan.code)
         program->unhooked = (struct diagnosis){plan.code, plan.message, plan.hint};
 }

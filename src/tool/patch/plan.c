@@ -77,10 +77,12 @@ static bool may_keep_registers(const struct planner *planner, uint64_t start)
 }
 
 /* Returns as make_patch does. */
-static const char *add_patch(struct planner *planner, const struct function *function)
+static const char *add_patch(struct planner *planner, const struct function *function,
+                             const char *hook)
 {
     struct patch patch = {.function = function->address};
-    snprintf(patch.hook, sizeof patch.hook, "%s", function->name);
+    if ((size_t)snprintf(patch.hook, sizeof patch.hook, "%s", hook) >= sizeof patch.hook)
+        return "its name is too long";
     size_t index = planner->plan.patches.count;
     struct site site = {planner->object,
                         function,
@@ -134,10 +136,33 @@ static void add_barrier(struct planner *planner, const struct function *barrier)
     };
     struct function stub = {openmp_stub(planner, barrier), STUB_SIZE, barrier->name};
     if (stub.address)
-        add_patch(planner, &stub);
+        add_patch(planner, &stub, GGML_BARRIER);
     else if (is_called_by(planner, barrier->address, GGML_WORKER_LOOP) &&
              !may_keep_registers(planner, barrier->address))
-        add_patch(planner, barrier);
+        add_patch(planner, barrier, GGML_BARRIER);
+}
+
+/* As when a linker has folded two that were alike, or a program holds two copies of ggml. */
+static bool is_ambiguous(const struct object *object, const struct function *function)
+{
+    const char *part = format("%s.", function->name);
+    vector_each (other, &object->functions) {
+        bool has_its_name = strcmp(other->name, function->name) == 0;
+        bool is_alias = starts_with(other->name, part);
+        if (other->address == function->address ? !has_its_name && !is_alias : has_its_name)
+            return true;
+    }
+    return false;
+}
+
+/* A compiler inlines the hooked function into the scheduler, so each backend's own gets its hook.
+ * Their addresses are taken, which keeps their arguments as they are. */
+static void add_backends(struct planner *planner)
+{
+    vector_each (function, &planner->object->functions) {
+        if (is_backends_split_function(function->name) && !is_ambiguous(planner->object, function))
+            add_patch(planner, function, GGML_SPLIT_FUNCTION);
+    }
 }
 
 static void find_calls(struct planner *planner)
@@ -186,19 +211,6 @@ static function_list needing_patches(struct planner *planner, const struct map *
 static bool may_be_changed(const struct object *object, const struct function *function)
 {
     return object->is_by_clang && function->is_static;
-}
-
-/* As when a linker has folded two that were alike, or a program holds two copies of ggml. */
-static bool is_ambiguous(const struct object *object, const struct function *function)
-{
-    const char *part = format("%s.", function->name);
-    vector_each (other, &object->functions) {
-        bool has_its_name = strcmp(other->name, function->name) == 0;
-        bool is_alias = starts_with(other->name, part);
-        if (other->address == function->address ? !has_its_name && !is_alias : has_its_name)
-            return true;
-    }
-    return false;
 }
 
 static struct patches declined(const struct object *object, const char *reason, const char *hint)
@@ -274,9 +286,11 @@ static struct patches plan_for(struct object *object, const struct map *hooked,
             add_barrier(&planner, function);
             continue;
         }
+        if (strcmp(function->name, GGML_SPLIT_FUNCTION) == 0)
+            add_backends(&planner);
         const char *problem = is_ambiguous(object, function)
                                   ? "another function shares its name or its code"
-                                  : add_patch(&planner, function);
+                                  : add_patch(&planner, function, function->name);
         if (problem)
             return declined(object,
                             format("%s cannot be hooked, since %s", function->name, problem),
@@ -304,6 +318,9 @@ struct patches plan_patches(int file, const char *path, const struct map *hooked
     struct patches plan = plan_for(object, hooked, request);
     plan.has_ggml = reaches(object, &plan, GGML_CORE_FUNCTION);
     plan.has_llama = reaches(object, &plan, LLAMA_FUNCTION);
+    plan.is_pruned =
+        plan.has_llama && plan.patches.count > 0 && !function_named(object, LLAMA_RARE_FUNCTION);
+    plan.has_llama &= !plan.is_pruned;
     plan.has_whisper = reaches(object, &plan, WHISPER_FUNCTION);
     return plan;
 }

@@ -14,6 +14,7 @@ struct patches {
     bool has_llama;
     bool has_whisper;
     bool is_ollama; /* which is followed through its graphs, and so left as it is */
+    bool is_pruned; /* it holds llama.cpp, less functions that the probe needs */
 
     /* If it holds a ggml that cannot be hooked. There are no patches then. */
     const char *code;

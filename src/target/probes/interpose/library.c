@@ -30,8 +30,7 @@ static enum library_state refuse_for_linker(const struct library *library, const
              "The %s that the program links statically is not recorded: it lacks %s, which the "
              "linker may have left out.",
              library->name, function);
-    recorder_notice("static-ggml", true, message,
-                    "Link with -rdynamic, or without --gc-sections (docs/static-builds.md).");
+    recorder_notice("static-ggml", true, message, PATCH_KEEP_FUNCTIONS);
     return LIBRARY_REFUSED;
 }
 
