@@ -4,8 +4,8 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-#include "core/patch/protocol.h"
 #include "target/probes/interpose/patch.h"
+#include "target/probes/interpose/patched.h"
 #include "target/recorder/own_work.h"
 #include "target/recorder/recorder.h"
 
@@ -66,7 +66,7 @@ static const ElfW(Dyn) * dynamic_section(const struct dl_phdr_info *loaded)
 {
     for (int i = 0; i < loaded->dlpi_phnum; i++) {
         if (loaded->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            return (const ElfW(Dyn) *)(loaded->dlpi_addr + loaded->dlpi_phdr[i].p_vaddr);
+            return memory_at(loaded->dlpi_addr + loaded->dlpi_phdr[i].p_vaddr);
     }
     return NULL;
 }
@@ -80,8 +80,9 @@ static struct text dynamic_names(const struct dl_phdr_info *loaded)
         size = entry->d_tag == DT_STRSZ ? entry->d_un.d_val : size;
     }
     /* The loader has added the base, unless that section is read-only. */
-    address += address < loaded->dlpi_addr ? loaded->dlpi_addr : 0;
-    return size ? (struct text){(const char *)address, size} : text_of("");
+    address += address && address < loaded->dlpi_addr ? loaded->dlpi_addr : 0;
+    const char *names = memory_at(address);
+    return names ? (struct text){names, size} : text_of("");
 }
 
 /* Returns whether it was patched. */
@@ -126,6 +127,7 @@ static int find_headers(struct dl_phdr_info *loaded, size_t size, void *sought)
     return 1;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): DEEPEST_NEED bounds it */
 static void offer_with_needs(void *handle, int depth)
 {
     struct link_map *map = NULL;

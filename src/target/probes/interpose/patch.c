@@ -61,7 +61,7 @@ static int open_file(const struct dl_phdr_info *loaded)
                     O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0 || (first->p_flags & PF_R &&
                      pread(file, start, size, (off_t)first->p_offset) == (ssize_t)size &&
-                     memcmp(start, (const void *)(loaded->dlpi_addr + first->p_vaddr), size) == 0))
+                     memcmp(start, memory_at(loaded->dlpi_addr + first->p_vaddr), size) == 0))
         return file;
     close(file);
     return -1;
@@ -73,7 +73,7 @@ static void *map_area(struct range code)
     uintptr_t below = code.start & -(uintptr_t)AREA_SIZE;
     uintptr_t step = MAX(REACH / AREA_TRIES & -(uintptr_t)AREA_SIZE, AREA_SIZE);
     for (uintptr_t distance = AREA_SIZE; distance < MIN(below, REACH); distance += step) {
-        void *area = mmap((void *)(below - distance), AREA_SIZE, PROT_READ | PROT_WRITE,
+        void *area = mmap(memory_at(below - distance), AREA_SIZE, PROT_READ | PROT_WRITE,
                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         uintptr_t at = (uintptr_t)area;
         if (area == MAP_FAILED || MAX(code.end, at) - MIN(code.start, at) < REACH)
@@ -157,7 +157,7 @@ static bool fill_slots(struct kept_plan *kept, struct range code)
         const struct hook *hook = hook_named(patch->hook);
         uintptr_t at = file->base + patch->address;
         if (!hook || at < code.start || at + patch->replaced_size > code.end ||
-            memcmp((const void *)at, patch->replaced, patch->replaced_size) != 0)
+            memcmp(memory_at(at), patch->replaced, patch->replaced_size) != 0)
             return false;
         struct patch_slot *slot = &file->slots[i];
         kept->hooks[i] = (struct hook){.first = {0, UINTPTR_MAX, slot->code + patch->original},
@@ -188,17 +188,17 @@ static const char *write_patches(struct kept_plan *kept, struct range code)
     }
     __builtin___clear_cache((char *)file->slots, (char *)(file->slots + file->patch_count));
     if (mprotect(file->slots, AREA_SIZE, PROT_READ | PROT_EXEC) != 0 ||
-        mprotect((void *)pages.start, pages.end - pages.start,
+        mprotect(memory_at(pages.start), pages.end - pages.start,
                  PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
         return "a security policy, such as MemoryDenyWriteExecute, forbids changes to code";
     patched_add(&kept->file);
     for (const struct patch *patch = file->patches; patch < file->patches + file->patch_count;
          patch++) {
-        char *at = (char *)(file->base + patch->address);
+        char *at = memory_at(file->base + patch->address);
         memcpy(at, patch->jump, patch->jump_size);
         __builtin___clear_cache(at, at + patch->jump_size);
     }
-    mprotect((void *)pages.start, pages.end - pages.start, PROT_READ | PROT_EXEC);
+    mprotect(memory_at(pages.start), pages.end - pages.start, PROT_READ | PROT_EXEC);
     return NULL;
 }
 

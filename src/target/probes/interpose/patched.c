@@ -28,7 +28,7 @@ const void *patched_home(const void *address)
     for (const struct patched_file *file = files; file; file = file->next) {
         size_t index = ((uintptr_t)address - (uintptr_t)file->slots) / sizeof *file->slots;
         if (index < file->patch_count)
-            return (const void *)(file->base + file->patches[index].function);
+            return memory_at(file->base + file->patches[index].function);
     }
     return address;
 }
@@ -53,7 +53,7 @@ void *patched_private(const void *neighbour, const char *name)
             continue;
         for (size_t i = 0; i < file->function_count; i++) {
             if (strncmp(file->functions[i].name, name, sizeof file->functions[i].name) == 0)
-                return (void *)(file->base + file->functions[i].address);
+                return memory_at(file->base + file->functions[i].address);
         }
     }
     return NULL;

@@ -4,6 +4,12 @@
 
 #include "core/patch/protocol.h"
 
+/* The loader and the recorder give addresses as numbers. */
+static inline void *memory_at(uintptr_t address)
+{
+    return (void *)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
 /* Never changed or freed once it has been added. */
 struct patched_file {
     const struct patched_file *next;
