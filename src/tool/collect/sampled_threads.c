@@ -4,10 +4,12 @@
 #include <errno.h>
 
 /* A user may lock 516 kB for each CPU, and usually 8 MB more. Most threads are idle, so each
- * begins with room for 8 samples. One that fills half of that gets a large ring, with which it
- * wakes the recorder 8 times a second. */
+ * begins with room for 8 samples, or for 4 where there are many: llama-server may start three
+ * threads for each CPU. One that fills half of that gets a large ring, with which it wakes the
+ * recorder 8 times a second. */
 enum {
     FIRST_RING = 256 << 10,
+    MANY_RINGS = 8 << 20,
     LARGE_RING = 4 << 20,
     ALL_RINGS = 96 << 20,
     MOST_THREADS = 1 << 14
@@ -232,7 +234,8 @@ void sampled_threads_attach(struct sampled_threads *all, uint64_t now)
             enlarge(all, thread);
         if (thread->status != THREAD_NEW || now < thread->sampled_from)
             continue;
-        int error = open_event(all, thread->tid, FIRST_RING, FIRST_RING / 2, &thread->event);
+        size_t size = all->ring_bytes < MANY_RINGS ? FIRST_RING : FIRST_RING / 2;
+        int error = open_event(all, thread->tid, size, FIRST_RING / 2, &thread->event);
         thread->status = error ? THREAD_LEFT : THREAD_SAMPLED;
         if (error && error != ESRCH)
             count_unsampled(all, error);

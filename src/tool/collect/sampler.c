@@ -10,7 +10,7 @@
 enum {
     NS_PER_MS = 1000000,
     COUNTS_NS = 1000 * NS_PER_MS,
-    NEWS_RING = 128 << 10 /* for each CPU: 2,700 forks and exits */
+    NEWS_RING = 64 << 10 /* for each CPU: 1,600 forks and exits */
 };
 
 /* A new thread is sampled from the moment that the recorder hears of it. But each wake-up takes a
