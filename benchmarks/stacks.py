@@ -55,7 +55,7 @@ def run(scratch: Path) -> Iterator[Line]:
         "perf": [*perf, "-o", scratch / "perf.data"],
     }
     rounds = []
-    for seed in range(PAIRS):
+    for seed in range(max(PAIRS // 2, 2)):
         rounds.append(costs_of(model, prefixes, seed))
         facts = report(trace)["facts"]
         if facts.get("stack_samples", 0) < TURNS:

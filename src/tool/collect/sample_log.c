@@ -93,6 +93,16 @@ static unsigned traits_of(struct sample_log *log, const struct code_function *fu
     return *traits;
 }
 
+static bool runs_graph(void *log, const struct code_function *function)
+{
+    return traits_of(log, function) & FUNCTION_RUNS_GRAPH;
+}
+
+struct unwinding_end sample_log_unwinding_end(struct sample_log *log)
+{
+    return (struct unwinding_end){runs_graph, log};
+}
+
 static bool is_of_worker(struct sample_log *log, const struct call_stack *stack)
 {
     for (size_t i = stack->depth; stack->is_whole && i-- > 0;) {

@@ -15,6 +15,10 @@ clockid_t sample_clock(const struct clock *clock);
 struct sample_log *sample_log_new(struct code_files *files, struct writer *writer,
                                   const struct clock *clock, bool has_kernel);
 
+/* For a thread that is known to be no worker: a stack in a graph is left out, whoever called that.
+ */
+struct unwinding_end sample_log_unwinding_end(struct sample_log *log);
+
 /* Returns false if the stack shows its thread to be a worker, which is not worth sampling. */
 bool sample_log_add(struct sample_log *log, pid_t pid, pid_t tid, uint64_t time,
                     const struct call_stack *stack);

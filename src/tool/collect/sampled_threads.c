@@ -36,6 +36,7 @@ struct sampled_thread {
     enum thread_status status;
     uint64_t sampled_from;
     unsigned past_workers; /* that it started, and that have ended */
+    bool has_shown_start;  /* in a whole stack, by which it is no worker */
     bool is_busy;
     bool was_enlarged;
     struct perf_event event;
@@ -113,7 +114,12 @@ static void read_thread(struct sampled_threads *all, struct sampled_thread *thre
             struct sampled_stack sample = perf_sampled_stack(record);
             if (sample.time > until)
                 return;
-            address_space_unwind(sampled_threads_space(all, thread->pid), &sample, &all->stack);
+            bool may_be_worker = thread->tid != thread->pid && !thread->has_shown_start;
+            address_space_unwind(sampled_threads_space(all, thread->pid), &sample,
+                                 may_be_worker ? (struct unwinding_end){0}
+                                               : sample_log_unwinding_end(all->log),
+                                 &all->stack);
+            thread->has_shown_start |= all->stack.is_whole;
             if (!sample_log_add(all->log, thread->pid, thread->tid, sample.time, &all->stack)) {
                 detach(all, thread, THREAD_WORKER);
                 return;

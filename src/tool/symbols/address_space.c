@@ -68,7 +68,7 @@ static struct code_site site_at(struct address_space *space, const struct frame_
 }
 
 void address_space_unwind(struct address_space *space, const struct sampled_stack *sample,
-                          struct call_stack *stack)
+                          struct unwinding_end end, struct call_stack *stack)
 {
     struct frame_state state = {.known = UINT64_MAX,
                                 .stack_start = sample->registers[STACK_POINTER],
@@ -87,7 +87,8 @@ void address_space_unwind(struct address_space *space, const struct sampled_stac
         stack->is_whole =
             site.rule.is_outermost || (strcmp(site.function->name, "main") == 0 &&
                                        !ends_with(text_of(site.function->library), ".py"));
-        if (stack->is_whole || !frame_step_out(&state, &site.rule))
+        if (stack->is_whole || (end.is_at && end.is_at(end.state, site.function)) ||
+            !frame_step_out(&state, &site.rule))
             break;
         is_in_call = !site.rule.is_signal;
     }

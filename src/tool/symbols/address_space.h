@@ -39,8 +39,14 @@ void address_space_copy(struct address_space *space, const struct address_space 
 /* Empties it, and releases its memory. */
 void address_space_clear(struct address_space *space);
 
+/* Says of a function that its callers are of no interest. */
+struct unwinding_end {
+    bool (*is_at)(void *state, const struct code_function *function); /* may be NULL */
+    void *state;
+};
+
 /* Gives at least one function. */
 void address_space_unwind(struct address_space *space, const struct sampled_stack *sample,
-                          struct call_stack *stack);
+                          struct unwinding_end end, struct call_stack *stack);
 
 #endif
