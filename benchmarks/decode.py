@@ -13,7 +13,6 @@ import signal
 import statistics
 import subprocess
 import sys
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -147,6 +146,15 @@ def ten_times_model(folder: Path) -> Path:
     return path
 
 
+def share_of_samples(data: Path, name: str) -> str:
+    """Of perf's, those in libraries with that in their path, counted from the first such one."""
+    libraries = output_of(["perf", "script", "-i", data, "-F", "ip,dso"]).split()[1::2]
+    are_own = [name in library for library in libraries]
+    own, total = sum(are_own), len(are_own) - are_own.index(True)
+    percent, margin = (100 * count / total for count in (own, 2 * math.sqrt(own)))
+    return Estimate(percent, percent - margin, percent + margin).show(2, "%")
+
+
 def own_time(model: Path, threads: int, burst: int, turns: int, trace: Path, *flags: str) -> Line:
     """The share of the leading thread's time that perf finds in Sonde's libraries.
 
@@ -175,11 +183,7 @@ def own_time(model: Path, threads: int, burst: int, turns: int, trace: Path, *fl
             perf.send_signal(signal.SIGINT)
     finally:
         worker.close()
-    libraries = Counter(output_of(["perf", "script", "-i", data, "-F", "ip,dso"]).split()[1::2])
-    own = sum(count for library, count in libraries.items() if "/libsonde" in library)
-    percent, margin = (100 * count / libraries.total() for count in (own, 2 * math.sqrt(own)))
-    figure = Estimate(percent, percent - margin, percent + margin).show(2, "%")
-    return Line("  leading thread in Sonde's code", figure)
+    return Line("  leading thread in Sonde's code", share_of_samples(data, "/libsonde"))
 
 
 def time_large_passes(label: str, model: Path, burst: int, trace: Path) -> Iterator[Line]:

@@ -1,7 +1,7 @@
 """What decoding loses to the least that a recording must do, without Sonde. See floors.c.
 
-One process does each kind of work for a token in turn, so these are far more precise than the
-figures of decode.py.
+One process does each kind of work for a token in turn, so no difference between processes gets into
+the figures. Each is also measured by perf, as Sonde's own code is in decode.py.
 """
 
 import json
@@ -9,10 +9,12 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import CACHE, PROGRAMS, ROOT, Line, estimate, output_of
+from decode import share_of_samples
+from measure import CACHE, PROGRAMS, ROOT, Command, Line, estimate, output_of
 
 RUNS = 8
 ROUNDS = 200
+PERF_TOKENS = 600
 TIME_NODES, TIME_BARRIERS, READ_OUTPUTS, SKETCH_OUTPUTS = 1, 2, 4, 8
 ON_ONE_THREAD = {"nothing, as a control": 0, "nodes and logits": TIME_NODES}
 FLOORS = {
@@ -29,23 +31,33 @@ FLOORS = {
 }
 
 
+def worker(model: Path, threads: int, rounds: int, *works: int) -> Command:
+    library = PROGRAMS / "libfloors.so"
+    python: Command = ["env", f"LD_PRELOAD={library}", CACHE / "llama-native/bin/python"]
+    numbers = map(str, [threads, rounds, *works])
+    return [*python, ROOT / "benchmarks/floors_worker.py", library, model, *numbers]
+
+
+def leaders_share(model: Path, threads: int, work: int, data: Path) -> str:
+    record: Command = ["perf", "record", "-q", "-N", "--no-inherit", "-F", "10000", "-o", data]
+    output_of([*record, *worker(model, threads, PERF_TOKENS, work)])
+    return share_of_samples(data, "/libfloors")
+
+
 def added_in_one_run(model: Path, threads: int, works: list[int]) -> list[float]:
     """For each kind of work, the median of what it added to a token, in percent."""
-    library = PROGRAMS / "libfloors.so"
-    python = ["env", f"LD_PRELOAD={library}", str(CACHE / "llama-native/bin/python")]
-    arguments = [library, model, threads, ROUNDS, 0, *works]
-    worker = [str(ROOT / "benchmarks/floors_worker.py"), *map(str, arguments)]
-    plain, *others = json.loads(output_of([*python, *worker]))
+    plain, *others = json.loads(output_of(worker(model, threads, ROUNDS, 0, *works)))
     return [
         100 * statistics.median(b / a - 1 for a, b in zip(plain, times, strict=True))
         for times in others
     ]
 
 
-def run(_scratch: Path) -> Iterator[Line]:
+def run(scratch: Path) -> Iterator[Line]:
     model = Path(output_of([ROOT / "scripts/model.sh"]).strip())
     for label, (threads, works) in FLOORS.items():
         runs = [added_in_one_run(model, threads, list(works.values())) for _ in range(RUNS)]
-        yield Line(f"floors of decode, {label}", "")
+        yield Line(f"floors of decode, {label}", "added; leading thread in that work")
         for what, added in zip(works, zip(*runs, strict=True), strict=True):
-            yield Line(f"  {what}", estimate(added).show(2, "%"))
+            share = leaders_share(model, threads, works[what], scratch / "floors.perf")
+            yield Line(f"  {what}", f"{estimate(added).show(2, '%')}; {share}")
