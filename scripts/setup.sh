@@ -17,9 +17,10 @@ usage: scripts/setup.sh WHAT...
   python        CACHE/venv, with numpy, gguf, huggingface_hub and pytest
   llama         llama.cpp from PATH or conda-forge, linked as CACHE/llama-bin; else llama-native
   llama-native  CACHE/llama-native, with llama-cpp-python compiled for this CPU
+  forks         CACHE/forks, with stable-diffusion.cpp and ik_llama.cpp
   torch         CACHE/torch, with transformers, and PyTorch from conda-forge; else from PyPI
   test          build, python, llama, ccache, and what the tests link and preload
-  test-all      test, llama-native, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
+  test-all      test, llama-native, forks, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
                 drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, clang, an arm64 compiler, QEMU,
                 Chromium, and CACHE/peers, with MLflow, Spark, DuckDB, ONNX Runtime and Perfetto's UI
   lint          build, python, the linters, and the headers that tests and benchmarks include
@@ -183,6 +184,16 @@ setup_llama_native() {
     cp "$scripts/llama_alone.cmake" "$stamp"
 }
 
+setup_forks() {
+    has_requirements "$cache/forks" requirements-forks.txt && return
+    need_packages cc:gcc c++:g++ make:make cmake:cmake
+    say "compiling stable-diffusion.cpp, which takes some minutes"
+    local quickly=CMAKE_PROJECT_stable-diffusion_INCLUDE=$scripts/diffusion_quickly.cmake
+    SKBUILD_CMAKE_DEFINE="SD_WEBP=OFF;SD_WEBM=OFF;SD_BUILD_EXAMPLES=OFF;$quickly" \
+        CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)} \
+        need_requirements "$cache/forks" requirements-forks.txt
+}
+
 # PyPI's torch brings gigabytes of CUDA with it, so it is the second choice.
 setup_torch() {
     has_requirements "$cache/torch" requirements-torch.txt && return
@@ -245,6 +256,7 @@ setup_test_all() {
     need_conda_package whisper 'whisper.cpp=1.8.3' || leave_out whisper.cpp
     need_conda_package ollama 'ollama=0.24.0=cpu*' || leave_out Ollama
     setup_llama_native
+    setup_forks
     setup_torch
     setup_deb
     need_packages man:man-db zsh:zsh fish:fish git:git clang:clang ld.lld:lld

@@ -59,7 +59,7 @@ static bool measure_a_view(const struct layout_functions *ggml)
     struct ggml_tensor *view = (uintptr_t)row - (uintptr_t)memory <= last_place
                                    ? ggml->view_1d(context, row, VIEW_LENGTH, VIEW_OFFSET)
                                    : NULL;
-    bool is_known = (uintptr_t)view - (uintptr_t)memory <= last_place;
+    bool is_known = view && (uintptr_t)view - (uintptr_t)memory <= last_place;
     if (is_known) {
         ggml->set_input(view);
         is_known = find_sources(row, view);

@@ -1,6 +1,6 @@
 """Stand-ins for forks of llama.cpp, and what holds for them on every architecture."""
 
-from harness import ROOT, report, run
+from harness import CACHE, ROOT, events, need, report, run
 
 SOURCES = ROOT / "tests/fixtures/fork"
 WRITTEN_OUT = {
@@ -9,13 +9,22 @@ WRITTEN_OUT = {
 }
 OUTPUT = "0.25 0.75\n0\n0\n"
 
-# What the fork changes, and what the warning names. Only the first is recorded.
+# What the fork changes, and what the warning names. Those without a warning are recorded.
 CHANGES = {
     "MORE_ARGUMENTS_ONLY": None,
+    "EARLY_BATCH": None,
     "LONGER_BATCH": "llama_batch",
+    "LONGER_BATCH_IN_FULL": None,
     "LONGER_CANDIDATE": "llama_token_data",
     "EVERYTHING": "it lacks",
 }
+# The sequence and the first position of the batch, where it gives them.
+PLACES = {"EARLY_BATCH": (7, 5), "LONGER_BATCH_IN_FULL": (2, 20)}
+
+
+def fork_python():
+    """It has stable-diffusion-cpp-python and ik-llama-cpp-python."""
+    return need(CACHE / "forks/bin/python")
 
 
 def probes_in(build):
@@ -24,6 +33,8 @@ def probes_in(build):
 
 def flags_for(build, change):
     flags = ["-O1", "-Wno-psabi", f"-D{change}"]
+    if "BATCH" in change:
+        flags += ["-DLONGER_BATCH"]
     if change == "EVERYTHING":
         symbols = run("nm", "--dynamic", "--defined-only", *probes_in(build)).stdout.splitlines()
         names = {line.split()[2] for line in symbols if " T " in line} - WRITTEN_OUT
@@ -48,3 +59,5 @@ def check_trace(change):
     else:
         assert result.facts["prompt_tokens"] == 6
         assert "unknown-runtime" not in result.findings
+        first = events("sequence")[0]
+        assert (first["sequence"], first["position"]) == PLACES.get(change, (0, 0))

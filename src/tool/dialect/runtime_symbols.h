@@ -34,7 +34,8 @@ static inline bool is_backends_split_function(const char *name)
 
 static inline bool is_runtime_function(const char *name)
 {
-    static const char *const prefixes[] = {GGML_PREFIX, "gguf_", "llama_", "mtmd_", "whisper_"};
+    static const char *const prefixes[] = {GGML_PREFIX, "gguf_",    "llama_",
+                                           "mtmd_",     "whisper_", "new_sd_ctx"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         if (starts_with(name, prefixes[i]))
             return true;

@@ -23,6 +23,7 @@ static const struct plan {
      "record llama.cpp, or mark your engine's tokens"},
     {"Operations", &ops_view, &heat_figure, "ops",
      "record llama.cpp without --ops off, or mark your engine's steps"},
+    {"Graphs", &graphs_view, NULL, "graphs", "record a ggml program that makes no tokens"},
     {"Kernels", &kernels_view, NULL, "kernels", "record with --gpu"},
     {"Flame graph", &spans_view, &flame_figure, "frames", "mark spans with SONDE_SPAN()"},
     {"Call stacks", &stacks_view, &call_stacks_figure, "functions", "record with --stacks"},

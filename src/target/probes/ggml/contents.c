@@ -54,9 +54,22 @@ static bool holds_scores(const struct graph *graph, const struct graph_node *nod
            !queries->is_input;
 }
 
-static void classify(const struct graph *graph, struct graph_node *node)
+/* stable-diffusion.cpp does not, so there any tensor from outside the graph may be a mask. */
+static bool marks_inputs(const struct graph *graph)
 {
-    bool reads_mask = false;
+    for (size_t at = 0; at < graph->count; at++) {
+        struct ggml_tensor **sources = tensor_sources(graph->nodes[at].tensor);
+        for (int i = 0; i < GGML_SOURCES; i++) {
+            if (sources[i] && tensor_is_input(behind_views(sources[i])))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void classify(const struct graph *graph, struct graph_node *node, bool has_marked_inputs)
+{
+    bool reads_mask = node->reads_unseen && !has_marked_inputs;
     bool reads_scores = false;
     bool reads_cache = node->reads_unseen;
     for (int i = 0; i < GGML_SOURCES; i++) {
@@ -86,6 +99,7 @@ void find_contents(struct graph *graph)
                 graph->nodes[node->inputs[i]].must_be_finite = true;
         }
     }
+    bool has_marked_inputs = marks_inputs(graph);
     for (size_t at = 0; at < graph->count; at++)
-        classify(graph, &graph->nodes[at]);
+        classify(graph, &graph->nodes[at], has_marked_inputs);
 }

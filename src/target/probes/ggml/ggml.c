@@ -70,9 +70,9 @@ static const struct import imports[] = {
     IMPORT(backend_sched_get_n_splits), IMPORT(backend_sched_get_tensor_backend),
     IMPORT(backend_sched_set_eval_callback),
     IMPORT(init), IMPORT(free), IMPORT(new_graph_custom), IMPORT(graph_clear),
-    IMPORT(graph_add_node), IMPORT(backend_get_device), IMPORT(backend_dev_backend_reg),
-    IMPORT(backend_reg_get_proc_address), IMPORT(backend_buffer_is_host),
-    IMPORT(backend_tensor_get),
+    IMPORT(backend_buffer_is_host), IMPORT(backend_tensor_get),
+    OPTIONAL(graph_add_node), OPTIONAL(backend_get_device), OPTIONAL(backend_dev_backend_reg),
+    OPTIONAL(backend_reg_get_proc_address),
     OPTIONAL(backend_synchronize), OPTIONAL(version), OPTIONAL(commit), OPTIONAL(build_forward_select),
     {0},
 };
@@ -123,6 +123,9 @@ static void list_features(struct ggml_backend *backend, char *out, size_t capaci
         const char *name;
         const char *value;
     };
+    if (!ggml.backend_get_device || !ggml.backend_dev_backend_reg ||
+        !ggml.backend_reg_get_proc_address)
+        return;
     void *device = ggml.backend_get_device(backend);
     void *family = device ? ggml.backend_dev_backend_reg(device) : NULL;
     const struct feature *(*features)(void *) =

@@ -37,16 +37,16 @@ struct ggml_functions {
     void (*free)(struct ggml_context *);
     struct ggml_graph *(*new_graph_custom)(struct ggml_context *, size_t, bool);
     void (*graph_clear)(struct ggml_graph *);
-    void (*graph_add_node)(struct ggml_graph *, struct ggml_tensor *);
     bool (*backend_buffer_is_host)(struct ggml_buffer *);
     void (*backend_tensor_get)(const struct ggml_tensor *, void *, size_t, size_t);
-    void *(*backend_get_device)(struct ggml_backend *);
-    void *(*backend_dev_backend_reg)(void *);
-    void *(*backend_reg_get_proc_address)(void *, const char *);
 
     void (*backend_synchronize)(struct ggml_backend *); /* only --verify needs it */
 
     /* Only newer builds have these. */
+    void (*graph_add_node)(struct ggml_graph *, struct ggml_tensor *);
+    void *(*backend_get_device)(struct ggml_backend *);
+    void *(*backend_dev_backend_reg)(void *);
+    void *(*backend_reg_get_proc_address)(void *, const char *);
     const char *(*version)(void);
     const char *(*commit)(void);
     void (*build_forward_select)(void);
@@ -55,6 +55,13 @@ struct ggml_functions {
 extern struct ggml_functions ggml;
 extern struct library ggml_library;          /* as the hooks meet it */
 extern struct library ggml_attached_library; /* as sonde_ggml_attach() offers it */
+
+/* Whether it parted from upstream before that had devices, in 2024, as ik_llama.cpp's did. Its CPU
+ * backend then calls nothing that can be hooked, and its ops have gone their own way. */
+static inline bool ggml_is_early_fork(void)
+{
+    return !ggml.backend_get_device && !ggml.backend_dev_backend_reg && !ggml.version;
+}
 
 /* Whether the op only gives existing data another shape. */
 static inline bool tensor_is_view(const struct ggml_tensor *tensor)

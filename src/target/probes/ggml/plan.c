@@ -12,7 +12,7 @@ enum split_kind split_kind_of(const char *backend)
 {
     if (strcmp(backend, "CPU") == 0)
         return SPLIT_CPU;
-    return strcmp(backend, "BLAS") == 0 ? SPLIT_SERIAL : SPLIT_OPAQUE;
+    return strcmp(backend, "BLAS") == 0 && ggml.graph_add_node ? SPLIT_SERIAL : SPLIT_OPAQUE;
 }
 
 /* Older builds make the same graph anew for every token, so a node often finds its own description

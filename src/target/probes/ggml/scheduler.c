@@ -1,6 +1,7 @@
 /* Hooks ggml's scheduler: graphs are built and computed here, and here the probe falls back to the
  * eval callback when its other hooks prove blind. */
 #include "target/probes/ggml/callback.h"
+#include "target/probes/ggml/outline.h"
 #include "target/probes/ggml/split.h"
 #include "target/probes/ggml/values.h"
 #include "target/probes/ggml/verification.h"
@@ -24,6 +25,8 @@ struct open_graph {
     int status;
     bool is_whispers;
     bool is_verified;
+    bool waits; /* for the devices */
+    struct outline outline;
 };
 
 static struct registry schedulers;
@@ -113,6 +116,22 @@ static bool has_opaque_nodes(struct ggml_scheduler *scheduler, struct ggml_graph
     return false;
 }
 
+static void explain_blindness(void)
+{
+    hooks_are_blind = true;
+    callback_explain(true,
+                     "because this ggml build computes nodes where Sonde's hooks do not see them");
+}
+
+/* ik_llama.cpp takes the result for an int, and with several GPUs calls from threads of its own. */
+static int observe_for_any_fork(struct ggml_tensor *tensor, bool ask, void *user_data)
+{
+    const struct observer *observer = user_data;
+    if (this_computation)
+        return callback_observe(tensor, ask, user_data);
+    return observer->chained ? observer->chained(tensor, ask, observer->chained_data) : !ask;
+}
+
 static void begin_graph(struct open_graph *open, const void *real, struct ggml_scheduler *scheduler,
                         struct ggml_graph *graph)
 {
@@ -132,21 +151,25 @@ static void begin_graph(struct open_graph *open, const void *real, struct ggml_s
         callback_explain(false, "to read the values of a device's tensors");
         requested = true;
     }
+    if (!requested && (hooks_are_blind || ggml_is_early_fork()))
+        explain_blindness();
     if (requested || hooks_are_blind) {
         /* Set for this computation only, since llama.cpp sets its own at every rebuild. */
         observer->layer = UNKNOWN;
-        ggml.backend_sched_set_eval_callback(scheduler, callback_observe, observer);
+        ggml.backend_sched_set_eval_callback(
+            scheduler, (ggml_callback *)(void (*)(void))observe_for_any_fork, observer);
     } else {
         open->computation.plan = &open->state->plan;
         plan_rewind(open->computation.plan);
     }
     bool observes = !open->computation.plan;
-    open->is_verified = recorder_session()->verify &&
+    open->is_verified = recorder_session()->verify && split_can_verify(graph) &&
                         verification_begin(&open->state->verification, scheduler, graph,
                                            observes ? callback_observe : observer->chained,
                                            observes ? observer : observer->chained_data);
     this_computation = &open->computation;
-    recorder_begin_stage(STAGE_GRAPH, LITERAL_ID("compute graph"));
+    outline_graph(&open->outline, graph);
+    recorder_begin_stage(STAGE_GRAPH, open->outline.name);
 }
 
 static bool missed_something(const struct open_graph *open)
@@ -169,10 +192,11 @@ static void end_computation(struct open_graph *open)
     if (!open->computation.plan) {
         callback_finish(observer);
     } else if (open->status == GGML_SUCCESS && missed_something(open)) {
-        hooks_are_blind = true;
-        callback_explain(
-            true, "because this ggml build computes nodes where Sonde's hooks do not see them");
+        explain_blindness();
     }
+    if (open->status == GGML_SUCCESS)
+        outline_record(&open->outline,
+                       !open->waits && open->computation.plan && open->state->plan.has_device);
     recorder_emit(EVENT_END, 0, NULL);
     this_computation = NULL;
 }
@@ -183,13 +207,15 @@ static void end_graph(struct open_graph *open)
         end_computation(open);
     if (open->is_whispers)
         whisper_end_graph(open->status);
+    outline_name_next(0);
 }
 
 static void compute(struct hooked_call *call, struct ggml_scheduler *scheduler,
-                    struct ggml_graph *graph)
+                    struct ggml_graph *graph, bool waits)
 {
     __attribute__((cleanup(end_graph))) struct open_graph open;
     begin_graph(&open, call->real, scheduler, graph);
+    open.waits = waits;
     if (open.state || open.is_whispers)
         open.status = forward_call(call).integer;
 }
@@ -197,10 +223,10 @@ static void compute(struct hooked_call *call, struct ggml_scheduler *scheduler,
 HOOK(ggml_backend_sched_graph_compute_async, struct ggml_scheduler *scheduler,
      struct ggml_graph *graph)
 {
-    compute(call, scheduler, graph);
+    compute(call, scheduler, graph, false);
 }
 
 HOOK(ggml_backend_sched_graph_compute, struct ggml_scheduler *scheduler, struct ggml_graph *graph)
 {
-    compute(call, scheduler, graph);
+    compute(call, scheduler, graph, true);
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "target/probes/ggml/cpu.h"
+#include "target/probes/ggml/outline.h"
 #include "target/probes/ggml/pieces.h"
 #include "target/probes/ggml/values.h"
 #include "target/probes/ggml/walk.h"
@@ -25,7 +26,16 @@ struct open_split {
     int status;
 };
 
+/* A graph that no scheduler computes. */
+struct open_graph {
+    bool is_recorded;
+    bool is_queued;
+    int status;
+    struct outline outline;
+};
+
 THREAD_LOCAL struct computation *this_computation;
+static THREAD_LOCAL bool in_graph;
 static THREAD_LOCAL bool in_split;
 static struct registry thread_plans;
 
@@ -56,10 +66,51 @@ static void explain_opaque(const struct split *split)
                           "for each, which slows the run and turns fusion off.");
 }
 
+/* `reason` completes "all that ran after". */
+static void leave_unverified(struct ggml_graph *graph, const char *reason)
+{
+    static atomic_bool explained;
+    if (!atomic_exchange(&explained, true))
+        EMIT(UNCHECKED, unchecked, 0, .reason = text_of(reason));
+    EMIT(VERIFIED, verified, 0, .nodes = (uint64_t)ggml.graph_n_nodes(graph));
+}
+
+bool split_can_verify(struct ggml_graph *graph)
+{
+    if (ggml_is_early_fork())
+        leave_unverified(graph, "Sonde met a fork of ggml whose ops are not upstream's");
+    return !ggml_is_early_fork();
+}
+
 static bool is_recorded(const void *real)
 {
     return !in_split && SONDE_RECORDING() && recorder_session()->ops != OPS_OFF &&
            recorder_wants_detail() && library_observes(&ggml_library, real);
+}
+
+/* `queuing` is the backend, if the call may return before that is done. */
+static void begin_graph(struct open_graph *open, const void *real, struct ggml_graph *graph,
+                        struct ggml_backend *queuing)
+{
+    open->is_recorded = !this_computation && !in_graph && is_recorded(real);
+    open->status = UNKNOWN;
+    if (open->is_recorded) {
+        in_graph = true;
+        open->is_queued = queuing && split_kind_of(ggml.backend_name(queuing)) == SPLIT_OPAQUE;
+        outline_graph(&open->outline, graph);
+        recorder_begin_stage(STAGE_GRAPH, open->outline.name);
+    }
+    outline_name_next(0);
+}
+
+static void end_graph(const struct open_graph *open)
+{
+    if (!open->is_recorded)
+        return;
+    if (open->status == GGML_SUCCESS)
+        outline_record(&open->outline, open->is_queued);
+    recorder_emit(EVENT_END, 0, NULL);
+    in_graph = false;
 }
 
 static struct open_split begin_split(const void *real, struct ggml_backend *backend,
@@ -146,21 +197,51 @@ static int compute_serially(struct hooked_call *call, const struct open_split *o
     return status;
 }
 
+/* Without a scheduler, only the CPU's ggml_graph_compute() can be stopped between nodes. */
+static bool is_verified_further_in(const void *real, struct ggml_backend *backend,
+                                   struct ggml_graph *graph)
+{
+    if (this_computation || !is_recorded(real) || !recorder_session()->verify)
+        return false;
+    if (split_kind_of(ggml.backend_name(backend)) == SPLIT_CPU)
+        return true;
+    leave_unverified(graph, "a backend other than the CPU was used without ggml's scheduler");
+    return false;
+}
+
+/* It goes on to the next function, and then waits for the backend. */
+HOOK(ggml_backend_graph_compute, struct ggml_backend *backend, struct ggml_graph *graph)
+{
+    __attribute__((cleanup(end_graph))) struct open_graph whole;
+    begin_graph(&whole, call->real, graph, NULL);
+    if (whole.is_recorded)
+        whole.status = forward_call(call).integer;
+}
+
 HOOK(ggml_backend_graph_compute_async, struct ggml_backend *backend, struct ggml_graph *graph)
 {
+    __attribute__((cleanup(end_graph))) struct open_graph whole;
+    begin_graph(&whole, call->real, graph, backend);
+    if (is_verified_further_in(call->real, backend, graph)) {
+        whole.status = forward_call(call).integer;
+        return;
+    }
     __attribute__((cleanup(end_split))) struct open_split open =
         begin_split(call->real, backend, graph);
-    if (!open.split)
+    if (!open.split && !whole.is_recorded)
         return;
-    bool is_serial = open.split->kind == SPLIT_SERIAL && open.split->count > 0;
-    open.status = is_serial ? compute_serially(call, &open) : forward_call(call).integer;
+    bool is_serial = open.split && open.split->kind == SPLIT_SERIAL && open.split->count > 0;
+    whole.status = open.status =
+        is_serial ? compute_serially(call, &open) : forward_call(call).integer;
 }
 
 static int compute_on_cpu(struct hooked_call *call, struct ggml_graph *graph)
 {
+    __attribute__((cleanup(end_graph))) struct open_graph whole;
+    begin_graph(&whole, call->real, graph, NULL);
     __attribute__((cleanup(end_split))) struct open_split open =
         begin_split(call->real, NULL, graph);
-    open.status = forward_call(call).integer;
+    whole.status = open.status = forward_call(call).integer;
     return open.status;
 }
 
@@ -172,7 +253,7 @@ HOOK(ggml_graph_compute, struct ggml_graph *graph)
     bool is_pass = ollama_begin_graph(call->real, graph);
     int status = UNKNOWN;
     if (!recorder_session()->verify || this_computation || !is_recorded(call->real) ||
-        !pieces_compute(call, graph, compute_on_cpu, &status))
+        !split_can_verify(graph) || !pieces_compute(call, graph, compute_on_cpu, &status))
         status = compute_on_cpu(call, graph);
     if (is_pass)
         ollama_end_graph(status);

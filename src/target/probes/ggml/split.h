@@ -14,4 +14,7 @@ struct computation {
 /* The one that this thread is in, or NULL. */
 extern THREAD_LOCAL struct computation *this_computation;
 
+/* Under --verify: whether this ggml's ops are known. If not, the graph is counted as unchecked. */
+bool split_can_verify(struct ggml_graph *graph);
+
 #endif

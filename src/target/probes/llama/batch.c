@@ -150,20 +150,50 @@ void batch_end(const struct open_batch *open)
     }
 }
 
+/* Members that Sonde does not know may stand in for what a batch leaves out. */
+static bool is_understood(const struct llama_batch *batch)
+{
+    static atomic_bool told;
+    if (batch_layout != BATCH_LONGER || (batch->positions && batch->sequences))
+        return true;
+    if (!atomic_exchange(&told, true))
+        recorder_notice("unknown-runtime", true,
+                        "Batches that do not state their positions and sequences are not recorded: "
+                        "this llama_batch has members that Sonde does not know.",
+                        "The program itself is not affected. Try a newer Sonde, or report this "
+                        "with the runtime's version.");
+    return false;
+}
+
+static int32_t position_in(const struct llama_batch *batch, size_t index)
+{
+    if (batch->positions || batch_layout != BATCH_EARLY)
+        return batch->positions ? batch->positions[index] : UNKNOWN;
+    const struct llama_early_batch *early = (const void *)batch;
+    return (int32_t)(early->first_position + (int64_t)index * early->position_step);
+}
+
+static int32_t default_sequence(const struct llama_batch *batch)
+{
+    return batch_layout == BATCH_EARLY && !batch->sequences
+               ? ((const struct llama_early_batch *)batch)->sequence
+               : 0;
+}
+
 static bool copy_batch(struct context *state, const struct llama_batch *batch)
 {
     struct entries *entries = &state->batch;
     size_t count = (size_t)MAX(batch->count, 0);
     entries->count = 0;
-    if (!RESERVE(entries->items, entries->capacity, count))
+    if (!is_understood(batch) || !RESERVE(entries->items, entries->capacity, count))
         return false;
     for (size_t i = 0; i < count; i++) {
         bool has_sequence = batch->sequences && batch->sequences[i] &&
                             (!batch->sequence_counts || batch->sequence_counts[i] > 0);
         entries->items[entries->count++] = (struct entry){
             .token = batch->tokens ? batch->tokens[i] : LLAMA_NO_TOKEN,
-            .position = batch->positions ? batch->positions[i] : UNKNOWN,
-            .sequence = has_sequence ? batch->sequences[i][0] : 0,
+            .position = position_in(batch, i),
+            .sequence = has_sequence ? batch->sequences[i][0] : default_sequence(batch),
             .is_output = batch->outputs ? batch->outputs[i] != 0 : i + 1 == count,
         };
         bool has_others = has_sequence && batch->sequence_counts && entries->items[i].is_output;

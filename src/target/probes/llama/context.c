@@ -90,7 +90,7 @@ bool model_is_known(const struct llama_model *model)
     return registry_find(&models, model) != NULL;
 }
 
-HOOK(llama_model_free, struct llama_model *model)
+static void forget_model(const struct llama_model *model)
 {
     struct model *state = registry_find(&models, model);
     if (state && !state->has_computed)
@@ -99,6 +99,17 @@ HOOK(llama_model_free, struct llama_model *model)
         free(state->path);
         registry_remove(state, sizeof *state);
     }
+}
+
+HOOK(llama_model_free, struct llama_model *model)
+{
+    forget_model(model);
+}
+
+/* ik_llama.cpp has only this name. */
+HOOK(llama_free_model, struct llama_model *model)
+{
+    forget_model(model);
 }
 
 struct context *context_find(const struct llama_context *context)

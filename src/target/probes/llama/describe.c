@@ -42,7 +42,8 @@ static void describe_tokens(const struct llama_vocabulary *vocabulary, sonde_mod
     info->bos_token = llama.vocab_bos(vocabulary);
     if (info->bos_token != LLAMA_NO_TOKEN && llama.vocab_get_add_bos(vocabulary))
         info->flags |= SONDE_MODEL_ADDS_BOS;
-    for (int32_t token = 0; token < MIN(info->vocabulary, UNKNOWN_SOUGHT); token++) {
+    for (int32_t token = 0; llama.vocab_get_attr && token < MIN(info->vocabulary, UNKNOWN_SOUGHT);
+         token++) {
         if (llama.vocab_get_attr(vocabulary, token) & LLAMA_ATTRIBUTE_UNKNOWN &&
             token != info->bos_token && token != llama.vocab_eos(vocabulary)) {
             info->flags |= SONDE_MODEL_HAS_UNKNOWN;
@@ -75,7 +76,7 @@ sonde_model *describe_model(const struct llama_model *model, const char *path, u
         .hidden = llama.model_n_embd(model),
         .vocabulary = llama.vocab_n_tokens(llama.model_get_vocab(model)),
         /* llama.cpp aborts when asked for the heads of a model loaded for its vocabulary alone. */
-        .heads = layers > 0 ? llama.model_n_head(model) : 0,
+        .heads = layers > 0 && llama.model_n_head ? llama.model_n_head(model) : 0,
         .quantization = quantization_in(description),
         .architecture = metadata(model, "general.architecture", architecture, sizeof architecture),
         .runtime = "llama.cpp",

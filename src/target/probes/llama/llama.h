@@ -29,6 +29,22 @@ struct llama_batch {
     int8_t *outputs;
 };
 
+/* Until 2024 a batch went on, as ik_llama.cpp's still does. */
+struct llama_early_batch {
+    struct llama_batch batch;
+    int32_t first_position; /* these two stand in for positions that are NULL */
+    int32_t position_step;
+    int32_t sequence; /* and this for sequences */
+};
+
+enum batch_layout {
+    BATCH_UPSTREAM,
+    BATCH_EARLY,
+    BATCH_LONGER /* by members whose meaning is not known */
+};
+
+extern enum batch_layout batch_layout;
+
 struct llama_candidate {
     int32_t token;
     float logit;
@@ -47,7 +63,6 @@ struct llama_functions {
     int32_t (*model_meta_val_str)(const struct llama_model *, const char *, char *, size_t);
     int32_t (*model_n_layer)(const struct llama_model *);
     int32_t (*model_n_embd)(const struct llama_model *);
-    int32_t (*model_n_head)(const struct llama_model *);
     uint64_t (*model_n_params)(const struct llama_model *);
     uint64_t (*model_size)(const struct llama_model *);
     const struct llama_model *(*get_model)(const struct llama_context *);
@@ -57,13 +72,14 @@ struct llama_functions {
     int32_t (*vocab_bos)(const struct llama_vocabulary *);
     int32_t (*vocab_eos)(const struct llama_vocabulary *);
     bool (*vocab_get_add_bos)(const struct llama_vocabulary *);
-    int (*vocab_get_attr)(const struct llama_vocabulary *, int32_t);
     int32_t (*token_to_piece)(const struct llama_vocabulary *, int32_t, char *, int32_t, int32_t,
                               bool);
     void (*synchronize)(struct llama_context *);
-    const char *(*sampler_name)(const struct llama_sampler *);
 
     /* Some builds lack these. */
+    int32_t (*model_n_head)(const struct llama_model *);
+    int (*vocab_get_attr)(const struct llama_vocabulary *, int32_t);
+    const char *(*sampler_name)(const struct llama_sampler *);
     uint32_t (*n_ctx)(const struct llama_context *);
     uint32_t (*n_batch)(const struct llama_context *);
     uint32_t (*n_ubatch)(const struct llama_context *);

@@ -31,7 +31,8 @@ HOOK(llama_memory_clear)
     warming = NULL;
 }
 
-/* llama.cpp's programs warm up with BOS and EOS, and try out the cache with two zeros. */
+/* llama.cpp's programs warm up with BOS and EOS, and try out the cache with two zeros.
+ * ik_llama.cpp's warm up with BOS alone. */
 static bool looks_like_warmup(const struct context *context)
 {
     const struct entries *batch = &context->batch;
@@ -42,7 +43,8 @@ static bool looks_like_warmup(const struct context *context)
     int32_t eos = llama.vocab_eos(vocabulary);
     int32_t first = batch->items[0].token;
     if (batch->count == 1)
-        return bos == LLAMA_NO_TOKEN && first == MAX(eos, 0);
+        return bos == LLAMA_NO_TOKEN ? first == MAX(eos, 0)
+                                     : first == bos && batch_layout == BATCH_EARLY;
     int32_t second = batch->items[1].token;
     return first != LLAMA_NO_TOKEN &&
            ((first == bos && second == eos) || (first == 0 && second == 0));

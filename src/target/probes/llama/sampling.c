@@ -120,15 +120,19 @@ static sonde_request *request_served(void)
     return state ? context_request(state, sequence_served(state, choice.sequence)) : NULL;
 }
 
-void sampling_backend_chose(int32_t token)
+static void choose_unfollowed(int32_t token, const char *message, const char *hint)
 {
     static atomic_bool told;
     int32_t wanted = sonde_token_to_follow(request_served());
     if (wanted != LLAMA_NO_TOKEN && wanted != token && !atomic_exchange(&told, true))
-        recorder_notice("not-followed", true,
-                        "The backend sampled its own tokens, which --follow cannot replace.",
-                        "Record without -bs (--backend-sampling).");
+        recorder_notice("not-followed", true, message, hint);
     choose(token);
+}
+
+void sampling_backend_chose(int32_t token)
+{
+    choose_unfollowed(token, "The backend sampled its own tokens, which --follow cannot replace.",
+                      "Record without -bs (--backend-sampling).");
 }
 
 static bool begin_sampling(void)
@@ -272,3 +276,25 @@ HOOK(llama_sampler_sample, struct llama_sampler *sampler, struct llama_context *
     results_prepare(context, index); /* that is part of the batch, not of sampling */
     record_token(sample(call), 0);
 }
+
+/* ik_llama.cpp has no chains. Each of these functions returns a token, and nothing accepts it. */
+static void sample_directly(struct hooked_call *call, const struct llama_context *context)
+{
+    if (!in_sampling && context_find(context))
+        choose_unfollowed(sample(call), "This fork samples where --follow cannot replace a token.",
+                          "Record this run first, and have the other one follow it.");
+}
+
+#define DIRECT_SAMPLER(function)                  \
+    HOOK(function, struct llama_context *context) \
+    {                                             \
+        sample_directly(call, context);           \
+    }
+
+DIRECT_SAMPLER(llama_sample_token)
+DIRECT_SAMPLER(llama_sample_token_greedy)
+DIRECT_SAMPLER(llama_sample_token_mirostat)
+DIRECT_SAMPLER(llama_sample_token_mirostat_v2)
+DIRECT_SAMPLER(llama_sample_token_adaptive_p)
+DIRECT_SAMPLER(
+    _Z27llama_sample_token_with_rngP13llama_contextP22llama_token_data_arrayRSt23mersenne_twister_engineImLm32ELm624ELm397ELm31ELm2567483615ELm11ELm4294967295ELm7ELm2636928640ELm15ELm4022730752ELm18ELm1812433253EE)

@@ -105,15 +105,32 @@ static void cache_changes(struct context *context, int32_t sequence, bool is_shi
         recorder_request_cache_changed(known_request(context, id), is_shifted);
 }
 
-HOOK(llama_memory_seq_cp, const void *memory, int32_t source, int32_t copy)
+static void copy_sequence(struct context *context, int32_t source, int32_t copy)
 {
-    struct context *context = context_of_memory(memory);
     if (!context || source < 0 || copy < 0 || source == copy)
         return;
     cache_changes(context, copy, false);
     positions_copy(context, source, copy);
     if (!context_sequence(context, source)->was_sampled)
         sequence_shares(context, source, copy, context_history(context, source)->batch);
+}
+
+HOOK(llama_memory_seq_cp, const void *memory, int32_t source, int32_t copy)
+{
+    copy_sequence(context_of_memory(memory), source, copy);
+}
+
+/* These two are ik_llama.cpp's, whose cache is no object of its own. */
+HOOK(llama_kv_cache_seq_cp, struct llama_context *context, int32_t source, int32_t copy)
+{
+    if (!llama.get_memory)
+        copy_sequence(context_find(context), source, copy);
+}
+
+HOOK(llama_kv_cache_seq_add, struct llama_context *context, int32_t sequence)
+{
+    if (!llama.get_memory)
+        cache_changes(context_find(context), sequence, true);
 }
 
 static THREAD_LOCAL uint64_t turned_at;

@@ -1,6 +1,7 @@
 /* The summary view: one screen that says where the time went. */
 #include "tool/analysis/devices/devices.h"
 #include "tool/analysis/devices/kernels.h"
+#include "tool/analysis/graphs/graphs.h"
 #include "tool/analysis/heap/totals.h"
 #include "tool/analysis/io/totals.h"
 #include "tool/analysis/operations/ops.h"
@@ -25,6 +26,7 @@ struct summary {
     struct span_totals *spans;
     struct loops *loops;
     struct kernel_totals *kernels;
+    struct graphs *graphs;
 };
 
 static void *begin(const struct analysis *analysis)
@@ -34,6 +36,7 @@ static void *begin(const struct analysis *analysis)
     summary->spans = span_totals_begin(analysis);
     summary->loops = loops_begin(analysis);
     summary->kernels = kernel_totals_begin(analysis);
+    summary->graphs = graphs_begin(analysis);
     return summary;
 }
 
@@ -76,6 +79,9 @@ static void finish(const struct analysis *analysis, void *state)
     result->facts_are_main = true;
     enum phase longest = longest_phase(analysis, summary->nodes);
     bool is_far_from_limit = add_nearness_to_limit(analysis, summary->nodes, longest);
+    bool has_only_graphs = analysis->trace->models_run == 0 && summary->graphs->totals.count > 0;
+    if (has_only_graphs)
+        graphs_add_to_summary(summary->graphs);
     struct table *ops = ops_table(analysis, summary->nodes);
     struct table *spans = spans_table(analysis, summary->spans);
     struct table *phases = phases_table(analysis, summary->loops);
@@ -98,6 +104,7 @@ static void finish(const struct analysis *analysis, void *state)
     const char *next = analysis->trace->faults.count           ? "steps"
                        : analysis->heap->was_recorded          ? "heap"
                        : result_get(result, "stack_samples").u ? "stacks"
+                       : has_only_graphs                       ? "graphs"
                        : table_rows(kernels)                   ? "kernels"
                        : analysis->devices->were_seen          ? "devices"
                        : io && table_rows(io)                  ? "io"
