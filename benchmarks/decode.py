@@ -155,12 +155,10 @@ def share_of_samples(data: Path, name: str) -> str:
     return Estimate(percent, percent - margin, percent + margin).show(2, "%")
 
 
-def own_time(model: Path, threads: int, burst: int, turns: int, trace: Path, *flags: str) -> Line:
-    """The share of the leading thread's time that perf finds in Sonde's libraries.
-
-    That is far more precise than a difference of two runs. It leaves out what the program loses to
-    Sonde's use of the caches, and has what is hidden by a wait for another worker.
-    """
+def profile_leader(
+    model: Path, threads: int, burst: int, turns: int, trace: Path, *flags: str
+) -> Path:
+    """Returns perf's file."""
     data = trace.with_suffix(".perf")
     worker = Worker(recorded(trace, *flags), model, threads, burst)
     try:
@@ -183,6 +181,16 @@ def own_time(model: Path, threads: int, burst: int, turns: int, trace: Path, *fl
             perf.send_signal(signal.SIGINT)
     finally:
         worker.close()
+    return data
+
+
+def own_time(model: Path, threads: int, burst: int, turns: int, trace: Path, *flags: str) -> Line:
+    """The share of the leading thread's time that perf finds in Sonde's libraries.
+
+    That is far more precise than a difference of two runs. It leaves out what the program loses to
+    Sonde's use of the caches, and has what is hidden by a wait for another worker.
+    """
+    data = profile_leader(model, threads, burst, turns, trace, *flags)
     return Line("  leading thread in Sonde's code", share_of_samples(data, "/libsonde"))
 
 

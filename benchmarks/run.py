@@ -22,6 +22,7 @@ import soak
 import spans
 import stacks
 import starting
+import static_build
 import tensors
 import values
 import verdicts
@@ -41,6 +42,7 @@ BENCHMARKS = {
     "decode": decode.run,
     "floors": floors.run,
     "large": decode.run_large,
+    "static": static_build.run,
     "workers": workers.run,
     "servers": servers.run,
     "tensors": tensors.run,
