@@ -77,6 +77,19 @@ def test_without_patches_hidden_symbols_bring_in_the_eval_callback(model):
     assert "eval-callback" in report().all_findings
 
 
+def test_waits_at_a_barrier_that_cannot_be_hooked_are_not_called_zero(model):
+    run(
+        "objcopy",
+        "--strip-symbol=ggml_barrier",
+        built("hidden/libggml-cpu.so.1"),
+        "libggml-cpu.so.1",
+    )
+    record(*python_completion(model, 24), env={"LD_LIBRARY_PATH": "."})
+    assert {(event["workers"], event["unit_ns"]) for event in events("work")} == {(2, 0)}
+    assert decoded_ops()["MUL_MAT", "ffn_up"] == 4 * 23
+    assert not report("threads").tables.get("workers")
+
+
 def test_a_static_program_is_verified(model):
     command, env = way_of_running("static program", model)
     record(*command, env=env, flags=["--verify"])

@@ -239,7 +239,7 @@ void leader_begin(void)
 void leader_end(int workers, uint64_t ticks)
 {
     struct work_event event = {.workers = (uint64_t)workers};
-    if (barrier_times.is_summed) {
+    if (barrier_times.is_summed && barrier_times.arrived) { /* a build may hide its barriers */
         event.unit = 1 << UNIT_SHIFT;
         event.waited = (uint64_t)MAX((int64_t)barrier_times.wait, 0) >> UNIT_SHIFT;
     }
@@ -256,8 +256,11 @@ void workers_end(struct worker_times *group, int workers, uint64_t ticks)
         if (row->generation == generation && row->arrived != 0 &&
             row->count == group->rows[0].count)
             record_row(group, i, workers, ticks);
-        else if (i == 0)
-            break; /* the others are measured against it */
+        else if (i == 0) { /* the others are measured against it */
+            recorder_emit_at(ticks, EVENT_WORK, 0,
+                             &(struct work_event){.workers = (uint64_t)workers});
+            break;
+        }
     }
     atomic_store_explicit(&group->first, NULL, memory_order_relaxed);
     atomic_store(&group->taken, false);
