@@ -60,8 +60,9 @@ def test_ik_llamas_nodes_have_the_weights_of_the_models_file(model):
 
 @needs_ik
 @pytest.mark.alone
-def test_ops_cover_ik_llamas_decoding(trained_model):
-    record(*ik(trained_model))
+def test_ops_cover_ik_llamas_decoding(generate):
+    """The eval callback takes some 2 µs between nodes, so the layer is as wide as a 1B model's."""
+    record(*ik(generate("--layers", 1, "--hidden", 2048, "--ffn", 8192, "--type", "f16")))
     assert report().facts["op_coverage"] >= 0.95
 
 
