@@ -177,6 +177,11 @@ def test_a_cut_prompt_and_a_reload_are_named_in_ollamas_words(home, engine):
     assert recorded_counts(report("requests").tables["requests"][1]) == counts(cut)
     assert (reloaded["model"], reloaded["reloads"]) == (SMOL, 1)
     assert reloaded["changes"] == "num_ctx changed from 512 to 100"
+    # A filter leaves the log out, and with it the cause.
+    assert (
+        "does not say why"
+        in report("requests", "--model", SMOL).all_findings["model-reloaded"]["hint"]
+    )
     assert not [f for f in findings.values() if re.search(r"(^| )-[a-z]", f["hint"] or "")]
 
 

@@ -121,6 +121,8 @@ static const char *const in_ollama[REMEDY_LIMIT] = {
     [REMEDY_SETTINGS_CHANGED] = "Ollama loads a model again whenever a request needs another "
                                 "num_ctx, num_batch, num_thread or num_gpu. Have all clients send "
                                 "the same options, or set them in the Modelfile and send none.",
+    [REMEDY_RELOADED] = "What was read of Ollama's log does not say why. Have all clients send the "
+                        "same num_ctx, or raise OLLAMA_KEEP_ALIVE or OLLAMA_MAX_LOADED_MODELS.",
     [REMEDY_CHAT_SHORTENED] = "Raise num_ctx: " SET_NUM_CTX,
 };
 

@@ -28,6 +28,7 @@ enum remedy {
     REMEDY_SWAPPED,
     REMEDY_SETTINGS_CHANGED,
     REMEDY_CHAT_SHORTENED,
+    REMEDY_RELOADED, /* for a cause that is not known */
     REMEDY_LIMIT
 };
 

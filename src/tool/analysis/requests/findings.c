@@ -343,15 +343,17 @@ static void add_reloaded(const struct analysis *analysis, const struct request_f
                                               : format(" In all, %s took %s.",
                                                        show_plural(reloaded->count, "reload"),
                                                        show_duration((double)reloaded->cost));
+    const struct model *model = trace_model(analysis->trace, reloaded->worst.place.model);
+    enum remedy cause = is_ollama(model->about.runtime) ? REMEDY_RELOADED
+                        : findings->has_other_process   ? REMEDY_SWAPPED
+                                                        : REMEDY_SLEPT;
     struct finding *finding = concerned_finding(
         analysis, reloaded, "model-reloaded",
         format("Request %" PRIu64 " waited %s while %s was loaded again, which also emptied its "
                "prompt cache.%s",
                reloaded->worst.number, show_duration((double)reloaded->worst_cost),
-               trace_model(analysis->trace, reloaded->worst.place.model)->label ?: "its model",
-               others),
-        remedy(analysis, reloaded, findings->has_other_process ? REMEDY_SWAPPED : REMEDY_SLEPT,
-               MAX(trace_leaders(analysis->trace), 2)));
+               model->label ?: "its model", others),
+        remedy(analysis, reloaded, cause, MAX(trace_leaders(analysis->trace), 2)));
     finding_fact(finding, "cost_ns", uint_value(reloaded->cost));
 }
 
