@@ -67,6 +67,11 @@ def recorded_counts(row):
     return row["model"], row["cached_tokens"] + row["prompt_tokens"], row["generated_tokens"]
 
 
+def let_finish(server, **options):
+    """The engine in Go shows a last token only after its answer, which one more request awaits."""
+    server.generate(SMOL, "Goodbye", 1, **options)
+
+
 def take_turns(server):
     first = server.generate(SMOL, STORY, 5, num_batch=16)
     return [
@@ -83,12 +88,13 @@ def test_requests_and_tokens_are_ollamas_own_and_its_answers_are_unchanged(home,
         plain = take_turns(server)
     with Ollama(home, OLLAMA_NEW_ENGINE=engine).serving([]) as server:
         answers = take_turns(server)
+        let_finish(server, num_batch=16)
     assert ("--ollama-engine --model" in LOG.read_text()) == (engine == "1")
     assert [answer["logprobs"] for answer in answers] == [answer["logprobs"] for answer in plain]
     assert answers[3]["done_reason"] == "stop"
 
     result = report("requests")
-    rows = result.tables["requests"]
+    rows = result.tables["requests"][:-1]
     assert [recorded_counts(row) for row in rows] == [counts(answer) for answer in answers]
     story = answers[0]["prompt_eval_count"]
     assert [row["cached_tokens"] for row in rows[::2]] == [0, story - 1]
@@ -142,6 +148,7 @@ def test_times_are_ollamas_own_and_a_queue_is_named(home, engine):
         first = server.generate(SMOL, "Hello, my", 4)
         with ThreadPoolExecutor(4) as clients:
             later = list(clients.map(lambda n: server.generate(SMOL, STORY, n), range(60, 64)))
+        let_finish(server)
     assert [answer["eval_count"] for answer in later] == [60, 61, 62, 63]
     result = report("requests")
     rows = result.by("requests", "generated_tokens")
@@ -164,6 +171,7 @@ def test_a_cut_prompt_and_a_reload_are_named_in_ollamas_words(home, engine):
     with Ollama(home, OLLAMA_NEW_ENGINE=engine, OLLAMA_NUM_PARALLEL="2").serving([]) as server:
         sent = server.generate(SMOL, LONG, 1, num_batch=32)["prompt_eval_count"]
         cut = server.generate(SMOL, LONG, 4, num_batch=32, num_ctx=100)
+        let_finish(server, num_batch=32, num_ctx=100)
     assert sent > cut["prompt_eval_count"] == 100
     findings = check().all_findings
     truncated, reloaded = findings["prompt-truncated"], findings["model-reloaded"]
@@ -253,6 +261,16 @@ def test_top_shows_a_kept_recording_of_a_running_server(home):
     [row] = report("requests").tables["requests"]
     assert recorded_counts(row) == counts(answer)
     assert "cut to 64" in check().all_findings["prompt-truncated"]["message"]
+
+
+def test_a_kept_recording_has_each_request_once_across_its_parts(home):
+    answers = []
+    with Ollama(home).serving(["--keep", "2M"]) as server:
+        while not list(Path().glob("trace.sonde*/events-5.sonde")):
+            answers.append(server.generate(TINY, f"{len(answers)} one two", 400))
+    rows = report("requests").tables["requests"]
+    assert len({row["request"] for row in rows}) == len(rows) > 0
+    assert {row["generated_tokens"] for row in rows} == {400}
 
 
 def lines_of(path):

@@ -281,6 +281,6 @@ void trace_each_in_flight(const struct trace *trace, request_visitor *visit, voi
 
 void inference_finish(struct reader *reader)
 {
-    server_log_settle(reader, true);
+    server_log_settle(reader, UINT64_MAX);
     requests_decide(reader, true);
 }

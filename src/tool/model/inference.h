@@ -382,7 +382,9 @@ void clients_each_waiting(const struct reader *reader, request_visitor *visit, v
 
 /* server_log.c */
 
-void server_log_follow(struct reader *reader, const struct track *track, const struct event *event);
+/* Both times are the file's own. A track's and the trace's stand still while a kept part is read
+ * again after its accounts. */
+void server_log_follow(struct reader *reader, const struct event *event, uint64_t now);
 
 /* Whether the log may have lines on it. */
 bool server_log_covers(const struct reader *reader, const struct request *request);
@@ -390,8 +392,8 @@ bool server_log_covers(const struct reader *reader, const struct request *reques
 /* For one that is over. Returns whether it will be concluded later. */
 bool server_log_holds(struct reader *reader, struct open_request *open);
 
-/* Concludes those whose lines must have been read by now, or all. */
-void server_log_settle(struct reader *reader, bool of_all);
+/* Concludes those whose lines must have been read by now: with UINT64_MAX, all. */
+void server_log_settle(struct reader *reader, uint64_t now);
 
 /* Just before it is told. */
 void server_log_complete(struct reader *reader, struct open_request *open);

@@ -339,7 +339,7 @@ void history_finish(struct reader *reader)
     if (reader->trace->selection.part)
         reader->trace->file.has_end = true;
     if (reader->trace->history.is_excerpt) {
-        server_log_settle(reader, true);
+        server_log_settle(reader, UINT64_MAX);
         set_silent(reader, true);
         while (reader->processes.count > 0)
             process_end(reader, reader->processes.items[0]);

@@ -259,7 +259,6 @@ static bool follow_stream(struct reader *reader, struct track *track, struct eve
     case EVENT_LOGGED_ANSWER:
     case EVENT_LOGGED_CUT:
     case EVENT_LOGGED_LOAD:
-        server_log_follow(reader, track, event);
         return true;
     case EVENT_SUMS:
         history_follow_sums(reader, track, event);
@@ -348,6 +347,9 @@ static bool follow_slowly(struct reader *reader, struct walk *walk, uint32_t tag
     if (schema->role == ROLE_DEFINES)
         define(reader, track->process, tag, payload, &fields);
     event.subject = schema->subject == SUBJECT_NODE ? node_of(track, tag) : name_of(track, tag);
+    if (event.kind >= EVENT_LOGGED_ANSWER && event.kind <= EVENT_LOGGED_LOAD)
+        server_log_follow(reader, &event,
+                          walk->time_base + ticks_to_ns(walk->ticks, walk->tick_length));
     if (schema->role != ROLE_DEFINES && !follow_stream(reader, track, &event)) {
         reader->trace->events++;
         if (is_of_inference[event.kind])
@@ -514,7 +516,8 @@ void trace_read(struct trace *trace)
             trace->malformed_blocks++;
             interrupt_all(reader);
         }
-        server_log_settle(reader, false);
+        server_log_settle(reader, trace->history.time_base + ticks_to_ns(block.header.last_tick,
+                                                                         block.header.tick_length));
         if (trace->follower.wait)
             inference_settle(reader);
         vector_each (observer, &trace->observers) {

@@ -55,15 +55,15 @@ static uint64_t before(uint64_t time, uint64_t ns)
     return time - MIN(ns, time);
 }
 
-void server_log_follow(struct reader *reader, const struct track *track, const struct event *event)
+void server_log_follow(struct reader *reader, const struct event *event, uint64_t now)
 {
     const union event_fields *fields = event->fields;
     struct server_log *log = reader->inference->log ?: NEW(struct server_log);
     reader->inference->log = log;
-    uint64_t time = before(track->now, fields->logged_answer.age_ns);
+    uint64_t time = before(now, fields->logged_answer.age_ns);
     if (event->kind == EVENT_LOGGED_ANSWER) {
         if (log->answers.count == MOST_KEPT)
-            server_log_settle(reader, true);
+            server_log_settle(reader, UINT64_MAX);
         *vector_push(&log->answers) =
             (struct logged_answer){before(time, fields->logged_answer.duration_ns), time};
     } else if (event->kind == EVENT_LOGGED_LOAD) {
@@ -166,15 +166,15 @@ static struct open_request *request_of(const struct reader *reader, struct logge
     return NULL;
 }
 
-static void tie_answers(const struct reader *reader, struct server_log *log, bool of_all)
+static void tie_answers(const struct reader *reader, struct server_log *log, uint64_t now)
 {
     while (log->answers.count > 0) {
         struct logged_answer answer = log->answers.items[0];
-        if (!of_all && answer.time + READ_BY_NS > reader->trace->duration)
+        if (answer.time + READ_BY_NS > now)
             return;
         struct open_request *open = request_of(reader, answer);
         /* One that is still in a pass may yet get another token. */
-        if (!of_all && open && !open->is_over && open->thread == 0)
+        if (now != UINT64_MAX && open && !open->is_over && open->thread == 0)
             return;
         if (open)
             tie_answer(reader, open, answer);
@@ -182,16 +182,15 @@ static void tie_answers(const struct reader *reader, struct server_log *log, boo
     }
 }
 
-void server_log_settle(struct reader *reader, bool of_all)
+void server_log_settle(struct reader *reader, uint64_t now)
 {
     struct inference *inference = reader->inference;
     if (inference->log)
-        tie_answers(reader, inference->log, of_all);
+        tie_answers(reader, inference->log, now);
     size_t kept = 0;
     vector_each (held, &inference->held) {
         struct open_request *open = *held;
-        if (!of_all && !open->is_answered &&
-            open->request.end + ANSWERED_BY_NS + READ_BY_NS > reader->trace->duration) {
+        if (!open->is_answered && open->request.end + ANSWERED_BY_NS + READ_BY_NS > now) {
             inference->held.items[kept++] = open;
             continue;
         }
