@@ -160,7 +160,7 @@ def test_times_are_ollamas_own_and_a_queue_is_named(home, engine):
     summary = report()
     assert summary.facts["op_coverage"] >= 0.95
     assert summary.facts["ttft_max_ns"] == pytest.approx(
-        max(row["ttft_ns"] for row in rows.values()), rel=0.05
+        max(row["ttft_ns"] or 0 for row in rows.values()), rel=0.05
     )
     seconds = re.search(r"started in ([\d.]+) seconds", LOG.read_text())[1]
     assert summary.facts["load_ns"] == pytest.approx(float(seconds) * 1e9)
