@@ -192,6 +192,7 @@ def test_every_command_has_a_page(show, command, words):
     expect(show(*command).locator("main")).to_contain_text(words)
 
 
+@pytest.mark.alone
 def test_sampled_call_stacks_have_a_flame_graph(show):
     record(FIXTURES / "call_stacks", "turns", flags=["--stacks"])
     if "no-stacks" in report().all_findings:
