@@ -1,4 +1,6 @@
 /* The table of a server over time, on a constructed trace. */
+#include <math.h>
+
 #include "support.h"
 
 static const uint64_t MS = 1000000;
@@ -57,7 +59,7 @@ static void test_the_rest_of_a_run_has_no_rate_of_its_own(void)
     const struct table *table = traffic();
     size_t last = table->cells.count / table->width - 1;
     assert_int_equal(cell(table, last, "duration_ns").u, 129 * MS);
-    assert_float_equal(cell(table, last, "generated_tokens_per_s").real, 26 / 0.129, 1e-3);
+    assert_int_equal(lround(cell(table, last, "generated_tokens_per_s").real * 129), 26 * 1000);
 }
 
 RUN_TESTS(TEST(test_no_period_is_skipped_and_only_an_idle_one_has_no_request),
