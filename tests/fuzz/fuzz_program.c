@@ -3,17 +3,11 @@
  * Parser: tool/doctor/program.c tool/symbols/demangle.c tool/patch/object.c tool/patch/plan.c
  * Parser: tool/patch/x86.c tool/patch/arm64.c */
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "fuzz.h"
 #include "tool/doctor/program.h"
 #include "tool/patch/plan.h"
 #include "tool/symbols/demangle.h"
-
-static void close_file(void *file)
-{
-    close(*(int *)file);
-}
 
 static void plan(const char *path)
 {
@@ -22,10 +16,9 @@ static void plan(const char *path)
     struct map hooked = {0};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         map_number(&hooked, text_of(names[i]));
-    int *file = NEW(int);
-    *file = open(path, O_RDONLY | O_CLOEXEC);
-    defer(close_file, file);
-    plan_patches(*file, path, &hooked, (struct patch_request){0});
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    fuzz_close_later(file);
+    plan_patches(file, path, &hooked, (struct patch_request){0});
 }
 
 void fuzz(struct text input)
