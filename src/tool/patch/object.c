@@ -166,7 +166,8 @@ static void add_functions(struct object *object, const struct symbol_table *tabl
                                              strcmp(source, "<artificial>") == 0));
         }
         *vector_push(&object->functions) = (struct function){
-            symbol.st_value, symbol.st_size, name, !is_local && map_holds(exported, text_of(name)),
+            symbol.st_value, MIN(symbol.st_size, object_bytes(object, symbol.st_value).size), name,
+            !is_local && map_holds(exported, text_of(name)),
             is_local && source[0] && GELF_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT};
     }
 }
