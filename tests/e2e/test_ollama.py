@@ -273,6 +273,11 @@ def test_a_kept_recording_has_each_request_once_across_its_parts(home):
     assert {row["generated_tokens"] for row in rows} == {400}
 
 
+# Ollama polls its runner, and logs what state it happens to find. ggml complains if the loader
+# happens to put it where it had been before.
+BY_CHANCE = re.compile("waitingfor|doubleregistration")
+
+
 def lines_of(path):
     """Without what differs from run to run."""
     return sorted(re.sub(r"\d[\d.]*\S*| +", "", line) for line in path.read_text().splitlines())
@@ -292,8 +297,7 @@ def test_each_stream_of_the_log_is_passed_on_even_when_the_recorder_is_killed(ho
             answer = server.generate(TINY, LONG, 3, num_ctx=64)["response"]
             wait_until(lambda: "/api/generate" in paths[0].read_text())
             wait_until(lambda: "truncating input prompt" in paths[1].read_text())
-        # Ollama polls its runner, and logs what state it happens to find.
-        return answer, [{line for line in lines_of(p) if "waitingfor" not in line} for p in paths]
+        return answer, [{line for line in lines_of(p) if not BY_CHANCE.search(line)} for p in paths]
 
     assert serve("recorded", []) == serve("plain", None)
 
