@@ -177,7 +177,9 @@ def test_restarts_keep_the_history_in_few_files():
 @pytest.mark.heavy
 def test_a_recorder_that_is_killed_leaves_each_request_once():
     known = 0
-    for parts in 4, 6, 9:
+    for more_parts in 4, 2, 3:
+        # The last recording may have begun several parts before the signal reached it.
+        parts = part_of_link() + more_parts
         with recording(*traffic(10**6, 10), flags=SMALL) as process:
             wait_until(lambda n=parts: (KEPT / f"events-{n}.sonde").exists() or part_of_link() > n)
             assert report().facts["requests"] > known

@@ -30,7 +30,8 @@ def test_a_trained_model_gives_llama_cpps_own_text_and_figures(build, trained_mo
     # This build makes its graph anew for every token, which alone is 4% of its decode time.
     building = decode["graph_build_ns"] / decode["decode_ns"] if build == "5649" else 0
     assert decode["op_coverage"] + building >= 0.95
-    assert result.findings == {}
+    # That is also near the share from which Sonde warns of it, and rightly so.
+    assert set(result.findings) <= ({"graph-rebuilds"} if build == "5649" else set())
 
 
 @pytest.mark.parametrize("build", [5649, 9222])
