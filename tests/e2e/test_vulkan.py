@@ -82,10 +82,11 @@ def test_the_nodes_on_the_device_are_those_that_ggml_itself_counts(model):
 
 
 def test_verify_finds_the_device_right_and_leaves_it_the_same_kernels(model):
-    """Fused ones among them. With a warm-up it may crash on this driver: see docs/verify.md."""
+    """Fused ones among them. The driver may not use a freed buffer: see late_buffers.c."""
     kernels = []
+    guarded = lavapipe() | {"LD_PRELOAD": str(FIXTURES / "libfreed-pages.so")}
     for flags in ([], ["--verify"]):
-        record_gpu(*on_vulkan(model, "--no-warmup"), env=lavapipe(), flags=flags)
+        record_gpu(*on_vulkan(model), env=guarded, flags=flags)
         kernels.append(Counter(line["name"] for line in events("kernel_execution")))
     assert kernels[0] == kernels[1]
     assert any("rms_norm_mul" in name for name in kernels[1])

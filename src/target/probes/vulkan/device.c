@@ -81,6 +81,7 @@ static void describe(struct device *device, struct physical_device physical)
     (physical.handle, &families, device->families);
     device->tick_ns = about.limits.timestampPeriod;
     device->agent = HANDLE(physical.handle);
+    device->uses_destroyed_buffers = uses_destroyed_buffers(&about);
 
     bool is_software = about.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     char version[32];
@@ -168,6 +169,7 @@ static void destroy_device(VkDevice handle, const VkAllocationCallbacks *allocat
         submissions_forget(device);
         commands_forget(device);
         pipelines_forget(device);
+        late_buffers_destroy(device);
         table_each(&device->queues, end_queue, device);
         table_clear(&device->queues);
         sonde_device_runtime_shutdown(device->runtime, devices.count - 1);

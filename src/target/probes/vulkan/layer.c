@@ -78,7 +78,7 @@ static PFN_vkVoidFunction overriding(const char *name, PFN_vkVoidFunction next)
 {
     static const struct override *const lists[] = {device_overrides, pipeline_overrides,
                                                    buffer_overrides, command_overrides,
-                                                   submit_overrides};
+                                                   submit_overrides, late_buffer_overrides};
     struct text plain = text_of(name);
     plain.size -= ends_with(plain, "KHR") ? strlen("KHR") : 0;
     for (size_t i = 0; next && i < COUNT_OF(lists); i++) {

@@ -21,11 +21,12 @@
     X(CmdWriteTimestamp) X(GetQueryPoolResults) X(GetCalibratedTimestampsEXT) X(QueueSubmit)       \
     X(QueueSubmit2) X(CreateFence) X(DestroyFence) X(ResetFences) X(GetFenceStatus)                \
     X(WaitForFences) X(WaitSemaphores) X(GetSemaphoreCounterValue) X(QueueWaitIdle)                \
-    X(DeviceWaitIdle)
+    X(DeviceWaitIdle) X(DestroyBuffer)
 /* clang-format on */
 
 enum {
-    MAX_FAMILIES = 32
+    MAX_FAMILIES = 32,
+    MAX_LATE_BUFFERS = 1024
 };
 
 struct device {
@@ -56,6 +57,10 @@ struct device {
     VkFence *spare_fences;
     size_t fence_count;
     size_t fence_capacity;
+
+    bool uses_destroyed_buffers;
+    VkBuffer late_buffers[MAX_LATE_BUFFERS];
+    size_t late_count; /* ever put in that list */
 };
 
 /* Of a device, a queue or a command buffer. */
@@ -73,7 +78,7 @@ struct override {
     }
 
 extern const struct override device_overrides[], pipeline_overrides[], buffer_overrides[],
-    command_overrides[], submit_overrides[];
+    command_overrides[], submit_overrides[], late_buffer_overrides[];
 
 /* device.c */
 struct physical_device {
@@ -97,6 +102,10 @@ struct pipeline {
 };
 
 void pipelines_forget(struct device *device);
+
+/* late_buffers.c */
+bool uses_destroyed_buffers(const VkPhysicalDeviceProperties *device);
+void late_buffers_destroy(const struct device *device);
 
 /* spirv.c */
 void spirv_workgroup(const uint32_t *words, size_t count, const char *entry_point,
