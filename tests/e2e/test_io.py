@@ -143,6 +143,27 @@ def test_a_files_device_is_that_of_the_file_system_and_sysfs(data):
     assert (devices["in"], devices["version"]) == ("memory" if in_memory else kind, "memory")
 
 
+def test_pythons_imports_share_a_row_and_other_files_keep_their_names():
+    folded = ["own.py", "site-packages/a.pth", "site-packages/a-1.dist-info/METADATA"]
+    named = ["weights.pth", "site-packages/a/model.pth", "site-packages/a/model.onnx"]
+    for name in folded + named:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text("#" * 1000)
+
+    def read(*names):
+        script = "import json, sys\nfor name in sys.argv[1:]: open(name).read()"
+        record(sys.executable, "-B", "-c", script, *names)
+        return {path: size for (op, path), size in moved().items() if op == "file_read"}
+
+    before, after = read(), read(*folded, *named)
+    assert after["(Python modules)"] - before["(Python modules)"] == 1000 * len(folded)
+    assert {path: after[path] for path in after.keys() - before} == dict.fromkeys(named, 1000)
+    assert not [path for path in before if ".py" in Path(path).suffix]
+    assert report().facts["read_bytes"] == sum(after.values())
+    record("sha256sum", "own.py")
+    assert moved()["file_read", "own.py"] == 1000
+
+
 def test_more_paths_than_fit_still_add_up():
     script = "for i in range(9000): open(f'{i:0>250}', 'w').write('x')"
     record(sys.executable, "-B", "-c", script)

@@ -12,7 +12,7 @@ enum {
 static inline bool joins(const struct ring_sum *sum, uint32_t tag, const struct io_event *call)
 {
     return sum->tag == tag && sum->io.op == call->op && sum->io.via == call->via &&
-           sum->io.error == call->error;
+           sum->io.error == call->error && sum->io.device == call->device;
 }
 
 void recorder_add_io(uint32_t path, const struct io_event *call, uint64_t ticks)

@@ -3,6 +3,7 @@
 
 #include <arpa/inet.h>
 
+#include "target/probes/io/python_files.h"
 #include "target/probes/libc/fork_safe.h"
 #include "target/recorder/io/device.h"
 #include "target/recorder/recorder.h"
@@ -80,7 +81,8 @@ static uint32_t path_of(int descriptor, const struct stat *status, bool was_acce
         size = snprintf(path, sizeof path, "descriptor %d", descriptor);
     if (S_ISFIFO(status->st_mode) && path[0] != '/')
         return recorder_name(pipes[MIN((size_t)descriptor, COUNT_OF(pipes) - 1)]);
-    return recorder_path((struct text){path, (size_t)size});
+    struct text name = {path, (size_t)size};
+    return is_python_import(name) ? recorder_name("(Python modules)") : recorder_path(name);
 }
 
 static void keep(int descriptor, uint32_t file)
