@@ -1,6 +1,8 @@
 """Sonde, a profiler and numerical debugger for model inference. See docs/python.md."""
 
 from sonde._inference import Model, OpenStep, Request, Step, set_rank
+from sonde._io import IoInterval, IoMonitor, IoOperation, IoProfile, IoTotals
+from sonde._layers import Layer, LayerProfile
 from sonde._library import Error
 from sonde._parquet import write_parquet
 from sonde._phases import PhaseStats, PhaseTimer
@@ -12,6 +14,13 @@ from sonde._tensors import Stats, stats
 __all__ = [
     "Error",
     "Event",
+    "IoInterval",
+    "IoMonitor",
+    "IoOperation",
+    "IoProfile",
+    "IoTotals",
+    "Layer",
+    "LayerProfile",
     "Model",
     "OpenStep",
     "PhaseStats",

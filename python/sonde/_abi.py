@@ -4,6 +4,7 @@ import ctypes
 from ctypes import (
     POINTER,
     c_bool,
+    c_char,
     c_char_p,
     c_double,
     c_float,
@@ -19,6 +20,7 @@ from typing import Any
 F32, F16, BF16 = range(3)
 MAX_RANK = 6
 NO_LAYER = -1
+LAYER_COUNT_CACHE = 1
 ARG_INT, ARG_UINT, ARG_REAL, ARG_TEXT = range(1, 5)
 FIELD_NULL, FIELD_INT, FIELD_UINT, FIELD_REAL, FIELD_TEXT, FIELD_INTS, FIELD_FLOATS = range(7)
 FIELD_HANDLE = 7
@@ -115,6 +117,63 @@ class Sampling(ctypes.Structure):
         ("top_k", c_int64),
         *_all_of(c_void_p, "probabilities tokens"),
         ("count", c_size_t),
+    )
+
+
+class LayerInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *_all_of(c_char_p, "name type"),
+        ("layer", c_int64),
+        *_all_of(POINTER(Tensor), "input output"),
+        *_all_of(c_int64, "parameters flops bytes footprint"),
+        ("flags", c_uint64),
+    )
+
+
+class LayerProfile(ctypes.Structure):
+    _fields_ = (
+        *_all_of(c_int64, "total_ns cpu_ns gpu_ns copy_ns sync_ns"),
+        ("cache_hit_rate", c_double),
+        ("bound", c_int64),
+        ("reserved", c_uint64 * 5),
+    )
+
+
+class IoOptions(ctypes.Structure):
+    _fields_ = (
+        *_all_of(c_size_t, "size most_open slowest_kept intervals"),
+        ("interval_ns", c_uint64),
+    )
+
+
+class IoProfile(ctypes.Structure):
+    _fields_ = (
+        ("id", c_int64),
+        *_all_of(c_int32, "kind device outcome error"),
+        ("bytes", c_uint64),
+        *_all_of(c_int64, "expected_bytes duration_ns queued_ns"),
+        ("bytes_per_s", c_double),
+        ("is_short", c_bool),
+        ("path", c_char * 255),
+        ("reserved", c_uint64 * 4),
+    )
+
+
+class IoTotals(ctypes.Structure):
+    _fields_ = (
+        *_all_of(c_uint64, "queue_depth waiting done short_transfers failed cancelled abandoned"),
+        *_all_of(c_uint64, "bytes busy_ns"),
+        ("bytes_per_s", c_double),
+        ("reserved", c_uint64 * 6),
+    )
+
+
+class IoInterval(ctypes.Structure):
+    _fields_ = (
+        *_all_of(c_uint64, "start_ns duration_ns"),
+        *_all_of(c_double, "bytes bytes_per_s"),
+        ("reserved", c_uint64 * 2),
     )
 
 

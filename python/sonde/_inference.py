@@ -14,7 +14,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, SupportsIndex
 
 from sonde import _abi, _tensors
-from sonde._library import c_text, recorder
+from sonde._library import c_text, number_of, recorder
 
 Tokens = Iterable[SupportsIndex]
 
@@ -37,12 +37,6 @@ class Step(enum.IntEnum):
 # In the order of their numbers in C.
 _ROLES = ("main", "draft", "encoder", "embedding")
 _ENDINGS = (None, "stop", "limit", "cancelled", "error")
-
-
-def _number_of(what: str, word: str | None, words: Sequence[str | None]) -> int:
-    if word not in words:
-        raise ValueError(f"{word!r} is no {what}; they are {', '.join(filter(None, words))}")
-    return words.index(word)
 
 
 def set_rank(rank: int) -> None:
@@ -213,7 +207,7 @@ class Model:
             _c_token(bos_token or 0),
             _c_token(unknown_token or 0),
             None if steps is None else c_text(steps),
-            _number_of("role", role, _ROLES),
+            number_of("role", role, _ROLES),
             (ctypes.c_char_p * (len(entries) + 1))(*entries),
         )
         self._handle = recorder().model_new(info)
@@ -275,7 +269,7 @@ class Request:
 
     def end(self, ending: str | None = None) -> None:
         """Says that it is over, and how: "stop", "limit", "cancelled" or "error"."""
-        recorder().request_end(self._handle, _number_of("ending", ending, _ENDINGS))
+        recorder().request_end(self._handle, number_of("ending", ending, _ENDINGS))
 
     def close(self) -> None:
         self._handle = None

@@ -2,9 +2,10 @@
 
 import ctypes
 import functools
+import operator
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from ctypes import (
     POINTER,
     c_bool,
@@ -12,6 +13,7 @@ from ctypes import (
     c_double,
     c_int,
     c_int32,
+    c_int64,
     c_size_t,
     c_uint64,
     c_void_p,
@@ -74,6 +76,21 @@ _BRIEF: _Signatures = {
     "op_values": (None, POINTER(_abi.OpInfo)),
     "token_to_follow": (c_int32, c_void_p),
     "execution_failed": (None, c_void_p, c_char_p, c_char_p),
+    "layer_begin": (None, POINTER(_abi.LayerInfo)),
+    "layer_add_time": (None, c_int, c_uint64),
+    "layer_end": (_abi.LayerProfile,),
+    "io_monitor_new": (c_void_p, POINTER(_abi.IoOptions)),
+    "io_monitor_free": (c_size_t, c_void_p),
+    "io_start": (c_int64, c_void_p, c_int, c_char_p, c_uint64),
+    "io_submit": (c_int64, c_void_p, c_int, c_char_p, c_uint64),
+    "io_started": (c_int, c_void_p, c_int64),
+    "io_set_device": (c_int, c_void_p, c_int64, c_int),
+    "io_finish": (c_int, c_void_p, c_int64, c_uint64, POINTER(_abi.IoProfile)),
+    "io_fail": (c_int, c_void_p, c_int64, c_int, POINTER(_abi.IoProfile)),
+    "io_cancel": (c_int, c_void_p, c_int64, POINTER(_abi.IoProfile)),
+    "io_totals_of": (c_int, c_void_p, c_int, POINTER(_abi.IoTotals)),
+    "io_history": (c_size_t, c_void_p, POINTER(_abi.IoInterval), c_size_t),
+    "io_slowest": (c_size_t, c_void_p, POINTER(_abi.IoProfile), c_size_t),
 }
 _LENGTHY: _Signatures = {
     "start": (c_int, POINTER(_abi.Options)),
@@ -81,6 +98,10 @@ _LENGTHY: _Signatures = {
     "stop": (c_int,),
     "snapshot": (c_int, c_char_p),
     "tensor_stats_of": (_abi.TensorStats, POINTER(_abi.Tensor)),
+}
+# Private to Sonde, with the prefix "recorder_".
+_PRIVATE: _Signatures = {
+    "notice": (None, c_char_p, c_bool, c_char_p, c_char_p),
 }
 _READING: _Signatures = {
     "read_events": (c_int, c_char_p, _abi.Visitor, c_void_p),
@@ -95,9 +116,12 @@ _LIBC: _Signatures = {
 
 
 def own_trees() -> Iterator[Path]:
-    """Folders that may hold bin/ and lib/: the installed package's, and then a checkout's."""
-    for folder in sys.modules["sonde"].__path__:
+    """Folders that may hold bin/ and lib/: the package's, the one that it lies in, a checkout's."""
+    for folder in sys.modules[__name__.partition(".")[0]].__path__:
         yield Path(folder, "_native")
+    package = Path(__file__).absolute().parent
+    if package.match("lib/sonde/python/sonde"):
+        yield package.parents[3]
     root = Path(__file__).resolve().parent.parent.parent
     if (root / "include/sonde/base.h").exists():
         yield Path(os.environ.get("SONDE_BUILD") or root / "build").absolute()
@@ -138,6 +162,7 @@ def recorder() -> Any:
         active=c_int.in_dll(library, "sonde_active"),
         **_declare(keeping_lock, _BRIEF, "sonde_"),
         **_declare(library, _LENGTHY, "sonde_"),
+        **_declare(library, _PRIVATE, "recorder_"),
     )
 
 
@@ -155,6 +180,30 @@ def c_text(text: str) -> bytes:
     if not isinstance(text, str):
         raise TypeError(f"expected a str, not {type(text).__name__}: {text!r:.60}")
     return text.encode(errors="backslashreplace").replace(b"\0", b"\\x00")
+
+
+def notice(code: str, message: str, hint: str, *, is_warning: bool = True) -> None:
+    """Becomes a finding in every report of the trace, once. List its code in docs/findings.md."""
+    recorder().notice(c_text(code), is_warning, c_text(message), c_text(hint))
+
+
+def c_count(what: str, count: int, *, least: int = 0) -> int:
+    """ctypes would wrap a negative or a huge number round."""
+    if not least <= operator.index(count) < 2**63:
+        raise ValueError(f"{what} must be from {least} to 2**63 - 1, not {count}")
+    return operator.index(count)
+
+
+def number_of(what: str, word: str | None, words: Sequence[str | None]) -> int:
+    """Of a constant in C, where `words` are in that order."""
+    if word not in words:
+        raise ValueError(f"{word!r} is no {what}; they are {', '.join(filter(None, words))}")
+    return words.index(word)
+
+
+def measured(figure: Any) -> Any:
+    """C gives -1 for what it did not measure."""
+    return None if figure < 0 else figure
 
 
 def c_path(path: FilePath) -> bytes:

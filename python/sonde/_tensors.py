@@ -91,7 +91,7 @@ def _stats_of(tensor: Any) -> _abi.TensorStats:
     return summarize(tensor.detach(), sys.modules["torch"])
 
 
-def _within_rank(shape: Sequence[int]) -> tuple[int, ...]:
+def within_rank(shape: Sequence[int]) -> tuple[int, ...]:
     """Outer dimensions are merged, since the checks look at the last."""
     merged = len(shape) - _abi.MAX_RANK + 1
     return tuple(shape) if merged <= 1 else (math.prod(shape[:merged]), *shape[merged:])
@@ -123,7 +123,7 @@ def describe(given: object, *, is_logits: bool = False) -> _abi.Tensor:
     view = _view_of(tensor)
     if view is not None:
         return view
-    shape = _within_rank(tensor.shape)
+    shape = within_rank(tensor.shape)
     view = _abi.Tensor(None, _abi.F32, len(shape), shape)
     if getattr(tensor, "is_meta", False):
         return view
