@@ -97,7 +97,7 @@ function(add_probe name)
   target_link_libraries(sonde-${name} PRIVATE sonde core Threads::Threads ${CMAKE_DL_LIBS})
 endfunction()
 
-add_probe(ggml interpose ggml llama ollama libc)
+add_probe(ggml interpose ggml llama ollama python libc)
 add_probe(io io libc FILES interpose/real_dlsym.c)
 add_probe(heap heap libc FILES interpose/real_dlsym.c)
 add_probe(causal causal libc FILES interpose/real_dlsym.c)
@@ -124,6 +124,11 @@ if(VULKAN_INCLUDE)
   set(probe_files ${PROJECT_BINARY_DIR}/lib/sonde/vulkan-layer.json)
   configure_file(src/target/probes/vulkan/layer.json ${probe_files} COPYONLY)
 endif()
+
+# The ggml probe brings the Python package into a program, from here.
+set(python_folder ${PROJECT_BINARY_DIR}/lib/sonde/python)
+file(MAKE_DIRECTORY ${python_folder})
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/python/sonde ${python_folder}/sonde SYMBOLIC)
 
 add_custom_target(probes DEPENDS ${probes})
 

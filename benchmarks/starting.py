@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,21 @@ STARTS = 100
 CHILDREN = 500
 CHILD_TARGET_MS = 0.2
 FILE_BYTES = 1000
+PYTHONS = 200
+
+# Each round starts a Python that loads a few extensions in three ways, in random order.
+PYTHON_PARENT = """
+import os, random, subprocess, sys, time
+ways = [{"LD_PRELOAD": ""}, {"SONDE_PYTHON": "off"}, {}]
+for _ in range(int(sys.argv[1])):
+    ns = {}
+    for way in random.sample(range(3), 3):
+        began = time.perf_counter_ns()
+        command = [sys.executable, "-c", "import math, select, zlib"]
+        subprocess.run(command, env=os.environ | ways[way], check=True)
+        ns[way] = time.perf_counter_ns() - began
+    print(ns[0], ns[1], ns[2])
+"""
 
 
 def recorder(scratch: Path) -> Line:
@@ -61,6 +77,17 @@ def children(scratch: Path) -> Iterator[Line]:
         raise RuntimeError("the recording is incomplete")
 
 
+def pythons(scratch: Path) -> Iterator[Line]:
+    parent = [sys.executable, "-c", PYTHON_PARENT, str(PYTHONS)]
+    lines = output_of([*recorded(scratch / "pythons.sonde"), *parent]).splitlines()
+    rounds = [[int(ns) / 1e6 for ns in line.split()] for line in lines]
+    yield Line("a Python without a runtime", estimate([ms[0] for ms in rounds]).show(2, " ms"))
+    yield Line("  added by Sonde", estimate([ms[2] - ms[0] for ms in rounds]).show(2, " ms"))
+    added = estimate([ms[2] - ms[1] for ms in rounds])
+    yield Line("  of that, by waiting for a runtime", added.show(2, " ms"), "0", added.low <= 0)
+
+
 def run(scratch: Path) -> Iterator[Line]:
     yield recorder(scratch)
     yield from children(scratch)
+    yield from pythons(scratch)

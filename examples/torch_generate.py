@@ -3,7 +3,7 @@
     sonde record -- python examples/torch_generate.py "The capital of France is"
     sonde report --view steps
 
-`python -m sonde script.py` does the same for a script that does not mention Sonde.
+A script that does not mention Sonde is recorded too. This one adds a span, and names its tokenizer.
 """
 
 import argparse

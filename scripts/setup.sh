@@ -21,7 +21,7 @@ usage: scripts/setup.sh WHAT...
   torch         CACHE/torch, with transformers, and PyTorch from conda-forge; else from PyPI
   test          build, python, llama, ccache, and what the tests link and preload
   test-all      test, llama-native, forks, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
-                drivers, ROCr, hipcc, PoCL, CUPTI, heaptrack, clang, an arm64 compiler, QEMU,
+                drivers, two old Pythons, ROCr, hipcc, PoCL, CUPTI, heaptrack, clang, an arm64 compiler, QEMU,
                 Chromium, and CACHE/peers, with MLflow, Spark, DuckDB, ONNX Runtime and Perfetto's UI
   lint          build, python, the linters, and the headers that tests and benchmarks include
   deb           what CPack needs for a Debian package
@@ -258,6 +258,8 @@ setup_test_all() {
     setup_llama_native
     setup_forks
     setup_torch
+    need_conda_package python-2.7 --no-deps python=2.7 || leave_out "Python 2.7"
+    need_conda_package python-3.9 --no-deps python=3.9 || leave_out "Python 3.9"
     setup_deb
     need_packages man:man-db zsh:zsh fish:fish git:git clang:clang ld.lld:lld
     need_packages chromium:chromium fonts-dejavu-core java:default-jre-headless

@@ -107,6 +107,7 @@ endforeach()
 target_link_libraries(call_stacks PRIVATE sonde)
 
 add_library(whole_log MODULE fixtures/whole_log.c)
+add_library(python_extension MODULE fixtures/python_extension.c)
 
 add_library(stuck MODULE fixtures/stuck.c)
 target_link_libraries(stuck PRIVATE ${CMAKE_DL_LIBS})

@@ -1,4 +1,4 @@
-"""`python -m sonde SCRIPT`: runs a script with its Hugging Face models watched."""
+"""`python -m sonde SCRIPT`: runs a script with its models watched."""
 
 from sonde._runner import main
 

@@ -1,61 +1,26 @@
-"""Runs a script or module as Python would, and watches its models once it loads transformers."""
+"""Runs a script or module as Python would, and watches the runtimes that it imports."""
 
 import builtins
-import importlib.abc
 import importlib.machinery
 import importlib.util
 import os
 import pkgutil
 import runpy
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any, NoReturn
 
+from sonde import _attach
 from sonde._library import Error
 from sonde._recording import is_recording
 
 _USAGE = """\
-usage: sonde record -- python -m sonde SCRIPT [ARGUMENTS]
-       sonde record -- python -m sonde -m MODULE [ARGUMENTS]
+usage: python -m sonde SCRIPT [ARGUMENTS]
+       python -m sonde -m MODULE [ARGUMENTS]
 
-Runs a Python program unedited, and records the steps of its Hugging Face models."""
-
-# Importing transformers itself loads next to nothing, so its parts are waited for.
-_MODELS = "transformers.modeling_utils"
-_TOKENIZERS = "transformers.tokenization_utils_base"
-
-
-def _on_import(module: ModuleType) -> None:
-    try:
-        from sonde.torch import _watch
-
-        _watch.watch_all(module)
-    except Exception as error:  # noqa: BLE001
-        print(f"sonde: cannot watch {module.__name__}: {error!r}", file=sys.stderr)
-
-
-class _Announcer(importlib.abc.MetaPathFinder):
-    """Lets the other finders find a module, and calls _on_import() after it has run."""
-
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name not in (_MODELS, _TOKENIZERS):
-            return None
-        others = (finder for finder in sys.meta_path if finder is not self)
-        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_and_announce(module: ModuleType) -> None:
-                execute(module)
-                if module.__name__ == name:
-                    _on_import(module)
-
-            vars(spec.loader)["exec_module"] = execute_and_announce
-        return spec
+Runs a Python program unedited, and watches its models. `sonde record` does that by itself, so this
+is needed only where a program records itself, as under SONDE_OUTPUT=FILE."""
 
 
 def _refuse(message: str) -> NoReturn:
@@ -124,7 +89,7 @@ def main() -> None:
     if not words or words == ["-m"] or (words[0].startswith("-") and words[0] != "-m"):
         _refuse(_USAGE)
     _say_if_unrecorded()
-    sys.meta_path.insert(0, _Announcer())
+    _attach.install()
     main_module = sys.modules["__main__"] = ModuleType("__main__")
     vars(main_module).update(__builtins__=builtins, __annotations__={})
     try:

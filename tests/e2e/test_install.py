@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, ROOT, report, run
+from python_harness import assert_brings_its_package
 
 SOURCE = ROOT / "tests/fixtures/installed.c"
 STRICT = ["-O2", "-Wall", "-Wextra", "-Wshadow", "-Wpedantic", "-Werror"]
@@ -61,3 +62,4 @@ def test_the_tree_may_lie_in_a_folder_with_a_space(prefix):
     run("cp", "-a", prefix, "my tools")
     run("my tools/bin/sonde", "record", BUILD / "tests/future-engine")
     assert "unknown-runtime" in report().findings
+    assert_brings_its_package("my tools/bin/sonde", "my tools")

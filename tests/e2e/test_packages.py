@@ -10,7 +10,7 @@ import pytest
 
 from harness import BUILD, FIXTURES, ROOT, Result, in_terminal, need, report, run, sonde
 from llama import completion
-from python_harness import write
+from python_harness import WHO_WATCHES, assert_brings_its_package, write
 
 COMMANDS = [
     "record",
@@ -110,6 +110,9 @@ def test_pip_installs_the_package(venv):
     reading = "import sonde; print(sonde.report('trace.sonde').tables['spans'][0]['name'])"
     assert run(python, "-c", reading).stdout == "installed\n"
 
+    assert_brings_its_package(command, venv)
+    assert run(command, "record", python, "-c", WHO_WATCHES).stdout == "sonde\n"
+
 
 @pytest.mark.heavy
 def test_the_deb_has_the_command_and_the_library(model):
@@ -119,6 +122,7 @@ def test_the_deb_has_the_command_and_the_library(model):
     run("dpkg-deb", "--extract", package, "root")
     prefix = Path("root/usr").absolute()
     assert_records_llama_cpp(prefix / "bin/sonde", model)
+    assert_brings_its_package(prefix / "bin/sonde", prefix)
     flags = run(
         "pkg-config",
         "--cflags",

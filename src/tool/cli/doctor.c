@@ -27,11 +27,13 @@ const struct command doctor_command = {
     .about = "Say what Sonde can record on this machine, and in a program",
     .details = "Without COMMAND, this looks at the machine alone. With one, it also reads the "
                "program's file and libraries to tell what a recording would show. It does not run "
-               "the program. Put Sonde's options before COMMAND. The exit status is 1 if an error "
+               "the program, but asks a Python which runtimes it has. Put Sonde's options before "
+               "COMMAND. The exit status is 1 if an error "
                "was found, and otherwise 0.",
     .usage = "[OPTIONS] [COMMAND]",
     .options = options,
     .takes_command = true,
-    .examples = "  sonde doctor\n  sonde doctor llama-server\n  sonde doctor --roofline\n",
+    .examples = "  sonde doctor\n  sonde doctor llama-server\n  sonde doctor python\n  sonde "
+                "doctor --roofline\n",
     .run = run,
 };

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "core/python.h"
 #include "core/quantity.h"
 #include "core/ring/ring.h"
 #include "tool/analysis/report/options.h"
@@ -50,6 +51,10 @@ static const struct option options[] = {
     {"no-io", 0, NULL, "Do not record the program's reads and writes."},
     {"no-patch", 0, NULL,
      "Do not hook a ggml that is linked statically, which changes the program's code in memory."},
+    {"no-python", 0, NULL,
+     "Do not watch the models of a Python program, unless it asks for that itself. "
+     "SONDE_PYTHON=off "
+     "does the same for the processes that inherit it."},
 
     {"tensors", 0, NULL,
      "Record statistics and a short summary of the values of every operation's output. `sonde "
@@ -335,6 +340,7 @@ static int run(struct arguments *arguments)
     const char *followed = option_value(arguments, "follow");
     const struct variable variables[] = {
         {STEPS_VARIABLE, steps},
+        {PYTHON_VARIABLE, option_value(arguments, "no-python") ? PYTHON_OFF : NULL},
         {TENSOR_NAMES_VARIABLE, option_value(arguments, "only")},
         {DUMP_VARIABLE, option_value(arguments, "dump")},
         {FOLLOW_VARIABLE, followed ? follow_file_for(followed) : NULL},
@@ -352,6 +358,9 @@ static int run(struct arguments *arguments)
     settings.takes_user_signals = settings.session.overwrite || settings.session.paused ||
                                   option_value(arguments, "pausable");
     parse_steps(steps ? steps : getenv(STEPS_VARIABLE));
+    const char *python = getenv(PYTHON_VARIABLE);
+    if (python && python[0] && !python_is_off())
+        fail(PYTHON_VARIABLE " can only be '" PYTHON_OFF "' or empty, not '%s'", python);
     if (arguments->operands.count == 0)
         fail("there is no command to record; usage: sonde record %s", arguments->command->usage);
     if (strcmp(settings.path, "-") == 0)
@@ -392,6 +401,7 @@ const struct command record_command = {
     .takes_command = true,
     .examples =
         "  sonde record -- llama-completion -m model.gguf -p \"Once upon a time\" -n 64 -no-cnv\n"
+        "  sonde record -- python generate.py\n"
         "  sonde record -o server.sonde --no-text -- llama-server -m model.gguf\n"
         "  sonde record -o server.sonde --keep 1G -- llama-server -m model.gguf\n"
         "  sonde record --wait all -- ./start-server.sh\n"

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "core/format/paths.h"
+#include "core/python.h"
 #include "core/ring/snapshot.h"
 #include "tool/base/environment.h"
 #include "tool/base/machine.h"
@@ -357,6 +358,7 @@ struct recording record(const struct record_settings *settings)
         listener_start(&session, settings->path);
     struct patch_service *patcher = settings->patches ? patch_service_listen(&session) : NULL;
     add_variables(settings, &session, &variables);
+    program.leaves_python_alone = !strcmp(environment_get(&variables, PYTHON_VARIABLE), PYTHON_OFF);
     child->keeps_user_signals = settings->takes_user_signals;
     child->adopts_orphans = settings->wait_ns > 0;
     explain_signals(settings);

@@ -16,6 +16,7 @@
 #include "tool/base/units.h"
 #include "tool/dialect/gpu_runtimes.h"
 #include "tool/doctor/program.h"
+#include "tool/doctor/python.h"
 
 static void add_check(struct table *table, const char *check, bool available, const char *detail)
 {
@@ -133,6 +134,30 @@ static void check_roofline(struct result *result, struct table *checks, bool mea
                   uint_value(roof->flops_per_s));
 }
 
+static void check_libraries(struct table *table, struct program *program, bool reachable)
+{
+    if (program->is_ollama)
+        program->llama = program->ggml = "in Ollama's runners; in 0.24, only on the CPU";
+    add_check(table, "tokens (llama.cpp)", reachable && program->llama, program->llama);
+    add_check(table, "operations (ggml)", reachable && program->ggml,
+              !program->ggml && program->unhooked.code ? "linked statically" : program->ggml);
+    if (program->is_patched)
+        add_check(table, "hooks in memory", reachable, "--no-patch leaves them out");
+    if (program->whisper)
+        add_check(table, "steps (whisper.cpp)", reachable, program->whisper);
+    add_check(table, "own spans (libsonde)", reachable && program->sonde, program->sonde);
+}
+
+/* What Python links says nothing of what it will import. */
+static struct diagnosis check_python(struct table *table, const struct program *program)
+{
+    struct python_survey survey = python_survey(program);
+    add_check(table, "Python", survey.version, survey.version);
+    vector_each (package, &survey.packages)
+        add_check(table, package->name, package->is_recorded, package->detail);
+    return survey.obstacle;
+}
+
 static void check_program(struct result *result, struct table *table, const char *command)
 {
     struct program program = program_find(command);
@@ -144,21 +169,15 @@ static void check_program(struct result *result, struct table *table, const char
     struct diagnosis obstacle = program_diagnose(&program);
     bool reachable = !program.is_static && !program.is_privileged && !program.is_foreign;
     result_fact(result, "program", string_value(program.path));
-    result_fact(result, "recordable",
-                value_if(!obstacle.code || obstacle.is_certain, bool_value(!obstacle.code)));
     add_check(table, "preloading", reachable,
               program.interpreter ? format("%s, run by %s", program.path, program.interpreter)
                                   : program.path);
-    if (program.is_ollama)
-        program.llama = program.ggml = "in Ollama's runners; in 0.24, only on the CPU";
-    add_check(table, "tokens (llama.cpp)", reachable && program.llama, program.llama);
-    add_check(table, "operations (ggml)", reachable && program.ggml,
-              !program.ggml && program.unhooked.code ? "linked statically" : program.ggml);
-    if (program.is_patched)
-        add_check(table, "hooks in memory", reachable, "--no-patch leaves them out");
-    if (program.whisper)
-        add_check(table, "steps (whisper.cpp)", reachable, program.whisper);
-    add_check(table, "own spans (libsonde)", reachable && program.sonde, program.sonde);
+    if (program.python && obstacle.code && !obstacle.is_certain)
+        obstacle = check_python(table, &program);
+    else
+        check_libraries(table, &program, reachable);
+    result_fact(result, "recordable",
+                value_if(!obstacle.code || obstacle.is_certain, bool_value(!obstacle.code)));
     if (obstacle.code)
         result_finding(result, obstacle.is_certain ? SEVERITY_ERROR : SEVERITY_WARNING,
                        obstacle.code, obstacle.message, obstacle.hint);

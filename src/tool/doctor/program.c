@@ -12,6 +12,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "core/python.h"
 #include "tool/patch/plan.h"
 
 #ifdef __x86_64__
@@ -112,9 +113,21 @@ static const char *interpreter_in(char *line)
     return word ? search_path(format("%s", word)) : NULL;
 }
 
+/* Such as python, python3.12 or python3.13t. It may be a version manager's script. */
+static const char *if_python(const char *path)
+{
+    const char *name = path ? basename(path) : "";
+    if (!starts_with(name, "python"))
+        return NULL;
+    name += strlen("python");
+    name += strspn(name, "0123456789.");
+    return name[strspn(name, "dmt")] ? NULL : path;
+}
+
 struct program program_find(const char *command)
 {
-    struct program program = {.path = search_path(command)};
+    struct program program = {.path = search_path(command), .leaves_python_alone = python_is_off()};
+    program.python = if_python(program.path);
     for (int depth = 0; program.path && depth < MAX_INTERPRETERS; depth++) {
         union {
             Elf64_Ehdr elf;
@@ -130,24 +143,26 @@ struct program program_find(const char *command)
         if (!interpreter)
             break;
         program.interpreter = interpreter;
+        program.python = program.python ?: if_python(interpreter);
     }
     program.is_privileged = program.path && gains_rights(file_of(&program));
     return program;
 }
 
-/* What ldd would print. The system's own loader maps the libraries and runs none of their code. */
-static size_t list_libraries(const char *path, char *out, size_t capacity)
+char *output_of_command(const char *const *words)
 {
+    const size_t capacity = 256 << 10;
+    char *out = allocate(capacity + 1, 1);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
-        return 0;
+        return out;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
     posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    char *arguments[] = {(char *)SYSTEM_LOADER, "--list", (char *)path, NULL};
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     pid_t child = 0;
-    bool started = posix_spawn(&child, SYSTEM_LOADER, &actions, NULL, arguments, environ) == 0;
+    bool started = posix_spawn(&child, words[0], &actions, NULL, (char **)words, environ) == 0;
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
     size_t size = 0;
@@ -157,7 +172,7 @@ static size_t list_libraries(const char *path, char *out, size_t capacity)
     close(ends[0]);
     if (started)
         waitpid(child, NULL, 0);
-    return size;
+    return out;
 }
 
 static void note_file(struct program *program, const struct map *hooked, const char *path)
@@ -202,17 +217,14 @@ static void note_library(struct program *program, const struct map *hooked, cons
 
 void program_look_inside(struct program *program)
 {
-    enum {
-        LIST_SIZE = 256 << 10
-    };
     char path[PATH_MAX];
     if (!program->is_elf || !realpath(file_of(program), path))
         return;
     if (!program->is_static && !program->is_foreign) {
         struct map hooked = hooked_functions();
         note_file(program, &hooked, format("%s", path));
-        char *list = allocate(LIST_SIZE + 1, 1);
-        list_libraries(path, list, LIST_SIZE);
+        /* As ldd does. The system's own loader maps the libraries and runs none of their code. */
+        char *list = output_of_command((const char *[]){SYSTEM_LOADER, "--list", path, NULL});
         char *rest = NULL;
         for (char *line = strtok_r(list, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
             note_library(program, &hooked, line);
@@ -250,14 +262,20 @@ struct diagnosis program_diagnose(const struct program *program)
                                   program->unhooked.hint, !program->llama && !program->ggml};
     if (program->ggml || program->llama || program->sonde || program->is_ollama)
         return (struct diagnosis){0};
-    bool is_python = starts_with(basename(file), "python");
+    if (program->python && program->leaves_python_alone)
+        return (struct diagnosis){"no-runtime", "The watching of Python's runtimes is turned off.",
+                                  "Leave out --no-python, and unset " PYTHON_VARIABLE "."};
+    if (program->python)
+        return (struct diagnosis){"no-runtime",
+                                  "No runtime was found: Python ran no model that Sonde watches.",
+                                  "PyTorch, ONNX Runtime and llama-cpp-python are recorded once "
+                                  "they run a model, also in "
+                                  "a child process, unless LD_PRELOAD or SONDE_SESSION is cleared "
+                                  "on the way. To mark your "
+                                  "own code, see docs/python.md."};
     return (struct diagnosis){
         "no-runtime", format("No runtime was found: %s links neither ggml nor libsonde.", file),
-        is_python ? "For a Hugging Face model, put `-m sonde` before the script (docs/python.md). "
-                    "llama-cpp-python is recorded as it is, once it loads a model."
-                  : "One that it loads later, or that a child process links, is recorded unless "
-                    "LD_PRELOAD or "
-                    "SONDE_SESSION is cleared on the way. "
-                    "To mark your own code, see docs/c-api.md.",
-        false};
+        "One that it loads later, or that a child process such as Python runs, is recorded unless "
+        "LD_PRELOAD or SONDE_SESSION is cleared on the way. To mark your own code, see "
+        "docs/c-api.md."};
 }

@@ -12,8 +12,10 @@ struct diagnosis {
 };
 
 struct program {
-    const char *path;        /* NULL if there is no such command */
-    const char *interpreter; /* of a script; the rest is then about that */
+    const char *path;         /* NULL if there is no such command */
+    const char *interpreter;  /* of a script; the rest is then about that */
+    const char *python;       /* the Python that it is or that runs it, or NULL */
+    bool leaves_python_alone; /* the user has turned the watching off */
     bool is_elf;
     bool is_static;
     bool is_privileged; /* gains rights when it starts, so the loader ignores preloads */
@@ -33,6 +35,10 @@ struct program {
 /* As execvp() would, with this PATH and in the folder `start`. Both may be NULL, and so may the
  * result. */
 const char *find_command(const char *command, const char *folders, const char *start);
+
+/* The start of what a command prints on both streams. `words` begins with a path, and ends with
+ * NULL. */
+char *output_of_command(const char *const *words);
 
 /* Cheap: reads the file's headers. */
 struct program program_find(const char *command);

@@ -6,6 +6,7 @@
 
 #include "target/probes/interpose/hook.h"
 #include "target/probes/interpose/loaded_files.h"
+#include "target/probes/python/launch.h"
 
 static void *substitute_wrapper(void *handle, const char *name)
 {
@@ -21,6 +22,11 @@ static void *substitute_wrapper(void *handle, const char *name)
     return hook->entry;
 }
 
+static void *find_nothing(void *handle, const char *name)
+{
+    return NULL;
+}
+
 dlsym_function *choose_dlsym(void *handle, const char *name);
 
 __attribute__((used)) dlsym_function *choose_dlsym(void *handle, const char *name)
@@ -29,6 +35,8 @@ __attribute__((used)) dlsym_function *choose_dlsym(void *handle, const char *nam
     bool by_handle = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
     if (by_handle)
         offer_opened_library(handle);
+    if (by_handle && name && !python_looks_up(handle, name))
+        return find_nothing;
     return by_handle && name && hook_named(name) ? substitute_wrapper : glibc_dlsym();
 }
 
