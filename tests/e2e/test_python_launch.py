@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, CACHE, ROOT, Result, need, record, report, run, sonde
+from harness import BUILD, CACHE, ROOT, Result, need, record, report, run, sonde, strict_json
 from python_harness import IN_CHECKOUT, WHO_WATCHES, write, write_stand_in_for_torch
 
 PYTHON = sys.executable
@@ -168,7 +168,9 @@ def test_a_failure_to_start_is_reported_and_harms_nothing():
 def test_a_failure_to_attach_is_reported_and_harms_nothing():
     Path(MODULE).write_text("import sys; sys.modules[__name__] = 7")
     assert_unchanged(PYTHON, "-c", "import torch; print('on')")
-    assert "distributed_c10d" in report().findings["unwatched-runtime"]["message"]
+    # The stand-in lacks most of PyTorch, and so may give further ones.
+    findings = strict_json(sonde("report", "--format", "json").stdout)["findings"]
+    assert "unwatched-runtime" in [one["code"] for one in findings if "c10d" in one["message"]]
 
 
 def test_ctrl_c_while_sonde_starts_reaches_the_program():
