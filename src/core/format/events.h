@@ -129,7 +129,15 @@ enum slot_change {
     SLOT_TRUNCATED, /* its request has lost so many tokens */
     SLOT_SLOW,      /* under --keep: its request has waited so many nanoseconds for a token */
     SLOT_STOPPED, /* its answer ends with the token from this position, though more were sampled */
-    SLOT_STARTED  /* the server has turned to the prompt of the request that took it */
+    SLOT_STARTED, /* the server has turned to the prompt of the request that took it */
+
+    /* These are of a scheduler whose requests share a KV cache of blocks. */
+    SLOT_WAITED, /* so many nanoseconds, while all slots were busy. UNKNOWN if by its own choice. */
+    SLOT_WAITED_FOR_CACHE, /* and so many, while the KV cache had no room for more requests */
+    SLOT_PREEMPTED,        /* its request has lost its cache, and is to compute it again */
+    SLOT_CACHE_BLOCK,      /* its prompt is reused in blocks of so many tokens, or for 0 by rules
+                              that its tokens do not show */
+    SLOT_CACHE_IN_USE      /* by all requests of its context, in tokens */
 };
 
 /* Whether a pass's nodes, logits and samplers are recorded. All but the first are of --keep. */

@@ -158,6 +158,10 @@ SONDE_API void recorder_slot_started(uint64_t ticks, sonde_request *request);
 /* Fills in the first two fields. */
 SONDE_API void recorder_describe_context(const sonde_model *model, struct context_event limits);
 
+/* The same for Python, which then need not follow that struct as it grows. */
+SONDE_API void recorder_describe_limits(const sonde_model *model, int64_t size, int64_t slot_size,
+                                        int64_t batch_size, int64_t slots);
+
 /* Use recorder_wants_logits(). */
 SONDE_API bool recorder_filters_allow_logits(void);
 

@@ -1,4 +1,4 @@
-/* The remedies, for llama.cpp, for Ollama and for any other engine. */
+/* The remedies, for llama.cpp, for Ollama, for vLLM and for any other engine. */
 #include "tool/dialect/remedies.h"
 
 #include <inttypes.h>
@@ -58,6 +58,9 @@ static const struct {
     [REMEDY_NOT_ITS_TURN] = {"A request waits beside a free slot under --no-cont-batching, for the "
                              "slot that its id_slot names, or for as many slots as its n.",
                              "Let new requests join those that are running."},
+    [REMEDY_NO_ROOM_IN_CACHE] = {"Raise -c.", "Enlarge the KV cache."},
+    [REMEDY_PREEMPTED] = {"Raise -c, or lower -np.",
+                          "Enlarge the KV cache, or serve fewer requests at once."},
     [REMEDY_STALLED] =
         {"With -b {} the streams get a token after each small part of a prompt, "
          "which then takes longer. With --no-cont-batching a prompt waits until they "
@@ -126,11 +129,45 @@ static const char *const in_ollama[REMEDY_LIMIT] = {
     [REMEDY_CHAT_SHORTENED] = "Raise num_ctx: " SET_NUM_CTX,
 };
 
+#define ENLARGE_CACHE                                                                        \
+    "Enlarge the KV cache with --gpu-memory-utilization or --kv-cache-memory-bytes, or fit " \
+    "more in with --kv-cache-dtype fp8."
+
+/* The same. vllm.LLM has an argument for each flag. */
+static const char *const in_vllm[REMEDY_LIMIT] = {
+    [REMEDY_EVICTED] = "vLLM keeps a prefix only until it needs the blocks. " ENLARGE_CACHE,
+    [REMEDY_CACHE_UNUSED] = "Pass --enable-prefix-caching.",
+    [REMEDY_NO_FREE_SLOT] = "Serve more at once with --max-num-seqs {}, if the KV cache has room "
+                            "for them. Each request then gets its tokens more slowly.",
+    [REMEDY_QUEUED_BEHIND_PROMPT] = "Set --long-prefill-token-threshold below "
+                                    "--max-num-batched-tokens, so that one prompt cannot fill a "
+                                    "whole step.",
+    [REMEDY_NOT_ITS_TURN] = "Raise --max-num-batched-tokens. A request also waits while its "
+                            "grammar is compiled, or for a place among --max-loras.",
+    [REMEDY_NO_ROOM_IN_CACHE] = ENLARGE_CACHE,
+    [REMEDY_PREEMPTED] = ENLARGE_CACHE " With a lower --max-num-seqs, requests wait before they "
+                                       "begin, and fewer are computed twice.",
+    [REMEDY_STALLED] = "Lower --max-num-batched-tokens or --long-prefill-token-threshold. The "
+                       "streams then get a token after each small part of a prompt, which takes "
+                       "longer.",
+    [REMEDY_CONTEXT_FULL] = "Raise --max-model-len to more than {}, if the model allows that.",
+};
+
 /* For the findings whose usual hint names a flag of llama.cpp's. */
-static const struct {
+struct hint {
     const char *code;
     const char *hint;
-} ollama_hints[] = {
+};
+
+static const struct hint vllm_hints[] = {
+    {"oversubscribed", "Stop the other work. vLLM needs a core for its API server, one for its "
+                       "engine, and on the CPU those that VLLM_CPU_OMP_THREADS_BIND names."},
+    {"paging", "Free some memory, or take a smaller model. On the CPU, lower "
+               "--kv-cache-memory-bytes."},
+    {0},
+};
+
+static const struct hint ollama_hints[] = {
     {"oversubscribed", "Stop the other work, or lower the option num_thread to the number of "
                        "physical cores. Each loaded model has threads of its own."},
     {"paging", "Set the option use_mmap to false, which reads the weights beforehand. If they do "
@@ -142,11 +179,17 @@ static const struct {
     {"slow-sampler", "Set the option top_k to 40 or so, so that no other sampler sees the whole "
                      "vocabulary. A `format` costs time here too."},
     {"slow-build", "Install a build of Ollama that has a library for this CPU in lib/ollama."},
+    {0},
 };
 
 bool is_ollama(struct text runtime)
 {
     return text_equal(runtime, text_of("Ollama"));
+}
+
+bool is_vllm(struct text runtime)
+{
+    return text_equal(runtime, text_of("vLLM"));
 }
 
 bool is_llama_cpp(struct text runtime)
@@ -170,9 +213,12 @@ const char *ollama_remedy(enum remedy remedy, uint64_t number)
 
 const char *runtime_hint(struct text runtime, const char *code, const char *usual)
 {
-    for (size_t i = 0; is_ollama(runtime) && i < COUNT_OF(ollama_hints); i++) {
-        if (strcmp(ollama_hints[i].code, code) == 0)
-            return ollama_hints[i].hint;
+    const struct hint *own = is_ollama(runtime) ? ollama_hints
+                             : is_vllm(runtime) ? vllm_hints
+                                                : NULL;
+    for (; own && own->code; own++) {
+        if (strcmp(own->code, code) == 0)
+            return own->hint;
     }
     return usual;
 }
@@ -181,6 +227,8 @@ const char *remedy_for(struct text runtime, enum remedy remedy, uint64_t number)
 {
     if (is_ollama(runtime))
         return ollama_remedy(remedy, number);
+    if (is_vllm(runtime) && in_vllm[remedy])
+        return with_number(in_vllm[remedy], number);
     return with_number(is_llama_cpp(runtime) ? remedies[remedy].llama_cpp : remedies[remedy].other,
                        number);
 }

@@ -19,6 +19,8 @@ enum remedy {
     REMEDY_NO_FREE_SLOT,
     REMEDY_QUEUED_BEHIND_PROMPT,
     REMEDY_NOT_ITS_TURN,
+    REMEDY_NO_ROOM_IN_CACHE,
+    REMEDY_PREEMPTED,
     REMEDY_STALLED,
     REMEDY_SHIFTED,
     REMEDY_CONTEXT_FULL,
@@ -35,6 +37,7 @@ enum remedy {
 /* `runtime` is a model's. */
 bool is_llama_cpp(struct text runtime);
 bool is_ollama(struct text runtime);
+bool is_vllm(struct text runtime);
 
 /* Each {} in the words becomes the number. */
 const char *with_number(const char *words, uint64_t number);

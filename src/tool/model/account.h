@@ -80,6 +80,7 @@ struct request_account {
     int64_t arrival;           /* or UNKNOWN */
     uint64_t load_ns;          /* of its wait for its first pass */
     uint64_t slot_wait_ns;     /* of that wait too: all slots were busy */
+    uint64_t cache_wait_ns;    /* of that wait too: the KV cache had no room */
     struct blocker queued_by;  /* during the rest: a prompt, or with no request other passes */
     struct costs before;       /* its first token */
     struct costs after;        /* it */
@@ -88,6 +89,10 @@ struct request_account {
     uint64_t longest_gap;      /* between two tokens, for whatever reason */
 
     struct draft_account drafts;
+
+    uint64_t preemptions;
+    uint64_t preempted_ns;      /* from each until it had caught up, or ended */
+    uint64_t recomputed_tokens; /* after those */
 
     uint64_t lost_tokens; /* cut from its prompt, or shifted out of its context */
     uint64_t sent_tokens; /* of a prompt that was never computed; 0 if that is not known */

@@ -118,6 +118,10 @@ static const struct stored stored[] = {
     FLAG(account.cache_miss.now.is_at_end),
     FLAG(account.cache_miss.before.is_at_start),
     FLAG(account.cache_miss.before.is_at_end),
+    NUMBER(account.cache_wait_ns),
+    NUMBER(account.preemptions),
+    NUMBER(account.preempted_ns),
+    NUMBER(account.recomputed_tokens),
 };
 
 #define EACH_STORED(field) \

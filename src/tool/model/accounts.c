@@ -26,6 +26,21 @@ void account_arrive(struct request *request, const struct process *process, int6
     request->account.load_ns = to > from ? to - from : 0;
 }
 
+/* What is left of its wait, beside that for its model, for a slot and for the cache. */
+static void explain_rest_of_wait(struct open_request *open)
+{
+    struct request_account *account = &open->request.account;
+    uint64_t from = (uint64_t)account->arrival + account->load_ns + account->slot_wait_ns +
+                    account->cache_wait_ns;
+    if (open->prompt_before_ended > from) {
+        account->queued_by = open->prompt_before;
+        account->queued_by.ns = MIN(open->prompt_before.ns, open->prompt_before_ended - from);
+    }
+    uint64_t busy = MIN(open->pass_before_ended, open->request.start);
+    if (busy > from && account->queued_by.ns < (busy - from) / 2)
+        account->queued_by = (struct blocker){UNKNOWN, 0, busy - from};
+}
+
 void account_explain_wait(struct open_request *open, const struct client *client)
 {
     struct request_account *account = &open->request.account;
@@ -35,14 +50,7 @@ void account_explain_wait(struct open_request *open, const struct client *client
         return;
     if (open->slot_freed > from)
         account->slot_wait_ns = MIN(open->slot_freed, open->request.start) - from;
-    from += account->slot_wait_ns;
-    if (open->prompt_before_ended > from) {
-        account->queued_by = open->prompt_before;
-        account->queued_by.ns = MIN(open->prompt_before.ns, open->prompt_before_ended - from);
-    }
-    uint64_t busy = MIN(open->pass_before_ended, open->request.start);
-    if (busy > from && account->queued_by.ns < (busy - from) / 2)
-        account->queued_by = (struct blocker){UNKNOWN, 0, busy - from};
+    explain_rest_of_wait(open);
 }
 
 static void account_load(struct process *process, const struct span *span)
@@ -72,13 +80,16 @@ void account_start(struct reader *reader, const struct track *track, struct open
     open->pass_before_ended = context_at(reader, slot->context)->idle_from;
     if (request->account.arrival >= 0)
         account_arrive(request, track->process, MIN(request->account.arrival, (int64_t)time));
+    if (request->account.arrival >= 0 && open->has_told_wait)
+        explain_rest_of_wait(open);
 }
 
 static void stall(struct open_request *open, uint64_t ns, struct blocker by)
 {
     struct request_account *account = &open->request.account;
     costs_now(&open->request)->stalled += ns;
-    if (open->request.generated_tokens == 0 || ns == 0)
+    /* No other request is to blame while it is preempted. */
+    if (open->request.generated_tokens == 0 || ns == 0 || open->preempted_at)
         return;
     open->stall_since_token += ns;
     account->longest_stall = MAX(account->longest_stall, open->stall_since_token);
@@ -98,6 +109,7 @@ void account_join(struct reader *reader, const struct track *track, struct open_
               was_prompt ? track->last_prompt : (struct blocker){track->last_request});
     }
     open->thread = 0;
+    open->awaits_resuming = false;
     account_start(reader, track, open, pass->start);
 }
 

@@ -151,6 +151,10 @@ static bool ignores_cache(const struct trial *trial)
 static struct cache_miss miss_of(const struct trial *trial, enum miss_cause cause,
                                  struct match match)
 {
+    /* The last token is always computed, and so is its block. */
+    size_t block = trial->slot->block;
+    if (block > 0)
+        match.common = MIN(match.common, trial->now->length - 1) / block * block;
     return (struct cache_miss){.cause = cause,
                                .earlier = match.past->request,
                                .evicted_by = UNKNOWN,

@@ -54,6 +54,7 @@ struct batch_part {
     uint16_t reads_for;  /* for an encoder that reads the prompt itself: its decoder */
     bool starts_decoder; /* after that, with a token that is not the prompt's */
     uint32_t slot;
+    uint64_t end; /* the position after it */
 };
 
 /* One forward computation of one model. */
@@ -126,6 +127,7 @@ struct token {
     bool is_first;   /* of its request */
     bool is_from_draft;  /* its pass checked several positions of its request */
     bool came_with_last; /* from the same pass as its request's token before */
+    bool was_preempted;  /* its request, since its token before */
     int64_t position;    /* of the logits that it came from, or UNKNOWN */
     int64_t id;          /* UNKNOWN, and no text, under --no-text */
     bool has_text;

@@ -61,6 +61,7 @@ static void follow_end(struct reader *reader, const struct track *track, struct 
     if (!open || (open->recorded_number != event->request && open->recorded_number >= 0))
         return;
     open->was_released = true;
+    preemption_end(open, track->now);
     if (!open->request.has_started && !open->request.has_tokens)
         open->request.start = open->request.end = track->now;
     slot_set_busy(reader, slot_at(reader, open->slot), false, track->now);

@@ -75,6 +75,11 @@ struct open_request {
     bool has_sought_client;
     bool was_released; /* its end was recorded */
 
+    /* By what a scheduler tells. */
+    bool has_told_wait;   /* what it waited for */
+    bool awaits_resuming; /* it was preempted, and no pass has held it since */
+    bool has_lost_pace;   /* it was preempted since its latest token */
+
     /* For server_log.c. */
     bool is_held;
     bool was_held;
@@ -93,6 +98,7 @@ struct open_request {
     struct blocker prompt_before; /* the last that was computed before it began */
     uint64_t prompt_before_ended;
     uint64_t pass_before_ended;
+    uint64_t preempted_at; /* or 0 once it has caught up */
 };
 
 /* One HTTP request to a server, which may hold several prompts. */
@@ -159,6 +165,7 @@ struct context {
     uint16_t model;
     struct limits limits;
     uint64_t cached_tokens;
+    bool tells_cache_use; /* so that it is not the sum of the slots' */
     int64_t busy_slots;
     uint64_t slots_taken;
 };
@@ -423,6 +430,16 @@ void account_start(struct reader *reader, const struct track *track, struct open
 void account_join(struct reader *reader, const struct track *track, struct open_request *open);
 void account_pass(struct reader *reader, struct track *track, const struct span *span);
 void account_stage(struct reader *reader, struct track *track, const struct span *span);
+
+/* preemptions.c */
+
+void preemption_begin(struct open_request *open, uint64_t time);
+
+/* It has computed something new, or has ended. */
+void preemption_end(struct open_request *open, uint64_t time);
+
+/* In place of counting a part of a prefill as prompt, if its request has been preempted. */
+void preemption_count_part(struct open_request *open, const struct batch_part *part, uint64_t time);
 
 /* drafts.c */
 

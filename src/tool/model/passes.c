@@ -68,6 +68,11 @@ void pass_begin(struct reader *reader, struct track *track, struct span *span,
                                                  .limits = context->limits};
 }
 
+static bool resumes_answer(const struct request *request, bool is_prefill)
+{
+    return is_prefill && request->account.preemptions > 0 && request->generated_tokens > 0;
+}
+
 static void move_request_on(struct reader *reader, struct open_request *open,
                             const struct pass *pass, const struct sequence_event *event,
                             bool continues_part)
@@ -80,7 +85,9 @@ static void move_request_on(struct reader *reader, struct open_request *open,
         request->cached_tokens = position;
         open->since = open->began = (int64_t)request->start;
     }
-    open->awaits_first_token = is_prompt || (continues_part && open->awaits_first_token);
+    bool is_resumed = resumes_answer(request, is_prompt);
+    open->awaits_first_token =
+        (is_prompt && !is_resumed) || (continues_part && open->awaits_first_token);
     open->has_token = false;
     open->pass_tokens = 0;
     if (!continues_part)
@@ -91,7 +98,7 @@ static void move_request_on(struct reader *reader, struct open_request *open,
     request->position = position + event->count;
     open->pass_count = is_prompt ? 1 : request->position - open->pass_position;
     if (is_prompt) {
-        request->prompt_end = request->position;
+        request->prompt_end = is_resumed ? request->prompt_end : request->position;
         open->pass_position = request->position - 1;
     }
     request_add_ids(open, position, event->tokens);
@@ -129,7 +136,8 @@ static void join_request(struct reader *reader, const struct track *track, const
     struct request *request = &open->request;
     account_join(reader, track, open);
     part->request = (int64_t)request->number;
-    part->iteration = part->phase == PHASE_PREFILL ? 0 : request->decodes + 1;
+    bool is_prefill = part->phase == PHASE_PREFILL;
+    part->iteration = is_prefill && !resumes_answer(request, is_prefill) ? 0 : request->decodes + 1;
     if (pass->is_helper) {
         if (reads_prompt(trace_model(reader->trace, pass->place.model),
                          trace_model(reader->trace, request->place.model)))
@@ -140,6 +148,7 @@ static void join_request(struct reader *reader, const struct track *track, const
     tokens_settle(reader, context_at(reader, slot_at(reader, part->slot)->context), request);
     part->starts_decoder = part->count > 0 && !request->has_prompt && request->prompt_tokens > 0;
     move_request_on(reader, open, pass, event, last && last->slot == part->slot);
+    part->end = request->position;
     request_set_place(reader, track, open, pass->place);
     if (part->phase == PHASE_PREFILL)
         prompt_claim(reader, track, open);
@@ -189,7 +198,9 @@ static void count_part(struct reader *reader, const struct pass *pass, const str
                        const struct batch_part *part, struct open_request *open)
 {
     struct request *request = &open->request;
-    if (part->phase == PHASE_PREFILL)
+    if (part->phase == PHASE_PREFILL && request->account.preemptions > 0)
+        preemption_count_part(open, part, span->start + span->duration);
+    else if (part->phase == PHASE_PREFILL)
         request->prompt_tokens += part->count - part->starts_decoder;
     else
         request->decoded_tokens += part->count;

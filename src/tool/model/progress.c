@@ -94,6 +94,10 @@ static struct progress_of_request progress_of(const struct reader *reader,
     if (!request->began_unread)
         progress.prompt_length =
             decodes ? (int64_t)request->prompt_end : prompt_length(reader, open);
+    if (open->awaits_resuming) {
+        progress.state = STATE_PREEMPTED;
+        return progress;
+    }
     if (is_in_pass && !decodes) {
         progress.layer = layer_of(reader->trace, track);
         return progress;

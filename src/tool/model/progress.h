@@ -9,7 +9,8 @@ enum request_state {
     STATE_LOADING, /* it waits for its model */
     STATE_PREFILL,
     STATE_DECODING,
-    STATE_STALLED /* behind another request's prompt */
+    STATE_STALLED,  /* behind another request's prompt */
+    STATE_PREEMPTED /* it waits for room to compute its cache again */
 };
 
 struct progress_of_request {

@@ -99,6 +99,11 @@ void prompt_cache_follow(struct reader *reader, const struct track *track, uint3
     } else if (event->change == SLOT_RESTORED) {
         empty(cache, number, track->now, true);
         slot->restored_bytes = event->amount;
+    } else if (event->change == SLOT_CACHE_BLOCK && event->amount > 0) {
+        slot->block = (size_t)event->amount;
+        vector_at(&cache->contexts, slot_at(reader, number)->context)->has_reused = true;
+    } else if (event->change == SLOT_CACHE_BLOCK) {
+        slot->is_judged = true;
     }
 }
 

@@ -51,10 +51,11 @@ struct slot_cache {
     bool was_rolled_back;   /* to a checkpoint */
     bool has_checkpoint;
     int64_t oldest; /* the first position that it held before it was emptied, or UNKNOWN */
+    size_t block;   /* only whole ones of so many tokens are reused; 0 for any number */
 };
 
 struct context_cache {
-    bool has_reused; /* any prompt's start */
+    bool has_reused; /* any prompt's start, or says that it would */
     bool has_saved;  /* any idle slot */
 };
 

@@ -12,7 +12,9 @@ void context_define(struct reader *reader, struct process *process,
 
 void slot_hold(struct reader *reader, struct slot *slot, uint64_t count)
 {
-    context_at(reader, slot->context)->cached_tokens += count - slot->cached_tokens;
+    struct context *context = context_at(reader, slot->context);
+    if (!context->tells_cache_use)
+        context->cached_tokens += count - slot->cached_tokens;
     slot->cached_tokens = count;
 }
 
@@ -41,6 +43,25 @@ size_t slot_place_in_queue(const struct reader *reader, const struct process *pr
     return before;
 }
 
+static void follow_scheduler(struct context *context, struct open_request *open,
+                             const struct slot_event *event, uint64_t time)
+{
+    struct request_account *account = &open->request.account;
+    uint64_t amount = (uint64_t)MAX(event->amount, 0);
+    if (event->change == SLOT_WAITED) {
+        open->has_told_wait = event->amount >= 0;
+        account->limits = context->limits;
+        account->slot_wait_ns = amount;
+    } else if (event->change == SLOT_WAITED_FOR_CACHE) {
+        account->cache_wait_ns = amount;
+    } else if (event->change == SLOT_PREEMPTED) {
+        preemption_begin(open, time);
+    } else if (event->change == SLOT_CACHE_IN_USE) {
+        context->tells_cache_use = true;
+        context->cached_tokens = amount;
+    }
+}
+
 void slot_follow(struct reader *reader, const struct track *track, uint32_t number,
                  const struct slot_event *event)
 {
@@ -63,5 +84,7 @@ void slot_follow(struct reader *reader, const struct track *track, uint32_t numb
         open->sampled_end = 0;
     } else if (event->change == SLOT_STOPPED && open) {
         tokens_send(reader, open, event->amount);
+    } else if (open) {
+        follow_scheduler(context_at(reader, slot->context), open, event, track->now);
     }
 }

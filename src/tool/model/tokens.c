@@ -56,6 +56,9 @@ void token_add(struct reader *reader, struct open_request *open, int64_t id, int
     token.is_first = open->awaits_first_token;
     token.is_from_draft = open->pass_count > 1;
     token.came_with_last = token.is_from_draft && open->pass_tokens > 0;
+    token.was_preempted = open->has_lost_pace;
+    open->has_lost_pace = false;
+    preemption_end(open, time);
     token.position = position;
     token.id = id;
     token.latency = has_latency ? (int64_t)(time - (uint64_t)open->since) : UNKNOWN;

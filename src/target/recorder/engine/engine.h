@@ -47,8 +47,9 @@ struct turn {
     uint32_t number; /* among the process's, from 1; 0 before it has begun */
     uint32_t faults; /* a bit for each kind that has been raised */
     bool has_prompt;
-    bool has_result;  /* logits, or a token */
-    bool has_decoded; /* or sampled: a prefill is then another request's */
+    bool has_result;    /* logits, or a token */
+    bool has_decoded;   /* or sampled: a prefill is then another request's */
+    bool was_preempted; /* so that no prefill is another request's */
 
     /* Its part of its last pass. */
     uint32_t pass; /* the serial */

@@ -118,6 +118,16 @@ void recorder_describe_context(const sonde_model *model, struct context_event li
     recorder_define(EVENT_CONTEXT, &limits);
 }
 
+void recorder_describe_limits(const sonde_model *model, int64_t size, int64_t slot_size,
+                              int64_t batch_size, int64_t slots)
+{
+    recorder_describe_context(model, (struct context_event){.size = size,
+                                                            .slot_size = slot_size,
+                                                            .batch_size = batch_size,
+                                                            .slots = slots,
+                                                            .window = UNKNOWN});
+}
+
 void sonde_load_begin(const char *name)
 {
     if (SONDE_RECORDING())

@@ -114,6 +114,8 @@ void sonde_request_arrived(sonde_request *request, uint64_t waited_ns)
 void recorder_slot_changed(sonde_request *request, enum slot_change change, int64_t amount)
 {
     request_take(request);
+    if (request && change == SLOT_PREEMPTED)
+        request->turn.was_preempted = true;
     if (request && is_live())
         EMIT(SLOT, slot, 0, request->model->number, request->sequence, change, amount);
 }
@@ -148,6 +150,8 @@ void sonde_request_truncated(sonde_request *request, uint64_t tokens)
 static bool is_new_prompt(const sonde_request *request, int64_t position, bool is_retry)
 {
     const struct turn *turn = &request->turn;
+    if (turn->was_preempted)
+        return false;
     return turn->has_decoded ||
            (turn->has_prompt && (position < request->position || (position == 0 && !is_retry)));
 }

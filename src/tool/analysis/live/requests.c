@@ -120,11 +120,10 @@ static const char *progress_words(const struct progress_of_request *progress, ui
 static void add_in_flight(const struct live_requests *requests, struct table *table,
                           const struct progress_of_request *progress)
 {
-    static const char *const states[] = {[STATE_QUEUED] = "queued",
-                                         [STATE_LOADING] = "loading",
-                                         [STATE_PREFILL] = "prefill",
-                                         [STATE_DECODING] = "decoding",
-                                         [STATE_STALLED] = "stalled"};
+    static const char *const states[] = {
+        [STATE_QUEUED] = "queued",   [STATE_LOADING] = "loading",
+        [STATE_PREFILL] = "prefill", [STATE_DECODING] = "decoding",
+        [STATE_STALLED] = "stalled", [STATE_PREEMPTED] = "preempted"};
     const struct trace *trace = requests->trace;
     const struct request *request = &progress->request;
     const struct answer *answer = &requests->answers[request->number % ANSWERS_KEPT];
@@ -167,7 +166,7 @@ const char *live_requests_add(const struct live_requests *requests, struct resul
     uint64_t waiting = 0;
     vector_each (progress, &all) {
         add_in_flight(requests, table, progress);
-        waiting += progress->state < STATE_PREFILL;
+        waiting += progress->state < STATE_PREFILL || progress->state == STATE_PREEMPTED;
     }
 
     table = result_table(result, "requests", "recent requests",

@@ -1,4 +1,4 @@
-/* The findings `queued`, `stalled`, `prompt-truncated` and `model-reloaded`. */
+/* The findings `queued`, `stalled`, `preempted`, `prompt-truncated` and `model-reloaded`. */
 #include "tool/analysis/requests/findings.h"
 
 #include <inttypes.h>
@@ -46,8 +46,12 @@ struct request_findings {
     const struct hangs *hangs;
     uint64_t requests;
     struct concerned without_slot;
+    struct concerned without_cache;
     struct concerned behind_others;
     struct concerned stalled;
+    struct concerned preempted;
+    uint64_t preemptions;
+    uint64_t recomputed_tokens;
     struct concerned cut[CUT_LIMIT];
     uint64_t cut_prompts; /* of those that are CUT_SHIFTED */
     struct logged *logged;
@@ -69,7 +73,9 @@ static void note_queue(struct request_findings *findings, const struct request *
         return;
     if (account->is_running && !request->has_started)
         return;
-    if (for_slot >= NOTICED_NS) {
+    if (account->cache_wait_ns >= MAX(NOTICED_NS, for_slot)) {
+        concerned_add(&findings->without_cache, request, account->cache_wait_ns);
+    } else if (for_slot >= NOTICED_NS) {
         uint64_t in_flight = 1;
         for (size_t i = 0; i < RECENT_ENDS; i++)
             in_flight += findings->recent_ends[i] > request_began(request);
@@ -79,6 +85,15 @@ static void note_queue(struct request_findings *findings, const struct request *
                (account->queued_by.prompt_tokens >= LONG_PROMPT ? NOTICED_NS : UNBEARABLE_NS)) {
         concerned_add(&findings->behind_others, request, account->queued_by.ns);
     }
+}
+
+static void note_preemptions(struct request_findings *findings, const struct request *request)
+{
+    if (request->account.preemptions == 0)
+        return;
+    concerned_add(&findings->preempted, request, request->account.preempted_ns);
+    findings->preemptions += request->account.preemptions;
+    findings->recomputed_tokens += request->account.recomputed_tokens;
 }
 
 static bool has_frozen(const struct request *request, const struct time_split *split)
@@ -144,6 +159,7 @@ static void on_request(void *state, const struct request *request)
         note_reload(findings, request);
         if (!mostly_hung(findings, request, request_began(request), request->start, split.queue))
             note_queue(findings, request, &split);
+        note_preemptions(findings, request);
         note_cut(findings, request);
         cache_misses_note(&findings->cache_misses, request);
         if (has_frozen(request, &split) &&
@@ -180,40 +196,89 @@ static const char *in_all(const struct concerned *concerned, const char *did)
                         show_duration((double)concerned->cost));
 }
 
+struct wait_cause {
+    const char *key;
+    enum remedy remedy;
+    const char *words;
+};
+
+static const char *slot_words(const struct request *request)
+{
+    int64_t slots = request->account.limits.slots;
+    return !request->has_started ? "and was never served"
+           : slots == 1          ? "for the server's only slot"
+           : slots > 1           ? format("for one of the server's %" PRId64 " slots", slots)
+                                 : "before its first pass";
+}
+
+static struct wait_cause cause_of_wait(const struct request_findings *findings,
+                                       const struct concerned *concerned)
+{
+    const struct blocker *by = &concerned->worst.account.queued_by;
+    if (concerned == &findings->without_slot)
+        return (struct wait_cause){"no free slot", REMEDY_NO_FREE_SLOT,
+                                   slot_words(&concerned->worst)};
+    if (concerned == &findings->without_cache)
+        return (struct wait_cause){"full cache", REMEDY_NO_ROOM_IN_CACHE,
+                                   "for room in the KV cache"};
+    if (by->request < 0)
+        return (struct wait_cause){"other requests", REMEDY_NOT_ITS_TURN,
+                                   "while others were served, though not all slots were busy"};
+    return (struct wait_cause){"long prompt", REMEDY_QUEUED_BEHIND_PROMPT,
+                               format("while request %" PRId64 "'s prompt of %s was computed",
+                                      by->request, show_plural(by->prompt_tokens, "token"))};
+}
+
 static void add_queued(const struct analysis *analysis, const struct request_findings *findings)
 {
-    bool is_for_slot = findings->without_slot.cost >= findings->behind_others.cost;
-    struct concerned all = is_for_slot ? findings->without_slot : findings->behind_others;
-    all.count = findings->without_slot.count + findings->behind_others.count;
-    all.cost = findings->without_slot.cost + findings->behind_others.cost;
+    const struct concerned *kinds[] = {&findings->without_slot, &findings->without_cache,
+                                       &findings->behind_others};
+    const struct concerned *costliest = kinds[0];
+    struct concerned all = {0};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        costliest = kinds[i]->cost > costliest->cost ? kinds[i] : costliest;
+        all.count += kinds[i]->count;
+        all.cost += kinds[i]->cost;
+    }
     if (all.count == 0)
         return;
-    const struct request_account *account = &all.worst.account;
-    int64_t slots = account->limits.slots;
-    bool is_for_turn = !is_for_slot && account->queued_by.request < 0;
-    const char *cause = is_for_turn ? "while others were served, though not all slots were busy"
-                        : !is_for_slot
-                            ? format("while request %" PRId64 "'s prompt of %s was computed",
-                                     account->queued_by.request,
-                                     show_plural(account->queued_by.prompt_tokens, "token"))
-                        : !all.worst.has_started ? "and was never served"
-                        : slots == 1             ? "for the server's only slot"
-                        : slots > 1 ? format("for one of the server's %" PRId64 " slots", slots)
-                                    : "before its first pass";
+    all.worst = costliest->worst;
+    struct wait_cause cause = cause_of_wait(findings, costliest);
+    uint64_t slots = (uint64_t)all.worst.account.limits.slots;
     struct finding *finding = concerned_finding(
         analysis, &all, "queued",
         format("Request %" PRIu64 " waited %s %s.%s", all.worst.number,
-               show_duration((double)all.worst_cost), cause, in_all(&all, "waited")),
-        remedy(analysis, &all,
-               is_for_slot   ? REMEDY_NO_FREE_SLOT
-               : is_for_turn ? REMEDY_NOT_ITS_TURN
-                             : REMEDY_QUEUED_BEHIND_PROMPT,
-               MAX(findings->most_in_flight, (uint64_t)(slots + 1))));
+               show_duration((double)costliest->worst_cost), cause.words, in_all(&all, "waited")),
+        remedy(analysis, &all, cause.remedy, MAX(findings->most_in_flight, slots + 1)));
     finding_fact(finding, "cost_ns", uint_value(all.cost));
-    finding_fact(finding, "cause",
-                 string_value(is_for_slot   ? "no free slot"
-                              : is_for_turn ? "other requests"
-                                            : "long prompt"));
+    finding_fact(finding, "cause", string_value(cause.key));
+}
+
+static void add_preempted(const struct analysis *analysis, const struct request_findings *findings)
+{
+    const struct concerned *all = &findings->preempted;
+    if (all->count == 0)
+        return;
+    const struct request_account *account = &all->worst.account;
+    const char *others =
+        all->count == 1
+            ? ""
+            : format(" In all, %s lost %s, and computed %s again.",
+                     show_plural(all->count, "request"), show_duration((double)all->cost),
+                     show_plural(findings->recomputed_tokens, "token"));
+    struct finding *finding = concerned_finding(
+        analysis, all, "preempted",
+        format("Request %" PRIu64 " had to give up its part of the KV cache %s. It lost %s, and "
+               "computed %s again.%s",
+               all->worst.number,
+               account->preemptions == 1 ? "once" : show_plural(account->preemptions, "time"),
+               show_duration((double)all->worst_cost),
+               show_plural(account->recomputed_tokens, "token"), others),
+        remedy(analysis, all, REMEDY_PREEMPTED, 0));
+    finding->severity = all->cost >= NOTICED_NS ? SEVERITY_WARNING : SEVERITY_NOTE;
+    finding_fact(finding, "cost_ns", uint_value(all->cost));
+    finding_fact(finding, "preemptions", uint_value(findings->preemptions));
+    finding_fact(finding, "recomputed_tokens", uint_value(findings->recomputed_tokens));
 }
 
 static void add_stalled(const struct analysis *analysis, const struct concerned *stalled)
@@ -266,11 +331,12 @@ static const char *cut_words(enum cut cut, const struct request *request)
     }
 }
 
-/* In tokens, as the runtime's setting counts them: for all slots together, or in Ollama for one. */
+/* In tokens, as the runtime's setting counts them: for all slots together, or for one. */
 static uint64_t context_needed(const struct trace *trace, enum cut cut,
                                const struct request *request)
 {
-    bool is_shared = !is_ollama(trace_model(trace, request->place.model)->about.runtime);
+    struct text runtime = trace_model(trace, request->place.model)->about.runtime;
+    bool is_shared = !is_ollama(runtime) && !is_vllm(runtime);
     const struct limits *limits = &request->account.limits;
     /* Each slot has either all of the cache, or an equal part. */
     uint64_t parts =
@@ -362,6 +428,7 @@ void request_findings_add(const struct analysis *analysis, const struct request_
     cache_misses_add(analysis, &findings->cache_misses);
     add_queued(analysis, findings);
     add_stalled(analysis, &findings->stalled);
+    add_preempted(analysis, findings);
     add_truncated(analysis, findings);
     add_reloaded(analysis, findings);
     logged_explain_absence(analysis, findings->logged);

@@ -168,7 +168,7 @@ static void keep(struct slow_token *kept, const struct slow_token *token)
 static void on_token(void *state, const struct token *token)
 {
     struct slow_tokens *slow = state;
-    if (token->is_first || token->came_with_last || token->latency < 0 ||
+    if (token->is_first || token->came_with_last || token->was_preempted || token->latency < 0 ||
         !query_covers(slow->analysis->query, token->place))
         return;
     struct slow_token *now = &slow->token;

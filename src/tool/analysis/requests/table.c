@@ -16,6 +16,7 @@ const struct table_column request_columns[] = {
     {"generated_tokens", "output", UNIT_TALLY},
     {"drafted_tokens", "drafted", UNIT_TALLY, true},
     {"accepted_tokens", "accepted", UNIT_TALLY, true},
+    {"preemptions", "preempted", UNIT_TALLY, true},
     {"queue_ns", "queue", UNIT_NS_PART},
     {"load_ns", "load", UNIT_NS_PART},
     {"encoder_ns", "encoder", UNIT_NS_PART},
@@ -31,6 +32,8 @@ const struct table_column request_columns[] = {
     {"draft_ns"},
     {"verify_ns"},
     {"lost_tokens"},
+    {"preempted_ns"},
+    {"recomputed_tokens"},
     {"cache_miss"},
     {"cache_miss_ns"},
     {"start_ns"},
@@ -49,7 +52,8 @@ void request_row_add(struct table *table, const struct trace *trace, const struc
     bool has_counts = request->has_prompt || !request->has_started;
     bool is_sampled = request->generated_tokens > 0 || request->decodes == 0;
     const struct model *model = trace_model(trace, request->place.model);
-    bool shows_sampling = split.sampling > 0 || !is_ollama(model->about.runtime);
+    bool shows_sampling =
+        split.sampling > 0 || !(is_ollama(model->about.runtime) || is_vllm(model->about.runtime));
     const char *ending = account->is_running ? "running"
                          : request->ending   ? ending_name(request->ending)
                                              : NULL;
@@ -59,7 +63,7 @@ void request_row_add(struct table *table, const struct trace *trace, const struc
               value_if(has_counts, uint_value(request->prompt_tokens)),
               value_if(is_sampled, uint_value(request->generated_tokens)),
               uint_value(drafts->drafted), value_if(is_sampled, uint_value(drafts->accepted)),
-              value_if(has_arrival, uint_value(split.queue)),
+              uint_value(account->preemptions), value_if(has_arrival, uint_value(split.queue)),
               value_if(has_arrival, uint_value(split.load)), uint_value(split.encoder),
               uint_value(split.prefill), uint_value(split.decode),
               value_if(shows_sampling, uint_value(split.sampling)), uint_value(split.stalled),
@@ -67,6 +71,7 @@ void request_row_add(struct table *table, const struct trace *trace, const struc
               value_if(split.per_token >= 0, uint_value(account->longest_gap)),
               count_value(account->stalled_by.request), uint_value(drafts->draft_ns),
               uint_value(drafts->verify_ns), uint_value(account->lost_tokens),
+              uint_value(account->preempted_ns), uint_value(account->recomputed_tokens),
               string_value(miss_cause_name(account->cache_miss.cause)),
               value_if(account->cache_miss.cause, uint_value(cache_miss_ns(request))),
               uint_value(request_began(request)), count_value(request->sequence),
