@@ -22,13 +22,13 @@ comma := ,
 
 # $(call pytest,MARKER and,HOW TO SHARE THEM OUT): first side by side, and then those that need the
 # machine to themselves.
-pytest = $(PYTHON) -m pytest -m '$(1) not alone' -n $(JOBS) --maxprocesses 8 --dist $(2); \
+pytest = $(PYTHON) -m pytest -m '$(1) not alone and not vllm' -n $(JOBS) --maxprocesses 8 --dist $(2); \
 	first=$$?; $(PYTHON) -m pytest -m '$(1) alone' && exit $$first
 # The fixtures of a heavy file take up to minutes, so only one worker should make them.
 by_file := loadfile --no-loadscope-reorder
 
 .PHONY: all demo test test-all test-sanitized fuzz deb bench lint format install clean \
-	test-programs test-heavy test-whole test-software
+	test-programs test-heavy test-whole test-software test-vllm
 .NOTPARALLEL:
 
 all:
@@ -80,6 +80,11 @@ test-heavy: test-software test-programs
 test-whole: test-software test-programs
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure
 	$(call pytest,,$(by_file))
+
+# It takes minutes and 4 GB of its own, so `test-all` and CI leave it out.
+test-vllm: all
+	@scripts/setup.sh vllm
+	$(PYTHON) -m pytest -m vllm tests/e2e/test_vllm.py
 
 bench:
 	@scripts/setup.sh bench

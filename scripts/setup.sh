@@ -19,6 +19,7 @@ usage: scripts/setup.sh WHAT...
   llama-native  CACHE/llama-native, with llama-cpp-python compiled for this CPU
   forks         CACHE/forks, with stable-diffusion.cpp and ik_llama.cpp
   torch         CACHE/torch, with transformers, and PyTorch from conda-forge; else from PyPI
+  vllm          python, and CACHE/vllm, with vLLM but none of its packages for GPUs
   test          build, python, llama, ccache, and what the tests link and preload
   test-all      test, llama-native, forks, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
                 drivers, two old Pythons, ROCr, hipcc, PoCL, CUPTI, heaptrack, clang, an arm64 compiler, QEMU,
@@ -204,6 +205,18 @@ setup_torch() {
         touch "$cache/torch/.created"
     fi
     need_requirements "$cache/torch" requirements-torch.txt
+}
+
+# Its requirements for a GPU take gigabytes, so requirements-vllm.txt lists the others.
+setup_vllm() {
+    setup_python
+    has_requirements "$cache/vllm" requirements-vllm.txt && return
+    need_conda_package vllm pytorch-cpu==2.14.1 python=3.13 pip ||
+        fail "vLLM's PyTorch comes from conda-forge; install micromamba"
+    touch "$cache/vllm/.created"
+    logged "$log" "$cache/vllm/bin/python" -m pip install --no-deps \
+        "$(sed -n 's/^# For //p' "$scripts/requirements-vllm.txt")"
+    need_requirements "$cache/vllm" requirements-vllm.txt
 }
 
 setup_test() {

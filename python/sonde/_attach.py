@@ -15,6 +15,8 @@ _ATTACHERS = {
     "torch.distributed.distributed_c10d": "sonde._ranks",
     "transformers.modeling_utils": "sonde.torch._watch",
     "transformers.tokenization_utils_base": "sonde.torch._watch",
+    "vllm.v1.engine.core": "sonde.vllm._engine",
+    "vllm.v1.worker.worker_base": "sonde.vllm._engine",
 }
 
 _waiting = dict(_ATTACHERS)

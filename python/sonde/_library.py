@@ -55,6 +55,7 @@ _BRIEF: _Signatures = {
     "phase_mark": (None, c_void_p, c_char_p),
     "phase_emit": (None, c_void_p, c_uint64, c_uint64),
     "phase_stats_at": (c_bool, c_void_p, c_size_t, POINTER(_abi.PhaseStats)),
+    "load_begin": (None, c_char_p),
     "model_new": (c_void_p, POINTER(_abi.ModelInfo)),
     "model_free": (None, c_void_p),
     "request_new": (c_void_p, c_void_p),
@@ -102,6 +103,10 @@ _LENGTHY: _Signatures = {
 # Private to Sonde, with the prefix "recorder_".
 _PRIVATE: _Signatures = {
     "notice": (None, c_char_p, c_bool, c_char_p, c_char_p),
+}
+_BRIEF_AND_PRIVATE: _Signatures = {
+    "slot_changed": (None, c_void_p, c_int, ctypes.c_int64),
+    "describe_limits": (None, c_void_p, *[ctypes.c_int64] * 4),
 }
 _READING: _Signatures = {
     "read_events": (c_int, c_char_p, _abi.Visitor, c_void_p),
@@ -161,6 +166,7 @@ def recorder() -> Any:
     return SimpleNamespace(
         active=c_int.in_dll(library, "sonde_active"),
         **_declare(keeping_lock, _BRIEF, "sonde_"),
+        **_declare(keeping_lock, _BRIEF_AND_PRIVATE, "recorder_"),
         **_declare(library, _LENGTHY, "sonde_"),
         **_declare(library, _PRIVATE, "recorder_"),
     )

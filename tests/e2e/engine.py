@@ -101,6 +101,10 @@ class Request:
     def truncated(self, tokens):
         library().sonde_request_truncated(self.handle, c_int64(tokens))
 
+    def tell(self, change, amount=-1):
+        """`change` is one of a `slot` event's, as docs/format.md numbers them."""
+        library().recorder_slot_changed(self.handle, change, c_int64(amount))
+
     def end(self, ending):
         library().sonde_request_end(self.handle, ENDINGS.index(ending))
 
