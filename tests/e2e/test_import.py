@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import resource
 import sys
 from collections import Counter
@@ -271,7 +272,48 @@ def test_a_real_pytorch_profile():
             {(row.get("op") or row["name"], key): row[key] for key in ("count", "total_ns")}
         )
     assert ours == theirs
-    assert result.by("ops", "op")["aten::linear"]["count"] == 10
+    linear = [row for row in result.tables["ops"] if row["op"] == "aten::linear"]
+    assert {row["weight"]: row["count"] for row in linear} == {"64×64": 5, "8×64": 5}
+
+
+@pytest.mark.heavy
+def test_a_real_pytorch_profile_has_the_profilers_own_groups_of_shapes():
+    script = """
+        import json, torch
+        from torch import nn
+        mlp = nn.Sequential(nn.Linear(16, 48), nn.GELU(), nn.Linear(48, 16, bias=False)).bfloat16()
+        embed, convolve = nn.Embedding(100, 16).bfloat16(), nn.Conv2d(3, 8, 5)
+        ids, image = torch.ones(2, 7, dtype=torch.long), torch.ones(1, 3, 9, 9)
+        inputs = [ids, ids[:, :1], ids[:, :1]]
+        profiler = torch.profiler.profile(record_shapes=True, with_flops=True)
+        with torch.no_grad(), profiler as profile:
+            for given in inputs:
+                x = mlp(embed(given))
+                torch.cat([x, x], 1)
+            convolve(image)
+        profile.export_chrome_trace("trace.json")
+        groups = profile.key_averages(group_by_input_shape=True)
+        print(json.dumps([[one.key, one.input_shapes, one.count, one.flops] for one in groups]))
+    """
+    groups = json.loads(run(need(CACHE / "torch/bin/python"), write(script)).stdout)
+    result = report("ops", "--top", "all", trace="trace.json")
+    ours = {
+        (row["op"], str(re.findall(r"\[[\d,]+\]", row["name"]))): row["count"]
+        for row in result.tables["nodes"]
+    }
+    outermost = {"aten::embedding", "aten::linear", "aten::gelu", "aten::conv2d"}
+    assert {op for op, _ in ours} == outermost | {"aten::cat"}
+    assert {key: count for key, count in ours.items() if key[0] in outermost} == {
+        (op, str([str(one).replace(" ", "") for one in shapes if one])): count
+        for op, shapes, count, _ in groups
+        if op in outermost
+    }
+    assert result.by("nodes")["aten::embedding(bf16[100,16], i64[2,7])"]["count"] == 1
+    assert result.by("nodes")["aten::cat([[2,1,16],[2,1,16]])"]["count"] == 2
+    linear = [row for row in result.tables["ops"] if row["op"] == "aten::linear"]
+    assert {row["weight"]: row["count"] for row in linear} == {"48×16": 3, "16×48": 3}
+    products = [flops for op, _, _, flops in groups if op in ("aten::addmm", "aten::mm")]
+    assert sum(row["flops"] for row in linear) == sum(products) > 0
 
 
 @pytest.mark.heavy

@@ -287,3 +287,62 @@ def test_names_past_the_limit_are_counted():
     lines = ",".join(f'{{"ph":"i","ts":0,"name":"{number}"}}' for number in range((1 << 18) + 4))
     Path("trace.json").write_text(f"[{lines}]")
     assert "5 names" in report(trace="trace.json").findings["shortened"]["message"]
+
+
+def shaped(op, ts, dur, dims, types, tid=1):
+    """One of PyTorch's, under record_shapes."""
+    args = {"Input type": types, "Input Dims": dims, "Input Strides": dims}
+    return event("X", f"aten::{op}", ts, dur, tid=tid, cat="cpu_op", **args)
+
+
+def test_pytorchs_ops_have_a_row_for_each_weight_and_a_node_for_each_set_of_shapes():
+    types = ["c10::Half", "c10::Half", ""]
+    result = imported(
+        [
+            shaped("linear", 0, 10, [[1, 18, 6], [4, 6], []], types),
+            shaped("mm", 1, 8, [[18, 6], [6, 4]], types[:2]),
+            shaped("linear", 20, 2, [[1, 1, 6], [4, 6], []], types),
+            shaped("linear", 20, 3, [[1, 1, 6], [4, 6], []], types, tid=2),
+            shaped("linear", 30, 1, [[1, 1, 4], [6, 4], []], types),
+            shaped("add", 40, 1, [[3], [], []], ["long int", "double", "Scalar"]),
+        ],
+        "ops",
+    )
+    figures = ("op", "weight", "count", "total_ns", "flops", "bytes")
+    assert {tuple(row[key] for key in figures) for row in result.tables["ops"]} == {
+        ("aten::linear", "4×6", 3, 15000, 2 * 20 * 6 * 4, 2 * (20 * (6 + 4) + 3 * 4 * 6)),
+        ("aten::linear", "6×4", 1, 1000, 2 * 6 * 4, 2 * (4 + 6 + 4 * 6)),
+        ("aten::add", None, 1, 1000, None, None),
+    }
+    assert {name: row["count"] for name, row in result.by("nodes").items()} == {
+        "aten::linear(f16[1,18,6], f16[4,6])": 1,
+        "aten::linear(f16[1,1,6], f16[4,6])": 2,
+        "aten::linear(f16[1,1,4], f16[6,4])": 1,
+        "aten::add(i64[3], f64[])": 1,
+    }
+    assert report("spans", trace="trace.json").counts() == {"aten::mm": (1, 0)}
+    assert result.facts["skipped_arguments"] == 5 + 3
+
+
+@pytest.mark.parametrize(
+    ("dims", "types"),
+    [
+        ([[2**70, 2**62], [2**62, 2**62]], ["float", "float"]),
+        ([[-1, 2], [1.5, "x]"], None, {}], ["float", "float"]),
+        ([[[[[[1]]]]], [1] * 40], [["float"], 7]),
+        ([[2, 3], [4, 3]], []),
+        ([[2, 3]] * 20, ["a\nb"] * 30),
+        ([], "float"),
+        ("[[2, 3]]", ["float"]),
+    ],
+)
+def test_shapes_that_make_no_sense_give_no_bytes_and_lose_no_op(dims, types):
+    (row,) = imported([shaped("linear", 0, 7, dims, types)], "ops").tables["ops"]
+    assert (row["op"], row["total_ns"], row["bytes"]) == ("aten::linear", 7000, None)
+
+
+def test_shapes_past_a_limit_are_left_out_and_counted():
+    listed = [shaped("neg", size, 1, [[size]], ["float"]) for size in range((1 << 16) + 2)]
+    result = imported([*listed, shaped("cat", -5, 1, [[[7]] * 300], ["TensorList"])], "ops")
+    assert result.by("ops", "op")["aten::neg"]["count"] == len(listed)
+    assert "the shapes of 3 ops" in result.findings["shortened"]["message"]

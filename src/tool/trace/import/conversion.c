@@ -6,6 +6,7 @@
 #include "core/format/device.h"
 #include "core/format/file.h"
 #include "core/format/payload.h"
+#include "tool/trace/import/operands.h"
 
 /* Times that seem to be since 1970 are taken to be. */
 static const int64_t YEAR_2001_NS = 1000000000000000000;
@@ -27,6 +28,8 @@ struct conversion {
     VECTOR(uint32_t) ids;      /* of each definition */
     VECTOR(uint32_t) counts;   /* of ids, by process; 0 until the process is written */
     VECTOR(int64_t) ends;      /* of the open slices */
+    VECTOR(uint32_t) told_in;  /* by definition: the last of `threads` that was told its shapes */
+    struct shaped_op shaped;
     struct recent_definition {
         uint32_t key[4];
         uint32_t number;
@@ -123,6 +126,30 @@ static void add(struct conversion *conversion, int64_t time, uint32_t tag, struc
                payload);
 }
 
+/* An op is a node of its own for each set of shapes, so a thread needs to be told those just once.
+ */
+static uint32_t shaped_node_for(struct conversion *conversion, const struct item *item)
+{
+    /* Longer than the other definitions'. */
+    uint64_t key[] = {process_of(conversion, item), item->op, item->operands, 0};
+    uint32_t number = map_number_of(&conversion->definitions, key);
+    uint32_t *id = vector_at(&conversion->ids, number);
+    uint32_t *told_in = vector_at(&conversion->told_in, number);
+    if (*told_in == conversion->threads)
+        return *id;
+    *told_in = conversion->threads;
+    struct shaped_op *shaped = &conversion->shaped;
+    struct text op = text_at(conversion, item->op);
+    shaped_op_make(shaped, op, conversion->items->operands.keys.items[item->operands - 1].bytes);
+    struct node_event node = {
+        built(&shaped->name),         op,         UNKNOWN, built(&shaped->weight),
+        text_of(shaped->weight_type), text_of("")};
+    *id = *id ? *id : define(conversion, process_of(conversion, item), EVENT_NODE, &node);
+    add(conversion, item->start, tag_of(EVENT_SHAPE, *id),
+        encoded(conversion, EVENT_SHAPE, &shaped->shape));
+    return *id;
+}
+
 static void select_thread(struct conversion *conversion, const struct item *item)
 {
     const struct items *items = conversion->items;
@@ -176,7 +203,9 @@ static void write_item(struct conversion *conversion, const struct item *item, s
     if (item->type == ITEM_DEVICE)
         introduce_device(conversion, process_of(conversion, item), item->backend);
     bool is_node = item->type == ITEM_OP;
-    uint32_t id = id_for(conversion, item, is_node);
+    bool has_shapes = is_node && item->operands;
+    uint32_t id =
+        has_shapes ? shaped_node_for(conversion, item) : id_for(conversion, item, is_node);
     if (item->type >= ITEM_POINT) {
         add(conversion, item->start, tag_of(item->kind, id), payload);
         return;
@@ -188,6 +217,8 @@ static void write_item(struct conversion *conversion, const struct item *item, s
             encoded(conversion, EVENT_ENQUEUE, &enqueue));
     }
     items->omissions.arguments += is_node ? item_arg_count(item, payload.bytes) : 0;
+    /* The two lists were counted among those that a span cannot keep. */
+    items->omissions.arguments -= has_shapes ? MIN(items->omissions.arguments, 2) : 0;
     add(conversion, item->start, tag_of(is_node ? EVENT_NODE_BEGIN : EVENT_BEGIN, id),
         is_node ? text_of("") : payload);
     *vector_push(&conversion->ends) = item->end;

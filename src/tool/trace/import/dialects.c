@@ -1,5 +1,11 @@
 /* What the categories of PyTorch's profiler and of ONNX Runtime mean. */
 #include "tool/trace/import/event.h"
+#include "tool/trace/import/operands.h"
+
+/* Each stays in memory, and makes a node for each op that has it. */
+enum {
+    MOST_OPERANDS = 1 << 16
+};
 
 static const char PYTORCH[] = "PyTorch profiler";
 static const char ONNX_RUNTIME[] = "ONNX Runtime";
@@ -139,6 +145,24 @@ static bool may_wrap(const struct chrome_event *event)
            (!strstr(event->name.bytes, "::") && !chrome_arg(event, "Sequence number")->type);
 }
 
+static uint64_t number_operands(struct items *items, const struct chrome_event *event)
+{
+    const struct chrome_arg *sizes = chrome_arg(event, INPUT_DIMS);
+    if (sizes->key.size == 0 || sizes->type)
+        return 0;
+    struct text types = chrome_arg(event, INPUT_TYPES)->text;
+    char both[2 * (EVENT_MAX_TEXT + 1)];
+    char *end = mempcpy(both, sizes->text.bytes, sizes->text.size);
+    *end++ = '\n';
+    struct text key = {both, (size_t)((char *)mempcpy(end, types.bytes, types.size) - both)};
+    int64_t number = sizes->text.size == 0 ? UNKNOWN
+                     : items->operands.keys.count < MOST_OPERANDS
+                         ? map_number(&items->operands, key)
+                         : map_find(&items->operands, key);
+    items->omissions.unshaped += number < 0;
+    return (uint64_t)(number + 1);
+}
+
 static void count_unknown(struct omissions *omissions, const struct chrome_event *event)
 {
     struct unknown_category *category =
@@ -172,6 +196,10 @@ void classify_slice(struct items *items, const struct chrome_event *event, struc
     item->type = known->type == ITEM_OP && may_wrap(event) ? ITEM_WRAPPER : (uint8_t)known->type;
     item->kind = (uint8_t)known->kind;
     item->op = item->name;
+    if (known->type == ITEM_OP) {
+        item->operands = number_operands(items, event);
+        return;
+    }
     item->correlation = (uint64_t)MAX(chrome_count(event, "correlation"), 0);
     /* ONNX Runtime lists its copies among the kernels. */
     if (is_word(event->category, "Kernel") && starts_with(event->name.bytes, "Memcpy"))

@@ -1,6 +1,8 @@
 /* Packs an event's members into bytes as they are read, and unpacks them. */
 #include "tool/trace/import/event.h"
 
+#include "tool/trace/import/operands.h"
+
 /* Each member is a byte with its code, and then its value. A text is its size in two bytes, itself
  * and a NUL. A number is its `decimals`, and then as much of the rest as it needs. */
 enum code {
@@ -19,11 +21,12 @@ enum code {
     CODE_FLOW_OUT,
     CODE_LOCAL_ID,
     CODE_GLOBAL_ID,
-    CODE_ARG,        /* its key. One of the next three follows, unless it has no type. */
+    CODE_ARG,        /* its key. One of the next follows, unless it has no type. */
     CODE_ARG_TEXT,   /* a text, and then a number */
     CODE_ARG_NUMBER, /* the same */
     CODE_ARG_VALUE,  /* that number's code */
-    CODE_ARG_AXES
+    CODE_ARG_AXES,
+    CODE_ARG_LIST /* a text */
 };
 
 /* One byte more than a trace holds, which shows that it is cut. */
@@ -54,6 +57,14 @@ INLINED void pack_text(string_builder *out, enum code code, struct text text)
     at[sizeof size + size] = '\0';
 }
 
+static inline const char *unpack_text(const char *at, struct text *text)
+{
+    uint16_t size = 0;
+    memcpy(&size, at, sizeof size);
+    *text = (struct text){at + sizeof size, size};
+    return at + sizeof size + size + 1;
+}
+
 static inline void pack_number(string_builder *out, enum code code, const struct number *number)
 {
     char *at = pack_code(out, code, 1 + sizeof number->other);
@@ -79,12 +90,58 @@ static void pack_axes(struct scanner *scanner, string_builder *out)
         memcpy(pack_code(out, CODE_ARG_AXES, sizeof axes), axes, sizeof axes);
 }
 
+struct short_text {
+    size_t size; /* past the room if it did not fit */
+    char bytes[EVENT_MAX_TEXT];
+};
+
+static void add_text(struct short_text *out, struct text text)
+{
+    if (text.size > 0 && out->size + text.size <= sizeof out->bytes)
+        memcpy(out->bytes + out->size, text.bytes, text.size);
+    out->size += text.size;
+}
+
+/* Its bracket was taken. Sizes lie three lists deep at most, and what is deeper is passed over. */
+static void print_list(struct scanner *scanner, struct short_text *out)
+{
+    enum {
+        MOST_DEPTH = 3
+    };
+    add_text(out, text_of("["));
+    bool is_first = true;
+    for (size_t depth = 1; depth > 0;) {
+        bool has_item = scanner_item(scanner, is_first);
+        add_text(out, text_of(!has_item ? "]" : is_first ? "" : ","));
+        is_first = has_item && depth < MOST_DEPTH && scanner_take(scanner, '[');
+        if (has_item)
+            add_text(out, is_first ? text_of("[") : scanner_value(scanner)->text);
+        depth = depth + is_first - !has_item;
+    }
+}
+
+__attribute__((noinline)) static void pack_list(struct scanner *scanner, string_builder *out)
+{
+    struct short_text list;
+    list.size = 0;
+    print_list(scanner, &list);
+    if (list.size <= sizeof list.bytes)
+        pack_text(out, CODE_ARG_LIST, (struct text){list.bytes, list.size});
+}
+
 static void pack_args(struct scanner *scanner, string_builder *out)
 {
     scanner_members (scanner) {
+        size_t packed_at = out->count;
         pack_text(out, CODE_ARG, scanner->key);
         if (scanner_take(scanner, '[')) {
-            pack_axes(scanner, out);
+            /* The scanner may have moved past its own copy of the key. */
+            struct text key;
+            unpack_text(out->items + packed_at + 1, &key);
+            if (is_word(key, INPUT_DIMS) || is_word(key, INPUT_TYPES))
+                pack_list(scanner, out);
+            else
+                pack_axes(scanner, out);
             continue;
         }
         const struct number *number = scanner_number(scanner);
@@ -163,14 +220,6 @@ void chrome_event_pack_end(string_builder *out, enum object_kind kind)
     *pack_code(out, CODE_END, 1) = (char)kind;
 }
 
-static inline const char *unpack_text(const char *at, struct text *text)
-{
-    uint16_t size = 0;
-    memcpy(&size, at, sizeof size);
-    *text = (struct text){at + sizeof size, size};
-    return at + sizeof size + size + 1;
-}
-
 static inline const char *unpack_number(const char *at, struct number *number)
 {
     number->decimals = (int8_t)*at++;
@@ -194,7 +243,7 @@ static const char *unpack_arg(const char *at, struct chrome_arg *arg)
     arg->text = text_of("");
     arg->number.decimals = NUMBER_NONE;
     if (*at != CODE_ARG_AXES)
-        return at;
+        return *at == CODE_ARG_LIST ? unpack_text(at + 1, &arg->text) : at;
     memcpy(arg->axes, at + 1, sizeof arg->axes);
     return at + 1 + sizeof arg->axes;
 }

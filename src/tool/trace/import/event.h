@@ -23,7 +23,7 @@ struct chrome_event {
     size_t arg_count; /* those beyond it are kept for their memory */
     VECTOR(struct chrome_arg {
         struct text key;
-        struct text text;
+        struct text text; /* also of the lists in operands.h, which have no type */
         enum scalar_type type;
         struct number number;
         int64_t axes[3]; /* of a list of numbers */

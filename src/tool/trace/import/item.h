@@ -46,6 +46,7 @@ struct item {
     };
     union {
         uint64_t correlation;
+        uint64_t operands; /* of an operation: their number in `operands` + 1, or 0 */
         uint64_t async_id; /* of an ITEM_ASYNC that is an edge: a hash */
     };
 };

@@ -42,6 +42,7 @@ struct items {
     VECTOR(struct foreign_process) processes;
     VECTOR(struct foreign_counter) counters; /* by name */
     const char *producer;                    /* or NULL */
+    struct map operands;                     /* as operands.h has them */
     struct map category_names;
     VECTOR(uint32_t) category_fits; /* by those: for dialects.c */
     struct map device_ids;

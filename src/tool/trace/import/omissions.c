@@ -93,6 +93,12 @@ void omissions_tell(const struct omissions *omissions, struct writer *writer, bo
                format("The import shortened a name or an argument in %s.",
                       show_plural(omissions->shortened, "event")),
                "docs/format.md lists the limits. Names that begin alike may share a row.");
+    if (omissions->unshaped > 0)
+        notice("shortened", writer, false,
+               format("The import left out the shapes of %s, since they are too long or too many "
+                      "differ.",
+                      show_plural(omissions->unshaped, "op")),
+               "Those ops have a row without shapes. docs/exports.md has the limits.");
     if (omissions->unnamed > 0)
         notice("shortened", writer, false,
                format("The import left out %s past the limit for a process. Their events are "

@@ -23,6 +23,7 @@ struct omissions {
     uint64_t arguments;
     uint64_t shortened; /* events */
     uint64_t unnamed;   /* names past the reader's limit */
+    uint64_t unshaped;  /* ops whose shapes were too many or too long */
     uint64_t untied;    /* work on a device, whose launch is one of several */
     double in_ops_ns;
     double beside_ops_ns; /* in graphs, and in none of their operations */
