@@ -13,6 +13,7 @@ import gpu
 import healthy
 import importing
 import memory
+import onnx_runs
 import phases
 import probes
 import quality
@@ -51,6 +52,7 @@ BENCHMARKS = {
     "quality": quality.run,
     "verify": verify.run,
     "gpu": gpu.run,
+    "onnx": onnx_runs.run,
     "verdicts": verdicts.run,
     "causal": causal.run,
     "healthy": healthy.run,

@@ -219,6 +219,17 @@ setup_vllm() {
     need_requirements "$cache/vllm" requirements-vllm.txt
 }
 
+# need_other_onnx_runtime FOLDER SPEC: tests put CACHE/FOLDER before the version in CACHE/peers.
+need_other_onnx_runtime() {
+    local folder=$cache/$1
+    [[ -e $folder/.installed && $(<"$folder/.installed") == "$2" ]] && return
+    say "installing from PyPI into $folder: $2"
+    rm -rf "$folder"
+    (logged "$log" "$cache/peers/bin/python" -m pip install --no-deps --no-compile \
+        --target "$folder" "$2") || return
+    printf '%s\n' "$2" >"$folder/.installed"
+}
+
 setup_test() {
     setup_build
     need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace curl:curl perf:linux-perf \
@@ -278,6 +289,9 @@ setup_test_all() {
     need_packages chromium:chromium fonts-dejavu-core java:default-jre-headless
     need_requirements "$cache/venv" requirements-heavy.txt
     need_requirements "$cache/peers" requirements-peers.txt
+    need_other_onnx_runtime onnxruntime-old onnxruntime==1.20.1
+    need_other_onnx_runtime onnxruntime-webgpu onnxruntime-webgpu==1.27.0 ||
+        leave_out "ONNX Runtime's WebGPU provider"
 }
 
 setup_lint() {

@@ -12,6 +12,7 @@ from sonde._library import Error, notice
 # A runtime's module, and the one of ours whose attach(module) is called once, right after the first
 # has run. Its package may still be half imported then.
 _ATTACHERS = {
+    "onnxruntime.capi.onnxruntime_inference_collection": "sonde.onnxruntime._watch",
     "torch.distributed.distributed_c10d": "sonde._ranks",
     "transformers.modeling_utils": "sonde.torch._watch",
     "transformers.tokenization_utils_base": "sonde.torch._watch",

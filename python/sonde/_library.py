@@ -172,6 +172,14 @@ def recorder() -> Any:
     )
 
 
+def open_probe(name: str) -> ctypes.PyDLL:
+    """That of the libsonde which records. Calls to it keep the interpreter's lock."""
+    about = (c_void_p * 4)()
+    ctypes.CDLL(None).dladdr(ctypes.byref(recorder().active), about)
+    folder = Path(os.fsdecode(ctypes.string_at(about[0] or 0))).parent
+    return ctypes.PyDLL(str(folder / f"sonde/libsonde-{name}.so"))
+
+
 @functools.cache
 def reader() -> Any:
     """libsonde-read's functions without their prefix, and those of libc that give it a stream."""

@@ -273,7 +273,7 @@ def test_a_real_pytorch_profile():
         )
     assert ours == theirs
     linear = [row for row in result.tables["ops"] if row["op"] == "aten::linear"]
-    assert {row["weight"]: row["count"] for row in linear} == {"64×64": 5, "8×64": 5}
+    assert {row["weight"]: row["count"] for row in linear} == {"64x64": 5, "8x64": 5}
 
 
 @pytest.mark.heavy
@@ -311,7 +311,7 @@ def test_a_real_pytorch_profile_has_the_profilers_own_groups_of_shapes():
     assert result.by("nodes")["aten::embedding(bf16[100,16], i64[2,7])"]["count"] == 1
     assert result.by("nodes")["aten::cat([[2,1,16],[2,1,16]])"]["count"] == 2
     linear = [row for row in result.tables["ops"] if row["op"] == "aten::linear"]
-    assert {row["weight"]: row["count"] for row in linear} == {"48×16": 3, "16×48": 3}
+    assert {row["weight"]: row["count"] for row in linear} == {"48x16": 3, "16x48": 3}
     products = [flops for op, _, _, flops in groups if op in ("aten::addmm", "aten::mm")]
     assert sum(row["flops"] for row in linear) == sum(products) > 0
 

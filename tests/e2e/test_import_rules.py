@@ -310,8 +310,8 @@ def test_pytorchs_ops_have_a_row_for_each_weight_and_a_node_for_each_set_of_shap
     )
     figures = ("op", "weight", "count", "total_ns", "flops", "bytes")
     assert {tuple(row[key] for key in figures) for row in result.tables["ops"]} == {
-        ("aten::linear", "4×6", 3, 15000, 2 * 20 * 6 * 4, 2 * (20 * (6 + 4) + 3 * 4 * 6)),
-        ("aten::linear", "6×4", 1, 1000, 2 * 6 * 4, 2 * (4 + 6 + 4 * 6)),
+        ("aten::linear", "4x6", 3, 15000, 2 * 20 * 6 * 4, 2 * (20 * (6 + 4) + 3 * 4 * 6)),
+        ("aten::linear", "6x4", 1, 1000, 2 * 6 * 4, 2 * (4 + 6 + 4 * 6)),
         ("aten::add", None, 1, 1000, None, None),
     }
     assert {name: row["count"] for name, row in result.by("nodes").items()} == {
@@ -320,6 +320,7 @@ def test_pytorchs_ops_have_a_row_for_each_weight_and_a_node_for_each_set_of_shap
         "aten::linear(f16[1,1,4], f16[6,4])": 1,
         "aten::add(i64[3], f64[])": 1,
     }
+    assert result.by("nodes")["aten::add(i64[3], f64[])"]["inputs"] == "i64[3] f64[]"
     assert report("spans", trace="trace.json").counts() == {"aten::mm": (1, 0)}
     assert result.facts["skipped_arguments"] == 5 + 3
 

@@ -15,6 +15,9 @@ enum {
     EVENT_MAX_ARGS = 16,
 };
 
+/* The backend of a node that works out shapes on the CPU, in a graph that runs on a device. */
+#define BACKEND_FOR_SHAPES "CPU (shapes)"
+
 /* A count that was not measured. */
 #define UNKNOWN (-1)
 

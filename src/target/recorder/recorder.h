@@ -66,6 +66,7 @@ SONDE_API void recorder_add_own_io(uint64_t read, uint64_t written);
 /* Around a batch or a load: records what the kernel counted for the process in between. */
 SONDE_API void recorder_usage_begin(void);
 SONDE_API void recorder_usage_end(void);
+void recorder_usage_end_at(uint64_t ticks);
 
 /* Whether the last that this thread ended had to wait for pages from a disk. */
 SONDE_API bool recorder_usage_had_faults(void);
@@ -129,6 +130,9 @@ SONDE_API uint32_t recorder_model_at_work(void);
 
 /* Under --verify: the file of that model and when it was loaded, or NULL. */
 SONDE_API const char *recorder_model_file_at_work(uint64_t *loaded_unix_ns);
+
+/* sonde_batch_end(), backdated to `ticks` unless that is 0. */
+SONDE_API void recorder_batch_end_at(uint64_t ticks, int status);
 
 /* Whether this thread is in a warm-up pass. */
 SONDE_API bool recorder_is_warming_up(void);

@@ -1,4 +1,4 @@
-/* The names of ggml's libraries and backends. */
+/* The names of ggml's libraries, and of its backends and ONNX Runtime's. */
 #ifndef TOOL_DIALECT_BACKENDS_H
 #define TOOL_DIALECT_BACKENDS_H
 
@@ -16,6 +16,12 @@ static inline bool backend_is_device(struct text backend)
 {
     return backend.size > 0 && strncasecmp(backend.bytes, "CPU", strlen("CPU")) != 0 &&
            strcasecmp(backend.bytes, "BLAS") != 0;
+}
+
+/* `runtime` is a model's. */
+static inline bool is_onnx_runtime(struct text runtime)
+{
+    return text_equal(runtime, text_of("ONNX Runtime"));
 }
 
 #endif

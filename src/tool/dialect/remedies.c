@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "tool/base/vector.h"
+#include "tool/dialect/backends.h"
 
 static const struct {
     const char *llama_cpp;
@@ -159,6 +160,15 @@ struct hint {
     const char *hint;
 };
 
+static const struct hint onnx_hints[] = {
+    {"cpu-fallback", "The provider lacks these ops, or these types or this opset of them. `--view "
+                     "ops` names each node. Replace them in the model, or try a newer provider."},
+    {"oversubscribed", "Stop the other work, or lower intra_op_num_threads in the SessionOptions. "
+                       "Each session has threads of its own."},
+    {"paging", "Free some memory, or take a smaller model."},
+    {0},
+};
+
 static const struct hint vllm_hints[] = {
     {"oversubscribed", "Stop the other work. vLLM needs a core for its API server, one for its "
                        "engine, and on the CPU those that VLLM_CPU_OMP_THREADS_BIND names."},
@@ -213,9 +223,10 @@ const char *ollama_remedy(enum remedy remedy, uint64_t number)
 
 const char *runtime_hint(struct text runtime, const char *code, const char *usual)
 {
-    const struct hint *own = is_ollama(runtime) ? ollama_hints
-                             : is_vllm(runtime) ? vllm_hints
-                                                : NULL;
+    const struct hint *own = is_ollama(runtime)         ? ollama_hints
+                             : is_vllm(runtime)         ? vllm_hints
+                             : is_onnx_runtime(runtime) ? onnx_hints
+                                                        : NULL;
     for (; own && own->code; own++) {
         if (strcmp(own->code, code) == 0)
             return own->hint;

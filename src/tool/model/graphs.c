@@ -1,6 +1,7 @@
 /* What comes with a graph's nodes: their shapes, and each worker's time in them. */
 #include <inttypes.h>
 
+#include "tool/dialect/backends.h"
 #include "tool/model/reading.h"
 
 enum {
@@ -20,13 +21,25 @@ static void append_tensor(string_builder *out, struct text type, const int64_t *
     append(out, text_of("]"));
 }
 
-static void describe(string_builder *out, struct text types, struct list shapes)
+/* Outermost first, as PyTorch prints them. */
+static void append_torch_tensor(string_builder *out, struct text type, const int64_t *shape)
+{
+    append_format(out, "%s%.*s[", out->count ? " " : "", (int)type.size, type.bytes);
+    for (size_t i = DIMENSIONS; i-- > 0;) {
+        if (shape[i] >= 0)
+            append_format(out, "%" PRId64 "%s", shape[i], i ? "," : "");
+    }
+    append(out, text_of("]"));
+}
+
+static void describe(string_builder *out, struct text types, struct list shapes, bool is_torch)
 {
     out->count = 0;
     for (size_t at = 0; at + DIMENSIONS <= shapes.count; at += DIMENSIONS) {
         const char *space = memchr(types.bytes, ' ', types.size);
         size_t size = space ? (size_t)(space - types.bytes) : types.size;
-        append_tensor(out, (struct text){types.bytes, size}, shapes.items + at);
+        (is_torch ? append_torch_tensor : append_tensor)(out, (struct text){types.bytes, size},
+                                                         shapes.items + at);
         types = text_after(types, size + (space != NULL));
     }
 }
@@ -43,10 +56,15 @@ void keep_shape(struct reader *reader, struct track *track, uint32_t node,
     shape->parameters = event->parameters;
     shape->weight_bytes = event->weight_bytes;
     for (size_t i = 0; i < DIMENSIONS; i++)
-        shape->dimensions[i] =
-            event->output_shape.count >= DIMENSIONS ? event->output_shape.items[i] : 0;
-    describe(&shape->output, event->output_type, event->output_shape);
-    describe(&shape->inputs, event->input_types, event->input_shapes);
+        shape->dimensions[i] = event->output_shape.count >= DIMENSIONS
+                                   ? imaxabs(MAX(event->output_shape.items[i], -1))
+                                   : 0;
+    const struct trace *trace = reader->trace;
+    bool is_torch =
+        trace->file.is_import ||
+        is_onnx_runtime(trace_model(trace, trace->nodes.items[node].model)->about.runtime);
+    describe(&shape->output, event->output_type, event->output_shape, is_torch);
+    describe(&shape->inputs, event->input_types, event->input_shapes, is_torch);
 }
 
 /* `unit` is in nanoseconds, with 32 bits of fraction. */

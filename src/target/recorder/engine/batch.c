@@ -19,7 +19,9 @@ static void record_part(const sonde_batch_part *part, enum phase phase, int64_t 
 {
     const sonde_request *request = part->request;
     int64_t tokens[EVENT_MAX_LIST];
-    for (size_t start = 0; start < part->count; start += COUNT_OF(tokens)) {
+    /* A part without tokens, as for an image, still says whom the pass is for. */
+    size_t end = MAX(part->count, (size_t)(request != NULL));
+    for (size_t start = 0; start < end; start += COUNT_OF(tokens)) {
         size_t taken = MIN(part->count - start, COUNT_OF(tokens));
         for (size_t i = 0; part->tokens && i < taken; i++)
             tokens[i] = part->tokens[start + i];
@@ -141,13 +143,13 @@ void sonde_batch_begin(sonde_request *request, const int32_t *tokens, size_t cou
     sonde_batch_begin_on(NULL, &(sonde_batch_part){request, tokens, count, UNKNOWN}, 1);
 }
 
-void sonde_batch_end(int status)
+void recorder_batch_end_at(uint64_t ticks, int status)
 {
     struct open_pass pass;
     if (pass_pop(&pass)) {
         if (recorder_wants_detail())
-            recorder_usage_end();
-        EMIT(BATCH_END, batch_end, 0, status);
+            recorder_usage_end_at(ticks);
+        recorder_emit_at(ticks, EVENT_BATCH_END, 0, &(struct batch_end_event){status});
         recorder_work_ends();
         detail_end_pass();
     }
@@ -156,6 +158,11 @@ void sonde_batch_end(int status)
     if (status != 0 && pass.model)
         pass.model->failed_passes[pass.serial % FAILED_PASSES_KEPT] = pass.serial;
     values_end_batch();
+}
+
+void sonde_batch_end(int status)
+{
+    recorder_batch_end_at(0, status);
 }
 
 uint32_t recorder_model_at_work(void)

@@ -45,19 +45,27 @@ static uint64_t rise(uint64_t before, uint64_t after)
     return after >= before ? after - before : after;
 }
 
-void recorder_usage_end(void)
+void recorder_usage_end_at(uint64_t ticks)
 {
     struct usage_event before = last.totals;
     struct usage_event after = last.totals = totals_now();
     last.had_faults = after.major_faults > before.major_faults;
     if (last.had_faults)
         thread_check_cpu_soon();
-    EMIT(USAGE, usage, 0, rise(before.minor_faults, after.minor_faults),
-         rise(before.major_faults, after.major_faults), rise(before.switches, after.switches),
-         rise(before.preemptions, after.preemptions), rise(before.cpu_ns, after.cpu_ns),
-         rise(before.disk_read, after.disk_read));
+    struct usage_event event = {rise(before.minor_faults, after.minor_faults),
+                                rise(before.major_faults, after.major_faults),
+                                rise(before.switches, after.switches),
+                                rise(before.preemptions, after.preemptions),
+                                rise(before.cpu_ns, after.cpu_ns),
+                                rise(before.disk_read, after.disk_read)};
+    recorder_emit_at(ticks, EVENT_USAGE, 0, &event);
     last.ended_ns = clock_ns(CLOCK_MONOTONIC);
     last.epoch = recorder_epoch();
+}
+
+void recorder_usage_end(void)
+{
+    recorder_usage_end_at(0);
 }
 
 bool recorder_usage_had_faults(void)

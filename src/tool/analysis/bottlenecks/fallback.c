@@ -1,7 +1,7 @@
 /* cpu-fallback: a graph leaves the GPU, and has operations run on the CPU.
  *
- * What runs on the CPU before the GPU begins is no fallback: that is the embedding, and the layers
- * that were not offloaded. */
+ * What ggml runs on the CPU before the GPU begins is no fallback: that is the embedding, and the
+ * layers that were not offloaded. ONNX Runtime offers every node to the device. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/operations/node_totals.h"
 #include "tool/base/units.h"
@@ -31,12 +31,20 @@ struct progress {
     bool is_on_device;
 };
 
+enum node_kind {
+    NODE_NOT_SEEN,
+    NODE_IGNORED,
+    NODE_ON_CPU,
+    NODE_REFUSED, /* by the device, wherever in the graph it stands */
+    NODE_ON_DEVICE
+};
+
 struct fallback {
     const struct trace *trace;
     const struct query *query;
     struct text device;
     VECTOR(struct progress) threads;
-    VECTOR(uint8_t) is_device_node; /* 0 until it is known, then the answer + 1 */
+    VECTOR(uint8_t) kinds; /* by node */
     struct fallbacks phases[PHASE_LIMIT];
 };
 
@@ -67,20 +75,31 @@ static void on_split(void *state, const struct track *track, const struct event 
         (int64_t)((uint64_t)phase->copied + (uint64_t)MAX(event->fields->split.copied, 0));
 }
 
+static enum node_kind kind_of(const struct trace *trace, const struct graph_node *node)
+{
+    if (node->backend.size == 0 || text_equal(node->backend, text_of(BACKEND_FOR_SHAPES)))
+        return NODE_IGNORED;
+    if (backend_is_device(node->backend))
+        return NODE_ON_DEVICE;
+    return is_onnx_runtime(trace_model(trace, node->model)->about.runtime) ? NODE_REFUSED
+                                                                           : NODE_ON_CPU;
+}
+
 static void on_node(void *state, const struct track *track, const struct span *span)
 {
     struct fallback *fallback = state;
     if (!query_covers(fallback->query, span->place))
         return;
-    struct text backend = fallback->trace->nodes.items[span->subject].backend;
-    uint8_t *known = vector_at(&fallback->is_device_node, span->subject);
-    if (!*known)
-        *known = (uint8_t)(backend_is_device(backend) + 1);
-    bool is_device = *known == 2;
-    if ((!is_device && fallback->device.size == 0) || backend.size == 0 ||
-        !move_to(fallback, track, backend, is_device) || !span->finished)
+    const struct graph_node *node = &fallback->trace->nodes.items[span->subject];
+    uint8_t *kind = vector_at(&fallback->kinds, span->subject);
+    if (!*kind)
+        *kind = (uint8_t)kind_of(fallback->trace, node);
+    if (*kind == NODE_IGNORED || (*kind == NODE_ON_CPU && fallback->device.size == 0))
         return;
     struct fallbacks *phase = &fallback->phases[span->place.phase];
+    bool stands_in = move_to(fallback, track, node->backend, *kind == NODE_ON_DEVICE);
+    if (!(stands_in || *kind == NODE_REFUSED) || !span->finished)
+        return;
     inference_part_add(&phase->nodes, track, span->duration);
     *vector_at(&phase->by_node, span->subject) += span->duration;
 }
@@ -154,8 +173,8 @@ static void report(const struct analysis *analysis, const struct fallback *fallb
     int64_t copied = phase->splits ? phase->copied / (int64_t)phase->graphs : UNKNOWN;
     struct finding *finding = bottleneck(
         analysis, "cpu-fallback", ns, timed_inference_ns(analysis),
-        format("%s left %s for the CPU, and with the copies took %s.%s", names.items,
-               fallback->device.bytes, show_timed_part(analysis, ns),
+        format("%s left %s for the CPU, and %stook %s.%s", names.items, fallback->device.bytes,
+               phase->copies.ns ? "with the copies " : "", show_timed_part(analysis, ns),
                phase->splits
                    ? format(" A graph has %s, and copies %s between them.",
                             show_plural(splits, "split"), show_scaled((double)copied, "B"))

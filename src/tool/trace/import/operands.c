@@ -93,7 +93,7 @@ static void take_weight(struct shaped_op *shaped, struct text op, const struct t
         if (weights[i].input != shaped->call.input_count || !text_equal(op, text_of(weights[i].op)))
             continue;
         for (size_t k = 0; k < tensor->rank; k++)
-            append_format(&shaped->weight, "%s%" PRId64, k ? "×" : "", tensor->sizes[k]);
+            append_format(&shaped->weight, "%s%" PRId64, k ? "x" : "", tensor->sizes[k]);
         shaped->weight_type = torch_type_name(tensor->type);
         shaped->weight_input = weights[i].input;
     }

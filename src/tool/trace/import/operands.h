@@ -11,7 +11,7 @@
 
 struct shaped_op {
     string_builder name;   /* aten::linear(f32[1,18,576], f32[1536,576]) */
-    string_builder weight; /* 1536×576, or nothing */
+    string_builder weight; /* 1536x576, or nothing */
     const char *weight_type;
     size_t weight_input;
     struct shape_event shape;

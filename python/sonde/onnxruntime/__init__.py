@@ -1,0 +1,1 @@
+"""Records ONNX Runtime's sessions, under `sonde record`. It has no API: see docs/onnx.md."""
