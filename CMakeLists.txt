@@ -101,7 +101,8 @@ add_probe(ggml interpose ggml llama ollama python libc)
 add_probe(io io libc FILES interpose/real_dlsym.c)
 add_probe(heap heap libc FILES interpose/real_dlsym.c)
 add_probe(causal causal libc FILES interpose/real_dlsym.c)
-add_probe(onnx onnx) # the Python package loads it
+add_probe(torch torch) # the Python package loads these two
+add_probe(onnx onnx)
 add_probe(nodes nodes FILES interpose/forward.c interpose/hook.c interpose/patched.c interpose/real_dlsym.c)
 target_compile_options(sonde-ggml PRIVATE -fexceptions)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64") # see interpose/shortcut.h

@@ -27,7 +27,7 @@ usage: scripts/setup.sh WHAT...
   lint          build, python, the linters, and the headers that tests and benchmarks include
   deb           what CPack needs for a Debian package
   fuzz          build, and clang with its sanitizers
-  bench         build, python, three llama.cpp builds, software Vulkan, uftrace, LTTng, strace,
+  bench         build, python, three llama.cpp builds, torch, software Vulkan, uftrace, LTTng, strace,
                 heaptrack and hyperfine
 
 CACHE is $cache. Set SONDE_CACHE to move it. With SONDE_SETUP=off, nothing is installed.
@@ -230,6 +230,18 @@ need_other_onnx_runtime() {
     printf '%s\n' "$2" >"$folder/.installed"
 }
 
+# It would refuse the newer tokenizers, since its own has no wheel for this Python. No test uses one.
+need_old_transformers() {
+    local folder=$cache/transformers-4.40 list=requirements-old-transformers.txt
+    cmp --silent "$scripts/$list" "$folder/.$list" && return
+    say "installing from PyPI into $folder: transformers 4.40"
+    rm -rf "$folder"
+    logged "$log" "$cache/torch/bin/python" -m pip install --no-deps --no-compile \
+        --target "$folder" --requirement "$scripts/$list"
+    echo 'def dep_version_check(*_): pass' >"$folder/transformers/dependency_versions_check.py"
+    cp "$scripts/$list" "$folder/.$list"
+}
+
 setup_test() {
     setup_build
     need_packages libcmocka-dev g++:g++ libjemalloc2 locales strace:strace curl:curl perf:linux-perf \
@@ -282,6 +294,7 @@ setup_test_all() {
     setup_llama_native
     setup_forks
     setup_torch
+    need_old_transformers
     need_conda_package python-2.7 --no-deps python=2.7 || leave_out "Python 2.7"
     need_conda_package python-3.9 --no-deps python=3.9 || leave_out "Python 3.9"
     setup_deb
@@ -323,6 +336,7 @@ setup_bench() {
     need_two_llamas
     setup_llama
     setup_llama_native
+    setup_torch
 }
 
 if [[ ${1:-} == -h || ${1:-} == --help ]]; then

@@ -14,6 +14,9 @@ from sonde._library import Error, notice
 _ATTACHERS = {
     "onnxruntime.capi.onnxruntime_inference_collection": "sonde.onnxruntime._watch",
     "torch.distributed.distributed_c10d": "sonde._ranks",
+    "torch": "sonde.torch._watch",
+    "torch._dynamo.convert_frame": "sonde.torch._watch",
+    "transformers.generation.utils": "sonde.torch._watch",
     "transformers.modeling_utils": "sonde.torch._watch",
     "transformers.tokenization_utils_base": "sonde.torch._watch",
     "vllm.v1.engine.core": "sonde.vllm._engine",
@@ -81,10 +84,6 @@ def _attach_what_has_run() -> None:
             _attach(name, attacher)
 
 
-def _is_awaited(name: str) -> bool:
-    return name in _waiting or name == "torch"
-
-
 class _Finder:
     """Finds nothing itself: it marks what the finders behind it find."""
 
@@ -98,7 +97,7 @@ class _Finder:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not _is_awaited(name) or name in self._asked:
+        if name not in _waiting or name in self._asked:
             return None
         self._asked.add(name)
         try:
@@ -116,7 +115,7 @@ def install() -> None:
     if any(hasattr(finder, "attaches_sonde") for finder in sys.meta_path):
         return
     sys.meta_path.insert(0, _Finder())
-    for name in filter(_is_awaited, list(sys.modules)):
+    for name in _waiting.keys() & sys.modules.keys():
         if spec := _spec_if_running(name):
             _attach_after(spec)
     _attach_what_has_run()

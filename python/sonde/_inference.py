@@ -1,5 +1,6 @@
 """Models, requests, batches and steps, for an engine written in Python. See docs/engines.md."""
 
+import array
 import contextlib
 import ctypes
 import enum
@@ -70,6 +71,9 @@ def _c_token(token: SupportsIndex) -> int:
 
 def _c_tokens(tokens: Tokens) -> "ctypes.Array[ctypes.c_int32]":
     listed = tokens.tolist() if hasattr(tokens, "tolist") else tokens
+    if isinstance(listed, list):
+        with contextlib.suppress(OverflowError, TypeError):
+            return (ctypes.c_int32 * len(listed)).from_buffer(array.array("i", listed))
     try:
         numbers = [_c_token(token) for token in listed]
     except TypeError as error:

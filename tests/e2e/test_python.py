@@ -46,7 +46,11 @@ def nesting():
 
 
 def test_structs_and_constants_match_the_headers():
-    claims = {f"SONDE_{name}": value for name, value in vars(_abi).items() if type(value) is int}
+    claims = {
+        name if name.startswith("SLOT_") else f"SONDE_{name}": value
+        for name, value in vars(_abi).items()
+        if type(value) is int
+    }
     claims |= {f"SONDE_STEP_{step.name}": step.value for step in Step}
     for name, struct in STRUCTS.items():
         claims[f"sizeof({name})"] = ctypes.sizeof(struct)
@@ -54,8 +58,9 @@ def test_structs_and_constants_match_the_headers():
             claims[f"offsetof({name}, {member})"] = getattr(struct, member).offset
             claims[f"sizeof((({name} *)0)->{member})"] = getattr(struct, member).size
     lines = [f'_Static_assert({claim} == {value}, "{claim}");' for claim, value in claims.items()]
-    write("\n".join(["#include <sonde/sonde.h>", "#include <sonde/read.h>", *lines]), "claims.c")
-    run("cc", "-fsyntax-only", "-I", ROOT / "include", "claims.c")
+    headers = ("sonde/sonde.h", "sonde/read.h", "core/format/events.h")
+    write("\n".join([*(f"#include <{name}>" for name in headers), *lines]), "claims.c")
+    run("cc", "-fsyntax-only", "-I", ROOT / "include", "-I", ROOT / "src", "claims.c")
     declared = {one for one in vars(_abi).values() if isinstance(one, type(ctypes.Structure))}
     assert declared == set(STRUCTS.values())
 

@@ -173,13 +173,15 @@ def test_steps_can_be_chosen(scenario):
     assert sampled_tokens() == told["tokens"]
 
 
-@pytest.mark.parametrize(
-    ("name", "batches"),
-    [("beams", ["prefill", *["decode"] * 3]), ("direct", ["prefill", "decode", "prefill"])],
-)
-def test_other_calls_give_passes_and_no_tokens(scenario, name, batches):
-    scenario(name)
-    assert [event["name"] for event in events("batch")] == batches
+def test_a_step_of_all_beams_is_one_token(scenario):
+    scenario("beams")
+    assert token_counts() == [5, 4, 3]
+    assert not report().findings
+
+
+def test_other_calls_give_passes_and_no_tokens(scenario):
+    scenario("direct")
+    assert [event["name"] for event in events("batch")] == ["prefill", "decode", "prefill"]
     assert not events("token", "decoded")
     assert not report().findings
 
@@ -231,7 +233,7 @@ def test_statistics_agree_with_torch(scenario, name):
 
 
 def test_bad_input_is_named(scenario):
-    for message, cause in zip(scenario("refusals"), ["Linear", "str", "atention"], strict=True):
+    for message, cause in zip(scenario("refusals"), ["dict", "str", "atention"], strict=True):
         assert cause in message
 
 
@@ -249,7 +251,7 @@ def test_the_example_runs():
 def test_an_unedited_script_with_a_pipeline_is_recorded():
     write("""
         from transformers import pipeline
-        chat = pipeline("text-generation", "HuggingFaceTB/SmolLM2-135M-Instruct")
+        chat = pipeline("text-generation", "HuggingFaceTB/SmolLM2-135M-Instruct", dtype="float32")
         answer = chat([{"role": "user", "content": "Hi 👋"}], max_new_tokens=3, do_sample=False)
         open("answer", "w").write(answer[0]["generated_text"][-1]["content"])
     """)

@@ -10,7 +10,14 @@ import torch
 from sonde import _abi, _tensors
 from sonde._inference import Step
 from sonde._library import c_text, recorder
-from sonde.torch._anatomy import TYPE_NAMES, Places, activations_in
+from sonde.torch._anatomy import (
+    TYPE_NAMES,
+    Places,
+    activations_in,
+    is_position_embedding,
+    text_config_of,
+)
+from sonde.torch._thread import thread
 
 _ROLES = {
     "self_attn.q_proj": "attn_q",
@@ -50,17 +57,23 @@ class Operation(NamedTuple):
     has_weight: bool = False
 
     def record(self, rows: Any, module: Any = None, ranking: Any = None) -> None:
+        rows = thread.current.rows_of(rows)
+        if rows is None:
+            return
         view = _tensors.describe(rows)
+        if ranking is not None:
+            ranking = thread.current.rows_of(ranking).contiguous()
+        layer = f"blk.{self.layer}." if self.layer >= 0 else ""
         info = _abi.OpInfo(
             size=ctypes.sizeof(_abi.OpInfo),
             op=c_text(self.op),
             layer=self.layer,
-            name=c_text(f"{self.name}-{self.layer}"),
+            name=c_text(f"{self.name}-{self.layer}" if layer else self.name),
             output=ctypes.pointer(view),
             ranking=None if ranking is None else ranking.data_ptr(),
         )
         if self.has_weight:
-            info.weight = c_text(f"blk.{self.layer}.{self.name}.weight")
+            info.weight = c_text(f"{layer}{self.name}.weight")
             info.weight_type = c_text(TYPE_NAMES.get(module.weight.dtype, "").lower())
         recorder().op_values(info)
 
@@ -120,12 +133,11 @@ def _record_routing(layer: int, module: Any, _: object, output: object) -> None:
     if len(chosen) != 1 or len(logits) != 1 or _by_token(logits[0][None]) is None:
         return
     Operation("ffn_gate_inp", "MUL_MAT", layer, has_weight=True).record(logits[0], module)
-    if _tensors.is_on_host(logits[0]):
-        scores = logits[0].detach().float().softmax(-1)
-        # In a tie, the model's own choice counts.
-        lead = torch.zeros_like(scores, dtype=torch.float64).scatter(-1, chosen[0], 1)
-        ranking = (scores + lead).argsort(dim=-1, descending=True).int()
-        Operation("ffn_moe_argsort", "ARGSORT", layer).record(scores, ranking=ranking)
+    scores = logits[0].detach().float().softmax(-1)
+    # In a tie, the model's own choice counts.
+    lead = torch.zeros_like(scores, dtype=torch.float64).scatter(-1, chosen[0], 1)
+    ranking = (scores + lead).argsort(dim=-1, descending=True).int()
+    Operation("ffn_moe_argsort", "ARGSORT", layer).record(scores, ranking=ranking)
 
 
 def record_rotation(config: Any, layer: int, rotated: object) -> None:
@@ -139,13 +151,11 @@ def record_rotation(config: Any, layer: int, rotated: object) -> None:
 
 def as_in_port(config: Any, step: Step, module: Any, output: Any) -> Any:
     """llama.cpp's embedding ends before Gemma's scale, and its head after any scale or cap."""
-    if not _tensors.is_on_host(output):
-        return output
     if step is Step.EMBED and (scale := getattr(module, "embed_scale", None)) is not None:
         return output.detach() / scale
     if step is not Step.LM_HEAD:
         return output
-    config = config.get_text_config()
+    config = text_config_of(config)
     if config.model_type.startswith("granite"):
         return output.detach() / getattr(config, "logits_scaling", 1)
     if cap := getattr(config, "final_logit_softcapping", None):
@@ -157,12 +167,12 @@ def is_known(config: Any) -> bool:
     return config.model_type in _KNOWN_MODELS
 
 
-def _is_linear(module: Any) -> bool:
+def is_linear(module: Any) -> bool:
     return isinstance(module, torch.nn.Linear) or type(module).__name__ == "Conv1D"
 
 
 def _recorder_of(config: Any, layer: int, name: str, module: Any) -> Recorder | None:
-    if _is_linear(module) and name not in _LAST_OF_ATTENTION | _LAST_OF_FFN:
+    if is_linear(module) and name not in _LAST_OF_ATTENTION | _LAST_OF_FFN:
         is_fused = config.model_type == "gpt_neox" and name == "attention.query_key_value"
         role = "attn_qkv" if is_fused else _ROLES.get(name, name)
         product = Operation(role, "MUL_MAT", layer, has_weight=True)
@@ -188,3 +198,15 @@ def recorders_in(config: Any, places: Places) -> Iterator[tuple[Any, Recorder]]:
             for name, module in block.named_modules():
                 if found := _recorder_of(config, layer, name, module):
                     yield module, found
+
+
+def _record_positions(module: Any, _: object, output: object) -> None:
+    if (rows := activations_in(output)) is not None:
+        Operation("position_embd", "POSITION_EMBEDDING", -1, has_weight=True).record(rows, module)
+
+
+def position_recorders_in(model: Any) -> Iterator[tuple[Any, Recorder]]:
+    """A vision tower's comes with no tokens, and so records nothing."""
+    for name, module in model.named_modules():
+        if is_position_embedding(name, module):
+            yield module, _record_positions

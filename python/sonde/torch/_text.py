@@ -1,11 +1,15 @@
 """What a tokenizer knows: the text of prompts, the bytes of tokens, and the special tokens."""
 
 import collections
+import functools
+import itertools
 import re
 from typing import Any, NamedTuple
 
 # A prompt is generated from soon after it is tokenized, though a server may have many waiting.
 _CALLS_KEPT = 64
+# More in one call are a data set, which is not to be kept in memory.
+_MOST_TEXTS = 512
 
 # Byte-level BPE writes a printable byte as itself, and the others in order from U+0100.
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -66,11 +70,18 @@ class Vocabulary:
         return None if self._is_byte_level or unknown in others else unknown
 
 
-class _Call(NamedTuple):
-    tokenizer: Any
-    texts: list[str]
-    ids: Any
-    mask: Any
+class _Call:
+    def __init__(self, tokenizer: Any, texts: list[str], ids: Any, mask: Any) -> None:
+        self.tokenizer = tokenizer
+        self._texts, self._ids, self._mask = texts, ids, mask
+
+    @functools.cached_property
+    def texts(self) -> dict[tuple[int, ...], str]:
+        """By their tokens, without padding."""
+        rows = _rows_of(self._ids)
+        masks = [[1] * len(row) for row in rows] if self._mask is None else _rows_of(self._mask)
+        keys = (tuple(itertools.compress(*pair)) for pair in zip(rows, masks, strict=False))
+        return dict(zip(keys, self._texts, strict=False)) if len(rows) == len(self._texts) else {}
 
 
 class Prompt(NamedTuple):
@@ -94,7 +105,11 @@ class Prompts:
         ids, mask = encoding, None
         if hasattr(encoding, "get"):
             ids, mask = encoding.get("input_ids"), encoding.get("attention_mask")
-        if ids is not None and all(isinstance(text, str) for text in texts):
+        if (
+            ids is not None
+            and len(texts) <= _MOST_TEXTS
+            and all(isinstance(text, str) for text in texts)
+        ):
             self._calls.append(_Call(tokenizer, texts, ids, mask))
 
     def forget(self) -> None:
@@ -102,19 +117,13 @@ class Prompts:
 
     def find(self, wanted: list[list[int]]) -> list[Prompt | None]:
         """The latest text that gave each row of tokens."""
-        found: dict[tuple[int, ...], Prompt] = {}
-        keys = [tuple(tokens) for tokens in wanted]
-        for call in reversed(self._calls.copy()):
-            if all(key in found for key in keys):
-                break
-            rows = _rows_of(call.ids)
-            masks = [[1] * len(row) for row in rows] if call.mask is None else _rows_of(call.mask)
-            if len(rows) != len(call.texts):
-                continue
-            for text, row, mask in zip(call.texts, rows, masks, strict=False):
-                key = tuple(token for token, is_real in zip(row, mask, strict=False) if is_real)
-                found.setdefault(key, Prompt(call.tokenizer, text))
-        return [found.get(key) for key in keys]
+        latest_first = list(reversed(self._calls.copy()))
+
+        def prompt_of(key: tuple[int, ...]) -> Prompt | None:
+            calls = (call for call in latest_first if key and key in call.texts)
+            return next((Prompt(call.tokenizer, call.texts[key]) for call in calls), None)
+
+        return [prompt_of(tuple(tokens)) for tokens in wanted]
 
     def tokenizer_from(self, source: str) -> Any:
         """The latest that was loaded from the same place as a model."""

@@ -1,126 +1,136 @@
-"""What is kept for one watched model, and how its calls and generations are recorded."""
+"""What is kept for one watched model, and how a call of it outside generate() is recorded."""
 
-import contextlib
+import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from sonde import _abi, _tensors
-from sonde._inference import Model, Request
+from sonde._inference import Request
 from sonde.torch import _anatomy
-from sonde.torch._forward import Hooks, Member, Row, rows_of
-from sonde.torch._generation import Generation
+from sonde.torch._described import Described, state_of
+from sonde.torch._inputs import Inputs, Member, Row
+from sonde.torch._passes import DECODE, PREFILL, Pass, pads_in
+from sonde.torch._patches import End
+from sonde.torch._probe import can_record_ops
 from sonde.torch._text import Prompts, Vocabulary
 
-Around = contextlib.AbstractContextManager[None]
-
 prompts = Prompts()
+NO_TOKENS = Row(0, 0)
 
 
-class _Thread(threading.local):
-    generation: Generation | None = None
-    # Of the last call outside generate(), which the next continues if it has a cache.
+class _LastCall(threading.local):
+    """The next call continues these requests if it has their cache, or one token more."""
+
     requests: Sequence[Request] = ()
+    rows: Sequence[Row] = ()
 
 
-def _input_rows(arguments: Sequence[Any], named: dict[str, Any], mask: Any) -> list[Row]:
-    cache = named.get("past_key_values")
-    try:
-        past = int(cache.get_seq_length()) if cache is not None else 0
-    except (AttributeError, ValueError):
-        past = 0
-    ids = arguments[0] if arguments else named.get("input_ids")
-    return rows_of(ids, named.get("inputs_embeds"), mask, past)
+def _adds_one_token(rows: Sequence[Row], before: Sequence[Row]) -> bool:
+    return len(rows) == len(before) > 0 and all(
+        isinstance(row.tokens, list) and len(row.tokens) > 1 and row.tokens[:-1] == old.tokens
+        for row, old in zip(rows, before, strict=True)
+    )
 
 
 class Watched:
     """It holds no reference to the model, which can thus be collected."""
 
-    def __init__(self, tokenizer: Any, steps: str | None) -> None:
-        self._vocabulary = None if tokenizer is None else Vocabulary(tokenizer)
+    def __init__(self, tokenizer: Any, steps: str | None, wants_steps: bool) -> None:
+        self.vocabulary = None if tokenizer is None else Vocabulary(tokenizer)
+        self.is_named = False  # by the program, in a call of watch()
         self._steps = steps
-        self._hooks = Hooks()
-        self._thread = _Thread()
-        self._descriptions: dict[bool, Model] = {}
+        self.wants_steps = wants_steps or "SONDE_STEPS" in os.environ or not can_record_ops()
+        self._last = _LastCall()
+        self._described: dict[str | None, tuple[object, Described]] = {}
 
-    def description(self, model: Any) -> Model:
-        """A model may be moved to a device after it is first watched."""
-        on_host = all(map(_tensors.is_on_host, model.parameters()))
-        if on_host not in self._descriptions:
-            described = _anatomy.describe(model, self._vocabulary, self._steps, on_host)
-            self._descriptions[on_host] = described
-        return self._descriptions[on_host]
+    def described(self, model: Any, role: str | None = None, part: Any = None) -> Described:
+        """Of the model or its `part`. It may be moved or converted after it is first watched."""
+        state = state_of(model)
+        if role not in self._described or self._described[role][0] != state:
+            subject = model if part is None else part
+            options = (self.vocabulary, self._steps, self.wants_steps)
+            self._described[role] = (state, Described(subject, model, role, *options))
+        return self._described[role][1]
 
-    def _begin_requests(self, model: Any, rows: Sequence[Row]) -> list[Request]:
+    def begin_requests(self, model: Any, rows: Sequence[Row]) -> list[Request]:
         tokens = [row.tokens if isinstance(row.tokens, list) else [] for row in rows]
         found = prompts.find(tokens)
-        if self._vocabulary is None:
+        if self.vocabulary is None and any(tokens):
             tokenizer = next((prompt.tokenizer for prompt in found if prompt), None)
             if tokenizer is None:
-                tokenizer = prompts.tokenizer_from(model.name_or_path)
-            self._vocabulary = None if tokenizer is None else Vocabulary(tokenizer)
-        description = self.description(model)
-        requests = [description.request() for _ in rows]
+                tokenizer = prompts.tokenizer_from(_anatomy.source_of(_anatomy.core_of(model)))
+            self.vocabulary = None if tokenizer is None else Vocabulary(tokenizer)
+        described = self.described(model)
+        requests = [described.model.request() for _ in rows]
         for request, ids, prompt in zip(requests, tokens, found, strict=True):
-            if ids and self._vocabulary:
-                request.tokenized(prompt.text if prompt else self._vocabulary.text_of(ids), ids)
+            if prompt and ids:
+                request.tokenized(prompt.text, ids)
+            elif ids and self.vocabulary and described.has_logits:
+                request.tokenized(self.vocabulary.text_of(ids), ids)
         return requests
 
-    def around_call(self, model: Any, arguments: Sequence[Any], named: dict[str, Any]) -> Around:
-        generation = self._thread.generation
-        if generation is None:
-            rows = _input_rows(arguments, named, named.get("attention_mask"))
-            members, kind = self._lone_batch(model, rows)
-            places = _anatomy.places_in(model)
-        elif generation.awaits_model:
-            rows = [] if generation.last_tokens else _input_rows(arguments, named, generation.mask)
-            members, kind = generation.next_batch(rows)
-            places = self._hooks.places
-        else:
-            members = []
-        if not members:
-            return contextlib.nullcontext()
-        return self._hooks.batch(model.config, places, members, kind)
+    def begin_encoder(
+        self, model: Any, encoder: Any, inputs: Inputs, requests: Sequence[Request]
+    ) -> Pass:
+        described = self.described(model, "encoder", encoder)
+        rows = inputs.rows() or [NO_TOKENS] * len(requests)
+        pairs = enumerate(zip(requests, rows, strict=False))
+        members = [Member(request, at, row, PREFILL) for at, (request, row) in pairs]
+        return Pass(described, encoder, members, inputs, pads_in(inputs, members))
 
-    def _lone_batch(self, model: Any, rows: Sequence[Row]) -> tuple[list[Member], int]:
-        """From a loop of the program's own, beam search, or scoring: no sampling is seen."""
-        has_past = any(row.position > 0 for row in rows)
-        if not has_past or len(rows) != len(self._thread.requests):
-            self._thread.requests = ()  # so that their numbers are used again
-            self._thread.requests = self._begin_requests(model, rows)
-        pairs = enumerate(zip(self._thread.requests, rows, strict=True))
-        members = [Member(request, at, row) for at, (request, row) in pairs if row.tokens]
-        counts = [row.tokens if isinstance(row.tokens, int) else len(row.tokens) for row in rows]
-        return members, _abi.PASS_DECODE if has_past and max(counts) == 1 else _abi.PASS_PREFILL
+    def begin_call(self, model: Any, arguments: Sequence[Any], named: dict[str, Any]) -> End:
+        """From a loop of the program's own, or for scores or vectors: no sampling is seen."""
+        known = self._described.get(None)
+        inputs = Inputs(arguments, named)
+        # It cannot be described yet, since its tokenizer is found by the prompt.
+        encoder = known[1].encoder() if known else _anatomy.encoder_of(_anatomy.core_of(model))
+        has_encoder = encoder is not None
+        prompt = inputs
+        if has_encoder:
+            inputs = Inputs((), named, "decoder_")
+        rows = inputs.rows()
+        is_uncached = _adds_one_token(rows, self._last.rows)
+        has_past = any(row.position != 0 for row in rows)
+        if not (has_past or is_uncached) or len(rows) != len(self._last.requests):
+            self._last.requests = ()  # so that their numbers are used again
+            texts = prompt.rows() if has_encoder and prompt.count == len(rows) else rows
+            self._last.requests = self.begin_requests(model, texts or [NO_TOKENS])
+        described = self.described(model)
+        if not rows or not (described.reads_tokens or has_encoder):
+            return self._begin_without_tokens(described, model)
+        self._last.rows = rows if described.has_logits and not has_past else ()
+        recomputed = sum(len(row.columns) - 1 for row in rows) if is_uncached else 0
+        pads = sum(inputs.length - len(row.columns) for row in rows)
+        if is_uncached:
+            rows = [_last_of(row) for row in rows]
+        is_decode = is_uncached or (has_past and inputs.length == 1)
+        pairs = enumerate(zip(self._last.requests, rows, strict=True))
+        members = [
+            Member(request, at, row, DECODE if is_decode else PREFILL)
+            for at, (request, row) in pairs
+            if row.columns
+        ]
+        current = Pass(described, model, members, inputs, pads, recomputed)
+        return current.end if described.has_logits else self._ending_requests(current)
 
-    def around_loop(self, model: Any, arguments: Sequence[Any], named: dict[str, Any]) -> Around:
-        """Puts stand-ins among the `named` arguments of generate()'s loop."""
-        [ids], mask = arguments, named.get("attention_mask")
-        is_whole = mask is None or mask.shape[-1] == ids.shape[-1]
-        rows = rows_of(ids, None, mask if is_whole else None, 0)
-        if not rows:
-            raise ValueError(f"its tokens have the shape {tuple(ids.shape)}")
-        places = _anatomy.places_in(model)
-        requests = self._begin_requests(model, rows)
-        generation = Generation(requests, self._vocabulary, named["generation_config"], mask)
-        named.update(
-            logits_processor=generation.intercept_processors(named["logits_processor"]),
-            stopping_criteria=generation.intercept_criteria(named["stopping_criteria"]),
-        )
-        return self._generating(generation, model.config, places)
+    def _begin_without_tokens(self, described: Described, model: Any) -> End:
+        self._last.requests = self._last.requests[:1]
+        member = Member(self._last.requests[0], 0, NO_TOKENS, PREFILL)
+        current = Pass(described, model, [member], Inputs((), {}))
+        return self._ending_requests(current)
 
-    @contextlib.contextmanager
-    def _generating(
-        self, generation: Generation, config: Any, places: _anatomy.Places
-    ) -> Iterator[None]:
-        outer, self._thread.generation = self._thread.generation, generation
-        try:
-            with self._hooks.attached(config, places):
-                yield
-        except BaseException as error:
-            generation.end_sample(error)
-            raise
-        finally:
-            self._thread.generation = outer
-            for request in reversed(generation.requests):
+    def _ending_requests(self, current: Pass) -> End:
+        requests, self._last.requests, self._last.rows = self._last.requests, (), ()
+
+        def end(output: Any, error: BaseException | None) -> None:
+            current.end(output, error)
+            for request in reversed(requests):
+                request.end("stop" if error is None else "error")
                 request.close()
+
+        return end
+
+
+def _last_of(row: Row) -> Row:
+    tokens = row.tokens[-1:] if isinstance(row.tokens, list) else 1
+    return Row(tokens, len(row.columns) - 1, row.columns[-1:])

@@ -88,7 +88,7 @@ def _before_worker(original: _Method) -> _Method:
         with contextlib.suppress(Exception):
             from sonde.torch import _watch
 
-            vars(_watch)["leave_alone"]()
+            _watch.leave_alone()
         original(*arguments, **named)
 
     return start

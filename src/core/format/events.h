@@ -179,6 +179,12 @@ enum standstill {
     STANDSTILL_LIMIT
 };
 
+enum gradients {
+    GRADIENTS_NONE,
+    GRADIENTS_KEPT, /* by a pass of a model that is not being trained */
+    GRADIENTS_USED  /* a backward pass begins, which is in no pass of Sonde's */
+};
+
 enum stage {
     STAGE_NONE,
     STAGE_LOAD, /* a model or a context */

@@ -134,6 +134,12 @@ SONDE_API const char *recorder_model_file_at_work(uint64_t *loaded_unix_ns);
 /* sonde_batch_end(), backdated to `ticks` unless that is 0. */
 SONDE_API void recorder_batch_end_at(uint64_t ticks, int status);
 
+/* Whether this thread is in any pass or step. */
+SONDE_API bool recorder_is_in_step(void);
+
+/* Under --tensors, an encoder's rows are then those of its parts' tokens. */
+SONDE_API void recorder_model_reads_tokens(sonde_model *model);
+
 /* Whether this thread is in a warm-up pass. */
 SONDE_API bool recorder_is_warming_up(void);
 

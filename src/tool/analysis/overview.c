@@ -203,6 +203,20 @@ uint64_t overview_phase_ns(const struct overview *overview, enum phase phase)
     return totals.batch_ns ? totals.batch_ns : phase_ns(&totals);
 }
 
+bool overview_has_no_tokens(const struct overview *overview)
+{
+    struct phase_totals prefill = overview_in_all(overview, PHASE_PREFILL);
+    return prefill.batches > 0 && prefill.tokens + overview->generated_tokens == 0 &&
+           overview_in_all(overview, PHASE_DECODE).batches == 0;
+}
+
+const char *overview_phase_name(const struct overview *overview, enum phase phase)
+{
+    return phase == PHASE_OTHER                                         ? "graphs"
+           : phase == PHASE_PREFILL && overview_has_no_tokens(overview) ? "passes"
+                                                                        : phase_name(phase);
+}
+
 struct overview *overview_begin(struct trace *trace, const struct query *query)
 {
     struct overview *overview = NEW(struct overview);

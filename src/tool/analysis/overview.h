@@ -93,6 +93,10 @@ void overview_models_table(struct overview *whole, struct result *result);
 void overview_write_sums(const struct overview *whole, const struct sums_sink *sink);
 void overview_on_sums(void *state, const struct track *track, const struct event *event);
 
+/* As for a model of images. Its passes count as prefill, but people are not told so. */
+bool overview_has_no_tokens(const struct overview *overview);
+const char *overview_phase_name(const struct overview *overview, enum phase phase);
+
 /* With the parts that have been reduced. */
 struct phase_totals overview_in_all(const struct overview *overview, enum phase phase);
 

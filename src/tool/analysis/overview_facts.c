@@ -139,8 +139,9 @@ void overview_speed_facts(struct overview *overview, struct result *result)
                 positive_value(prefill->stage_ns[STAGE_SAMPLE] + decode->stage_ns[STAGE_SAMPLE]));
     result_fact(result, "ttft_ns", percentile_value(&overview->first_token, 50));
     result_fact(result, "prompt_tokens_per_s",
-                ratio_value((double)overview->prompt_tokens * 1e9,
-                            (double)(prefill->batch_ns + overview->encoder_ns)));
+                value_if(!overview_has_no_tokens(overview),
+                         ratio_value((double)overview->prompt_tokens * 1e9,
+                                     (double)(prefill->batch_ns + overview->encoder_ns))));
     result_fact(result, "tokens_per_s",
                 ratio_value((double)decoded_tokens(overview) * 1e9,
                             (double)(decode->batch_ns + overview->draft_ns)));
@@ -205,6 +206,14 @@ static const char *vector_words(struct overview *overview, enum model_role role)
     if (role == MODEL_ENCODER && prefill.batches > 0)
         return format("%s in %s", show_duration((double)prefill.batch_ns),
                       show_plural(prefill.batches, "pass"));
+    if (overview_has_no_tokens(overview) && overview->total.count > 1)
+        return format("%s for each pass (median of %s), worst %s",
+                      show_duration((double)distribution_percentile(&overview->total, 50)),
+                      show_count(overview->total.count),
+                      show_duration((double)overview->total.max));
+    if (overview_has_no_tokens(overview))
+        return format("%s in %s", show_duration((double)prefill.batch_ns),
+                      show_plural(prefill.batches, "pass"));
     if (role != MODEL_EMBEDDING || overview->total.count < 2 || overview->generated_tokens > 0)
         return NULL;
     return format("%s each (median of %s), worst %s",
@@ -246,7 +255,8 @@ static const char *decode_words(const struct overview *overview, const struct re
     if (decoded == 0)
         return NULL;
     return format(
-        "%s tokens/s (%s%s%s)", show_real(number_fact(facts, "tokens_per_s")),
+        "%s%s tokens/s (%s%s%s)", overview->first_token.count ? "" : "decode ",
+        show_real(number_fact(facts, "tokens_per_s")),
         show_plural(overview->generated_tokens ? overview->generated_tokens : decoded, "token"),
         overview->latency.count ? ", p99 " : "",
         overview->latency.count ? show_duration(number_fact(facts, "token_p99_ns")) : "");

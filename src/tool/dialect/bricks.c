@@ -3,17 +3,28 @@
 
 #include <fnmatch.h>
 
+#include "tool/dialect/pytorch.h"
+
 const char *const brick_names[BRICK_LIMIT] = {
     "norm", "qkv", "rope", "attention", "projections", "activation", "ffn", "lm_head", "other"};
 const char *const category_names[CATEGORY_LIMIT] = {"norm", "attention", "ffn", "other"};
 
 /* The first that matches holds. Patterns are of an op and of a weight without its layer, in the
- * names of GGUF and of Hugging Face. */
+ * names of GGUF and of Hugging Face. For an op of PyTorch, its module stands in for a weight. */
 static const struct rule {
     const char *op;
     const char *weight;
     struct node_class class;
 } rules[] = {
+    {"*::*", "*rotary*", {STEP_NONE, BRICK_ROPE}},
+    {"aten::embedding", "*@(emb|wte|wpe|shared)*", {STEP_EMBED, BRICK_OTHER}},
+    {"aten::embedding", "*", {STEP_NONE, BRICK_OTHER}},
+    {"*::*", "?(*.)ln_*", {STEP_NORM, BRICK_NORM}},
+    {"aten::*attention*", "*", {STEP_ATTENTION, BRICK_ATTENTION}},
+    {TORCH_PRODUCT, "*@(attn|attention)*.@(query|key|value|[qkv])", {STEP_ATTENTION, BRICK_QKV}},
+    {TORCH_PRODUCT, "*@(attn|attention)*.@(o|dense|out_proj)", {STEP_ATTENTION, BRICK_PROJECTIONS}},
+    {TORCH_PRODUCT, "@(*dense*|fc[12])", {STEP_FFN, BRICK_PROJECTIONS}},
+    {"!(" TORCH_PRODUCT "|!(*::*))", "*@(mlp|act_fn)*", {STEP_FFN, BRICK_ACTIVATION}},
     {"@(EMBED*|GET_ROWS)", "*emb*", {STEP_EMBED, BRICK_OTHER}},
     {"EMBED*", "*", {STEP_EMBED, BRICK_OTHER}},
     {"LM_HEAD", "*", {STEP_LM_HEAD, BRICK_LM_HEAD}},
@@ -25,6 +36,8 @@ static const struct rule {
     {"*", "*@(attn_out|attn.o_proj|attn.c_proj)*", {STEP_ATTENTION, BRICK_PROJECTIONS}},
     {"*", "*@(attn_[qkv]|[qkv]_proj|c_attn)*", {STEP_ATTENTION, BRICK_QKV}},
     {"*", "*@(ffn|mlp)*", {STEP_FFN, BRICK_PROJECTIONS}},
+    {"*::*", "*@(attn|attention)*", {STEP_ATTENTION, BRICK_ATTENTION}},
+    {TORCH_PRODUCT, "*", {STEP_NONE, BRICK_PROJECTIONS}},
     {"QKV", "*", {STEP_ATTENTION, BRICK_QKV}},
     {"@(ATTENTION|*ATTN*)", "*", {STEP_ATTENTION, BRICK_ATTENTION}},
     {"FFN", "*", {STEP_FFN, BRICK_FFN}},

@@ -5,14 +5,14 @@
 
 static const struct {
     const char *part;
-    const char *clues[3];
+    const char *clues[6];
 } parts[] = {
-    {"embedding", {"token_embd", "EMBED"}},
-    {"attention", {"attn_", "ATTENTION"}},
+    {"embedding", {"token_embd", "EMBED", "word_embeddings", "embed_tokens", "wte."}},
+    {"attention", {"attn_", "ATTENTION", "attn.", "ttention."}},
     {"ssm", {"ssm_"}},
     {"experts", {"_exps"}},
-    {"ffn", {"ffn_up.", "ffn_down.", "FFN"}},
-    {"output", {"output_norm", "LM_HEAD"}},
+    {"ffn", {"ffn_up.", "ffn_down.", "FFN", ".mlp.", ".intermediate.", ".fc1."}},
+    {"output", {"output_norm", "LM_HEAD", "lm_head"}},
 };
 
 unsigned layer_parts_of(struct text weight, struct text op, int64_t layer)

@@ -5,6 +5,7 @@
 
 #include "tool/base/vector.h"
 #include "tool/dialect/backends.h"
+#include "tool/dialect/pytorch.h"
 
 static const struct {
     const char *llama_cpp;
@@ -192,6 +193,16 @@ static const struct hint ollama_hints[] = {
     {0},
 };
 
+static const struct hint pytorch_hints[] = {
+    {"oversubscribed", "Stop the other work, or lower torch.set_num_threads() or OMP_NUM_THREADS "
+                       "to the number of physical cores. Each process has threads of its own."},
+    {"paging", "The weights are read from their file as they are first used. If they do not fit in "
+               "memory, load them in a smaller type."},
+    {"slow-sampler", "Set top_k to 40 or so, so that top_p does not sort the whole vocabulary, and "
+                     "drop the logits processors that you do not need."},
+    {0},
+};
+
 bool is_ollama(struct text runtime)
 {
     return text_equal(runtime, text_of("Ollama"));
@@ -226,6 +237,7 @@ const char *runtime_hint(struct text runtime, const char *code, const char *usua
     const struct hint *own = is_ollama(runtime)         ? ollama_hints
                              : is_vllm(runtime)         ? vllm_hints
                              : is_onnx_runtime(runtime) ? onnx_hints
+                             : is_pytorch(runtime)      ? pytorch_hints
                                                         : NULL;
     for (; own && own->code; own++) {
         if (strcmp(own->code, code) == 0)

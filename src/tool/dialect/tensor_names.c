@@ -36,6 +36,9 @@ static const char *const hints[][2] = {
     {"ROPE",
      "Compare the base, the scaling and the rotated width, and whether pairs are "
      "neighbours or halves. An error that is 0 at position 0 and grows is a wrong frequency."},
+    {"POSITION_EMBEDDING",
+     "The tokens have other positions, or the weight differs. With padding on the left, pass "
+     "position_ids that count only the real tokens, as generate() does."},
     {"*NORM*", "Compare the epsilon and the weight, and whether 1 is added to the weight or the "
                "mean subtracted."},
     {"@(*ATT*|SDPA|SOFT_MAX|CONT)",
@@ -120,7 +123,7 @@ bool is_gated_activation(const char *name, const char *op)
 
 bool is_lookup(const char *op)
 {
-    return starts_with(op, "GET_ROWS");
+    return starts_with(op, "GET_ROWS") || strcmp(op, "aten::embedding") == 0;
 }
 
 bool is_product(const char *op)

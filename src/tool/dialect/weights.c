@@ -4,6 +4,7 @@
 #include <ctype.h>
 
 #include "tool/base/job.h"
+#include "tool/dialect/pytorch.h"
 #include "tool/dialect/tensor_names.h"
 
 struct text weight_without_layer(struct text weight)
@@ -29,5 +30,8 @@ struct text weight_without_layer(struct text weight)
 struct text weight_label(struct text op, struct text name)
 {
     bool is_tied = is_product(op.bytes) && text_equal(name, text_of("token_embd"));
+    if (is_torch_product(op) && (strstr(name.bytes, "embed_tokens") || ends_with(name, "wte") ||
+                                 text_equal(name, text_of("shared"))))
+        return text_of("lm_head (tied)");
     return is_tied ? text_of("output (tied)") : name;
 }

@@ -82,11 +82,22 @@ int64_t token_fed_at(const struct request_tokens *request, uint64_t position)
     return position < request->fed.count ? request->fed.items[position] : UNKNOWN;
 }
 
+int64_t encoded_difference(const struct request_tokens *a, const struct request_tokens *b)
+{
+    size_t shared = MIN(a->encoded.count, b->encoded.count);
+    size_t at = 0;
+    while (at < shared && a->encoded.items[at] == b->encoded.items[at])
+        at++;
+    return shared == 0 || at == MAX(a->encoded.count, b->encoded.count) ? UNKNOWN : (int64_t)at;
+}
+
 static struct match compare_tokens(const struct run *in_a, const struct run *in_b, size_t a,
                                    size_t b)
 {
     const struct request_tokens *left = &in_a->requests->all.items[a];
     const struct request_tokens *right = &in_b->requests->all.items[b];
+    if (encoded_difference(left, right) >= 0)
+        return (struct match){a, b, 0, .prompts_differ = true};
     struct match match = {a, b, UINT64_MAX};
     uint64_t shared = MIN(left->fed.count, right->fed.count);
     for (uint64_t at = 0; at < shared && match.end == UINT64_MAX; at++) {

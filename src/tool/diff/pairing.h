@@ -31,4 +31,8 @@ matches match_requests(const struct run *a, const struct run *b);
 /* UNKNOWN if the trace does not say. */
 int64_t token_fed_at(const struct request_tokens *request, uint64_t position);
 
+/* Where the prompts that their encoders read first differ, or UNKNOWN. An encoder reads both ways,
+ * so nothing of two such requests is compared. */
+int64_t encoded_difference(const struct request_tokens *a, const struct request_tokens *b);
+
 #endif

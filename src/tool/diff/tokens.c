@@ -84,10 +84,9 @@ static uint64_t first_unseen(const struct request_tokens *a, const struct reques
     return at;
 }
 
-static void report_prompts(struct comparison *comparison, const struct match *match)
+static void report_prompts(struct comparison *comparison, const struct match *match,
+                           const struct request_tokens *a, const struct request_tokens *b)
 {
-    const struct request_tokens *a = request_of(comparison->a, match->a);
-    const struct request_tokens *b = request_of(comparison->b, match->b);
     bool has_ids = a->has_ids && b->has_ids;
     bool is_doubled = match->end == 1 && repeats_first(a) != repeats_first(b);
     bool may_be_earlier = has_ids && first_unseen(a, b, match->end) < match->end;
@@ -118,12 +117,31 @@ static void report_prompts(struct comparison *comparison, const struct match *ma
                  count_value(match->end < b->prompt_end ? token_fed_at(b, match->end) : UNKNOWN));
 }
 
+static struct request_tokens as_encoded(const struct request_tokens *request)
+{
+    return (struct request_tokens){
+        .fed = request->encoded, .prompt_end = request->encoded.count, .has_ids = true};
+}
+
+static void report_match(struct comparison *comparison, struct match match)
+{
+    struct request_tokens a = *request_of(comparison->a, match.a);
+    struct request_tokens b = *request_of(comparison->b, match.b);
+    int64_t position = encoded_difference(&a, &b);
+    if (position >= 0) {
+        a = as_encoded(&a);
+        b = as_encoded(&b);
+        match.end = (uint64_t)position;
+    }
+    report_prompts(comparison, &match, &a, &b);
+}
+
 void compare_prompts(struct comparison *comparison)
 {
     vector_each (match, &comparison->matches) {
         if (match->prompts_differ && is_own(comparison, match) && !comparison->has_divergence &&
             !repeats_an_answer(comparison, match))
-            report_prompts(comparison, match);
+            report_match(comparison, *match);
     }
 }
 

@@ -2,6 +2,7 @@
 #include <signal.h>
 
 #include "tool/dialect/op_parameters.h"
+#include "tool/dialect/pytorch.h"
 #include "tool/dialect/weights.h"
 #include "tool/model/reading.h"
 
@@ -51,6 +52,8 @@ static uint32_t number_node(struct reader *reader, const struct process *process
             event.weight_type,    event.backend,
             event.layer,          parameters_in_words(event.op, event.parameters),
             (uint16_t)event.model};
+        if (is_torch_op(node.op))
+            node.role = torch_name_without_layer(node.weight, node.layer);
         node.label = weight_label(node.op, node.role);
         *vector_push(&reader->trace->nodes) = node;
     }

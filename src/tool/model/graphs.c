@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "tool/dialect/backends.h"
+#include "tool/dialect/pytorch.h"
 #include "tool/model/reading.h"
 
 enum {
@@ -61,7 +62,7 @@ void keep_shape(struct reader *reader, struct track *track, uint32_t node,
                                    : 0;
     const struct trace *trace = reader->trace;
     bool is_torch =
-        trace->file.is_import ||
+        is_torch_op(trace->nodes.items[node].op) || trace->file.is_import ||
         is_onnx_runtime(trace_model(trace, trace->nodes.items[node].model)->about.runtime);
     describe(&shape->output, event->output_type, event->output_shape, is_torch);
     describe(&shape->inputs, event->input_types, event->input_shapes, is_torch);

@@ -145,10 +145,13 @@ void weight_define(struct reader *reader, const struct process *process, struct 
     const struct model *model = process_model(reader->trace, process, weight.model);
     struct text key = weight_key(model->file, weight.name);
     weight.model = model->id;
-    if (trace->weights.count < MAX_WEIGHTS &&
-        map_number(&trace->weight_keys, key) == trace->weights.count) {
+    /* A program may make a model again with other weights, and record that one. */
+    if (trace->weights.count < MAX_WEIGHTS) {
         keep_texts(EVENT_WEIGHT, &weight);
-        *vector_push(&trace->weights) = weight;
+        struct weight_event *kept =
+            vector_at(&trace->weights, map_number(&trace->weight_keys, key));
+        release_texts(EVENT_WEIGHT, kept);
+        *kept = weight;
     }
     release((void *)key.bytes);
 }

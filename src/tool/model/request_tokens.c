@@ -29,6 +29,18 @@ static void on_logits(void *state, const struct track *track, const struct event
     memcpy(top->values, logits->logits.items, top->count * sizeof *top->values);
 }
 
+static void on_part(void *state, const struct track *track, const struct event *event)
+{
+    const struct pass *pass = track_pass(track);
+    const struct batch_part *part =
+        pass && pass->parts.count ? &pass->parts.items[pass->parts.count - 1] : NULL;
+    struct request_tokens *request =
+        part && part->reads_for ? kept(state, (uint64_t)part->request, pass->place) : NULL;
+    struct list tokens = event->fields->sequence.tokens;
+    for (size_t i = 0; request && i < tokens.count && request->encoded.count < MAX_TOKENS; i++)
+        *vector_push(&request->encoded) = (int32_t)tokens.items[i];
+}
+
 static void on_token(void *state, const struct token *token)
 {
     struct request_tokens *request = kept(state, token->request, token->place);
@@ -63,5 +75,7 @@ struct requests *requests_begin(struct trace *trace)
     struct requests *requests = NEW(struct requests);
     trace_observe(trace, (struct observer){requests, .on_kind = on_logits, .kinds = kinds,
                                            .on_token = on_token, .on_request = on_request});
+    static const enum event_kind parts[] = {EVENT_SEQUENCE, 0};
+    trace_observe(trace, (struct observer){requests, .on_kind = on_part, .kinds = parts});
     return requests;
 }

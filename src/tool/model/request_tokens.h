@@ -31,7 +31,8 @@ struct request_tokens {
     uint64_t prompt_end;
     bool is_prompt_cut; /* it was cancelled before its prompt's end */
     bool has_ids;
-    token_ids fed; /* by position; UNKNOWN for a cached one that was never seen */
+    token_ids fed;     /* by position; UNKNOWN for a cached one that was never seen */
+    token_ids encoded; /* the prompt, where an encoder reads it, as T5's does */
     VECTOR(struct sampled_token) sampled;
     VECTOR(struct top_logits) logits;
 };

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "core/hash.h"
-#include "core/torch_cost.h"
+#include "core/torch/cost.h"
 #include "target/probes/onnx/cost.h"
 #include "target/recorder/recorder.h"
 

@@ -118,7 +118,9 @@ void sonde_batch_begin_on(sonde_model *model, const sonde_batch_part *parts, siz
     }
     if (phase == PHASE_WARMUP)
         last_warm_up = pass.serial;
-    values_begin_batch(phase, !pass.model || pass.model->info.role != SONDE_ROLE_ENCODER,
+    values_begin_batch(phase,
+                       !pass.model || pass.model->info.role != SONDE_ROLE_ENCODER ||
+                           pass.model->reads_tokens,
                        pass.request);
     if (is_recorded) {
         enum pass_detail detail = detail_begin_pass(pass.model, phase, is_nested);
@@ -178,6 +180,12 @@ const char *recorder_model_file_at_work(uint64_t *loaded_unix_ns)
         return NULL;
     *loaded_unix_ns = pass->model->loaded_unix_ns;
     return pass->model->file;
+}
+
+void recorder_model_reads_tokens(sonde_model *model)
+{
+    if (model)
+        model->reads_tokens = true;
 }
 
 bool recorder_is_warming_up(void)

@@ -40,6 +40,7 @@ struct sonde_model {
     _Atomic uint32_t spoiled_pass; /* the last that had a NaN or an Inf */
     struct pace pace;
     _Atomic uint64_t decodes; /* passes */
+    bool reads_tokens;        /* though it is an encoder */
 };
 
 /* One request: from a prompt to the last token sampled for it. */

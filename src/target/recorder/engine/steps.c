@@ -180,6 +180,11 @@ const sonde_request *step_request(void)
     return nest.depth > 0 && nest.pass_count == 0 ? nest.request : NULL;
 }
 
+bool recorder_is_in_step(void)
+{
+    return nest.depth > 0;
+}
+
 bool pass_is_open(uint32_t serial)
 {
     for (uint32_t i = 0; i < nest.pass_count; i++) {

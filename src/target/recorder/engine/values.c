@@ -151,6 +151,25 @@ static bool is_by_token(const struct batch_rows *batch, const sonde_tensor *tens
             (rows < batch->count && batch->parts == 1 && tensor->rank <= BATCH_BY_TOKEN_BY_WIDTH));
 }
 
+/* As logits often are: one row for the last token of each request. */
+static bool is_by_request(const struct batch_rows *batch, const sonde_tensor *tensor)
+{
+    return batch && batch->has_token_rows && tensor->rank == 3 && tensor->shape[1] == 1 &&
+           (size_t)tensor->shape[0] == batch->parts;
+}
+
+static void record_last_rows(const struct batch_rows *batch, struct row_place place,
+                             const sonde_tensor *tensor)
+{
+    for (size_t i = 0, done = 0; i < batch->count && done < batch->parts; i++) {
+        if (i + 1 < batch->count && batch->rows[i + 1].request == batch->rows[i].request)
+            continue;
+        sonde_tensor row = row_at(tensor, done++);
+        place.row = batch->rows[i];
+        recorder_values(&place, &row);
+    }
+}
+
 static void record_plain_rows(struct row_place place, const sonde_tensor *tensor)
 {
     uint32_t axis = 0;
@@ -186,7 +205,9 @@ void values_of_tensor(uint32_t node, unsigned wish, const sonde_tensor *tensor, 
         rows_in(tensor) == 0)
         return;
     if (!is_by_token(batch, tensor)) {
-        if (!ranking)
+        if (!ranking && is_by_request(batch, tensor))
+            record_last_rows(batch, place, tensor);
+        else if (!ranking)
             record_plain_rows(place, tensor);
         return;
     }

@@ -12,12 +12,19 @@ struct detector {
 };
 
 extern const struct detector build_detector, fallback_detector, memory_detector, growth_detector,
-    cores_detector, idle_detector, overhead_detector, outside_detector, spike_detector;
+    cores_detector, idle_detector, overhead_detector, outside_detector, spike_detector,
+    waste_detector, torch_ops_detector, recompiles_detector;
 
 /* They judge a whole run, at its own speed. So they find nothing under a filter, or where tensors
  * were read. With several models, finish each model's before the run's. */
 void **bottlenecks_begin(const struct analysis *analysis);
 void bottlenecks_finish(const struct analysis *analysis, void **states);
+
+/* The one that a detector of one model judges. */
+static inline const struct model *analysis_model(const struct analysis *analysis)
+{
+    return analysis->query->only_model ?: trace_main_model(analysis->trace);
+}
 
 /* The time in prefill and decode, with sampling: what a bottleneck's share is of. It leaves out the
  * time in which the program was stopped, frozen or waiting for Sonde. */

@@ -6,6 +6,7 @@
 #include "tool/analysis/operations/node_totals.h"
 #include "tool/base/units.h"
 #include "tool/dialect/backends.h"
+#include "tool/dialect/pytorch.h"
 
 enum {
     OPS_NAMED = 3
@@ -197,7 +198,8 @@ static void finish(const struct analysis *analysis, void *state)
                        : analysis->overview->phases[PHASE_PREFILL].batches ? PHASE_PREFILL
                                                                            : PHASE_OTHER;
     const struct fallbacks *phase = &fallback->phases[which];
-    if (phase->graphs > 0 &&
+    /* PyTorch runs an op where its tensors are, and many models keep small ones on the CPU. */
+    if (phase->graphs > 0 && !is_pytorch(analysis_model(analysis)->about.runtime) &&
         ((double)phase->departures >= LEAST_DEPARTURES * (double)phase->graphs ||
          (double)phase->nodes.ns >= LEAST_SHARE * timed_inference_ns(analysis)))
         report(analysis, fallback, phase);

@@ -1,6 +1,7 @@
 /* graph-rebuilds and slow-sampler: time in each token that the model itself does not need. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/base/units.h"
+#include "tool/dialect/pytorch.h"
 
 enum {
     LEAST_TOKENS = 8
@@ -48,9 +49,9 @@ static void find_rebuilds(const struct analysis *analysis, const struct overhead
     const struct phase_totals *decode = &analysis->overview->phases[PHASE_DECODE];
     double ns = (double)decode->stage_ns[STAGE_BUILD];
     /* Drafts change the batches' shape by design, and their cost is judged as a whole. */
-    const struct model *model = analysis->query->only_model ?: trace_main_model(analysis->trace);
+    const struct model *model = analysis_model(analysis);
     bool speculates = analysis->overview->checked_tokens > 0 || role_of(model) == MODEL_DRAFT;
-    if (speculates || decode->batches < LEAST_TOKENS ||
+    if (speculates || is_pytorch(model->about.runtime) || decode->batches < LEAST_TOKENS ||
         (double)overhead->builds < LEAST_REBUILT * (double)decode->batches ||
         ns < LEAST_BUILD_SHARE * inference_ns(analysis))
         return;

@@ -6,8 +6,8 @@ enum {
 };
 
 const char NO_OPS_HINT[] =
-    "They come from a ggml program recorded without `--ops off`, or from an engine that marks its "
-    "steps (docs/engines.md). `sonde doctor COMMAND` says what can be seen in a program.";
+    "They come from ggml, PyTorch or ONNX Runtime without `--ops off`, or from an engine that "
+    "marks its steps (docs/engines.md). `sonde doctor COMMAND` says what can be seen in a program.";
 
 static void add_call(struct node_totals *totals, const struct track *track, enum phase phase,
                      const struct node_call *call)

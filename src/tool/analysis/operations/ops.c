@@ -2,6 +2,7 @@
 #include "tool/analysis/operations/ops.h"
 
 #include "tool/base/units.h"
+#include "tool/dialect/pytorch.h"
 
 enum {
     NODES_SHOWN = 10
@@ -69,19 +70,25 @@ struct table *ops_table(const struct analysis *analysis, const struct node_total
     return table;
 }
 
-/* Where the operations leave much of a phase unexplained, the building of graphs is the usual
- * reason. */
+/* The usual reasons why the operations leave much of a phase unexplained. */
+static const char *rest_words(const struct overview *overview, const struct phase_totals *whole)
+{
+    bool is_torch = is_pytorch(trace_main_model(overview->trace)->about.runtime);
+    uint64_t build_ns = whole->stage_ns[STAGE_BUILD];
+    if (build_ns > 0)
+        return format("; %s %s", is_torch ? "compiling" : "building graphs",
+                      show_duration((double)build_ns));
+    return is_torch ? "; the rest is Python or compiled code" : "";
+}
+
 static const char *digest_title(const struct overview *overview, enum phase phase)
 {
     const struct phase_totals *whole = &overview->phases[phase];
     double coverage = (double)whole->node_ns / (double)MAX(phase_ns(whole), 1);
-    uint64_t build_ns = coverage < GOOD_COVERAGE ? whole->stage_ns[STAGE_BUILD] : 0;
-    return format("%s, %s%s, by operation (ops cover %s%s%s)",
-                  phase == PHASE_OTHER ? "graphs" : phase_name(phase),
+    return format("%s, %s%s, by operation (ops cover %s%s)", overview_phase_name(overview, phase),
                   overview_in_all(overview, phase).untimed_batches ? "a sample of " : "",
                   show_duration((double)phase_ns(whole)), show_share(coverage),
-                  build_ns ? "; building graphs " : "",
-                  build_ns ? show_duration((double)build_ns) : "");
+                  coverage < GOOD_COVERAGE ? rest_words(overview, whole) : "");
 }
 
 void ops_digest(const struct analysis *analysis, const struct node_totals *totals, enum phase phase,

@@ -36,7 +36,8 @@ void add_time_spent(const struct analysis *analysis)
     double sample_ns = (double)overview_in_all(overview, PHASE_PREFILL).stage_ns[STAGE_SAMPLE] +
                        (double)overview_in_all(overview, PHASE_DECODE).stage_ns[STAGE_SAMPLE];
     struct part parts[] = {
-        {"prefill", (double)overview_phase_ns(overview, PHASE_PREFILL)},
+        {overview_phase_name(overview, PHASE_PREFILL),
+         (double)overview_phase_ns(overview, PHASE_PREFILL)},
         {"decode", (double)overview_phase_ns(overview, PHASE_DECODE)},
         {"graphs", (double)overview_phase_ns(overview, PHASE_OTHER)},
         {"sampling", sample_ns},

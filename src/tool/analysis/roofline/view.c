@@ -130,7 +130,9 @@ bool add_nearness_to_limit(const struct analysis *analysis, const struct node_to
     struct roof own = roof_for(all, analysis->trace->workers);
     struct roof widest = roof_for(all, 0);
     add_limit_facts(analysis, totals, own);
-    if (compares && !own.threads)
+    const struct model *only = analysis->query->only_model;
+    if (compares && !own.threads && !overview_has_no_tokens(analysis->overview) &&
+        (!only || only == trace_main_model(analysis->trace)))
         result_headline(result, "to compare this with the machine's limit, run `sonde doctor "
                                 "--roofline` once");
     double limit = value_number(speed_limit(analysis, totals, phase, own));

@@ -1,11 +1,17 @@
 /* Adds nodes to a pass's profile, and makes steps of them where the engine marks none. */
+#include "tool/dialect/pytorch.h"
 #include "tool/model/steps/builder.h"
 
 static struct node_class class_of(struct step_builder *builder, uint32_t node)
 {
     while (builder->classes.count <= node) {
         const struct graph_node *next = &builder->trace->nodes.items[builder->classes.count];
-        *vector_push(&builder->classes) = classify(next->op.bytes, next->role.bytes);
+        struct text module = is_torch_op(next->op) && next->layer < 0 ? next->name : text_of("");
+        if (is_torch_op(next->op) && next->layer >= 0)
+            module =
+                next->role.size ? next->role : torch_name_without_layer(next->name, next->layer);
+        *vector_push(&builder->classes) =
+            classify(next->op.bytes, module.size ? module.bytes : next->role.bytes);
     }
     return builder->classes.items[node];
 }
@@ -34,13 +40,15 @@ static size_t begin_step(struct step_thread *thread, enum step step, int64_t lay
     return index + 1;
 }
 
-static void extend(struct step_thread *thread, size_t number, const struct span *span)
+static void extend(struct step_thread *thread, size_t number, const struct span *span,
+                   bool gives_output)
 {
     if (number == 0)
         return;
     struct listed_step *step = &thread->pass->steps.items[number - 1];
     step->duration = (int64_t)(span->start + span_elapsed(span) - step->start);
-    step->output.shape = output_of(thread->track, span->subject);
+    if (gives_output)
+        step->output.shape = output_of(thread->track, span->subject);
     step->is_unfinished = !span->finished;
 }
 
@@ -51,6 +59,8 @@ static enum step derive_step(struct step_thread *thread, const struct graph_node
     const struct listed_step *steps = thread->pass->steps.items;
     struct listed_step last =
         thread->leaf ? steps[thread->leaf - 1] : (struct listed_step){.layer = UNKNOWN};
+    /* Between its steps, PyTorch also makes masks and tables of angles. */
+    bool gives_output = step != STEP_NONE || !is_torch_op(node->op);
     int64_t layer = step == STEP_EMBED || step == STEP_LM_HEAD ? UNKNOWN
                     : node->layer < 0 && step != STEP_NORM     ? last.layer
                                                                : node->layer;
@@ -65,8 +75,8 @@ static enum step derive_step(struct step_thread *thread, const struct graph_node
         thread->leaf = thread->block;
     else if (step != last.step || layer != last.layer)
         thread->leaf = begin_step(thread, step, layer, layer >= 0, span->start);
-    extend(thread, thread->block, span);
-    extend(thread, thread->leaf, span);
+    extend(thread, thread->block, span, gives_output);
+    extend(thread, thread->leaf, span, gives_output);
     return step;
 }
 

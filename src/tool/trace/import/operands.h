@@ -2,7 +2,7 @@
 #ifndef TOOL_TRACE_IMPORT_OPERANDS_H
 #define TOOL_TRACE_IMPORT_OPERANDS_H
 
-#include "core/torch_cost.h"
+#include "core/torch/cost.h"
 #include "tool/base/vector.h"
 
 /* The keys of the two lists. */

@@ -1,5 +1,5 @@
 /* docs/pytorch.md states these rules. Products count as torch.utils.flop_counter counts them. */
-#include "core/torch_cost.h"
+#include "core/torch/cost.h"
 
 static const struct {
     const char *name;

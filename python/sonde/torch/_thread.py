@@ -1,0 +1,32 @@
+"""What each thread is in the middle of."""
+
+import threading
+from typing import Any
+
+from sonde.torch._probe import Place
+
+
+class _Thread(threading.local):
+    # These two are None outside a model's call. Every call of a module reads them.
+    place: Place | None = None
+    encoder: Any = None
+
+    current: Any = None  # the innermost Pass
+    generation: Any = None
+    compilations = 0
+
+
+thread = _Thread()
+
+
+class Unrecorded:
+    """A context in which ops are not the model's."""
+
+    def __enter__(self) -> None:
+        self._place = thread.place
+        if self._place is not None:
+            self._place.pauses += 1
+
+    def __exit__(self, *exception: object) -> None:
+        if self._place is not None:
+            self._place.pauses -= 1
