@@ -40,12 +40,12 @@ TEN_TIMES = "--layers 24 --hidden 2048 --ffn 7488 --heads 32 --kv-heads 8 --type
 MEMORY_TARGET_MB = 32
 
 
-class Worker:
-    def __init__(self, prefix: Command, model: Path, threads: int, burst: int) -> None:
-        python = CACHE / "llama-native/bin/python"
-        script = ROOT / "benchmarks/decode_worker.py"
+class Turns:
+    """A program that prints its process id, and then a time for each line that it reads."""
+
+    def __init__(self, command: Command) -> None:
         self.process = subprocess.Popen(
-            [*prefix, python, script, model, str(threads), str(burst)],
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,
@@ -75,6 +75,13 @@ class Worker:
     def close(self) -> None:
         os.kill(self.pid, signal.SIGCONT)
         self.process.communicate()
+
+
+class Worker(Turns):
+    def __init__(self, prefix: Command, model: Path, threads: int, burst: int) -> None:
+        python = CACHE / "llama-native/bin/python"
+        script = ROOT / "benchmarks/decode_worker.py"
+        super().__init__([*prefix, python, script, model, str(threads), str(burst)])
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ import memory
 import onnx_runs
 import phases
 import probes
+import pytorch
 import quality
 import reading
 import servers
@@ -49,6 +50,7 @@ BENCHMARKS = {
     "tensors": tensors.run,
     "values": values.run,
     "stacks": stacks.run,
+    "pytorch": pytorch.run,
     "quality": quality.run,
     "verify": verify.run,
     "gpu": gpu.run,
