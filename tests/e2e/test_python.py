@@ -47,7 +47,7 @@ def nesting():
 
 def test_structs_and_constants_match_the_headers():
     claims = {
-        name if name.startswith("SLOT_") else f"SONDE_{name}": value
+        name if name.startswith(("SLOT_", "UNKNOWN")) else f"SONDE_{name}": value
         for name, value in vars(_abi).items()
         if type(value) is int
     }
