@@ -23,6 +23,7 @@ static const struct python_runtime {
 } PYTHON_RUNTIMES[] = {
     {"PyTorch", "torch", "*/torch/_C.*"},
     {"ONNX Runtime", "onnxruntime", "*/onnxruntime_pybind11_state.*"},
+    {"vLLM", "vllm", "*/torch/_C.*"},
 };
 
 static inline bool python_is_off(void)

@@ -266,13 +266,11 @@ struct diagnosis program_diagnose(const struct program *program)
         return (struct diagnosis){"no-runtime", "The watching of Python's runtimes is turned off.",
                                   "Leave out --no-python, and unset " PYTHON_VARIABLE "."};
     if (program->python)
-        return (struct diagnosis){"no-runtime",
-                                  "No runtime was found: Python ran no model that Sonde watches.",
-                                  "PyTorch, ONNX Runtime and llama-cpp-python are recorded once "
-                                  "they run a model, also in "
-                                  "a child process, unless LD_PRELOAD or SONDE_SESSION is cleared "
-                                  "on the way. To mark your "
-                                  "own code, see docs/python.md."};
+        return (struct diagnosis){
+            "no-runtime", "No runtime was found: Python ran no model that Sonde watches.",
+            "PyTorch, vLLM, ONNX Runtime and llama-cpp-python are recorded once they run a model, "
+            "also in a child process, unless LD_PRELOAD or SONDE_SESSION is cleared on the way. To "
+            "mark your own code, see docs/python.md."};
     return (struct diagnosis){
         "no-runtime", format("No runtime was found: %s links neither ggml nor libsonde.", file),
         "One that it loads later, or that a child process such as Python runs, is recorded unless "

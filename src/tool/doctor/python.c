@@ -51,7 +51,7 @@ static struct diagnosis refusal(const struct program *program, const char *versi
     if (python_is_too_old(version))
         return (struct diagnosis){
             "unwatched-runtime",
-            format("%s is Python %s, so PyTorch or ONNX Runtime would run unwatched.",
+            format("%s is Python %s, so PyTorch, vLLM or ONNX Runtime would run unwatched.",
                    program->python, version),
             PYTHON_TOO_OLD};
     if (program->leaves_python_alone)
