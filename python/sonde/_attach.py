@@ -13,6 +13,7 @@ from sonde._library import Error, notice
 # has run. Its package may still be half imported then.
 _ATTACHERS = {
     "onnxruntime.capi.onnxruntime_inference_collection": "sonde.onnxruntime._watch",
+    "sonde.torch._watch": "sonde._other_version",
     "torch.distributed.distributed_c10d": "sonde._ranks",
     "torch": "sonde.torch._watch",
     "torch._dynamo.convert_frame": "sonde.torch._watch",
@@ -61,7 +62,7 @@ def _attach_after(spec: ModuleSpec) -> None:
 def _attach(name: str, attacher: str) -> None:
     try:
         ours = importlib.import_module(_PACKAGE + attacher.removeprefix("sonde"))
-        (vars(ours).get("attach") or ours.watch_all)(sys.modules[name])
+        ours.attach(sys.modules[name])
     except Exception as error:  # noqa: BLE001
         with contextlib.suppress(Error):
             notice(
@@ -82,6 +83,13 @@ def _attach_what_has_run() -> None:
         needs_torch = attacher.startswith("sonde.torch.") and not name.startswith("torch.")
         if _has_run(name) and (_has_run("torch") or not needs_torch) and _waiting.pop(name, ""):
             _attach(name, attacher)
+
+
+def cancel(attacher: str) -> None:
+    """That module of ours gets no further calls."""
+    for name in _ATTACHERS:
+        if _ATTACHERS[name] == attacher:
+            _waiting.pop(name, "")
 
 
 class _Finder:

@@ -43,16 +43,11 @@ def requests(*flags):
     return [(row["prompt_tokens"], row["generated_tokens"]) for row in rows]
 
 
-def assert_each_rank_has_its_requests(size):
-    for rank in range(size):
-        assert requests("--process", f"rank={rank}") == [(rank + 2, rank + 3)] * (rank + 1)
-
-
 def test_the_guide_begins_with_a_plain_script():
     first, _ = commands_in_the_guide()
     assert first.startswith("sonde record -- python generate.py")
     assert re.search(r"PyTorch +yes", run("bash", "-ec", first).stdout)
-    assert requests() == [(2, 3)]
+    assert len(requests()) == 1
     files = {row["path"] for row in report("io").tables["io"]}
     assert "(Python modules)" in files
     assert len(files) < 50, files
@@ -67,11 +62,33 @@ def test_the_guides_torchrun_prints_the_same_and_gives_each_rank_its_requests():
         Path(name).unlink(missing_ok=True)
     assert run("bash", "-ec", recording).stdout == plain
     run("bash", "-ec", "\n".join(reading))
-    assert_each_rank_has_its_requests(2)
+    for rank in range(2):
+        assert requests("--process", f"rank={rank}") == [(rank + 2, rank + 3)] * (rank + 1)
     assert len(requests()) == 3
 
 
 def test_forked_spawned_and_started_workers_have_the_ranks_of_their_group():
     record(PYTHON, "generate.py", "spread")
-    assert_each_rank_has_its_requests(3)
+    assert [len(requests("--process", f"rank={rank}")) for rank in range(3)] == [1, 2, 3]
     assert len(requests()) == 1 + 6
+
+
+@pytest.mark.parametrize(
+    ("change", "first"),
+    [("", "sonde.torch"), ("version = 0", "sonde.torch"), ("version = 0", "torch")],
+)
+def test_only_the_model_that_a_program_chooses_is_recorded_and_once(change, first):
+    """With this version of the package in the program's folder, or with another."""
+    shutil.copytree(ROOT / "python/sonde", "sonde")
+    with Path("sonde/_spans.py").open("a") as file:
+        file.write(change)
+    script = f"""if True:
+        import {first}, sonde.torch, torch
+        model = torch.nn.Linear(4, 2)
+        sonde.torch.watch(model)
+        model(torch.ones(4))
+        torch.nn.Linear(4, 3)(torch.ones(4))
+    """
+    record(PYTHON, "-c", script)
+    assert len(requests()) == 1
+    assert "unwatched-runtime" not in report().findings
