@@ -116,6 +116,13 @@ def test_decoding_without_a_cache_is_one_request_and_is_named(scenario, name):
         assert result.findings["no-kv-cache"]["recomputed_tokens"] == sum(range(18, 27))
 
 
+@pytest.mark.parametrize(("name", "counts"), [("own-cache", [1, 7, 3]), ("time-first", [4, 0, 0])])
+def test_a_hand_written_decoder_is_followed_where_its_rows_are_known(scenario, name, counts):
+    scenario(name)
+    facts = report().facts
+    assert [facts[key] for key in ("requests", "prompt_tokens", "decoded_tokens")] == counts
+
+
 def test_a_model_without_tokens_has_passes_and_layers(scenario):
     scenario("net")
     result = report("ops")
@@ -127,6 +134,9 @@ def test_a_model_without_tokens_has_passes_and_layers(scenario):
 
 
 def test_calls_that_cannot_be_seen_are_explained(scenario):
+    scenario("packed")
+    assert "packed-requests" in report().findings
+    assert report().facts["prompt_tokens"] == 0
     scenario("function")
     assert "compiled-function" in report().findings
     scenario("bare")
@@ -192,6 +202,15 @@ def test_a_changed_weight_of_any_model_is_named(scenario):
     result = compare(scenario, "net-values", "net-scaled", "diverged")
     assert result.findings["weight-differs"]["weight"] == "blocks.1.conv.weight"
     assert (divergence(result)["tensor"], divergence(result)["layer"]) == ("blocks.1.conv", 1)
+
+
+def test_autocast_is_noise(scenario):
+    assert compare(scenario, "net-values", "net-autocast", "noise").facts["rows_compared"] > 10
+
+
+def test_a_model_can_be_saved_while_its_values_are_recorded(scenario):
+    scenario("net-saved")
+    assert report().facts["tensor_rows"] > 10
 
 
 def test_a_nan_in_any_model_is_found_where_it_arises(scenario):

@@ -89,7 +89,10 @@ def _token_embedding(modules: Sequence[Named]) -> Any:
 
 
 def reads_tokens(core: Any, modules: Sequence[Named]) -> bool:
-    return _token_embedding(modules) is not None or is_decoder(core)
+    """Where a module takes time first, the model's input may be either way round."""
+    is_time_first = any(getattr(one.module, "batch_first", True) is False for one in modules)
+    has_embedding = _token_embedding(modules) is not None
+    return is_decoder(core) or (has_embedding and (core is not None or not is_time_first))
 
 
 def logits_of(core: Any, modules: Sequence[Named]) -> int:
@@ -200,11 +203,17 @@ def places_in(model: Any) -> Places:
     return places
 
 
+def computed_type(weight: Any) -> Any:
+    kind = weight.device.type
+    is_cast = kind in ("cpu", "cuda") and torch.is_autocast_enabled(kind)
+    return torch.get_autocast_dtype(kind) if is_cast else weight.dtype
+
+
 def _quantization_of(core: Any, weights: Sequence[Any]) -> str:
     method = getattr(core, "quantization_method", None)
     if method:
         return str(getattr(method, "value", method))
-    dtype = max(weights, key=torch.numel).dtype if weights else ""
+    dtype = computed_type(max(weights, key=torch.numel)) if weights else ""
     return TYPE_NAMES.get(dtype, str(dtype).removeprefix("torch."))
 
 

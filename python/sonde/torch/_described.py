@@ -45,9 +45,13 @@ def _members_of(modules: Sequence[Named], device: Any) -> Any:
 
 
 def state_of(model: Any) -> tuple[Any, ...]:
-    """Changes when the model is moved or converted."""
+    """Changes when the model is moved or converted, or runs under autocast."""
     weight = next(model.parameters(), None)
-    return () if weight is None else (weight.dtype, weight.device, _tensors.is_on_host(weight))
+    return (
+        ()
+        if weight is None
+        else (_anatomy.computed_type(weight), weight.device, _tensors.is_on_host(weight))
+    )
 
 
 class Described:
@@ -74,15 +78,22 @@ class Described:
         self.config = None if core is None else core.config
         modules = self.modules_of(model)
         weights = [weight for _, weight, _ in _weights_of(modules)]
-        self.is_on_host = all(map(_tensors.is_on_host, weights))
+        # Weights that are offloaded, and fetched for each call, do not say where they are used.
+        placed = [weight for weight in weights if not weight.is_meta]
+        unplaced = torch.device("cuda" if torch.cuda.is_initialized() else "cpu")
+        device = max(placed, key=torch.numel).device if placed else unplaced
+        self.is_on_host = device.type == "cpu" and all(map(_tensors.is_on_host, placed))
         self.reads_tokens = _anatomy.reads_tokens(core, modules)
-        logits = _anatomy.logits_of(core, modules) if role != "encoder" else 0
+        logits = (
+            _anatomy.logits_of(core, modules)
+            if role != "encoder" and (self.reads_tokens or core is not None)
+            else 0
+        )
         self.has_logits = logits > 0 and role is None
         self.role = role or ("embedding" if self.reads_tokens and not logits else "main")
         self.model = _anatomy.describe(self, whole, modules, weights, vocabulary, steps)
         if role == "encoder" and self.reads_tokens:
             probe().model_reads_tokens(self.model._handle)
-        device = max(weights, key=torch.numel).device if weights else torch.device("cpu")
         self.members = _members_of(modules, device)
         self.hooks = Hooks(self, wants_steps)
 

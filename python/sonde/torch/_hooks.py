@@ -1,6 +1,11 @@
-"""The hooks on a model's modules, for its steps and for --tensors. A plain recording has none."""
+"""What is done around the calls of a model's modules, for its steps and for --tensors.
+
+These are not PyTorch's hooks, which would be on the model for any other thread to see and save.
+The wrapper of Module.__call__ runs them.
+"""
 
 import contextlib
+import dataclasses
 import functools
 import sys
 import threading
@@ -13,7 +18,7 @@ from sonde._inference import Step
 from sonde._library import recorder
 from sonde.torch import _operations, _values
 from sonde.torch._anatomy import Places, places_in
-from sonde.torch._patches import attempt, uncompiled
+from sonde.torch._patches import End
 from sonde.torch._steps import odd_shapes_skipped
 from sonde.torch._thread import Unrecorded, thread
 
@@ -23,34 +28,31 @@ def is_being_traced() -> bool:
     return bool(torch.compiler.is_compiling() or torch.jit.is_tracing())
 
 
-def _hook(hooks: "Hooks", action: Callable[..., None]) -> Callable[..., None]:
-    """`action` gets the pass, and then the hook's own arguments."""
+@dataclasses.dataclass
+class Hook:
+    step: tuple[Step, int | None] | None = None
+    recorders: list[_operations.Recorder] = dataclasses.field(default_factory=list)
 
-    def act(*arguments: Any) -> None:
-        if thread.current and thread.current.described.hooks is hooks:
+    def record(self, module: Any, arguments: tuple[Any, ...], output: Any) -> None:
+        for record in self.recorders:
+            with odd_shapes_skipped():
+                record(module, arguments, output)
+
+    def begin(self, module: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> End:
+        steps, place = thread.current.steps, thread.current.place
+        if self.step:
             with Unrecorded():
-                action(thread.current, *arguments)
+                steps.begin(module, *self.step, arguments or named.get("hidden_states"))
+        outer, place.module = place.module, id(module)
 
-    def hook(*arguments: Any) -> None:
-        if not is_being_traced():
-            attempt(act, *arguments)
+        def end(output: Any, error: BaseException | None) -> None:
+            place.module = outer
+            if error is None:  # else its step stays open, for the failure to be filed under
+                with Unrecorded():
+                    steps.end(module, output)
+                    self.record(module, arguments, output)
 
-    return uncompiled(hook)
-
-
-def _begin_step(
-    place: tuple[Step, int | None], current: Any, module: Any, arguments: Any, named: Any
-) -> None:
-    current.steps.begin(module, *place, arguments or named.get("hidden_states"))
-
-
-def _end_step(current: Any, module: Any, _: object, output: object) -> None:
-    current.steps.end(module, output)
-
-
-def _record_values(record: _operations.Recorder, _: Any, *arguments: Any) -> None:
-    with odd_shapes_skipped():
-        record(*arguments)
+        return end
 
 
 class _Rotation:
@@ -93,51 +95,42 @@ class _Rotation:
 
 
 class Hooks:
-    """They are on the modules only during recorded calls.
-
-    So they cost nothing otherwise, follow the program's own hooks, and are in no copy of the model.
-    """
+    """`by_module` has them by id(), and only during recorded calls."""
 
     def __init__(self, described: Any, wants_steps: bool) -> None:
+        self.by_module: dict[int, Hook] = {}
         self._described = described
         self._wants_steps = wants_steps
         self._lock = threading.Lock()
         self._users = 0
-        self._handles: list[Any] = []
+        self._rotations: list[_Rotation] = []
 
-    def _hook_values(self, recorders: Iterator[tuple[Any, _operations.Recorder]]) -> Iterator[Any]:
+    def _add(self, recorders: Iterator[tuple[Any, _operations.Recorder]]) -> None:
         for module, record in recorders:
-            yield module.register_forward_hook(
-                _hook(self, functools.partial(_record_values, record))
-            )
+            self.by_module.setdefault(id(module), Hook()).recorders.append(record)
 
-    def _hook_decoder(self, places: Places, has_values: bool) -> Iterator[Any]:
+    def _add_operations(self, decoder: Any, places: Places) -> None:
         config = self._described.config
-        for module, place in places.items():
-            before = _hook(self, functools.partial(_begin_step, place))
-            yield module.register_forward_pre_hook(before, with_kwargs=True)
-            yield module.register_forward_hook(_hook(self, _end_step))
-        if not has_values:
-            return
-        yield from self._hook_values(_operations.recorders_in(config, places))
+        self._add(_operations.recorders_in(config, places))
+        self._add(_operations.position_recorders_in(decoder))
         attentions = (one for one, (step, _) in places.items() if step is Step.ATTENTION)
         sources = {type(one).__module__ for one in attentions}
         for name in sources if _operations.is_known(config) else ():
             if wrapper := _Rotation.wrap_in(sys.modules.get(name)):
-                yield wrapper
+                self._rotations.append(wrapper)
 
-    def _attach(self, model: Any) -> Iterator[Any]:
-        """Yields what is to be removed afterwards."""
+    def _attach(self, model: Any) -> None:
         has_values = bool(recorder().values_wanted())
         if has_values:
             self._described.hash_weights(model)
         decoder = self._described.decoder_in(model) if has_values or self._wants_steps else None
         if decoder is not None:
-            yield from self._hook_decoder(places_in(decoder), has_values)
+            places = places_in(decoder)
+            self.by_module = {id(module): Hook(step) for module, step in places.items()}
             if has_values:
-                yield from self._hook_values(_operations.position_recorders_in(decoder))
+                self._add_operations(decoder, places)
         elif has_values:
-            yield from self._hook_values(_values.recorders_in(self._described.modules_of(model)))
+            self._add(_values.recorders_in(self._described.modules_of(model)))
 
     @contextlib.contextmanager
     def attached(self, model: Any) -> Iterator[None]:
@@ -145,10 +138,12 @@ class Hooks:
             with self._lock:
                 self._users += 1
                 if self._users == 1:
-                    self._handles.extend(self._attach(model))
+                    self._attach(model)
             yield
         finally:
             with self._lock:
                 self._users -= 1
-                while self._users == 0 and self._handles:
-                    self._handles.pop().remove()
+                if self._users == 0:
+                    self.by_module = {}
+                    while self._rotations:
+                        self._rotations.pop().remove()

@@ -50,6 +50,12 @@ _KNOWN_MODELS = {
 Recorder = Callable[[Any, tuple[Any, ...], object], None]
 
 
+def type_read_by(weight: Any, output: Any) -> bytes:
+    """Under autocast, a weight in float32 is rounded to the type of the output."""
+    dtype = output.dtype if weight.dtype is torch.float32 else weight.dtype
+    return c_text(TYPE_NAMES.get(dtype, "").lower())
+
+
 class Operation(NamedTuple):
     name: str
     op: str
@@ -74,7 +80,7 @@ class Operation(NamedTuple):
         )
         if self.has_weight:
             info.weight = c_text(f"{layer}{self.name}.weight")
-            info.weight_type = c_text(TYPE_NAMES.get(module.weight.dtype, "").lower())
+            info.weight_type = type_read_by(module.weight, rows)
         recorder().op_values(info)
 
 

@@ -1,7 +1,7 @@
 """One call of a model as a pass."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import torch
@@ -56,17 +56,18 @@ class Pass:
 
     def _enter_thread(self, stack: contextlib.ExitStack, module: Any) -> None:
         self._outer: Pass | None = thread.current
-        place = thread.place or Place()
-        outer_state = (thread.place, thread.encoder, place.module)
-        stack.callback(self._leave_thread, *outer_state)
+        self.place = place = thread.place or Place()
+        stack.callback(self._leave_thread, thread.place, thread.noted, place.module)
         place.module, place.model = id(module), self.described.members
-        thread.place, thread.current, thread.encoder = place, self, self.described.encoder()
+        noted, encoder = self.described.hooks.by_module, self.described.encoder()
+        thread.noted = noted if encoder is None else {*noted, id(encoder)}
+        thread.place, thread.current = place, self
         if self._outer is None:
             threads = torch.get_num_threads() if self.described.is_on_host else 0
             probe().ops_begin(place, threads, all(one.phase == DECODE for one in self.members))
 
-    def _leave_thread(self, place: Place | None, encoder: Any, module: int) -> None:
-        thread.place, thread.current, thread.encoder = place, self._outer, encoder
+    def _leave_thread(self, place: Place | None, noted: Container[int], module: int) -> None:
+        thread.place, thread.current, thread.noted = place, self._outer, noted
         if place is None or self._outer is None:
             probe().ops_end()
         else:
@@ -91,6 +92,8 @@ class Pass:
     def end(self, output: Any, error: BaseException | None) -> None:
         with self._stack, Unrecorded():
             self.steps.abandon(error)
+            if error is None and (hook := self.described.hooks.by_module.get(id(self.module))):
+                hook.record(self.module, (), output)
             result = first_tensor(output)
             keeps_gradients = self._is_evaluating and result is not None and result.requires_grad
             if keeps_gradients or any(self._extra):

@@ -91,13 +91,13 @@ def tracking_modules(begin: Begin, original: Function) -> Function:
         if is_compiling():
             return original(module, *arguments, **named)
         place = thread.place
-        outer = 0
+        outer, own = 0, id(module)
         try:
-            if place is None or module is thread.encoder:
+            if place is None or own in thread.noted:
                 place = None
                 return outermost(module, *arguments, **named)
             outer = place.module
-            place.module = id(module)
+            place.module = own
             return original(module, *arguments, **named)
         except BaseException as error:
             leave_traceback(error)

@@ -1,15 +1,17 @@
 """What each thread is in the middle of."""
 
 import threading
+from collections.abc import Container
 from typing import Any
 
 from sonde.torch._probe import Place
 
 
 class _Thread(threading.local):
-    # These two are None outside a model's call. Every call of a module reads them.
+    # Every call of a module reads these two. Outside a model's call there is no place. The others
+    # are the id()s of modules that have a hook, or passes of their own.
     place: Place | None = None
-    encoder: Any = None
+    noted: Container[int] = ()
 
     current: Any = None  # the innermost Pass
     generation: Any = None

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,13 +11,18 @@ import torch
 from sonde import _abi, _tensors
 from sonde._inference import Model
 from sonde._library import c_text, recorder
-from sonde.torch._anatomy import TYPE_NAMES, Named, activations_in, is_position_embedding
-from sonde.torch._operations import Recorder, is_linear
+from sonde.torch._anatomy import Named, activations_in, is_position_embedding
+from sonde.torch._operations import Recorder, is_linear, type_read_by
 from sonde.torch._probe import TYPE_NUMBERS, probe
 from sonde.torch._thread import thread
 
 # The ops that `sonde diff` knows the noise and the usual faults of, by a part of a class's name.
-_OPS = (("Norm", "NORM"), ("Conv", "CONV"), ("Embedding", "GET_ROWS"), ("Attention", "SDPA"))
+_OPS = (("Norm", "NORM"), ("Conv", "CONV"), ("Attention", "SDPA"))
+
+
+# T5's bias has a row for each pair of tokens, a mask holds -inf by design, and a model may ask for
+# its tables of angles in any order. What they do shows in attention.
+_NO_ACTIVATIONS = re.compile(r"bias|mask$|rotary|^rope")
 
 
 def _op_of(name: str, module: Any) -> str:
@@ -25,6 +31,8 @@ def _op_of(name: str, module: Any) -> str:
         return "MUL_MAT"
     if is_position_embedding(name, module):
         return "POSITION_EMBEDDING"
+    if isinstance(module, torch.nn.Embedding):
+        return "GET_ROWS"
     return next((op for part, op in _OPS if part in kind), kind)
 
 
@@ -44,7 +52,7 @@ def _record(named: Named, module: Any, _: object, output: object) -> None:
     weight = module._parameters.get("weight")
     if weight is not None:
         info.weight = c_text(f"{named.name}.weight".removeprefix("."))
-        info.weight_type = c_text(TYPE_NAMES.get(weight.dtype, "").lower())
+        info.weight_type = type_read_by(weight, rows)
     recorder().op_values(info)
 
 
@@ -57,9 +65,7 @@ def recorders_in(modules: Sequence[Named]) -> Iterator[tuple[Any, Recorder]]:
     for named in modules:
         module = named.module
         is_leaf = not module._modules or isinstance(module, torch.nn.MultiheadAttention)
-        # T5's bias has a row for each pair of tokens.
-        is_bias = "bias" in named.name.rpartition(".")[2]
-        if isinstance(module, torch.jit.ScriptModule) or _is_idle(module) or is_bias:
+        if _is_idle(module) or _NO_ACTIVATIONS.search(named.name.rpartition(".")[2]):
             continue
         if is_leaf or named.is_block or not named.name:
             yield module, functools.partial(_record, named)

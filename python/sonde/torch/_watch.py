@@ -18,7 +18,7 @@ from sonde.torch import _anatomy, _patches
 from sonde.torch._generation import Generation
 from sonde.torch._hooks import is_being_traced
 from sonde.torch._inputs import Inputs, first_tensor
-from sonde.torch._passes import GRADIENTS_USED, unrecorded_call
+from sonde.torch._passes import GRADIENTS_USED, Pass, unrecorded_call
 from sonde.torch._patches import End, patch
 from sonde.torch._probe import can_record_ops, probe
 from sonde.torch._thread import Unrecorded, thread
@@ -110,20 +110,24 @@ def _leave_alone(model: Any, error: Exception) -> None:
         print(f"sonde: {type(model).__name__} is not watched: {error!r}", file=sys.stderr)
 
 
-def _begin_encoder_inside(encoder: Any, arguments: _Arguments, named: _Named) -> End | None:
-    outer = thread.current
+def _begin_inner_module(module: Any, arguments: _Arguments, named: _Named) -> End | None:
+    outer: Pass = thread.current
+    if thread.compilations or is_being_traced():
+        return None
+    if module is not outer.described.encoder():
+        return outer.described.hooks.by_module[id(module)].begin(module, arguments, named)
     watched = _models.get(id(outer.module))
-    if watched is None or thread.compilations:
+    if watched is None:
         return None
     with Unrecorded():
-        requests = [member.request for member in outer.members]
-        return watched.begin_encoder(outer.module, encoder, Inputs(arguments, named), requests).end
+        inputs, requests = Inputs(arguments, named), [member.request for member in outer.members]
+        return watched.begin_encoder(outer.module, module, inputs, requests).end
 
 
 def _begin_module(arguments: _Arguments, named: _Named) -> End | None:
     module, arguments = arguments[0], arguments[1:]
     if thread.current:
-        return _begin_encoder_inside(module, arguments, named)
+        return _begin_inner_module(module, arguments, named)
     if not _is_inference():
         return None
     generation = thread.generation

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from sonde._inference import Request
+from sonde._library import notice
 from sonde.torch import _anatomy
 from sonde.torch._described import Described, state_of
 from sonde.torch._inputs import Inputs, Member, Row
@@ -30,6 +31,23 @@ def _adds_one_token(rows: Sequence[Row], before: Sequence[Row]) -> bool:
         isinstance(row.tokens, list) and len(row.tokens) > 1 and row.tokens[:-1] == old.tokens
         for row, old in zip(rows, before, strict=True)
     )
+
+
+def _may_follow(rows: Sequence[Row], requests: Sequence[Request]) -> bool:
+    """A hand-written decoder may keep its cache to itself, and then gets one token at a time."""
+    return len(rows) == len(requests) and all(len(row.columns) == 1 for row in rows)
+
+
+def _is_packed(named: dict[str, Any]) -> bool:
+    is_packed = any(name.startswith("cu_seq") and named[name] is not None for name in named)
+    if is_packed:
+        notice(
+            "packed-requests",
+            "A model was given several sequences packed into one row, as in generate_batch(). Each "
+            "such call counts as one request without tokens.",
+            "Its ops and layers are right. For requests and tokens, call generate().",
+        )
+    return is_packed
 
 
 class Watched:
@@ -88,7 +106,9 @@ class Watched:
         prompt = inputs
         if has_encoder:
             inputs = Inputs((), named, "decoder_")
-        rows = inputs.rows()
+        rows = [] if _is_packed(named) else inputs.rows()
+        if known and known[1].config is None and _may_follow(rows, self._last.requests):
+            rows = [row._replace(position=-1) for row in rows]
         is_uncached = _adds_one_token(rows, self._last.rows)
         has_past = any(row.position != 0 for row in rows)
         if not (has_past or is_uncached) or len(rows) != len(self._last.requests):

@@ -198,8 +198,9 @@ static const struct hint pytorch_hints[] = {
                        "to the number of physical cores. Each process has threads of its own."},
     {"paging", "The weights are read from their file as they are first used. If they do not fit in "
                "memory, load them in a smaller type."},
-    {"slow-sampler", "Set top_k to 40 or so, so that top_p does not sort the whole vocabulary, and "
-                     "drop the logits processors that you do not need."},
+    {"slow-sampler",
+     "transformers works on the whole vocabulary for each row, even with top_k. Drop "
+     "the logits processors that you do not need, or use do_sample=False."},
     {0},
 };
 
