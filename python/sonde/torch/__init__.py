@@ -1,4 +1,4 @@
-"""Records the steps of Hugging Face decoders. See docs/python.md."""
+"""Records PyTorch models, down to the op. See docs/pytorch.md."""
 
 from sonde.torch._watch import Watch, watch
 
