@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import shutil
 
 import pytest
@@ -97,3 +98,12 @@ def test_a_node_has_its_module_its_weight_and_its_shapes(truth):
     assert node["bytes"] == 4 * (tokens * 576 + 1536 * 576 + tokens * 1536)
     weights = {row["weight"]: row["count"] for row in rows_of("ops", "ops", SMOLLM2)}
     assert weights["mlp.up_proj"] in (30, 60)
+
+
+def test_too_many_threads_are_named_in_pytorchs_words():
+    threads = os.cpu_count() + 1
+    script = f"import torch; torch.set_num_threads({threads}); torch.nn.Linear(4, 4)(torch.ones(4))"
+    record(need(COMMAND[0]), "-c", script)
+    found = report().all_findings["oversubscribed"]
+    assert found["threads"] == threads
+    assert "torch.set_num_threads" in found["hint"]

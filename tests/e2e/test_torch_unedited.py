@@ -173,13 +173,6 @@ def test_padding_is_named_only_where_it_is_most_of_the_work(scenario):
     assert "padding-waste" not in report().findings
 
 
-def test_too_many_threads_are_named_in_pytorchs_words(scenario):
-    threads = scenario("threads")
-    found = report().all_findings["oversubscribed"]
-    assert found["threads"] == threads
-    assert "torch.set_num_threads" in found["hint"]
-
-
 def test_half_precision_is_named_on_a_cpu_without_it(scenario):
     scenario("float32")
     assert "slow-dtype" not in report().findings

@@ -9,7 +9,8 @@
 static const double FAIR_FLOPS_PER_NS = 10;
 static const double FAIR_BYTES_PER_NS = 4;
 static const double LEAST_FLOPS = 1e6;
-static const double LEAST_SLOW_SHARE = 0.3;
+/* With less, float32 may lose more in decode than it gains in those products. */
+static const double LEAST_SLOW_SHARE = 0.5;
 static const double LEAST_NS = 50e6;
 
 /* One wait at the end of a pass is needed for its result anyway. */
