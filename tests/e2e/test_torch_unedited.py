@@ -159,6 +159,11 @@ def test_recompiles_are_named(scenario):
     assert scenario("recompiled") == report().findings["recompiles"]["compilations"] == 6
 
 
+def test_models_that_are_compiled_once_each_are_no_recompiles(scenario):
+    scenario("several-compiled")
+    assert (report().facts["models"], own_findings()) == (5, [])
+
+
 def test_tensors_without_plain_memory_do_no_harm(scenario):
     scenario("odd")
     nodes = report("ops").tables["nodes"]

@@ -27,7 +27,8 @@ static void on_stage(void *state, const struct track *track, const struct span *
     if (span->stage != STAGE_BUILD || !span->finished ||
         !starts_with(trace_name(all->trace, span->subject).bytes, "compile "))
         return;
-    uint64_t key[] = {track->process->id.number, span->subject}; /* each rank compiles for itself */
+    /* Each rank compiles for itself, and PyTorch's own modules all go through one function. */
+    uint64_t key[] = {track->process->id.number, span->place.model, span->subject};
     struct function *function = vector_at(&all->functions, map_number_of(&all->keys, key));
     function->name = span->subject;
     function->ns += ++function->compilations > USUAL_COMPILATIONS ? span->duration : 0;
