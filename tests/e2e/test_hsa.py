@@ -121,6 +121,42 @@ def test_a_leak_a_double_free_and_a_stuck_dispatch_are_found(rocr, code):
     assert "reverse" in findings["never-completed"]["message"]
 
 
+def newer_rocr():
+    """The real 6.1, with the table of a later one."""
+    return stand_in() | {
+        "LD_LIBRARY_PATH": str(need(CACHE / "rocr-6.1/lib")),
+        "HSA_TOOLS_LIB": str(need(FIXTURES / "libnewer-rocr.so")),
+    }
+
+
+def test_queues_from_descriptors_and_extended_dispatches_are_recorded(code):
+    done = record_gpu(*program("newer", code), env=newer_rocr())
+    assert done.stdout.splitlines() == ["priority 2", "32 bits of mask 0xf0", "0x1001 0 128"]
+    kernels = sorted(events("kernel_execution"), key=lambda line: line["time_ns"])
+    assert fields(kernels, "name", "grid_size", "workgroup_size") == [
+        ("reverse", [640, 6, 1], [64, 2, 1]),
+        ("reverse", [70000 * 2 * 64, 5 * 3 * 2, 7 * 4], [64, 2, 1]),
+        ("reverse", [640, 6, 1], [64, 2, 1]),
+    ]
+    # The last has a signal that Sonde did not see being made.
+    assert [line["duration_ns"] is not None for line in kernels] == [True, True, False]
+    assert report().findings == {}
+
+
+def test_work_on_a_queue_that_is_not_intercepted_is_a_warning_and_an_idle_one_is_none(code):
+    direct = newer_rocr() | {"DEBUG_CLR_DIRECT_DOORBELL": "1"}
+    record_gpu(*program("newer", code), env=direct)
+    assert report().facts["kernels"] == 0
+    assert "on a queue" in report().findings["kernels-missing"]["message"]
+    record_gpu(*program("copies", code), env=direct)
+    assert report().findings.keys() == {"unsupported"}
+
+
+def test_a_kernel_in_an_unknown_vendor_packet_is_a_warning(code):
+    record_gpu(*program("unknown_packet", code), env=stand_in())
+    assert "vendor packet" in report().findings["kernels-missing"]["message"]
+
+
 def test_a_hip_program_gives_its_kernels():
     run(tool("hipcc"), "--offload-arch=gfx900", SOURCES / "hip_program.hip", "-o", "hip")
     assert record_unchanged("./hip", env=stand_in()).stdout == "timed\n"

@@ -35,6 +35,20 @@ struct hsa_queue {
     uint64_t id;
 };
 
+/* AMD's vendor packet for a kernel, whose grid counts clusters of workgroups. */
+struct extended_dispatch {
+    uint16_t header;
+    uint8_t format;
+    uint8_t setup;
+    uint16_t workgroup[PACKET_AXES];
+    uint16_t reserved;
+    uint32_t clusters_x;
+    uint16_t clusters_y;
+    uint16_t clusters_z;
+    uint8_t cluster_size[PACKET_AXES];
+    /* Its kernel and its completion signal lie where a plain dispatch has them. */
+};
+
 /* What a signal's handle points to. The device writes the times. */
 struct amd_signal {
     uint64_t unused[4];
@@ -76,6 +90,13 @@ enum {
     SYMBOL_KERNEL_OBJECT = 22,
     TYPE_KERNEL = 1,
 
+    QUEUE_COOPERATIVE = 2, /* the runtime shares one of those among all who ask */
+    QUEUE_TAKES_KERNELS = 1,
+    PRIORITY_NORMAL = 1,
+    ENGINE_COMPUTE = 0,
+    DESCRIPTOR_VERSION = 1,
+    FORMAT_EXTENDED_DISPATCH = 3,
+
     CONDITION_LESS = 2
 };
 
@@ -94,6 +115,23 @@ typedef uint64_t index_swap(const struct hsa_queue *queue, uint64_t expected, ui
 typedef void signal_change(uint64_t signal, int64_t value);
 typedef int64_t signal_wait(uint64_t signal, int condition, int64_t value, uint64_t timeout,
                             int state);
+
+/* One of the queues that hsa_amd_queue_create() is asked for. */
+struct queue_descriptor {
+    uint16_t version;
+    uint16_t flags;
+    uint8_t engine;
+    uint32_t bytes;
+    int priority;
+    queue_callback *callback;
+    void *data;
+    struct hsa_queue *made;
+    const uint32_t *mask; /* these four are a compute queue's */
+    uint32_t type;
+    uint32_t private_size;
+    uint32_t mask_bits;
+    uint32_t reserved[9];
+};
 
 /* The runtime's own functions. An array has one for each memory order. */
 struct hsa_functions {
@@ -150,6 +188,9 @@ struct hsa_functions {
     status (*signal_attach)(const void *shared, uint64_t *signal);
     queue_creator *intercept_create;
     status (*intercept_register)(struct hsa_queue *queue, packet_handler *handle, void *data);
+    status (*set_priority)(struct hsa_queue *queue, int priority);
+    status (*set_mask)(const struct hsa_queue *queue, uint32_t bits, const uint32_t *mask);
+    status (*create_queues)(uint64_t agent, struct queue_descriptor *descriptors, uint32_t count);
 };
 
 #endif

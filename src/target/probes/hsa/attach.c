@@ -8,6 +8,9 @@ enum {
     AMD_SIZE_5_2 = 400,
     AMD_SIZE_5_5 = 424,
     AMD_SIZE_5_6 = 456,
+    AMD_SIZE_7_0 = 608,
+    FIRST_STEP_WITH_DESCRIPTORS = 0x10, /* of AMD's table, for hsa_amd_queue_create() */
+    AMD_SIZE_WITH_DESCRIPTORS = 712,
     INSERTED_AT = 16,
     INSERTED = 2,
     FIRST_SOUND_OVERFLOW = 2, /* ROCm 6.0; see held_back_read_index() */
@@ -65,6 +68,7 @@ static const struct place amd_places[] = {
     AT(dispatch_time, 4),
     AT(copy_time, 5),
     AT(watch_signal, 7),
+    AT(set_mask, 10),
     AT(pool_get_info, 11),
     AT(pool_allocate, 13),
     AT(pool_free, 14),
@@ -74,8 +78,11 @@ static const struct place amd_places[] = {
     AT(signal_attach, 35),
     AT(intercept_create, 37),
     AT(intercept_register, 38),
+    AT(set_priority, 39),
     {0},
 };
+
+static const struct place descriptor_places[] = {AT(create_queues, 86), {0}};
 
 struct hsa_functions hsa;
 sonde_runtime *hsa_runtime;
@@ -170,12 +177,15 @@ bool OnLoad(struct api_tables *tables)
     struct hsa_functions wrappers = {.init = init, .shut_down = shut_down};
     wrap_agents(&wrappers);
     wrap_memory(&wrappers);
-    wrap_signals(&wrappers);
+    wrap_signals(&wrappers, tables->amd->version.size <= AMD_SIZE_7_0);
     wrap_kernels(&wrappers);
     wrap_queues(&wrappers);
     wrap_indexes(&wrappers, tables->amd->version.major < FIRST_SOUND_OVERFLOW);
     exchange(tables->core, core_places, false, &wrappers);
     exchange(tables->amd, amd_places, tables->amd->version.size < AMD_SIZE_5_6, &wrappers);
+    if (tables->amd->version.step >= FIRST_STEP_WITH_DESCRIPTORS &&
+        tables->amd->version.size >= AMD_SIZE_WITH_DESCRIPTORS)
+        exchange(tables->amd, descriptor_places, false, &wrappers);
     if (!hsa_runtime) {
         hsa_runtime = describe_runtime(tables);
         gpu_at_exit(completions_settle); /* HIP never shuts the runtime down */

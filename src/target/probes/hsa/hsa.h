@@ -12,7 +12,7 @@ extern sonde_runtime *hsa_runtime;
 /* Each sets the functions that it stands in for. */
 void wrap_agents(struct hsa_functions *wrappers);
 void wrap_memory(struct hsa_functions *wrappers);
-void wrap_signals(struct hsa_functions *wrappers);
+void wrap_signals(struct hsa_functions *wrappers, bool sees_all);
 void wrap_kernels(struct hsa_functions *wrappers);
 void wrap_queues(struct hsa_functions *wrappers);
 void wrap_indexes(struct hsa_functions *wrappers, bool holds_back);
@@ -37,12 +37,18 @@ const struct kernel *kernel_of(uint64_t object);
 
 /* signals.c */
 bool is_signal(uint64_t handle, void *unused);
+/* The same, unless the runtime is so new that it may make signals by calls that Sonde does not see.
+ */
+bool may_be_signal(uint64_t handle, void *unused);
 void keep_copy_time(uint64_t handle, struct interval time);
 
 /* queues.c */
 
 /* Records the ring of a doorbell, if the signal is one. */
 void notice_doorbell(uint64_t signal, int64_t value);
+
+/* The program has taken a slot of this queue. Warns if what goes there cannot be seen. */
+void notice_submission(const struct hsa_queue *real);
 
 /* The intercepting queue reads each packet at once, so a program never sees it full, and can outrun
  * the device's own queue behind it. ROCm 5 then aborts or reorders packets. This index lags behind

@@ -4,6 +4,8 @@
 static void record_index(const struct hsa_queue *queue, int which, uint64_t value)
 {
     sonde_device_queue_index_store(hsa_runtime, queue->id, which, value);
+    if (which == SONDE_INDEX_WRITE && value > 0)
+        notice_submission(queue);
 }
 
 #define STORES_IN_ORDER(order)                                                     \

@@ -11,6 +11,7 @@ struct queue {
     uint64_t agent;
     uint64_t next_index; /* of the first packet that has not been judged */
     uint64_t read_index; /* as the program was last told */
+    bool is_watched;
     sonde_aql_context limits;
 
     /* The intercepting queue stops at a packet of an unknown type, which the device would have
@@ -60,6 +61,40 @@ static const char *judge(struct queue *queue, struct packet *packet, uint64_t in
     return kernel_of(packet->kernel_object)->name;
 }
 
+static void warn_of_unseen(const char *message, const char *hint)
+{
+    recorder_notice("kernels-missing", true, message, hint);
+}
+
+/* Vendor packets are not judged. Returns the kernel's name for one that Sonde can time. */
+static const char *extended_kernel(const struct packet *packet)
+{
+    static bool has_warned;
+    LOCKED();
+    const struct kernel *kernel = kernel_of(packet->kernel_object);
+    if (!kernel || (packet->setup & UINT8_MAX) == FORMAT_EXTENDED_DISPATCH)
+        return kernel ? kernel->name : NULL;
+    if (!has_warned)
+        warn_of_unseen("HSA was sent kernels in a kind of vendor packet that Sonde does not know, "
+                       "so they were not recorded.",
+                       "This ROCm is newer than Sonde. For ggml, `--ops callback` times each op.");
+    has_warned = true;
+    return NULL;
+}
+
+static void measure_grid(const struct packet *packet, sonde_device_work *work)
+{
+    struct extended_dispatch extended;
+    memcpy(&extended, packet, sizeof extended);
+    const uint64_t clusters[] = {extended.clusters_x, extended.clusters_y, extended.clusters_z};
+    for (size_t i = 0; i < PACKET_AXES; i++) {
+        work->workgroup[i] = packet->workgroup[i];
+        work->grid[i] = packet_type(packet) == PACKET_VENDOR
+                            ? clusters[i] * extended.cluster_size[i] * packet->workgroup[i]
+                            : packet->grid[i];
+    }
+}
+
 static void time_dispatch(const struct queue *queue, struct packet *packet, uint64_t index,
                           const char *name)
 {
@@ -68,9 +103,11 @@ static void time_dispatch(const struct queue *queue, struct packet *packet, uint
                               .name = name,
                               .agent = queue->agent,
                               .queue = queue->id};
-    for (size_t i = 0; i < PACKET_AXES; i++) {
-        work.grid[i] = packet->grid[i];
-        work.workgroup[i] = packet->workgroup[i];
+    measure_grid(packet, &work);
+    /* Such a signal may lie in the device's memory, where the host cannot safely decrement it. */
+    if (packet->completion_signal && !is_signal(packet->completion_signal, NULL)) {
+        sonde_device_executed(hsa_runtime, &work);
+        return;
     }
     uint64_t own = completion_begin(&work, index, packet->completion_signal);
     packet->completion_signal = own ? own : packet->completion_signal;
@@ -83,10 +120,25 @@ static void on_packets(const void *packets, uint64_t count, uint64_t index, void
     for (uint64_t i = 0; i < count; i++) {
         struct packet packet = ((const struct packet *)packets)[i];
         const char *name = judge(queue, &packet, index + i);
+        if (packet_type(&packet) == PACKET_VENDOR)
+            name = extended_kernel(&packet);
         if (name)
             time_dispatch(queue, &packet, index + i, name);
         write(&packet, 1);
     }
+}
+
+void notice_submission(const struct hsa_queue *real)
+{
+    static bool has_warned;
+    LOCKED();
+    const struct queue *queue = table_find(&queues, real->doorbell);
+    if (has_warned || (queue && queue->is_watched) || !(real->features & QUEUE_TAKES_KERNELS))
+        return;
+    has_warned = true;
+    warn_of_unseen("HSA was given work on a queue that Sonde cannot intercept, so those kernels "
+                   "were not recorded.",
+                   "docs/gpu.md lists such queues. For ggml, `--ops callback` times each op.");
 }
 
 void notice_doorbell(uint64_t signal, int64_t value)
@@ -133,34 +185,79 @@ static struct queue *adopt(struct hsa_queue *real, uint64_t agent)
     queue->id = real->id;
     queue->agent = agent;
     queue->limits = (sonde_aql_context){
-        .size = sizeof queue->limits, .find_kernel = find_kernel, .is_signal = is_signal};
+        .size = sizeof queue->limits, .find_kernel = find_kernel, .is_signal = may_be_signal};
     agent_limits(agent, &queue->limits);
     return queue;
+}
+
+/* Under this switch HIP rings the device's own doorbell, and an intercepted queue would hang. */
+static bool may_intercept(uint32_t type)
+{
+    const char *is_direct = getenv("DEBUG_CLR_DIRECT_DOORBELL");
+    return type != QUEUE_COOPERATIVE && (!is_direct || strcmp(is_direct, "0") == 0);
+}
+
+static void watch(struct hsa_queue *made, uint64_t agent, bool intercepts, const char *api)
+{
+    sonde_device_queue_create(hsa_runtime, made->id, made->size, agent);
+    struct queue *queue = intercepts ? adopt(made, agent) : NULL;
+    if (queue && hsa.profile_queue(made, true) == 0 &&
+        hsa.intercept_register(made, on_packets, queue) == 0)
+        queue->is_watched = true;
+    else
+        sonde_device_unsupported(
+            hsa_runtime, api,
+            "this kind of queue cannot be intercepted, so its packets are not seen");
 }
 
 static status queue_create(uint64_t agent, uint32_t size, uint32_t type, queue_callback *callback,
                            void *data, uint32_t private_size, uint32_t group_size,
                            struct hsa_queue **made)
 {
-    enum {
-        COOPERATIVE = 2 /* the runtime shares one of those among all who ask */
-    };
     bool intercepts =
-        type != COOPERATIVE && hsa.intercept_create(agent, size, type, callback, data, private_size,
+        may_intercept(type) && hsa.intercept_create(agent, size, type, callback, data, private_size,
                                                     group_size, made) == 0;
     status error = intercepts ? 0
                               : hsa.queue_create(agent, size, type, callback, data, private_size,
                                                  group_size, made);
-    if (error)
-        return error;
-    sonde_device_queue_create(hsa_runtime, (*made)->id, (*made)->size, agent);
-    struct queue *queue = intercepts ? adopt(*made, agent) : NULL;
-    if (!queue || hsa.profile_queue(*made, true) != 0 ||
-        hsa.intercept_register(*made, on_packets, queue) != 0)
-        sonde_device_unsupported(
-            hsa_runtime, "hsa_queue_create",
-            "this kind of queue cannot be intercepted, so its packets are not seen");
-    return 0;
+    if (!error)
+        watch(*made, agent, intercepts, "hsa_queue_create");
+    return error;
+}
+
+/* Returns whether the descriptor now has an intercepting queue, in place of its plain one. */
+static bool replace_queue(uint64_t agent, struct queue_descriptor *asked)
+{
+    struct hsa_queue *made = NULL;
+    if (!may_intercept(asked->type) ||
+        hsa.intercept_create(agent, asked->made->size, asked->type, asked->callback, asked->data,
+                             asked->private_size, UINT32_MAX, &made) != 0)
+        return false;
+    bool is_alike =
+        (asked->priority == PRIORITY_NORMAL || hsa.set_priority(made, asked->priority) == 0) &&
+        (asked->mask_bits == 0 || hsa.set_mask(made, asked->mask_bits, asked->mask) == 0);
+    hsa.queue_destroy(is_alike ? asked->made : made);
+    asked->made = is_alike ? made : asked->made;
+    return is_alike;
+}
+
+/* The runtime makes them first, so that it alone judges the descriptors. Some may succeed although
+ * the call fails. Those of another version may have another size. */
+static status create_queues(uint64_t agent, struct queue_descriptor *descriptors, uint32_t count)
+{
+    for (uint32_t i = 0; descriptors && i < count && descriptors[i].version == DESCRIPTOR_VERSION;
+         i++)
+        descriptors[i].made = NULL; /* an early refusal would leave what the program had there */
+    status error = hsa.create_queues(agent, descriptors, count);
+    for (uint32_t i = 0; descriptors && i < count && descriptors[i].version == DESCRIPTOR_VERSION;
+         i++) {
+        struct queue_descriptor *asked = &descriptors[i];
+        if (!asked->made || asked->engine != ENGINE_COMPUTE)
+            continue;
+        bool intercepts = replace_queue(agent, asked);
+        watch(asked->made, agent, intercepts, "hsa_amd_queue_create");
+    }
+    return error;
 }
 
 static status queue_destroy(struct hsa_queue *real)
@@ -190,6 +287,7 @@ static status profile_queue(struct hsa_queue *queue, int enable)
 void wrap_queues(struct hsa_functions *wrappers)
 {
     wrappers->queue_create = queue_create;
+    wrappers->create_queues = create_queues;
     wrappers->queue_destroy = queue_destroy;
     wrappers->profile_queue = profile_queue;
 }

@@ -7,11 +7,17 @@ struct signal {
 };
 
 static struct table signals;
+static bool has_all;
 
 bool is_signal(uint64_t handle, void *unused)
 {
     LOCKED();
     return table_find(&signals, handle) != NULL;
+}
+
+bool may_be_signal(uint64_t handle, void *unused)
+{
+    return !has_all || is_signal(handle, NULL);
 }
 
 void keep_copy_time(uint64_t handle, struct interval time)
@@ -105,8 +111,9 @@ static int64_t wait_with(signal_wait *real, uint64_t signal, int condition, int6
 IN_ORDER(0)
 IN_ORDER(1)
 
-void wrap_signals(struct hsa_functions *wrappers)
+void wrap_signals(struct hsa_functions *wrappers, bool sees_all)
 {
+    has_all = sees_all;
     wrappers->signal_create = signal_create;
     wrappers->amd_signal_create = amd_signal_create;
     wrappers->signal_attach = signal_attach;
