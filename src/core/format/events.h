@@ -113,6 +113,13 @@ enum request_ending {
     ENDING_COUNT
 };
 
+/* What holds a GPU's clock down. */
+enum throttling {
+    THROTTLED_BY_POWER_LIMIT = 1,
+    THROTTLED_BY_HEAT = 2,
+    THROTTLED_BY_HARDWARE = 4 /* its own protection, or the power supply's brake */
+};
+
 /* Why a server had no room for a request. */
 enum overflow {
     OVERFLOW_NONE,
@@ -282,11 +289,11 @@ static inline uint32_t tag_id(uint32_t tag)
     return tag >> 8;
 }
 
-/* Whether it tells what the recorder saw of the program's threads from outside. */
+/* Whether it tells what the recorder saw from outside, of the program's threads or of a GPU. */
 static inline bool event_is_from_outside(enum event_kind kind)
 {
     return kind == EVENT_STANDSTILL || kind == EVENT_THREAD_STATE || kind == EVENT_STACK_SAMPLING ||
-           kind == EVENT_STACK_SAMPLE;
+           kind == EVENT_STACK_SAMPLE || kind == EVENT_CARD;
 }
 
 /* Whether the program raised it: such events are what a trace counts. */

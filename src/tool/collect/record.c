@@ -18,6 +18,7 @@
 #include "tool/collect/process_stats.h"
 #include "tool/collect/rings.h"
 #include "tool/collect/sampler.h"
+#include "tool/collect/sensors.h"
 #include "tool/dialect/gpu_runtimes.h"
 #include "tool/dialect/ollama_log.h"
 #include "tool/patch/service.h"
@@ -61,6 +62,7 @@ struct service {
     struct keeper *keeper;   /* NULL without --keep */
     struct sampler *sampler; /* NULL without --stacks */
     struct log_relay log;
+    struct sensors *sensors; /* NULL without --gpu */
     enum trigger trigger;
 };
 
@@ -116,6 +118,7 @@ static bool serve(struct service *service, uint64_t most_ms)
         rings_note_group_stop(service->rings);
     child->group_was_continued = false;
     log_relay_serve(&service->log, service->file);
+    sensors_serve(service->sensors, service->file);
     int timeout = rings_serve(service->rings);
     serve_requests(service);
     if (service->keeper) {
@@ -178,6 +181,15 @@ static struct orphans wait_for_descendants(struct service *service)
     if (orphans.count > 0)
         service->settings->tell(format("stopped waiting, and left %s running", orphans.names));
     return orphans;
+}
+
+/* Ends what watches from outside. Returns whether the trace has samples of call stacks. */
+static bool finish_observers(struct service *service)
+{
+    bool has_samples = sampler_finish(service->sampler);
+    log_relay_finish(&service->log, service->file);
+    sensors_finish(service->sensors, service->file);
+    return has_samples;
 }
 
 static void explain_signals(const struct record_settings *settings)
@@ -379,10 +391,10 @@ struct recording record(const struct record_settings *settings)
     if (patcher)
         patch_service_start(patcher);
     struct service service = {settings, file, &description, rings, child, keeper, sampler, log};
+    service.sensors = sensors_start(&session);
     bool left_nothing = serve_command(&service);
     struct orphans left = wait_for_descendants(&service);
-    bool has_samples = sampler_finish(sampler);
-    log_relay_finish(&service.log, file);
+    bool has_samples = finish_observers(&service);
     struct rings_outcome outcome = rings_finish(rings);
 
     struct recording recording = {.status = note_ending(file, child, outcome), .file = file};

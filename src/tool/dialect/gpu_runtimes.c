@@ -1,4 +1,4 @@
-/* The variables by which each GPU runtime loads a tool. */
+/* The variables by which each GPU runtime loads a tool, and the names of its calls. */
 #include "tool/dialect/gpu_runtimes.h"
 
 #include <fcntl.h>
@@ -110,4 +110,14 @@ gpu_offers gpu_offer_probes(environment *variables)
             (struct gpu_probe_event){text_of(runtimes[i].runtime), !obstacle, text_of(remark)};
     }
     return offers;
+}
+
+bool gpu_call_launches_graph(const char *name)
+{
+    return strncmp(name, "cu", strlen("cu")) == 0 && strstr(name, "GraphLaunch");
+}
+
+bool gpu_call_waits(const char *name)
+{
+    return strncmp(name, "cu", strlen("cu")) == 0 && strstr(name, "Synchronize");
 }

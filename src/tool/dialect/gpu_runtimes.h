@@ -10,4 +10,8 @@ typedef VECTOR(struct gpu_probe_event) gpu_offers;
 /* Changes the environment, and returns how that went for each runtime. */
 gpu_offers gpu_offer_probes(environment *variables);
 
+/* By the name of an `enqueue` event that may have any number of executions. */
+bool gpu_call_launches_graph(const char *name);
+bool gpu_call_waits(const char *name);
+
 #endif

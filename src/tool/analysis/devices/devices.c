@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "tool/analysis/devices/missing_kernels.h"
 #include "tool/base/units.h"
 #include "tool/symbols/demangle.h"
 
@@ -14,6 +15,8 @@ struct devices *devices_begin(const struct analysis *analysis)
     devices->roster = roster_begin(analysis->trace);
     devices->memory = device_memory_begin(devices->roster);
     devices->busy = busy_begin(devices->roster, analysis->query);
+    devices->cards = cards_begin(analysis->trace);
+    devices->missing = missing_kernels_begin(devices->roster);
     return devices;
 }
 
@@ -152,10 +155,13 @@ void devices_finish(const struct analysis *analysis)
     busy_finish(devices->busy);
     add_headlines(devices, analysis->result);
     add_facts(devices, analysis->result);
+    cards_finish(analysis, devices->cards,
+                 devices->busy->kernels.count > 0 &&
+                     devices->fidelity >= SONDE_FIDELITY_HARDWARE_CONFORMANT);
     device_memory_finish(analysis, devices->memory);
     if (devices->roster->rejections > 0)
         report_rejections(devices->roster, analysis->result);
-    if (trace_is_whole(analysis->trace))
-        look_for_unfinished(analysis, devices->roster);
     report_probes(devices, analysis->result);
+    if (!missing_kernels_report(analysis, devices->missing) && trace_is_whole(analysis->trace))
+        look_for_unfinished(analysis, devices->roster);
 }

@@ -3,12 +3,15 @@
 #define TOOL_ANALYSIS_DEVICES_DEVICES_H
 
 #include "tool/analysis/devices/busy.h"
+#include "tool/analysis/devices/cards.h"
 #include "tool/analysis/devices/memory.h"
 
 struct devices {
     struct roster *roster;
     struct device_memory *memory;
     struct busy *busy;
+    struct cards *cards;
+    struct missing_kernels *missing;
     bool were_seen;    /* once it is finished */
     unsigned fidelity; /* the weakest */
 };

@@ -114,6 +114,7 @@ static void finish(const struct analysis *analysis, void *state)
     const struct devices *devices = analysis->devices;
     struct table *runtimes = add_runtimes(analysis, devices->roster);
     add_agents(analysis, devices->roster, devices->busy);
+    cards_table(analysis, devices->cards);
     add_queues(analysis, devices->roster);
     device_memory_table(analysis, devices->memory);
     device_log_tables(analysis, state);

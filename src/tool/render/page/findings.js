@@ -12,7 +12,7 @@ const EVIDENCE = [
   [/^(cpu-fallback|eval-callback|missed-nodes|untimed-backend)$/, ["ops"]],
   [/^(barrier-wait|oversubscribed)$/, ["threads", "system"]],
   [/^(throttled|cold-load|paging|memory-growth)$/, ["system"]],
-  [/^(gpu-idle|never-completed)$/, ["kernels", "devices"]],
+  [/^(gpu-idle|gpu-throttled|kernels-missing|never-completed)$/, ["kernels", "devices"]],
   [/^(dispatch-rejected|double-free|device-leak|unsupported|gpu-)/, ["devices"]],
   [/^(short-transfer|abandoned-io)$/, ["io"]],
   [/^(own-allocator|no-symbols)$/, ["heap"]],
