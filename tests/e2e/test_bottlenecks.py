@@ -65,7 +65,8 @@ def test_operations_that_leave_the_gpu_are_named(model, ops):
         record(*command, layers, **options)
         assert "cpu-fallback" not in report().all_findings
     log = record(*command, 99, "-ot", "ffn_up=CPU", "-v", **options).stderr
-    found = bottleneck("cpu-fallback")
+    found = report().all_findings["cpu-fallback"]
+    assert found["severity"] == "note"  # since it was asked for
     assert (found["op"], found["weight"], found["backend"]) == ("MUL_MAT", "ffn_up", "Vulkan0")
     if ops == "auto":
         assert found["splits"] == int(re.findall(r"graph splits = (\d+)", log)[-1])

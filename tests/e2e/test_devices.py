@@ -97,7 +97,15 @@ def test_work_reported_later_by_another_thread_belongs_to_its_token_and_layer():
 
 def test_a_device_that_waits_for_the_host_is_found_idle():
     record(EMULATOR, "tokens", 1)
-    assert report().all_findings["gpu-idle"]["share"] > 0.89
+    found = report().all_findings["gpu-idle"]
+    assert found["share"] > 0.89
+    assert found["host"] == "in the rest of the pass"  # where it sleeps
+
+
+def test_without_ggml_the_copies_are_the_devices_own():
+    record(EMULATOR, "unfinished")
+    rows = report("gpu").tables["transfers"]
+    assert fields(rows, "direction", "count", "host_ns", "device_ns") == [(None, 1, None, MS)]
 
 
 def test_memory_that_piles_up_with_the_tokens_is_a_leak():

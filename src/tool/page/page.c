@@ -24,6 +24,7 @@ static const struct plan {
     {"Operations", &ops_view, &heat_figure, "ops",
      "record llama.cpp without --ops off, or mark your engine's steps"},
     {"Graphs", &graphs_view, NULL, "graphs", "record a ggml program that makes no tokens"},
+    {"GPU", &gpu_view, NULL, "transfers", "record llama.cpp with --gpu"},
     {"Kernels", &kernels_view, NULL, "kernels", "record with --gpu"},
     {"Flame graph", &spans_view, &flame_figure, "frames", "mark spans with SONDE_SPAN()"},
     {"Call stacks", &stacks_view, &call_stacks_figure, "functions", "record with --stacks"},

@@ -73,6 +73,8 @@ static const struct import imports[] = {
     IMPORT(backend_buffer_is_host), IMPORT(backend_tensor_get),
     OPTIONAL(graph_add_node), OPTIONAL(backend_get_device), OPTIONAL(backend_dev_backend_reg),
     OPTIONAL(backend_reg_get_proc_address),
+    OPTIONAL(backend_buffer_get_type), OPTIONAL(backend_buft_get_device),
+    OPTIONAL(backend_dev_name), OPTIONAL(backend_dev_memory),
     OPTIONAL(backend_synchronize), OPTIONAL(version), OPTIONAL(commit), OPTIONAL(build_forward_select),
     {0},
 };

@@ -47,6 +47,10 @@ struct ggml_functions {
     void *(*backend_get_device)(struct ggml_backend *);
     void *(*backend_dev_backend_reg)(void *);
     void *(*backend_reg_get_proc_address)(void *, const char *);
+    void *(*backend_buffer_get_type)(struct ggml_buffer *);
+    void *(*backend_buft_get_device)(void *);
+    const char *(*backend_dev_name)(void *);
+    void (*backend_dev_memory)(void *, size_t *, size_t *);
     const char *(*version)(void);
     const char *(*commit)(void);
     void (*build_forward_select)(void);

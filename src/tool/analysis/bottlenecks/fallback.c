@@ -1,11 +1,13 @@
 /* cpu-fallback: a graph leaves the GPU, and has operations run on the CPU.
  *
  * What ggml runs on the CPU before the GPU begins is no fallback: that is the embedding, and the
- * layers that were not offloaded. ONNX Runtime offers every node to the device. */
+ * layers that were not offloaded. ONNX Runtime offers every node to the device. Where the user or
+ * llama.cpp chose to keep weights on the CPU, it is only a note. */
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/operations/node_totals.h"
 #include "tool/base/units.h"
 #include "tool/dialect/backends.h"
+#include "tool/dialect/placement.h"
 #include "tool/dialect/pytorch.h"
 
 enum {
@@ -138,6 +140,40 @@ static void *begin(const struct analysis *analysis)
     return fallback;
 }
 
+static char *kernel_key(const struct graph_node *node)
+{
+    return format("%s\n%s", node->op.bytes, node->weight_type.bytes);
+}
+
+/* ggml runs an op where its weight or cache lies, and small ops follow their neighbours. A weight
+ * lies on the CPU by choice if the command says so, or if the device has that op for its type. */
+static bool was_chosen(const struct trace *trace, const struct fallbacks *phase)
+{
+    struct map on_device = {0};
+    vector_each (node, &trace->nodes) {
+        if (node->weight.size > 0 && backend_is_device(node->backend)) {
+            char *key = kernel_key(node);
+            map_number(&on_device, text_of(key));
+            release(key);
+        }
+    }
+    bool places_weights = command_places_weights(trace->recording.command);
+    bool places_cache = command_places_cache(trace->recording.command);
+    bool has_choice = places_cache;
+    for (size_t i = 0; i < phase->by_node.count; i++) {
+        const struct graph_node *node = &trace->nodes.items[i];
+        bool is_product = op_role_count(node->op, OP_PRODUCT) + op_role_count(node->op, OP_EXPERTS);
+        if (phase->by_node.items[i] == 0 || !(is_product || op_role_count(node->op, OP_ATTENTION)))
+            continue;
+        has_choice = node->weight.size > 0
+                         ? places_weights || map_holds(&on_device, text_of(kernel_key(node)))
+                         : places_cache;
+        if (!has_choice)
+            break;
+    }
+    return has_choice;
+}
+
 struct culprit {
     const struct graph_node *example;
     uint64_t ns;
@@ -163,11 +199,13 @@ static void report(const struct analysis *analysis, const struct fallback *fallb
     vector_sort(&culprits, by_time);
     if (culprits.count == 0)
         return;
+    bool is_choice = was_chosen(fallback->trace, phase);
+    size_t named = is_choice ? 1 : OPS_NAMED;
     string_builder names = {0};
-    for (size_t i = 0; i < MIN(culprits.count, OPS_NAMED); i++)
+    for (size_t i = 0; i < MIN(culprits.count, named); i++)
         append_format(&names, "%s%s", i ? ", " : "", op_label(culprits.items[i].example));
-    if (culprits.count > OPS_NAMED)
-        append_format(&names, " and %zu more", culprits.count - OPS_NAMED);
+    if (culprits.count > named)
+        append_format(&names, " and %zu more", culprits.count - named);
 
     double ns = (double)phase->nodes.ns + (double)phase->copies.ns;
     uint64_t splits = phase->splits / phase->graphs;
@@ -180,8 +218,12 @@ static void report(const struct analysis *analysis, const struct fallback *fallb
                    ? format(" A graph has %s, and copies %s between them.",
                             show_plural(splits, "split"), show_scaled((double)copied, "B"))
                    : ""),
-        "Unless you chose that (-ot, --cpu-moe, -nkvo), the backend may lack these operations for "
-        "these types. Try another cache type or quantisation, -fa off, or a newer build.");
+        is_choice
+            ? "That follows from where you, or --fit, put the weights or the KV cache."
+            : "Unless you chose that (-ot, --cpu-moe, -nkvo), the backend may lack these "
+              "operations for "
+              "these types. Try another cache type or quantisation, -fa off, or a newer build.");
+    finding->severity = is_choice ? SEVERITY_NOTE : finding->severity;
     finding_fact(finding, "op", text_value(culprits.items->example->op));
     finding_fact(finding, "weight", label_value(culprits.items->example->role));
     finding_fact(finding, "backend", text_value(fallback->device));

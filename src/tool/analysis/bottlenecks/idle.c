@@ -1,4 +1,5 @@
 /* gpu-idle: the device has work to do, but spends most of its time waiting for the host. */
+#include "tool/analysis/gpu/idle.h"
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/devices/devices.h"
 #include "tool/analysis/system/system.h"
@@ -13,11 +14,19 @@ enum {
     LEAST_NS = 20000000
 };
 
+/* The work on the CPU that an earlier finding tells of. */
+static double cpu_part_ns(const struct analysis *analysis)
+{
+    bool is_placed = result_finds(analysis->result, "partly-on-cpu");
+    return MAX(bottleneck_ns(analysis, "cpu-fallback"),
+               is_placed ? (double)idle_while_computing(analysis) : 0);
+}
+
 /* The time in which the host could not have given the device work, for a reason that is told. */
 static double explained_ns(const struct analysis *analysis, enum activity activity)
 {
     const struct off_cpu *off = &analysis->system->phases[activity].off_cpu;
-    return (double)off_cpu_sum(off->left_out) + bottleneck_ns(analysis, "cpu-fallback");
+    return (double)off_cpu_sum(off->left_out) + cpu_part_ns(analysis);
 }
 
 static void report(const struct analysis *analysis, uint64_t busy_ns, uint64_t all_ns,
@@ -28,15 +37,22 @@ static void report(const struct analysis *analysis, uint64_t busy_ns, uint64_t a
     double whole_ns = (double)busy_ns + idle_ns;
     if (whole_ns < LEAST_NS || idle_ns < LEAST_IDLE_SHARE * whole_ns)
         return;
-    bottleneck(
+    struct idle_cause cause = activity == ACTIVITY_DECODE
+                                  ? idle_main_cause(analysis, cpu_part_ns(analysis) > 0)
+                                  : (struct idle_cause){0};
+    struct finding *finding = bottleneck(
         analysis, "gpu-idle", idle_ns, whole_ns,
-        format("The device was idle for %s of the %s %s. A typical kernel runs for %s, after "
+        format("The device was idle for %s of the %s %s%s. A typical kernel runs for %s, after "
                "a gap of %s.",
                show_share(idle_ns / whole_ns), show_duration(whole_ns), when,
+               cause.doing ? format(", and for %s of that the host was %s",
+                                    show_duration(MIN((double)cause.ns, idle_ns)), cause.doing)
+                           : "",
                show_duration((double)distribution_percentile(&busy->kernels, 50)),
                show_duration((double)distribution_percentile(&busy->gaps, 50))),
         "The host sets the pace, so faster kernels will not help. Launch fewer and larger "
         "ones (graphs, fusion, batching), wait less often, or move the CPU's part over.");
+    finding_fact(finding, "host", string_value(cause.doing));
 }
 
 /* Without tokens, a few long pauses may be loading or compiling. So the usual gap must be long too,
@@ -65,7 +81,7 @@ static void finish(const struct analysis *analysis, void *state)
             continue;
         tokens++;
         busy_ns += token->time.busy_ns;
-        all_ns += coverage_ns(&token->time);
+        all_ns += busy_token_ns(token);
     }
     if (tokens >= LEAST_TOKENS)
         report(analysis, MIN(busy_ns, all_ns), all_ns, ACTIVITY_DECODE, "in decode");

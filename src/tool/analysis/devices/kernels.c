@@ -195,6 +195,18 @@ static void add_tokens(const struct analysis *analysis, const struct busy *busy)
         {"copy_ns", "copies", UNIT_NS, true},
         {"sync_ns", "host waits", UNIT_NS, true},
         {"launch_delay_ns", "delay", UNIT_NS, true},
+        {"idle_before_ns"},
+        /* In the order of the causes. */
+        {"idle_program_ns"},
+        {"idle_pass_ns"},
+        {"idle_build_ns"},
+        {"idle_launch_ns"},
+        {"idle_cpu_ns"},
+        {"idle_copy_ns"},
+        {"idle_wait_ns"},
+        {"idle_sample_ns"},
+        {"idle_draft_ns"},
+        {"idle_elsewhere_ns"},
         {0},
     };
     struct table *table = result_table(analysis->result, "tokens", "the device, by token", columns);
@@ -204,16 +216,20 @@ static void add_tokens(const struct analysis *analysis, const struct busy *busy)
         const struct busy_token *token = &busy->by_token.items[i];
         uint64_t ns = coverage_ns(&token->time);
         bool is_timed = busy->untimed_kernels == 0 && busy->all.last > 0;
-        /* Under a filter on layers, the rest of the token is not idle. */
-        bool is_whole = is_timed && !analysis->query->layers.is_set;
-        if (ns > 0)
-            table_add(table, uint_value(i), string_value(phase_name(token->phase)),
-                      uint_value(token->kernels), uint_value(ns),
-                      value_if(is_timed, uint_value(token->time.busy_ns)),
-                      value_if(is_whole, uint_value(ns - token->time.busy_ns)),
-                      value_if(is_timed, ratio_value((double)token->time.busy_ns, (double)ns)),
-                      value_if(is_timed, uint_value(token->kernel_ns)), uint_value(token->copy_ns),
-                      uint_value(token->wait_ns), mean_of(token->delay_ns, token->delays));
+        if (ns == 0)
+            continue;
+        table_add(table, uint_value(i), string_value(phase_name(token->phase)),
+                  uint_value(token->kernels), uint_value(ns),
+                  value_if(is_timed, uint_value(token->time.busy_ns)),
+                  value_if(busy_knows_idle(busy), uint_value(ns - token->time.busy_ns)),
+                  value_if(is_timed, ratio_value((double)token->time.busy_ns, (double)ns)),
+                  value_if(is_timed, uint_value(token->kernel_ns)), uint_value(token->copy_ns),
+                  uint_value(token->wait_ns), mean_of(token->delay_ns, token->delays),
+                  value_if(busy_knows_causes(busy), uint_value(token->before_ns)));
+        struct value *causes = table_row(table, table_rows(table) - 1) + table->width - IDLE_CAUSES;
+        struct idle_parts idle = busy_token_idle(token);
+        for (size_t cause = 0; cause < IDLE_CAUSES; cause++)
+            causes[cause] = value_if(busy_knows_causes(busy), uint_value(idle.ns[cause]));
     }
 }
 

@@ -1,8 +1,31 @@
 /* Follows each backend buffer from its making to its end. */
 #include "tool/analysis/heap/buffers.h"
 
+#include "tool/dialect/backends.h"
+
 enum {
-    MOST_LIVE = 1 << 14
+    MOST_LIVE = 1 << 14,
+    MOST_DEVICES = 1 << 8
+};
+
+enum use {
+    USE_WEIGHTS,
+    USE_CACHE,
+    USE_COMPUTE,
+    USE_OTHER,
+    USES
+};
+
+struct holding {
+    uint64_t bytes[USES];
+    uint64_t all;
+};
+
+struct device {
+    struct holding live;
+    struct holding peak;
+    uint64_t total;      /* 0 if its backend does not say */
+    uint64_t least_free; /* of what that said */
 };
 
 /* Names. A use is told just after the buffer is made, and is 0 until then. */
@@ -17,6 +40,7 @@ struct buffer {
     uint64_t bytes;
     struct buffer_class class;
     bool is_counted;
+    uint32_t device; /* + 1 */
 };
 
 struct group {
@@ -32,6 +56,8 @@ struct buffers {
     VECTOR(struct buffer) live;
     struct map keys;
     VECTOR(struct group) groups;
+    struct map device_names;
+    VECTOR(struct device) devices;
 };
 
 static struct group *group_of(struct buffers *buffers, const struct buffer *buffer)
@@ -39,6 +65,44 @@ static struct group *group_of(struct buffers *buffers, const struct buffer *buff
     struct group *group = vector_at(&buffers->groups, map_number_of(&buffers->keys, buffer->class));
     group->class = buffer->class;
     return group;
+}
+
+static enum use use_of(const struct buffers *buffers, const struct buffer *buffer)
+{
+    static const char *const names[USE_OTHER] = {"weights", "KV cache", "compute"};
+    struct text name = trace_name(buffers->analysis->trace, buffer->class.use);
+    enum use use = 0;
+    while (use < USE_OTHER && !text_equal(name, text_of(names[use])))
+        use++;
+    return use;
+}
+
+/* `bytes` wraps around for a buffer that ends. */
+static void hold(struct buffers *buffers, const struct buffer *buffer, uint64_t bytes)
+{
+    if (!buffer->device)
+        return;
+    struct device *device = &buffers->devices.items[buffer->device - 1];
+    device->live.bytes[use_of(buffers, buffer)] += bytes;
+    device->live.all += bytes;
+    if (device->live.all > device->peak.all)
+        device->peak = device->live;
+}
+
+/* Returns its number + 1, or 0 if the trace does not name it. */
+static uint32_t meet_device(struct buffers *buffers, const struct buffer_event *told)
+{
+    if (told->device.size == 0 || (buffers->devices.count == MOST_DEVICES &&
+                                   !map_holds(&buffers->device_names, told->device)))
+        return 0;
+    uint32_t number = map_number(&buffers->device_names, told->device);
+    struct device *device = vector_at(&buffers->devices, number);
+    if (told->device_total > 0 && told->device_free >= 0) {
+        uint64_t free = (uint64_t)told->device_free;
+        device->least_free = device->total ? MIN(device->least_free, free) : free;
+        device->total = (uint64_t)told->device_total;
+    }
+    return number + 1;
 }
 
 /* Before any buffer ends, by which time the others' uses are known. */
@@ -53,6 +117,7 @@ static void count_new(struct buffers *buffers)
         group->bytes += buffer->bytes;
         group->live += buffer->bytes;
         group->peak = MAX(group->peak, group->live);
+        hold(buffers, buffer, buffer->bytes);
     }
 }
 
@@ -66,13 +131,18 @@ static void on_kind(void *state, const struct track *track, const struct event *
             buffer = known;
     }
     if (event->kind == EVENT_BUFFER && buffers->live.count < MOST_LIVE) {
-        *vector_push(&buffers->live) = (struct buffer){
-            track->process->id.number, address, event->fields->buffer.bytes, {event->subject}};
+        const struct buffer_event *told = &event->fields->buffer;
+        *vector_push(&buffers->live) = (struct buffer){track->process->id.number,
+                                                       address,
+                                                       told->bytes,
+                                                       {event->subject},
+                                                       .device = meet_device(buffers, told)};
     } else if (buffer && event->kind == EVENT_BUFFER_USE && !buffer->is_counted) {
         buffer->class.use = event->subject;
     } else if (buffer && event->kind == EVENT_BUFFER_END) {
         count_new(buffers);
         group_of(buffers, buffer)->live -= buffer->bytes;
+        hold(buffers, buffer, -buffer->bytes);
         *buffer = buffers->live.items[--buffers->live.count];
     }
 }
@@ -109,4 +179,64 @@ void buffers_table(struct buffers *buffers)
             uint_value(group->bytes), uint_value(group->peak),
             value_if(trace_is_whole(trace), uint_value(group->live)));
     table_sort(table, "peak_bytes");
+}
+
+/* A Vulkan driver without a budget always says that all is free. */
+static int64_t free_on(const struct device *device)
+{
+    uint64_t unheld = device->total - MIN(device->peak.all, device->total);
+    return device->total ? (int64_t)MIN(device->least_free, unheld) : UNKNOWN;
+}
+
+void buffers_by_device_table(struct buffers *buffers)
+{
+    static const struct table_column columns[] = {
+        {"device", "device"},
+        {"weight_bytes", "weights", UNIT_BYTES},
+        {"cache_bytes", "KV cache", UNIT_BYTES},
+        {"compute_bytes", "compute", UNIT_BYTES},
+        {"other_bytes", "other", UNIT_BYTES, true},
+        {"held_bytes"},
+        {"outside_bytes", "not ggml's", UNIT_BYTES, true},
+        {"free_bytes", "free", UNIT_BYTES},
+        {"total_bytes", "size", UNIT_BYTES},
+        {0},
+    };
+    struct table *table = result_table(buffers->analysis->result, "device_buffers",
+                                       "memory, when ggml held the most", columns);
+    count_new(buffers);
+    for (size_t i = 0; i < buffers->devices.count; i++) {
+        const struct device *device = &buffers->devices.items[i];
+        const struct holding *peak = &device->peak;
+        uint64_t used = device->total - MIN(device->least_free, device->total);
+        table_add(table, text_value(buffers->device_names.keys.items[i]),
+                  uint_value(peak->bytes[USE_WEIGHTS]), uint_value(peak->bytes[USE_CACHE]),
+                  uint_value(peak->bytes[USE_COMPUTE]), uint_value(peak->bytes[USE_OTHER]),
+                  uint_value(peak->all), value_if(used >= peak->all, uint_value(used - peak->all)),
+                  count_value(free_on(device)), value_if(device->total, uint_value(device->total)));
+    }
+    table_sort(table, "total_bytes");
+}
+
+int64_t buffers_free_on_devices(struct buffers *buffers)
+{
+    count_new(buffers);
+    uint64_t free = 0;
+    bool is_known = false;
+    vector_each (device, &buffers->devices) {
+        free += (uint64_t)MAX(free_on(device), 0);
+        is_known |= device->total > 0;
+    }
+    return is_known ? (int64_t)(free & INT64_MAX) : UNKNOWN;
+}
+
+int64_t buffers_host_cache(struct buffers *buffers)
+{
+    count_new(buffers);
+    for (size_t i = 0; i < buffers->devices.count; i++) {
+        uint64_t bytes = buffers->devices.items[i].peak.bytes[USE_CACHE];
+        if (bytes > 0 && !backend_is_device(buffers->device_names.keys.items[i]))
+            return (int64_t)(bytes & INT64_MAX);
+    }
+    return UNKNOWN;
 }

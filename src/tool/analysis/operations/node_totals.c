@@ -1,6 +1,8 @@
 /* Adds up each graph node. */
 #include "tool/analysis/operations/node_totals.h"
 
+#include "tool/dialect/placement.h"
+
 enum {
     MAX_OPEN_CALLS = 1 << 20
 };
@@ -50,17 +52,25 @@ static void on_queued(void *state, const struct track *track, uint32_t node)
         return;
     struct node_call call = call_of(track, node, 0);
     add_call(totals, track, place.phase, &call);
-    totals->by_node[place.phase].items[node].is_queued = true;
+    struct node_total *total = &totals->by_node[place.phase].items[node];
+    const struct shape *shape = track_shape(track, node);
+    total->is_queued = true;
+    total->tally.may_move_less |=
+        shape && shape->dimensions[2] > 1 &&
+        op_role_count(totals->trace->nodes.items[node].op, OP_EXPERTS) > 0;
 }
 
 static void on_execution(void *state, const struct execution *execution)
 {
     struct node_totals *totals = state;
     const struct launch *launch = &execution->launch;
-    if (!launch->node || execution->kind != EVENT_KERNEL_EXECUTION || execution->duration < 0 ||
+    if (!launch->node || execution->kind != EVENT_KERNEL_EXECUTION ||
         !is_wanted(totals, launch->place, launch->node))
         return;
     struct tally *tally = &vector_at(&totals->by_node[launch->place.phase], launch->node)->tally;
+    tally->has_untimed_kernels |= execution->duration < 0;
+    if (execution->duration < 0)
+        return;
     uint64_t ns = (uint64_t)execution->duration;
     tally->kernels++;
     tally->device_ns += ns;
@@ -144,6 +154,8 @@ void tally_add(struct tally *sum, const struct tally *part)
     sum->bytes_ns += part->bytes_ns;
     sum->device_ns += part->device_ns;
     sum->kernels += part->kernels;
+    sum->has_untimed_kernels |= part->has_untimed_kernels;
+    sum->may_move_less |= part->may_move_less;
     sum->flops_unknown |= part->flops_unknown;
     sum->bytes_unknown |= part->bytes_unknown;
 }
@@ -200,4 +212,22 @@ struct value tally_flop_rate(const struct tally *tally)
 struct value tally_byte_rate(const struct tally *tally)
 {
     return rate_of(tally, tally->bytes, tally->bytes_ns);
+}
+
+static struct value over_kernels(const struct tally *tally, struct value rate)
+{
+    if (tally->kernels == 0 && !tally->has_untimed_kernels)
+        return rate;
+    return value_if(rate.type != VALUE_NULL && !tally->has_untimed_kernels,
+                    ratio_value(rate.real * (double)tally->ns, (double)tally->device_ns));
+}
+
+struct value tally_own_flop_rate(const struct tally *tally)
+{
+    return over_kernels(tally, tally_flop_rate(tally));
+}
+
+struct value tally_own_byte_rate(const struct tally *tally)
+{
+    return over_kernels(tally, tally_byte_rate(tally));
 }

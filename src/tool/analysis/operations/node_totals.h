@@ -14,6 +14,8 @@ struct tally {
     uint64_t bytes_ns;
     uint64_t device_ns; /* of its kernels */
     uint64_t kernels;
+    bool has_untimed_kernels;
+    bool may_move_less; /* a device chose the experts of several tokens, which may be the same */
     bool flops_unknown;
     bool bytes_unknown;
 };
@@ -76,6 +78,10 @@ struct value tally_flops(const struct tally *tally);
 struct value tally_bytes(const struct tally *tally);
 struct value tally_flop_rate(const struct tally *tally);
 struct value tally_byte_rate(const struct tally *tally);
+
+/* For nodes on one backend: over their kernels' own time, if they have any. */
+struct value tally_own_flop_rate(const struct tally *tally);
+struct value tally_own_byte_rate(const struct tally *tally);
 
 /* How to get operations into a trace that has none. */
 extern const char NO_OPS_HINT[];

@@ -63,8 +63,8 @@ struct table *ops_table(const struct analysis *analysis, const struct node_total
                       string_value(phase_name(phase)), uint_value(tally->count),
                       uint_value(tally->ns), tally_share(analysis, tally, phase),
                       tally_per_token(analysis, tally, phase), tally_device_time(tally),
-                      tally_flops(tally), tally_bytes(tally), tally_byte_rate(tally),
-                      tally_flop_rate(tally));
+                      tally_flops(tally), tally_bytes(tally), tally_own_byte_rate(tally),
+                      tally_own_flop_rate(tally));
         }
     }
     return table;
@@ -118,8 +118,8 @@ void ops_digest(const struct analysis *analysis, const struct node_totals *total
                   value_if(backends_differ, label_value(group->example->backend)),
                   tally_share(analysis, tally, phase),
                   value_if(phase == PHASE_DECODE, tally_per_token(analysis, tally, phase)),
-                  value_if(phase != PHASE_DECODE, uint_value(tally->ns)), tally_byte_rate(tally),
-                  tally_flop_rate(tally));
+                  value_if(phase != PHASE_DECODE, uint_value(tally->ns)),
+                  tally_own_byte_rate(tally), tally_own_flop_rate(tally));
     }
 }
 

@@ -1,6 +1,7 @@
 /* The summary view: one screen that says where the time went. */
 #include "tool/analysis/devices/devices.h"
 #include "tool/analysis/devices/kernels.h"
+#include "tool/analysis/gpu/idle.h"
 #include "tool/analysis/graphs/graphs.h"
 #include "tool/analysis/heap/totals.h"
 #include "tool/analysis/io/totals.h"
@@ -67,7 +68,9 @@ static void add_digests(const struct analysis *analysis, const struct node_total
             (double)overview_phase_ns(analysis->overview, phase) > all_ns * MINOR_PHASE)
             *vector_push(&others) = phase;
     }
-    ops_digest(analysis, nodes, longest, others.count ? MAIN_OPS_SHOWN : ONLY_OPS_SHOWN);
+    /* A device has headlines of its own. */
+    bool has_room = others.count == 0 && !nodes->has_device_time;
+    ops_digest(analysis, nodes, longest, has_room ? ONLY_OPS_SHOWN : MAIN_OPS_SHOWN);
     vector_each (phase, &others)
         ops_digest(analysis, nodes, *phase, OTHER_OPS_SHOWN);
 }
@@ -79,6 +82,7 @@ static void finish(const struct analysis *analysis, void *state)
     result->facts_are_main = true;
     enum phase longest = longest_phase(analysis, summary->nodes);
     bool is_far_from_limit = add_nearness_to_limit(analysis, summary->nodes, longest);
+    idle_headline(analysis);
     bool has_only_graphs = analysis->trace->models_run == 0 && summary->graphs->totals.count > 0;
     if (has_only_graphs)
         graphs_add_to_summary(summary->graphs);
@@ -105,6 +109,7 @@ static void finish(const struct analysis *analysis, void *state)
                        : analysis->heap->was_recorded          ? "heap"
                        : result_get(result, "stack_samples").u ? "stacks"
                        : has_only_graphs                       ? "graphs"
+                       : summary->nodes->has_device_time       ? "gpu"
                        : table_rows(kernels)                   ? "kernels"
                        : analysis->devices->were_seen          ? "devices"
                        : io && table_rows(io)                  ? "io"

@@ -28,8 +28,9 @@ enum {
 const struct view *const views[] = {&summary_view, &requests_view, &tokens_view,   &layers_view,
                                     &ops_view,     &threads_view,  &graphs_view,   &spans_view,
                                     &steps_view,   &loops_view,    &tensors_view,  &io_view,
-                                    &system_view,  &heap_view,     &roofline_view, &kernels_view,
-                                    &devices_view, &causal_view,   &stacks_view,   NULL};
+                                    &system_view,  &heap_view,     &roofline_view, &gpu_view,
+                                    &kernels_view, &devices_view,  &causal_view,   &stacks_view,
+                                    NULL};
 
 const struct view brief_view = {.name = "brief"};
 

@@ -6,7 +6,7 @@
 
 extern const struct view summary_view, requests_view, tokens_view, layers_view, ops_view,
     threads_view, spans_view, steps_view, loops_view, tensors_view, io_view, system_view, heap_view,
-    roofline_view, kernels_view, devices_view, causal_view, stacks_view, graphs_view;
+    roofline_view, kernels_view, devices_view, causal_view, stacks_view, graphs_view, gpu_view;
 
 /* The overview and the findings alone. */
 extern const struct view brief_view, check_view;

@@ -3,6 +3,7 @@
 
 #include "core/format/bound.h"
 #include "tool/analysis/operations/ops.h"
+#include "tool/analysis/roofline/device.h"
 #include "tool/base/machine.h"
 #include "tool/base/units.h"
 #include "tool/dialect/backends.h"
@@ -38,6 +39,7 @@ static const struct table_column columns[] = {
     {"flops_per_byte", "FLOP/B", UNIT_PLAIN, true},
     {"bound", "nearer limit", UNIT_PLAIN, true},
     {"least_ns"},
+    {"bytes_are_upper_bound"},
     {0},
 };
 
@@ -64,13 +66,13 @@ static void add_row(const struct analysis *analysis, struct table *table, enum p
     table_add(table, text_value(group->example->op), label_value(group->example->role),
               label_value(group->example->label), label_value(group->example->backend),
               string_value(phase_name(phase)), uint_value(tally->ns),
-              tally_share(analysis, tally, phase), tally_byte_rate(tally),
-              share_of(tally_byte_rate(tally), roof.bytes_per_s), tally_flop_rate(tally),
-              share_of(tally_flop_rate(tally), roof.flops_per_s),
+              tally_share(analysis, tally, phase), tally_own_byte_rate(tally),
+              share_of(tally_own_byte_rate(tally), roof.bytes_per_s), tally_own_flop_rate(tally),
+              share_of(tally_own_flop_rate(tally), roof.flops_per_s),
               value_if(costs.flops >= 0 && costs.bytes > 0,
                        ratio_value((double)costs.flops, (double)costs.bytes)),
               string_value(roof.threads ? bound_name(bound_of(costs, balance_of(roof))) : NULL),
-              value_if(least > 0, uint_value((uint64_t)least)));
+              value_if(least > 0, uint_value((uint64_t)least)), bool_value(tally->may_move_less));
 }
 
 /* The tokens a second that the roof allows, which says nothing of a run on a device. */
@@ -130,6 +132,7 @@ bool add_nearness_to_limit(const struct analysis *analysis, const struct node_to
     struct roof own = roof_for(all, analysis->trace->workers);
     struct roof widest = roof_for(all, 0);
     add_limit_facts(analysis, totals, own);
+    add_device_bandwidth(analysis, totals);
     const struct model *only = analysis->query->only_model;
     if (compares && !own.threads && !overview_has_no_tokens(analysis->overview) &&
         (!only || only == trace_main_model(analysis->trace)))
@@ -159,7 +162,9 @@ static void add_phase(const struct analysis *analysis, const struct node_totals 
     struct table *digest = result_table(analysis->result, NULL, phase_name(phase), columns);
     digest->rows_shown = query_rows(analysis->query, OPS_SHOWN);
     vector_each (group, &groups) {
-        struct roof own = backend_is_device(group->example->backend) ? (struct roof){0} : roof;
+        struct roof own = roof;
+        if (backend_is_device(group->example->backend))
+            own = (struct roof){.bytes_per_s = group->tally.kernels ? device_peak(analysis) : 0};
         add_row(analysis, all, phase, group, own);
         add_row(analysis, digest, phase, group, own);
     }
@@ -189,12 +194,13 @@ static void finish(const struct analysis *analysis, void *state)
     result_fact(result, "peak_bytes_per_s", value_if(roof.threads, uint_value(roof.bytes_per_s)));
     result_fact(result, "peak_flops_per_s", value_if(roof.threads, uint_value(roof.flops_per_s)));
     add_limit_facts(analysis, state, roof);
+    bool is_on_device = add_device_bandwidth(analysis, state);
     if (roof.threads)
         result_headline(result, format("this machine, on %s: %s and %s in f32",
                                        show_plural(roof.threads, "thread"),
                                        show_scaled((double)roof.bytes_per_s, "B/s"),
                                        show_scaled((double)roof.flops_per_s, "FLOP/s")));
-    else
+    else if (!is_on_device)
         result_finding(
             result, SEVERITY_NOTE, "no-roofline",
             format("There are no measured limits here for the CPU of this trace%s%s.",
