@@ -22,6 +22,7 @@ struct setup {
     int64_t free;
     bool cpu_layers_are_wider;
     bool has_untimed_kernel;
+    bool has_lost_events;
     bool has_two_devices; /* the last layer is on the second */
     const char *card;     /* of 4 GB/s. The kernels run on a "Toy 100". */
     uint64_t pause_us;    /* before token 5, which then begins another request */
@@ -189,6 +190,7 @@ static struct result *report(struct setup setup, const struct view *view)
         add_buffer(&run, "CPU", "KV cache", (int64_t)setup.on_cpu * CACHE_BYTES);
     for (int64_t token = 0; token < TOKENS; token++)
         add_token(&run, token);
+    ADD(run.draft, run.now, LOSS, loss, 0, .overwritten = setup.has_lost_events);
     return report_of(draft_finish(run.draft), view);
 }
 
@@ -297,6 +299,12 @@ static void test_memory_is_what_was_held_at_once(void)
     assert_int_equal(cell_of(result, "device_buffers", "CUDA0", "outside_bytes").u, 295000);
     assert_int_equal(cell_of(result, "device_buffers", "CUDA0", "free_bytes").u, 600000);
     assert_int_equal(cell_of(result, "device_buffers", "CPU", "total_bytes").type, VALUE_NULL);
+
+    struct setup lossy = HALF;
+    lossy.has_lost_events = true;
+    result = report(lossy, &gpu_view);
+    assert_int_equal(table_rows(result_table_named(result, "device_buffers")), 0);
+    assert_int_equal(evidence(find(result, "partly-on-cpu"), "free_bytes").type, VALUE_NULL);
 }
 
 static int64_t token_ns(struct setup setup)

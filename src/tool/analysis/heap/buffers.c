@@ -181,6 +181,16 @@ void buffers_table(struct buffers *buffers)
     table_sort(table, "peak_bytes");
 }
 
+/* Where events were lost, a buffer may be missing from any sum. */
+static size_t devices_known(struct buffers *buffers)
+{
+    const struct trace *trace = buffers->analysis->trace;
+    count_new(buffers);
+    bool has_gaps = trace->dropped + trace->overwritten + trace->pauses > 0 ||
+                    trace_is_damaged(trace) || trace->history.first_part > 0;
+    return has_gaps ? 0 : buffers->devices.count;
+}
+
 /* A Vulkan driver without a budget always says that all is free. */
 static int64_t free_on(const struct device *device)
 {
@@ -204,8 +214,8 @@ void buffers_by_device_table(struct buffers *buffers)
     };
     struct table *table = result_table(buffers->analysis->result, "device_buffers",
                                        "memory, when ggml held the most", columns);
-    count_new(buffers);
-    for (size_t i = 0; i < buffers->devices.count; i++) {
+    size_t count = devices_known(buffers);
+    for (size_t i = 0; i < count; i++) {
         const struct device *device = &buffers->devices.items[i];
         const struct holding *peak = &device->peak;
         uint64_t used = device->total - MIN(device->least_free, device->total);
@@ -220,10 +230,11 @@ void buffers_by_device_table(struct buffers *buffers)
 
 int64_t buffers_free_on_devices(struct buffers *buffers)
 {
-    count_new(buffers);
+    size_t count = devices_known(buffers);
     uint64_t free = 0;
     bool is_known = false;
-    vector_each (device, &buffers->devices) {
+    for (size_t i = 0; i < count; i++) {
+        const struct device *device = &buffers->devices.items[i];
         free += (uint64_t)MAX(free_on(device), 0);
         is_known |= device->total > 0;
     }
@@ -232,8 +243,8 @@ int64_t buffers_free_on_devices(struct buffers *buffers)
 
 int64_t buffers_host_cache(struct buffers *buffers)
 {
-    count_new(buffers);
-    for (size_t i = 0; i < buffers->devices.count; i++) {
+    size_t count = devices_known(buffers);
+    for (size_t i = 0; i < count; i++) {
         uint64_t bytes = buffers->devices.items[i].peak.bytes[USE_CACHE];
         if (bytes > 0 && !backend_is_device(buffers->device_names.keys.items[i]))
             return (int64_t)(bytes & INT64_MAX);

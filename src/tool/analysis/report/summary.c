@@ -1,7 +1,6 @@
 /* The summary view: one screen that says where the time went. */
 #include "tool/analysis/devices/devices.h"
 #include "tool/analysis/devices/kernels.h"
-#include "tool/analysis/gpu/idle.h"
 #include "tool/analysis/graphs/graphs.h"
 #include "tool/analysis/heap/totals.h"
 #include "tool/analysis/io/totals.h"
@@ -82,7 +81,6 @@ static void finish(const struct analysis *analysis, void *state)
     result->facts_are_main = true;
     enum phase longest = longest_phase(analysis, summary->nodes);
     bool is_far_from_limit = add_nearness_to_limit(analysis, summary->nodes, longest);
-    idle_headline(analysis);
     bool has_only_graphs = analysis->trace->models_run == 0 && summary->graphs->totals.count > 0;
     if (has_only_graphs)
         graphs_add_to_summary(summary->graphs);

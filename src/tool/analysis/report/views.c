@@ -3,6 +3,7 @@
 
 #include "tool/analysis/bottlenecks/bottlenecks.h"
 #include "tool/analysis/devices/devices.h"
+#include "tool/analysis/gpu/idle.h"
 #include "tool/analysis/hangs/hangs.h"
 #include "tool/analysis/heap/totals.h"
 #include "tool/analysis/io/totals.h"
@@ -123,6 +124,7 @@ struct result *analysis_complete(struct analysis *analysis, const struct view *v
     if (view->finish && !(has_several && view->is_of_one_model))
         view->finish(analysis, state);
     if (view == &summary_view) {
+        idle_headline(analysis);
         add_time_spent(analysis);
         add_requests_to_summary(analysis, requests);
     }
