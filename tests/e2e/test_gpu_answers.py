@@ -47,11 +47,18 @@ def test_layers_that_stay_on_the_cpu_have_their_cost_and_size(model):
     assert part["weight_bytes"] == file_bytes(model, r"blk\.[01]\.")
     assert part["cache_bytes"] == logged_bytes(log, "CPU KV")
     layers = report("layers", "--phase", "decode").by("layers", "layer")
-    moved = (layers[2]["gpu_ns"] + layers[3]["gpu_ns"]) / 4
-    assert part["estimated_device_ns"] == pytest.approx(moved, abs=2)
+    # Four tokens are decoded. By the clock, layers take their ops' time and the gaps between those.
+    moved = part["estimated_device_ns"]
+    assert (layers[2]["gpu_ns"] + layers[3]["gpu_ns"]) // 4 - 1 <= moved
+    assert (
+        part["per_token_ns"]
+        <= part["layers_ns"]
+        == pytest.approx(moved + part["estimated_gain_ns"], abs=2)
+    )
+    assert moved + part["layers_ns"] < result.facts["decode_ns"] / 4
     note = result.all_findings["partly-on-cpu"]
     assert (note["severity"], note["layers_that_fit"]) == ("note", 2)
-    assert ("would lose" in note["message"]) == (part["per_token_ns"] < moved)
+    assert ("would lose" in note["message"]) == (part["layers_ns"] < moved)
 
     tokens = report("kernels").tables["tokens"]
     idle = result.tables["idle"]

@@ -20,6 +20,7 @@ struct setup {
     uint64_t cpu_us; /* of a product */
     uint64_t device_us;
     int64_t free;
+    uint64_t cut_us; /* the wait before a product on the CPU, in a layer on the device */
     bool cpu_layers_are_wider;
     bool has_untimed_kernel;
     bool has_lost_events;
@@ -91,6 +92,7 @@ static void compute(struct run *run, int layer, bool is_product, int64_t copied)
     const char *backend = is_on_cpu                                       ? "CPU"
                           : setup->has_two_devices && layer == LAYERS - 1 ? "CUDA1"
                                                                           : "CUDA0";
+    pass_time(run, is_on_cpu && setup->only_experts ? setup->cut_us : 0);
     ADD(run->draft, run->now, SPLIT, split, draft_name(run->draft, backend), 1, copied, layer);
     uint32_t node = add_node(run, layer, is_product, backend);
     if (is_on_cpu) {
@@ -312,20 +314,20 @@ static int64_t token_ns(struct setup setup)
     return (int64_t)result_get(report(setup, &brief_view), "decode_ns").u / TOKENS;
 }
 
-/* Apart from the launches, which the estimate leaves out. */
+/* To within the first copy and launch. In the last run the cuts outweigh a slow device. */
 static void test_the_estimated_gain_is_what_moving_brings(void)
 {
-    for (int variant = 0; variant < 4; variant++) {
+    for (int variant = 0; variant < 5; variant++) {
         struct setup setup = HALF;
-        setup.only_experts = variant & 1;
-        setup.device_us = variant & 2 ? 300 : 20;
+        setup.only_experts = variant & 5;
+        setup.device_us = variant & 6 ? 300 : 20;
+        setup.cut_us = variant & 4 ? 500 : 0;
         struct setup moved = setup;
         moved.on_cpu = 0;
         const struct finding *note = find(report(setup, &brief_view), "partly-on-cpu");
-        int64_t launch_ns = (setup.only_experts ? 2L : 4L) * US;
+        int64_t error = evidence(note, "estimated_gain_ns").i - (token_ns(setup) - token_ns(moved));
         assert_int_equal(note->severity, SEVERITY_NOTE);
-        assert_int_equal(evidence(note, "estimated_gain_ns").i,
-                         token_ns(setup) - token_ns(moved) + launch_ns);
+        assert_in_range(error, 0, 4 * US);
         assert_non_null(strstr(note->message, variant & 2 ? "lose an est" : "gain an est"));
         assert_null(find(report(moved, &brief_view), "partly-on-cpu"));
     }

@@ -5,6 +5,9 @@
 #include "tool/analysis/gpu/placement.h"
 #include "tool/base/units.h"
 
+/* Layers that are alike differ by as much. */
+static const double LEAST_CHANGE = 0.1;
+
 struct partly {
     struct placement *placement;
     struct buffers *buffers;
@@ -19,7 +22,7 @@ static void *begin(const struct analysis *analysis)
 
 static const char *estimate_words(const struct cpu_part *part)
 {
-    double gain = part->cpu_ns - part->moved_ns;
+    double gain = part->elapsed_ns - part->moved_ns;
     return part->is_estimated
                ? format(" Moving that to the device would %s an estimated %s a token.",
                         gain < 0 ? "lose" : "gain", show_duration(fabs(gain)))
@@ -45,8 +48,11 @@ static const char *advice(const struct cpu_parts *found, const struct cpu_part *
         [PART_OUTPUT] = "raise -ngl",
     };
     if (!found->has_device_time)
-        return "Record with --gpu for an estimate of what moving it would gain.";
-    if (part->is_estimated && part->moved_ns >= part->cpu_ns)
+        return "An estimate of the gain from moving it needs --gpu, without --ops callback.";
+    if (part->is_estimated &&
+        fabs(part->elapsed_ns - part->moved_ns) < LEAST_CHANGE * part->moved_ns)
+        return "That is too little to go by. `sonde bench` can compare the two.";
+    if (part->is_estimated && part->moved_ns >= part->elapsed_ns)
         return "The CPU is the faster of the two at this, so leave it there.";
     if (fitting == 0)
         return "There is no room for it. A smaller -c, KV cache type or quantisation makes some.";
@@ -86,7 +92,7 @@ static void finish(const struct analysis *analysis, void *state)
     finding_fact(finding, "per_token_ns", duration_value(part->cpu_ns));
     finding_fact(finding, "share", real_value(share));
     finding_fact(finding, "estimated_gain_ns",
-                 value_if(part->is_estimated, duration_value(part->cpu_ns - part->moved_ns)));
+                 value_if(part->is_estimated, duration_value(part->elapsed_ns - part->moved_ns)));
     finding_fact(finding, "needed_bytes",
                  value_if(part->cache_bytes >= 0,
                           uint_value(part->weight_bytes + (uint64_t)part->cache_bytes)));

@@ -64,14 +64,6 @@ struct table *idle_table(const struct analysis *analysis)
     return table;
 }
 
-static const char *show_cause(const struct idle_phase *idle, size_t rank)
-{
-    const struct idle_cause *cause = &idle->causes[rank];
-    return cause->ns
-               ? format("%s %s", cause->doing, show_share((double)cause->ns / (double)idle->all_ns))
-               : NULL;
-}
-
 void idle_headline(const struct analysis *analysis)
 {
     struct idle_phase idle = idle_in(analysis, PHASE_DECODE);
@@ -79,9 +71,9 @@ void idle_headline(const struct analysis *analysis)
     result_fact(analysis->result, "decode_idle_share", share);
     if (idle.idle_ns > 0)
         result_headline(analysis->result,
-                        format("device idle for %s of decode: %s", show_share(share.real),
-                               show_cause(&idle, 0)),
-                        show_cause(&idle, 1));
+                        format("device idle for %s of decode (%s: %s)", show_share(share.real),
+                               idle.causes->doing,
+                               show_share((double)idle.causes->ns / (double)idle.all_ns)));
 }
 
 struct idle_cause idle_main_cause(const struct analysis *analysis, bool skips_cpu)

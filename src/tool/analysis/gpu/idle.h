@@ -7,7 +7,7 @@
 /* Adds tables.idle. Its rows add up to the idle time in and before the kernels view's tokens. */
 struct table *idle_table(const struct analysis *analysis);
 
-/* Adds the fact `decode_idle_share`, and a headline with the two largest causes. */
+/* Adds the fact `decode_idle_share`, and a headline with the largest cause. */
 void idle_headline(const struct analysis *analysis);
 
 struct idle_cause {

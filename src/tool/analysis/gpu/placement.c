@@ -1,12 +1,13 @@
 /* Finds what is on the CPU, layer by layer.
  *
- * A device fuses other ops than the CPU does, so single ops cannot be compared. Whole layers can: a
- * layer that is moved should take as long as those that are alike, and on the device already. The
- * same holds for all of a layer's experts, and for all of its products. */
+ * A device fuses other ops than the CPU does, and each cut in the graph costs copies and waits. So
+ * single ops cannot be compared, but whole layers can, by the clock: once all of a layer is on the
+ * device, it should take as long as those that are alike, and are there already. */
 #include "tool/analysis/gpu/placement.h"
 
 #include <math.h>
 
+#include "tool/base/reorder.h"
 #include "tool/dialect/backends.h"
 #include "tool/dialect/placement.h"
 #include "tool/dialect/pytorch.h"
@@ -24,9 +25,20 @@ static const double MOST_UNLIKE = 1.25;
 struct placed_node {
     uint64_t count;
     uint64_t host_ns;
-    uint64_t device_ns;
+    uint64_t elapsed_ns; /* since the op before it ended */
+    uint64_t return_ns;  /* after it, until the device began another layer */
     double flops;
     uint64_t weight_bytes;
+};
+
+/* The end of an op on the CPU, or of a device's work for one. */
+struct op_end {
+    struct dated at;
+    uint64_t own_ns;
+    uint64_t off_cpu_ns;
+    int64_t token;
+    uint32_t node;
+    bool is_on_device;
 };
 
 struct placement {
@@ -35,6 +47,8 @@ struct placement {
     size_t nodes_known; /* of the dictionary, when it was last searched for a device */
     bool knows_device;
     VECTOR(bool) uses_device; /* by model, in decode */
+    struct reorder ends;
+    VECTOR(struct op_end) last_ends; /* by model */
     uint64_t tied_ns;
     uint64_t untied_ns;
     bool has_untimed;
@@ -69,11 +83,36 @@ static struct placed_node *add_call(struct placement *placement, const struct tr
     return placed;
 }
 
+static void sweep(void *state, const void *item)
+{
+    struct placement *placement = state;
+    const struct op_end *end = item;
+    const struct graph_node *nodes = placement->analysis->trace->nodes.items;
+    struct op_end *last = vector_at(&placement->last_ends, nodes[end->node].model);
+    uint64_t ns = end->own_ns;
+    if (last->node && last->token == end->token) {
+        ns = end->at.time - MIN(last->at.time + end->off_cpu_ns, end->at.time);
+        if (end->is_on_device && !last->is_on_device &&
+            nodes[end->node].layer != nodes[last->node].layer) {
+            placement->nodes.items[last->node].return_ns += ns - MIN(end->own_ns, ns);
+            ns = MIN(end->own_ns, ns);
+        }
+    }
+    vector_at(&placement->nodes, end->node)->elapsed_ns += ns;
+    *last = *end;
+}
+
 static void on_node(void *state, const struct track *track, const struct span *span)
 {
     struct placement *placement = state;
-    if (knows_device(placement) && span->finished && is_wanted(placement, span->place))
-        add_call(placement, track, span->subject)->host_ns += span->duration;
+    if (!knows_device(placement) || !span->finished || !is_wanted(placement, span->place))
+        return;
+    add_call(placement, track, span->subject)->host_ns += span->duration;
+    reorder_add(&placement->ends, &(struct op_end){{span->start + span_elapsed(span)},
+                                                   span->duration,
+                                                   span->off_cpu,
+                                                   span->place.token,
+                                                   span->subject});
 }
 
 static void on_queued(void *state, const struct track *track, uint32_t node)
@@ -93,12 +132,19 @@ static void on_split(void *state, const struct track *track, const struct event 
 static void on_execution(void *state, const struct execution *execution)
 {
     struct placement *placement = state;
-    if (execution->kind != EVENT_KERNEL_EXECUTION || !is_wanted(placement, execution->launch.place))
+    const struct launch *launch = &execution->launch;
+    if (execution->kind != EVENT_KERNEL_EXECUTION || !is_wanted(placement, launch->place))
         return;
     uint64_t ns = (uint64_t)MAX(execution->duration, 0);
     placement->has_untimed |= execution->duration < 0;
-    *(execution->launch.node ? &placement->tied_ns : &placement->untied_ns) += ns;
-    vector_at(&placement->nodes, execution->launch.node)->device_ns += ns;
+    /* Under the eval callback no node is queued, and the clock shows the callback's waits. */
+    *(launch->is_queued ? &placement->tied_ns : &placement->untied_ns) += ns;
+    if (launch->is_queued && execution->duration >= 0)
+        reorder_add(&placement->ends, &(struct op_end){{(uint64_t)execution->start + ns},
+                                                       ns,
+                                                       .token = launch->place.token,
+                                                       .node = launch->node,
+                                                       .is_on_device = true});
 }
 
 struct placement *placement_begin(const struct analysis *analysis)
@@ -106,6 +152,7 @@ struct placement *placement_begin(const struct analysis *analysis)
     static const enum event_kind kinds[] = {EVENT_SPLIT, 0};
     struct placement *placement = NEW(struct placement);
     placement->analysis = analysis;
+    placement->ends = (struct reorder){sizeof(struct op_end), sweep, placement};
     trace_observe(analysis->trace, (struct observer){placement, .on_node = on_node,
                                                      .on_queued = on_queued, .on_kind = on_split,
                                                      .kinds = kinds, .on_execution = on_execution});
@@ -114,7 +161,9 @@ struct placement *placement_begin(const struct analysis *analysis)
 
 struct placed_layer {
     double cpu_ns;
-    double device_ns[PART_OUTPUT]; /* of the kernels that a part of each kind would join */
+    double elapsed_ns;
+    double cpu_elapsed_ns;
+    double return_ns;
     double flops;
     uint64_t calls[OP_ATTENTION + 1]; /* by role, on either side */
     uint64_t weight_bytes;            /* on the CPU, as are the next four */
@@ -139,21 +188,20 @@ static void add_node(struct placed_model *placed, struct map *weights,
         node->layer >= 0 ? vector_at(&placed->layers, (size_t)node->layer) : &placed->outside;
     bool has_experts = op_role_count(node->op, OP_EXPERTS) > 0;
     layer->flops += total->flops;
+    layer->elapsed_ns += (double)total->elapsed_ns;
+    layer->return_ns += (double)total->return_ns;
     for (enum op_role role = 0; role < COUNT_OF(layer->calls); role++)
         layer->calls[role] += total->count * op_role_count(node->op, role);
     if (backend_is_device(node->backend)) {
         placed->uses_device = true;
-        bool is_product = has_experts || op_role_count(node->op, OP_PRODUCT) > 0;
-        layer->device_ns[PART_LAYERS] += (double)total->device_ns;
-        layer->device_ns[PART_EXPERTS] += has_experts ? (double)total->device_ns : 0;
-        layer->device_ns[PART_WEIGHTS] += is_product ? (double)total->device_ns : 0;
-        layer->has_device_products |= is_product;
+        layer->has_device_products |= has_experts || op_role_count(node->op, OP_PRODUCT) > 0;
         return;
     }
     /* llama.cpp always looks the embedding up on the CPU. */
     if (node->layer < 0 && op_role_count(node->op, OP_LOOKUP) > 0)
         return;
     layer->cpu_ns += (double)total->host_ns;
+    layer->cpu_elapsed_ns += (double)total->elapsed_ns;
     layer->has_weights |= node->weight.size > 0 && op_role_count(node->op, OP_PRODUCT) > 0;
     layer->has_experts |= node->weight.size > 0 && has_experts;
     layer->has_head |= weight_heads_layer(node->role);
@@ -199,20 +247,24 @@ static bool are_alike(const struct placed_layer *a, const struct placed_layer *b
     return a->flops > 0 && MAX(a->flops, b->flops) <= MOST_UNLIKE * MIN(a->flops, b->flops);
 }
 
-/* The mean time of the layers like it that are wholly on a device, or NaN. */
-static double time_of_alike(const struct placed_model *placed, const struct placed_layer *layer,
-                            enum cpu_part_kind kind)
+static int by_value(const void *a, const void *b)
 {
-    double ns = 0;
-    double count = 0;
+    return ORDER(*(const double *)a, *(const double *)b);
+}
+
+/* The median time of the layers like it that are wholly on a device, or NaN. */
+static double time_of_alike(const struct placed_model *placed, const struct placed_layer *layer)
+{
+    VECTOR(double) times = {0};
     vector_each (other, &placed->layers) {
-        if (other->cpu_ns == 0 && other->device_ns[kind] > 0 &&
-            are_alike(layer, other, placed->passes)) {
-            ns += other->device_ns[kind];
-            count++;
-        }
+        if (other->cpu_ns == 0 && other->elapsed_ns > 0 && are_alike(layer, other, placed->passes))
+            *vector_push(&times) = other->elapsed_ns;
     }
-    return count > 0 ? ns / count : NAN;
+    vector_sort(&times, by_value);
+    double ns =
+        times.count ? (times.items[(times.count - 1) / 2] + times.items[times.count / 2]) / 2 : NAN;
+    release(times.items);
+    return ns;
 }
 
 static const char *name_layers(const struct placed_model *placed, enum cpu_part_kind kind)
@@ -247,12 +299,14 @@ static struct cpu_part part_of(const struct placed_model *placed, enum cpu_part_
         own_caches += layer->writes_cache;
         part.layer_count++;
         part.cpu_ns += layer->cpu_ns;
-        part.moved_ns +=
-            time_of_alike(placed, layer, kind) - (kind == PART_LAYERS ? 0 : layer->device_ns[kind]);
+        /* The way from the CPU's first layers to the device remains, for the embedding and the
+         * mask. */
+        part.elapsed_ns +=
+            kind == PART_LAYERS ? layer->cpu_elapsed_ns : layer->elapsed_ns + layer->return_ns;
+        part.moved_ns += time_of_alike(placed, layer);
         part.weight_bytes += layer->weight_bytes;
     }
-    /* Where the device's layers differ by more than the part takes, they say nothing of it. */
-    part.is_estimated = part.moved_ns > 0;
+    part.is_estimated = !isnan(part.moved_ns);
     part.cache_bytes = own_caches == 0   ? 0
                        : cache_bytes < 0 ? UNKNOWN
                                          : cache_bytes / caches * own_caches;
@@ -264,13 +318,14 @@ static int by_time(const void *a, const void *b)
     return ORDER(((const struct cpu_part *)b)->cpu_ns, ((const struct cpu_part *)a)->cpu_ns);
 }
 
-struct cpu_parts placement_parts(const struct placement *placement, const struct model *model,
+struct cpu_parts placement_parts(struct placement *placement, const struct model *model,
                                  struct buffers *buffers)
 {
     const struct analysis *analysis = placement->analysis;
     const struct phase_totals *decode =
         &overview_of_model(analysis->overview, model->id)->phases[PHASE_DECODE];
     double tokens = (double)phase_timed_tokens(decode);
+    reorder_finish(&placement->ends);
     struct placed_model placed = place_model(placement, model);
     struct cpu_parts found = {.has_device_time = placement->tied_ns > 0};
     if (tokens == 0 || !placed.uses_device || is_pytorch(model->about.runtime) ||
@@ -291,8 +346,9 @@ struct cpu_parts placement_parts(const struct placement *placement, const struct
         *vector_push(&found.parts) = (struct cpu_part){PART_OUTPUT, .cpu_ns = placed.outside.cpu_ns,
                                                        .weight_bytes = placed.outside.weight_bytes};
     vector_each (part, &found.parts) {
-        part->is_estimated &= trusts_device;
+        part->is_estimated &= trusts_device && found.has_device_time;
         part->cpu_ns /= tokens;
+        part->elapsed_ns = trusts_device && found.has_device_time ? part->elapsed_ns / tokens : 0;
         part->moved_ns = part->is_estimated ? part->moved_ns / tokens : 0;
     }
     vector_sort(&found.parts, by_time);
@@ -321,8 +377,9 @@ void placement_table(const struct analysis *analysis, const struct cpu_parts *fo
     static const struct table_column columns[] = {
         {"part", "part"},
         {"layers", "layers", UNIT_LABEL},
-        {"per_token_ns", "per token", UNIT_NS},
-        {"share", "share", UNIT_SHARE},
+        {"per_token_ns", "CPU per token", UNIT_NS},
+        {"share", "share", UNIT_SHARE, true},
+        {"layers_ns", "those layers", UNIT_NS},
         {"estimated_device_ns", "if moved (estimate)", UNIT_NS},
         {"estimated_gain_ns"},
         {"weight_bytes", "weights", UNIT_BYTES},
@@ -335,8 +392,9 @@ void placement_table(const struct analysis *analysis, const struct cpu_parts *fo
     vector_each (part, &found->parts)
         table_add(table, string_value(kinds[part->kind].name), string_value(part->layers),
                   duration_value(part->cpu_ns), ratio_value(part->cpu_ns, found->token_ns),
+                  value_if(part->elapsed_ns > 0, duration_value(part->elapsed_ns)),
                   value_if(part->is_estimated, duration_value(part->moved_ns)),
-                  value_if(part->is_estimated, duration_value(part->cpu_ns - part->moved_ns)),
+                  value_if(part->is_estimated, duration_value(part->elapsed_ns - part->moved_ns)),
                   uint_value(part->weight_bytes), count_value(part->cache_bytes),
                   uint_value(part->layer_count));
 }

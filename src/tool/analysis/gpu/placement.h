@@ -19,8 +19,9 @@ struct cpu_part {
     const char *layers; /* "0-3, 7", or NULL */
     uint64_t layer_count;
     double cpu_ns;
+    double elapsed_ns; /* of its whole layers, with copies and waits; 0 if that is not known */
     bool is_estimated; /* each of its layers has a like one that is wholly on a device */
-    double moved_ns;   /* what it would then take there */
+    double moved_ns;   /* what those would then take there */
     uint64_t weight_bytes;
     int64_t cache_bytes; /* or UNKNOWN */
 };
@@ -34,7 +35,7 @@ struct cpu_parts {
 struct placement *placement_begin(const struct analysis *analysis);
 
 /* Empty unless the model decodes both on a device and on the CPU. */
-struct cpu_parts placement_parts(const struct placement *placement, const struct model *model,
+struct cpu_parts placement_parts(struct placement *placement, const struct model *model,
                                  struct buffers *buffers);
 
 /* "the experts of layers 0-3" */
