@@ -17,6 +17,7 @@ endforeach()
 target_link_libraries(fuzz_aql PRIVATE sonde)
 target_sources(fuzz_http PRIVATE ${PROJECT_SOURCE_DIR}/src/target/probes/llama/clients.c
                ${PROJECT_SOURCE_DIR}/src/target/probes/interpose/patched.c)
+target_sources(fuzz_onnx PRIVATE ${PROJECT_SOURCE_DIR}/src/target/probes/onnx/profile.c)
 target_link_options(fuzz_verify PRIVATE LINKER:--wrap=socket_send,--wrap=socket_receive)
 if(VULKAN_INCLUDE)
   target_sources(fuzz_spirv PRIVATE ${PROJECT_SOURCE_DIR}/src/target/probes/vulkan/spirv.c)

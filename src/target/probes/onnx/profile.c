@@ -149,7 +149,7 @@ static struct operand operand_of_type(struct text name)
     return (struct operand){"", UNKNOWN, .elements = 1};
 }
 
-/* From {"float":[1,384]},{"int64":[]}] */
+/* From {"float":[1,384]},{"int64":[]}]. There are none if a size overflows. */
 static void read_operands(struct operands *operands, const char *at)
 {
     for (operands->count = 0; at && starts_with(at, "{\"") && operands->count < MOST_OPERANDS;) {
@@ -160,12 +160,15 @@ static void read_operands(struct operands *operands, const char *at)
         struct operand *operand = &operands->items[operands->count++];
         *operand = operand_of_type(type);
         for (at += strlen("\":["); count_at(at) >= 0; at += *at == ',') {
-            uint64_t size = strtoull(at, (char **)&at, 10);
+            int64_t size = strtoll(at, (char **)&at, 10);
             if (operand->rank < MOST_RANK)
                 operand->sizes[operand->rank++] = 1;
             int64_t *last = &operand->sizes[operand->rank - 1];
-            *last = (int64_t)((uint64_t)*last * size);
-            operand->elements = (int64_t)((uint64_t)operand->elements * size);
+            if (__builtin_mul_overflow(*last, size, last) ||
+                __builtin_mul_overflow(operand->elements, size, &operand->elements)) {
+                operands->count = 0;
+                return;
+            }
         }
         at = starts_with(at, "]},") ? at + strlen("]},") : NULL;
     }
