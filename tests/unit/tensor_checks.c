@@ -212,10 +212,8 @@ static void measure_every_way(const float *values, int64_t count, struct outcome
 {
     sonde_tensor row = {values, SONDE_F32, 1, {count}};
     struct accumulator total = {0};
-    struct accumulator part = {0};
     accumulator_add(&total, SONDE_F32, values, (size_t)count - 1);
-    accumulator_add_tensor(&part, &row);
-    accumulator_merge(&total, &part);
+    accumulator_add_tensor(&total, &row);
     outcome->stats = accumulator_finish(&total);
     tensor_top(&row, outcome->top, COUNT_OF(outcome->top));
 }

@@ -57,7 +57,7 @@ static void test_shares_merge_into_the_whole(void)
         accumulator_add(&shares[1], SONDE_F32, values + cut, COUNT_OF(values) - cut);
         for (size_t first = 0; first < 2; first++) {
             struct accumulator total = shares[first];
-            accumulator_merge(&total, &shares[1 - first]);
+            accumulator_combine(&total, &shares[1 - first]);
             assert_true(stats_agree(accumulator_finish(&total), expected));
         }
     }

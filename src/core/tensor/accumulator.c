@@ -36,13 +36,6 @@ void accumulator_combine(struct accumulator *total, const struct accumulator *pa
     total->spread += part->spread;
 }
 
-void accumulator_merge(struct accumulator *total, const struct accumulator *part)
-{
-    struct float_mode theirs = float_mode_enter();
-    accumulator_combine(total, part);
-    float_mode_leave(theirs, total);
-}
-
 sonde_tensor_stats accumulator_finish(const struct accumulator *total)
 {
     sonde_tensor_stats stats = sonde_no_stats_();

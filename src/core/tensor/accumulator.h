@@ -1,4 +1,4 @@
-/* Statistics in the making. Threads may each add a share of a tensor to their own, and merge. */
+/* Statistics in the making. */
 #ifndef CORE_TENSOR_ACCUMULATOR_H
 #define CORE_TENSOR_ACCUMULATOR_H
 
@@ -27,10 +27,9 @@ struct accumulator {
 void accumulator_add(struct accumulator *total, uint32_t type, const void *values, size_t count);
 /* Any layout. Adds nothing if the tensor has no data or is malformed, and ignores its `stats`. */
 void accumulator_add_tensor(struct accumulator *total, const sonde_tensor *tensor);
-void accumulator_merge(struct accumulator *total, const struct accumulator *part);
 sonde_tensor_stats accumulator_finish(const struct accumulator *total);
 
-/* accumulator_merge(), for code that has entered the default floating-point mode already. */
+/* Adds the part to the total. The caller must have entered the default floating-point mode. */
 void accumulator_combine(struct accumulator *total, const struct accumulator *part);
 
 #endif

@@ -319,13 +319,3 @@ struct request client_as_request(const struct reader *reader, const struct clien
     request.number = NO_NUMBER_YET;
     return request;
 }
-
-void clients_each_waiting(const struct reader *reader, request_visitor *visit, void *state)
-{
-    vector_each (client, &reader->inference->clients) {
-        if (!has_no_request(*client) || (*client)->is_answered)
-            continue;
-        struct request request = client_as_request(reader, *client);
-        visit(state, &request);
-    }
-}

@@ -269,17 +269,6 @@ void inference_end_process(struct reader *reader, struct process *process)
     clients_end_process(reader, process);
 }
 
-void trace_each_in_flight(const struct trace *trace, request_visitor *visit, void *state)
-{
-    const struct reader *reader = trace->reader;
-    for (uint32_t slot = 1; slot < reader->inference->slots.count; slot++) {
-        const struct open_request *open = request_in(reader, slot);
-        if (open && !open->is_told)
-            visit(state, &open->request);
-    }
-    clients_each_waiting(reader, visit, state);
-}
-
 void inference_finish(struct reader *reader)
 {
     server_log_settle(reader, UINT64_MAX);

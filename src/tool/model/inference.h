@@ -385,7 +385,6 @@ void clients_end_process(struct reader *reader, const struct process *process);
 
 /* For one that is still waiting. */
 struct request client_as_request(const struct reader *reader, const struct client *client);
-void clients_each_waiting(const struct reader *reader, request_visitor *visit, void *state);
 
 /* server_log.c */
 

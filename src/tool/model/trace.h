@@ -352,11 +352,6 @@ void trace_read(struct trace *trace);
 /* The `number` of a request that is still waiting for a slot. */
 #define NO_NUMBER_YET UINT64_MAX
 
-typedef void request_visitor(void *state, const struct request *request);
-
-/* For an observer: the requests that have arrived or begun, and have not ended. */
-void trace_each_in_flight(const struct trace *trace, request_visitor *visit, void *state);
-
 static inline struct text trace_name(const struct trace *trace, uint32_t name)
 {
     return trace->names.keys.items[name];

@@ -8,7 +8,9 @@ enum {
     VALUES_AT_ONCE = 1024 /* and no block has more */
 };
 
-bool is_overwritten(const struct graph *graph, struct group group, const struct tensor *tensor)
+/* Whether the group writes over some of the tensor's memory. */
+static bool is_overwritten(const struct graph *graph, struct group group,
+                           const struct tensor *tensor)
 {
     group_each (node, graph, group) {
         if (tensors_overlap(node, owner_of(graph, tensor)))

@@ -28,8 +28,6 @@ struct operands {
     const char *problem; /* why some values could not be had, for the caller to clear */
 };
 
-/* Whether the group writes over some of the tensor's memory. */
-bool is_overwritten(const struct graph *graph, struct group group, const struct tensor *tensor);
 bool overwrites_an_input(const struct graph *graph, struct group group);
 
 bool cells_fit(const struct tensor *tensor, struct cells cells);
