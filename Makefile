@@ -8,22 +8,25 @@ PYTHON := $(SONDE_CACHE)/venv/bin/python
 export SONDE_BUILD := $(abspath $(BUILD))
 export CCACHE_DIR ?= $(SONDE_CACHE)/ccache
 export CCACHE_DEPEND := 1
+# Packages are installed without bytecode, so Python must be allowed to keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 MAKEFLAGS += --no-print-directory
 
 # $(call compile,CMAKE OPTIONS)
 compile = cmake -S . -B $(BUILD) --log-level=WARNING -DCMAKE_TARGET_MESSAGES=OFF $(1) >/dev/null && \
 	cmake --build $(BUILD) --parallel $(JOBS) -- --silent
 
-# $(call compile_sanitized,SANITIZERS,FOLDER,TARGET)
+# $(call compile_sanitized,SANITIZERS,FOLDER,TARGET). Each line of progress would cost a process.
 compile_sanitized = cmake -S . -B $(2) -DSONDE_TESTS=ON -DSONDE_SANITIZE=$(1) \
-	-DCMAKE_C_FLAGS_RELWITHDEBINFO=-g1 >/dev/null && \
+	-DCMAKE_C_FLAGS_RELWITHDEBINFO=-g1 -DCMAKE_RULE_MESSAGES=OFF >/dev/null && \
 	cmake --build $(2) --parallel $(JOBS) --target $(3) >/dev/null
 comma := ,
 
 # $(call pytest,MARKER and,HOW TO SHARE THEM OUT): first side by side, and then those that need the
 # machine to themselves.
-pytest = $(PYTHON) -m pytest -m '$(1) not alone and not vllm' -n $(JOBS) --maxprocesses 8 --dist $(2); \
-	first=$$?; $(PYTHON) -m pytest -m '$(1) alone' && exit $$first
+pytest = $(PYTHON) -m pytest -m '$(1) $(wanted) and not alone' -n $(JOBS) --maxprocesses 8 --dist $(2); \
+	first=$$?; $(PYTHON) -m pytest -m '$(1) $(wanted) and alone' && exit $$first
+wanted := not vllm $(if $(CI),and not more_cases)
 # The fixtures of a heavy file take up to minutes, so only one worker should make them.
 by_file := loadfile --no-loadscope-reorder
 
@@ -55,13 +58,13 @@ test: test-programs
 test-all: test-sanitized test-whole
 
 # Without address randomisation, which older ThreadSanitizers cannot cope with on newer kernels.
-# It is spared the three tests that try every fault in turn: they take it minutes, on one thread.
+# It is spared the slow tests that run on one thread: those that try every fault in turn take it minutes.
 test-sanitized:
 	@scripts/setup.sh test
 	@set -e; for kinds in address,undefined thread; do \
 		folder=$(BUILD)/$${kinds%,*}; \
 		$(call compile_sanitized,$$kinds,$$folder,units) || exit; \
-		[ $$kinds != thread ] || spared='-E test_(damage|failures|nonsense)'; \
+		[ $$kinds != thread ] || spared='-E test_(damage|failures|nonsense|ratio|tensor)'; \
 		(cd $$folder && setarch -R ctest --parallel $(JOBS) --output-on-failure $$spared); \
 	done
 

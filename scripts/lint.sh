@@ -22,7 +22,8 @@ if [[ ${1:-} == --fix ]]; then
 fi
 
 compiles_without_warnings() {
-    cmake -S . -B "$build" -DSONDE_WERROR=ON -DSONDE_TESTS=ON -DSONDE_BENCHMARKS=ON >/dev/null &&
+    cmake -S . -B "$build" -DSONDE_WERROR=ON -DSONDE_TESTS=ON -DSONDE_BENCHMARKS=ON \
+        -DCMAKE_RULE_MESSAGES=OFF >/dev/null &&
         cmake --build "$build" --parallel "$(nproc)" >/dev/null
 }
 

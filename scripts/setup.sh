@@ -89,13 +89,13 @@ has_requirements() {
     [[ -x $1/bin/python ]] && cmp --silent "$scripts/$2" "$1/.$2"
 }
 
-# need_requirements FOLDER FILE
+# need_requirements FOLDER FILE: most modules are never imported, so none is compiled beforehand.
 need_requirements() {
     has_requirements "$1" "$2" && return
     say "installing from PyPI into $1: $(grep -v '^#' "$scripts/$2" | paste -s -d ' ')"
     need_venv "$1"
     rm -f "$1/.$2"
-    logged "$log" "$1/bin/python" -m pip install --requirement "$scripts/$2"
+    logged "$log" "$1/bin/python" -m pip install --no-compile --requirement "$scripts/$2"
     cp "$scripts/$2" "$1/.$2"
 }
 

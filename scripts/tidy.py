@@ -47,17 +47,22 @@ def flags_of(entry: dict[str, str]) -> list[str]:
     return words[1 : words.index("-o")]
 
 
-def stamp_of(entry: dict[str, str], tool: str) -> str:
+def sources_of(entry: dict[str, str]) -> list[Path]:
     compiler = shlex.split(entry["command"])[0]
     rule = output_of([compiler, *flags_of(entry), "-M", entry["file"]], entry["directory"])
+    return [Path(entry["directory"], name) for name in shlex.split(rule.replace("\\\n", ""))[1:]]
+
+
+def stamp_of(entry: dict[str, str], sources: list[Path], tool: str) -> str:
     digest = hashlib.sha256(f"{tool} {tidy_command(entry)}".encode())
-    for name in shlex.split(rule.replace("\\\n", ""))[1:]:
-        digest.update(hashlib.sha256(Path(entry["directory"], name).read_bytes()).digest())
+    for path in sources:
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()
 
 
 def passes(entry: dict[str, str], stamps: Path, tool: str) -> bool:
-    stamp = stamps / stamp_of(entry, tool)
+    sources = sources_of(entry)
+    stamp = stamps / stamp_of(entry, sources, tool)
     if stamp.exists():
         return True
     done = subprocess.run(
@@ -70,7 +75,7 @@ def passes(entry: dict[str, str], stamps: Path, tool: str) -> bool:
     )
     if done.returncode != 0:
         print(done.stdout + done.stderr, end="", flush=True)
-    elif stamp.name == stamp_of(entry, tool):  # else it was edited meanwhile
+    elif stamp.name == stamp_of(entry, sources, tool):  # else it was edited meanwhile
         stamp.touch()
     return done.returncode == 0
 

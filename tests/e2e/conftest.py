@@ -18,6 +18,10 @@ SLEEP_AT_BARRIERS = {"OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
 for name in ("COLUMNS", "LINES"):
     os.unsetenv(name)
 
+# Packages are installed without bytecode, so Python must be allowed to keep what it compiles.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
 
 def pytest_make_parametrize_id(val, argname):
     """Each worker must give a test the same name, and gzip's bytes hold the time."""

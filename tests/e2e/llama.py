@@ -35,6 +35,11 @@ def lavapipe():
     return {"VK_DRIVER_FILES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
 
 
+def sleeping_at_fences():
+    """For a test that does not time lavapipe. ggml would spin on a core that the driver needs."""
+    return {"LD_PRELOAD": str(need(FIXTURES / "libfence-sleep.so"))}
+
+
 def planted(fault):
     """The environment in which a CPU kernel has this fault: see tests/fixtures/faults/faults.h."""
     return {"LD_PRELOAD": str(FIXTURES / "libfaults.so"), "KERNEL_FAULT": fault}

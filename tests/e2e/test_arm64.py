@@ -36,6 +36,7 @@ def build(tmp_path_factory):
         "CMAKE_EXE_LINKER_FLAGS": f"-Wl,-rpath-link,{LIBRARIES}",
         "CMAKE_BUILD_TYPE": "None",
         "CMAKE_C_FLAGS": "-O1",
+        "CMAKE_RULE_MESSAGES": "OFF",
         "SONDE_TESTS": "ON",
         "SONDE_WERROR": "ON",
     }
@@ -57,12 +58,22 @@ def build(tmp_path_factory):
     return folder
 
 
-def test_the_probes_compile_and_the_unit_tests_pass(build):
+def test_the_probes_compile(build):
     probes = sorted((build / "lib/sonde").glob("*.so"))
     assert len(probes) >= 8
     assert all("AArch64" in run("readelf", "-h", probe).stdout for probe in probes)
+
+
+@pytest.mark.parametrize(
+    "choice", ["--exclude-regex", pytest.param("--tests-regex", marks=pytest.mark.more_cases)]
+)
+def test_the_unit_tests_pass(build, choice):
+    """The three that try every fault in turn take QEMU far longer than all the others."""
     done = run(
         "ctest",
+        choice,
+        "test_(damage|failures|nonsense)",
+        "--no-tests=error",
         "--parallel",
         os.cpu_count(),
         "--output-on-failure",

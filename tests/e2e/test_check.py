@@ -11,8 +11,8 @@ import xxhash
 import specification
 from checking import DUMP, assert_evidence, check, read_dump
 from comparing import diff, divergence
-from harness import FIXTURES, TRACE, events, need, record, report, run, sonde
-from llama import PROMPT, completion, program
+from harness import FIXTURES, TRACE, events, record, report, run, sonde
+from llama import PROMPT, completion, lavapipe, program, sleeping_at_fences
 
 LAYERS, PROMPT_TOKENS, TOKENS = 4, 10, 3
 POSITIONS = list(range(PROMPT_TOKENS + TOKENS - 1))
@@ -351,10 +351,8 @@ def test_an_older_llama_cpp(model):
 
 @pytest.mark.heavy
 def test_a_gpus_values_are_read_through_the_callback(model):
-    driver = need(next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"), "lavapipe"))
-    software = {"VK_DRIVER_FILES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
     command = [*completion(with_nan(model), 2, build=9222), "-dev", "Vulkan0", "-ngl", 99]
-    record(*command, flags=["--tensors"], env=software)
+    record(*command, flags=["--tensors"], env=lavapipe() | sleeping_at_fences())
     findings = check(1).findings
     assert_evidence(findings["nan"], tensor="ffn_up-2", backend="Vulkan0", weight=UP)
     assert "fusion off" in findings["eval-callback"]["hint"]

@@ -4,8 +4,8 @@ import pytest
 
 import damage
 from comparing import diff, discard_output, divergence, place, recorded
-from harness import CACHE, FIXTURES, ROOT, need, record, report, sonde
-from llama import python_completion
+from harness import CACHE, ROOT, need, record, report, sonde
+from llama import python_completion, sleeping_at_fences
 
 pytestmark = pytest.mark.heavy
 
@@ -27,7 +27,13 @@ PROMPTS = [
 UP = "blk.15.ffn_up.weight"
 LAVAPIPE = "share/vulkan/icd.d/lvp_icd.x86_64.json"
 
-each_prompt = pytest.mark.parametrize("prompt", PROMPTS, ids=range(len(PROMPTS)))
+
+def each_prompt(*in_ci):
+    cases = [
+        pytest.param(prompt, id=str(index), marks=() if index in in_ci else pytest.mark.more_cases)
+        for index, prompt in enumerate(PROMPTS)
+    ]
+    return pytest.mark.parametrize("prompt", cases)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +55,7 @@ def assert_alike(a, b, findings=()):
     assert result.facts["share_compared"] > 0.9
 
 
-@each_prompt
+@each_prompt(0, 8, 9)
 def test_other_settings_and_builds_are_noise(trained_model, prompt):
     a = recorded("a", trained_model, prompt=prompt)
     for options in (["-t", 2], ["-ub", 2], ["-fa", "off"]):
@@ -58,7 +64,7 @@ def test_other_settings_and_builds_are_noise(trained_model, prompt):
     assert_alike(a, on_native_build(trained_model, prompt, a))
 
 
-@each_prompt
+@each_prompt(0, 8, 9)
 def test_a_slightly_scaled_weight_shows_through_noise(trained_model, slightly_scaled, prompt):
     a = recorded("a", trained_model, prompt=prompt)
     b = on_native_build(slightly_scaled, prompt, a)
@@ -81,13 +87,14 @@ def test_the_few_rows_that_need_logits_are_judged_against_themselves(trained_mod
 
 def on_cpu_and_lavapipe(model, prefix, **request):
     env = {"VK_DRIVER_FILES": need(f"{prefix}/{LAVAPIPE}"), "GGML_VK_VISIBLE_DEVICES": "0"}
-    env["LD_PRELOAD"] = str(need(FIXTURES / "libfence-sleep.so"))
+    env |= sleeping_at_fences()
     request |= {"tokens": 2, "build": 9222}
     a = recorded("a", model, **request)
     return a, recorded("b", model, "-dev", "Vulkan0", "-ngl", 99, follow=a, env=env, **request)
 
 
-@each_prompt
+# Up to 8 tokens take one kind of kernel, and more take another.
+@each_prompt(0, 9)
 def test_debians_lavapipe_is_noise(trained_model, prompt):
     assert_alike(*on_cpu_and_lavapipe(trained_model, "/usr", prompt=prompt), ["eval-callback"])
 

@@ -20,6 +20,7 @@ LAYERS = 4
 CHINESE = "中国的首都是北京。日本的首都是"
 EMOJI = "Fruit: 🍎🍌🍇🍓🍑"
 AWKWARD = "  She's 12  years,old!\n\n\tdon't  42 café… こんにちは、世界 👩‍🔬  "
+CHAT = "<|im_start|>user\nHi!<|im_end|>\n<|im_start|>assistant\nI"
 
 # Without these, llama.cpp rounds keys and values to f16.
 UNROUNDED = ["-ctk", "f32", "-ctv", "f32", "-fa", "off", "-c", 256]
@@ -348,10 +349,8 @@ def trained_llama(trained_model):
 
 @pytest.mark.heavy
 @pytest.mark.parametrize(
-    "prompt",
-    [PROMPT, CHINESE, EMOJI, AWKWARD, "<|im_start|>user\nHi!<|im_end|>\n<|im_start|>assistant\nI"],
+    "prompt", [pytest.param(PROMPT, marks=pytest.mark.alone), CHINESE, EMOJI, AWKWARD, CHAT]
 )
-@pytest.mark.alone
 def test_a_trained_model_gives_llama_cpps_tokens_and_no_finding(trained_llama, prompt):
     ours, theirs = record_both(trained_llama, 24, prompt)
     assert_same_inference(24, 0.01)
@@ -361,7 +360,10 @@ def test_a_trained_model_gives_llama_cpps_tokens_and_no_finding(trained_llama, p
     for trace in (TRACE, THEIRS):
         result = report("steps", trace=trace)
         assert (result.facts["error_count"], result.facts["warning_count"]) == (0, 0)
-        assert not result.findings
+        # A filter leaves out the findings on speed, for which one prompt is enough.
+        assert not report("steps", "--tokens", "0-", trace=trace).all_findings
+        if prompt == PROMPT:
+            assert not result.findings
         if prompt in (CHINESE, EMOJI):
             # JSON has U+FFFD for a part of a character. The last may stay unfinished.
             assert "\ufffd" in "".join(generated(trace, "text")[:-3])

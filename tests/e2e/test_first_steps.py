@@ -9,7 +9,6 @@ from harness import BUILD, CACHE, ROOT, SONDE, need, report, run
 from llama import program
 
 
-@pytest.mark.alone
 def test_the_tutorials_commands_run(model):
     """In one shell, in a folder that looks like a clone where `make` has run."""
     commands = re.findall(r"(?m)^\$ (.*)", (ROOT / "docs/tutorial.md").read_text())

@@ -81,29 +81,35 @@ def test_tables_have_a_host_and_a_run_and_the_same_types_for_any_trace(model):
         assert parquet.read_table(table).num_rows > 0
 
 
-@pytest.mark.alone
-def test_duckdb_and_spark_give_the_same_answer_to_the_manuals_query(model, generate):
+def slow_ops_by(engine):
+    """Runs the manual's script for that engine."""
+    manual = (ROOT / "docs/fleets.md").read_text()
+    Path("fleet.sql").write_text((ROOT / "examples/fleet.sql").read_text())
+    script = re.search(rf"(?s)```python\n((?:import|from) {engine}.*?)```", manual)[1]
+    local = {
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "PYSPARK_SUBMIT_ARGS": "--conf spark.ui.enabled=false pyspark-shell",
+    }
+    printing = write(f"{script}\nimport json; print(json.dumps(slow))")
+    return json.loads(run(need(PEERS / "python"), printing, env=local).stdout.splitlines()[-1])
+
+
+@pytest.fixture
+def fleet(model, generate):
+    """Two hosts have the same run, and the third has far wider layers."""
     record(*completion(model, 32, threads=1))
     for host in ("a", "b"):
         write_parquet("trace.sonde", host=host)
     record(*completion(generate("--ffn", 16384), 32, threads=1))
     write_parquet("trace.sonde", host="slow")
-    manual = (ROOT / "docs/fleets.md").read_text()
-    Path("fleet.sql").write_text((ROOT / "examples/fleet.sql").read_text())
-    answers = []
-    for engine in ("duckdb", "pyspark"):
-        script = re.search(rf"(?s)```python\n((?:import|from) {engine}.*?)```", manual)[1]
-        local = {
-            "SPARK_LOCAL_IP": "127.0.0.1",
-            "PYSPARK_SUBMIT_ARGS": "--conf spark.ui.enabled=false pyspark-shell",
-        }
-        done = run(
-            need(PEERS / "python"),
-            write(f"{script}\nimport json; print(json.dumps(slow))"),
-            env=local,
-        )
-        answers.append(json.loads(done.stdout.splitlines()[-1]))
-    assert answers[0] == [pytest.approx(row) for row in answers[1]]
-    assert {tuple(row[:3]) for row in answers[0]} >= {
+
+
+@pytest.mark.alone
+def test_the_manuals_query_names_the_slow_host_and_its_operations(fleet):
+    assert {tuple(row[:3]) for row in slow_ops_by("duckdb")} >= {
         ("slow", "MUL_MAT", f"ffn_{part}") for part in ("up", "gate", "down")
     }
+
+
+def test_duckdb_and_spark_give_the_same_answer_to_the_manuals_query(fleet):
+    assert slow_ops_by("duckdb") == [pytest.approx(row) for row in slow_ops_by("pyspark")] != []

@@ -145,7 +145,6 @@ def test_the_roofline_is_measured_on_request_and_then_kept(model):
         assert report("roofline").facts["peak_bytes_per_s"] is None
 
 
-@pytest.mark.alone
 def test_limits_that_were_measured_beside_other_work_say_so():
     hog = "for _ in 1 2; do (while :; do :; done) & hogs=\"$hogs $!\"; done; trap 'kill $hogs' EXIT"
     command = ["sh", "-c", f'{hog}; "$@"', "sh", UNSANITIZED, "doctor", "--roofline"]

@@ -26,7 +26,7 @@ def deep_model(generate):
 def generating(model, *flags):
     """Yields the recorder's pid and llama.cpp's, amid its tokens. Neither is the other's parent."""
     script = ["sh", "-c", '"$@" & echo $!; wait', "sh"]
-    with recording(*script, *completion(model, 400, threads=1), flags=flags) as recorder:
+    with recording(*script, *completion(model, 200, threads=1), flags=flags) as recorder:
         pid = int(recorder.stdout.readline())
         recorder.stdout.read(100)
         yield recorder.pid, pid

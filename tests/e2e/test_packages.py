@@ -65,7 +65,11 @@ def venvs(tmp_path_factory):
         run(*git, *words)
     commit = run(*git, "rev-parse", "HEAD").stdout.strip()
     pip_install(
-        folder / "from git", f"git+{source.as_uri()}@{commit}", PIP_CACHE_DIR=str(folder / "cache")
+        folder / "from git",
+        f"git+{source.as_uri()}@{commit}",
+        PIP_CACHE_DIR=str(folder / "cache"),
+        # It halves the time, and all other tests run the optimized code.
+        SKBUILD_CMAKE_DEFINE="CMAKE_C_FLAGS_RELEASE=-O0 -DNDEBUG",
     )
     shutil.rmtree(source)
     pip_install(folder / "from wheel", next(folder.glob("cache/**/sonde*.whl")))

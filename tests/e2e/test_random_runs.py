@@ -18,7 +18,8 @@ from random_runs import DRAFT, ENCODER, Plan
 from servers import attributes, spans_in
 from timelines import chrome, export, perfetto
 
-pytestmark = pytest.mark.parametrize("seed", range(12))
+MORE_SEEDS = (pytest.param(seed, marks=pytest.mark.more_cases) for seed in range(6, 12))
+pytestmark = pytest.mark.parametrize("seed", [*range(6), *MORE_SEEDS])
 
 
 def play(seed, factor=1, trace=TRACE):

@@ -10,7 +10,7 @@ import pytest
 
 import cases
 from harness import CACHE, ROOT, Result, need, record, run, sonde, strict_json
-from llama import completion, planted, program, python_completion
+from llama import completion, planted, program, python_completion, sleeping_at_fences
 
 STATUS = {"right": 0, "wrong": 1, "crashed": 1, "unchecked": 125}
 
@@ -315,7 +315,7 @@ def test_a_real_fault_of_a_vulkan_driver_is_named_and_worked_around(generate):
     """Mesa 26.2.3 does not write the corner of a product that fills no whole tile. What was there
     before is -inf with flash attention, and finite without it."""
     driver = need(CACHE / "lavapipe/share/vulkan/icd.d/lvp_icd.x86_64.json")
-    env = {"VK_DRIVER_FILES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
+    env = {"VK_DRIVER_FILES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"} | sleeping_at_fences()
     model = generate("--hidden", "64", "--ffn", "172", "--heads", "8", "--kv-heads", "4")
     for attention, is_finite in [("on", False), ("off", True)]:
         # An f32 cache saves compiling more shaders.

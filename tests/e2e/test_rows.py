@@ -13,7 +13,7 @@ import damage
 from checking import assert_evidence, check, read_dump
 from comparing import diff, discard_output, divergence, recorded
 from harness import CACHE, ROOT, events, need, record, report, run
-from llama import PROMPT, completion, lavapipe, program
+from llama import PROMPT, completion, lavapipe, program, sleeping_at_fences
 from other_models import SIDE, description, picture, write_encoder, write_mamba
 
 NO_TOKEN = 4
@@ -240,6 +240,7 @@ def test_tokens_and_inputs_are_followed_onto_a_gpu(model):
     flags = ["--tensors", "--ops", "callback", "--only", "l_out-*,kq_soft_max-*,result_output"]
     record(*command, flags=flags)
     on_cpu, inputs = rows_of_tokens(), {(e["name"], *e["earlier"]) for e in events("inputs")}
-    record(*command, "-dev", "Vulkan0", "-ngl", 3, flags=flags, env=lavapipe())
+    software = lavapipe() | sleeping_at_fences()
+    record(*command, "-dev", "Vulkan0", "-ngl", 3, flags=flags, env=software)
     assert_same_rows(rows_of_tokens(), on_cpu, 2e-2)
     assert {(e["name"], *e["earlier"]) for e in events("inputs")} == inputs

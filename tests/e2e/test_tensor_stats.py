@@ -232,7 +232,9 @@ def tool(name):
 
 
 @pytest.mark.heavy
+@pytest.mark.more_cases
 def test_neon_agrees_with_scalar():
+    """At -O2. The unit tests that test_arm64.py runs compare them at -O1."""
     sources = [
         *(ROOT / "src/core/tensor").glob("*.c"),
         ROOT / "tests/unit/tensor_checks.c",
