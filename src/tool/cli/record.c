@@ -39,9 +39,10 @@ static const struct option options[] = {
      "Choose how ggml's operations are timed. 'auto', the default, times every operation, and each "
      "thread's waits in a sample of the tokens. 'waits' times those in every token, and 'nodes' in "
      "none. 'callback' stops the graph after each operation, which slows the run. 'off' times no "
-     "operations."},
+     "operations, in PyTorch and ONNX Runtime too."},
     {"steps", 0, "NAMES",
-     "Of the inference steps that an engine marks, record only these, such as attn,mlp."},
+     "Of the inference steps that an engine marks, record only these, such as attn,mlp. For a "
+     "Hugging Face decoder, this turns them on."},
     {"gpu", 0, NULL, "Record GPU kernels, copies and memory in CUDA, HSA, Vulkan and OpenCL."},
     {"heap", 0, NULL, "Count memory allocations, and sample their call stacks."},
     {"stacks", 0, NULL,
