@@ -68,11 +68,11 @@ def test_the_probes_compile(build):
     "choice", ["--exclude-regex", pytest.param("--tests-regex", marks=pytest.mark.more_cases)]
 )
 def test_the_unit_tests_pass(build, choice):
-    """The three that try every fault in turn take QEMU far longer than all the others."""
+    """Those that try every fault in turn or simulate many benchmarks take QEMU longest."""
     done = run(
         "ctest",
         choice,
-        "test_(damage|failures|nonsense)",
+        "test_(damage|failures|nonsense|ratio)",
         "--no-tests=error",
         "--parallel",
         os.cpu_count(),

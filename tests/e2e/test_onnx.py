@@ -200,6 +200,7 @@ def test_flags_that_leave_nodes_out_keep_the_passes(flags, passes_with_nodes, no
 def test_a_profile_that_is_cut_short_gives_no_nodes():
     limited = f"""
 import resource, runpy, sys, onnxruntime
+sys.dont_write_bytecode = True  # the limit would cut it short too
 resource.setrlimit({resource.RLIMIT_FSIZE}, (2000, 2000))
 sys.argv[1:] = ["conv"]
 runpy.run_path({str(SCENARIOS)!r})"""
