@@ -21,8 +21,8 @@ usage: scripts/setup.sh WHAT...
   torch         CACHE/torch, with transformers, and PyTorch from conda-forge; else from PyPI
   vllm          python, and CACHE/vllm, with vLLM but none of its packages for GPUs
   test          build, python, llama, ccache, and what the tests link and preload
-  test-all      test, llama-native, forks, torch, two llama.cpp builds, whisper.cpp, two software Vulkan
-                drivers, two old Pythons, ROCr, hipcc, PoCL, CUPTI, heaptrack, clang, an arm64 compiler, QEMU,
+  test-all      test, llama-native, forks, torch, three llama.cpp builds, whisper.cpp, two software
+                Vulkan drivers, two old Pythons, ROCr, hipcc, PoCL, CUPTI, heaptrack, clang, an arm64 compiler, QEMU,
                 Chromium, and CACHE/peers, with MLflow, Spark, DuckDB, ONNX Runtime and Perfetto's UI
   lint          build, python, the linters, and the headers that tests and benchmarks include
   deb           what CPack needs for a Debian package
@@ -101,6 +101,7 @@ need_requirements() {
 
 # conda-forge
 
+cuda_llama='llama.cpp=7880=cuda129*'
 conda=$(command -v micromamba || command -v mamba || command -v conda || true)
 
 # need_conda_package NAME SPEC...: makes CACHE/NAME. Fails without conda, or without such a package.
@@ -133,6 +134,11 @@ leave_out() {
 need_two_llamas() {
     need_current_llama || leave_out "llama.cpp build 9222"
     need_conda_package llama-5649 'llama.cpp=5649=cpu*' || leave_out "llama.cpp build 5649"
+}
+
+# Without its gigabyte of CUDA, which tests/fixtures/gpu/cuda_runtime stands in for.
+need_cuda_llama_alone() {
+    CONDA_OVERRIDE_CUDA=12.9 need_conda_package llama-7880 --no-deps "$cuda_llama" libstdcxx libgcc
 }
 
 # The steps
@@ -288,6 +294,7 @@ setup_test_all() {
         need_arm64_libraries || [[ -z ${CI:-} ]] || fail "apt has no packages for arm64; see $log"
     fi
     need_two_llamas
+    need_cuda_llama_alone || leave_out "llama.cpp build 7880 for CUDA"
     need_conda_package lavapipe 'mesa-lavapipe=26.2.3' || leave_out "Mesa 26.2.3's lavapipe"
     need_conda_package whisper 'whisper.cpp=1.8.3' || leave_out whisper.cpp
     need_conda_package ollama 'ollama=0.24.0=cpu*' || leave_out Ollama

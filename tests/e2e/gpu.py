@@ -1,11 +1,64 @@
 """What the tests of GPU runtimes share."""
 
+import re
 import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
-from harness import ROOT, events, need, record, run
+from harness import ROOT, events, need, record, run, sonde
 
 SOURCES = ROOT / "tests/fixtures/gpu"
+
+
+# What each kernel of ggml's CUDA backend computes, by its source. The first match counts.
+OPS_OF_KERNELS = {
+    r"mul_mat|quantize_(mmq_)?q8_1|mm_ids_helper|k_compute_batched_ptrs|.*(gemm|gemv|nvjet|splitK)": (
+        "MUL_MAT(_ID)?"
+    ),
+    "flash_attn": "FLASH_ATTN_EXT",
+    "dequantize|convert_unary": "MUL_MAT(_ID)?|FLASH_ATTN_EXT",
+    "rms_norm": "RMS_NORM",
+    "rope": "ROPE",
+    "k_set_rows": "SET_ROWS",
+    "k_get_rows": "GET_ROWS",
+    "k_bin_bcast.*op_add": "ADD",
+    "k_bin_bcast.*op_mul": "MUL",
+    "k_bin_bcast.*op_div": "DIV",
+    "unary_gated_op_kernel.*silu": "SWIGLU|SILU",
+    "unary_gated_op_kernel.*gelu": "GEGLU",
+    "unary_op_kernel.*silu": "SILU",
+    "soft_max|topk_moe": "SOFT_MAX",
+    "moe_weighted_reduction": "MUL",
+    "k_argsort": "ARGSORT",
+    "reduce_rows": "SUM_ROWS",
+    "op_clamp": "CLAMP",
+    "cpy_": "CPY|CONT|DUP",
+    "scale_f32|softcap": "SCALE",
+    "concat": "CONCAT",
+    "ssm_conv": "SSM_CONV",
+    "ssm_scan": "SSM_SCAN",
+}
+
+
+def kernels_in_order():
+    sonde("export", "trace.sonde", "--format", "sqlite", "-o", "trace.db")
+    with closing(sqlite3.connect("trace.db")) as database:
+        database.row_factory = sqlite3.Row
+        query = "SELECT * FROM slices WHERE category = 'kernel' ORDER BY start_ns"
+        return [dict(row) for row in database.execute(query)]
+
+
+def misfits(kernels):
+    """The kernels' names and ops, where a name is not known to fit the first op of its group."""
+    return {
+        (name, op)
+        for name, op in {(kernel["name"], kernel["op"]) for kernel in kernels}
+        if not re.fullmatch(
+            next((ops for own, ops in OPS_OF_KERNELS.items() if re.match(own, name)), "unknown"),
+            (op or "none").split("+")[0],
+        )
+    }
 
 
 def tool(name):

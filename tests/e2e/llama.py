@@ -40,6 +40,14 @@ def sleeping_at_fences():
     return {"LD_PRELOAD": str(need(FIXTURES / "libfence-sleep.so"))}
 
 
+def cuda_stand_in(**settings):
+    """The environment in which CUDA0 is a stand-in: see tests/fixtures/gpu/cuda_runtime."""
+    return {
+        "LD_LIBRARY_PATH": str(need(FIXTURES / "cuda")),
+        "SONDE_CUPTI": str(need(FIXTURES / "libcupti-stand-in.so")),
+    } | {f"STAND_IN_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 def planted(fault):
     """The environment in which a CPU kernel has this fault: see tests/fixtures/faults/faults.h."""
     return {"LD_PRELOAD": str(FIXTURES / "libfaults.so"), "KERNEL_FAULT": fault}

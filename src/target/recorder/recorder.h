@@ -206,12 +206,16 @@ SONDE_API void recorder_tokenized_with_media(struct text text, const int32_t *to
 SONDE_API void recorder_sampled_unseen(sonde_request *request);
 
 /* Where a backend that queues its work has got to in the open split. The ggml probe moves it, and
- * a GPU's probe claims it for each kernel that it will time. */
+ * a GPU's probe claims it for each kernel that it will time. The functions are NULL outside such a
+ * split. */
 struct node_cursor {
-    void (*visit)(const void *tensor); /* NULL outside such a split */
+    void (*visit)(const void *tensor);
+    uint64_t (*signature)(void);   /* the same for splits whose orders mean the same */
+    void (*replay)(int64_t order); /* a captured graph has launched that node's kernels */
+    bool is_recorded;              /* else its orders are only for a capture to keep */
     bool is_on_node;
     bool is_claimed;
-    int64_t order;
+    int64_t order; /* how many of the split's computed nodes come before this one */
 };
 
 SONDE_API THREAD_LOCAL struct node_cursor recorder_cursor;
@@ -223,9 +227,19 @@ static inline int64_t recorder_claim_node(void)
     return recorder_cursor.is_on_node ? recorder_cursor.order : UNKNOWN;
 }
 
-/* sonde_device_enqueued(), for the node of that order. */
+/* The fields of an `enqueue` event that the public call leaves out. */
+struct launch_facts {
+    int64_t order;
+    uint64_t graph_launch;
+    uint64_t capture_ns;
+};
+
 SONDE_API void recorder_enqueued(sonde_runtime *runtime, const sonde_device_work *work,
-                                 int64_t order);
+                                 struct launch_facts facts);
+
+/* sonde_device_executed(), with the event's `graph_node`. */
+SONDE_API void recorder_executed(sonde_runtime *runtime, const sonde_device_work *work,
+                                 uint64_t graph_node);
 
 /* For the watch on hangs (core/ring/pulse.h). Each call follows an event of the same thread. */
 

@@ -68,7 +68,7 @@ static void on_node(void *state, const struct track *track, const struct span *s
 static void on_execution(void *state, const struct execution *execution)
 {
     if (execution->launch.is_queued && execution->duration > 0)
-        add_node_time(state, execution->launch.place, (uint64_t)execution->duration);
+        add_node_time(state, execution->launch.place, execution->own_ns);
 }
 
 static void add_pass(struct overview *overview, const struct pass *pass, uint64_t ns,

@@ -45,7 +45,6 @@ static const char *offer_to_vulkan(environment *variables, const char *probe)
                        format("%.*s", (int)(strrchr(probe, '/') - probe), probe), false);
     environment_append(variables, "VK_INSTANCE_LAYERS", "VK_LAYER_SONDE_trace", true);
     set_default(variables, "GGML_VK_DEBUG_MARKERS", "1"); /* ggml then names its pipelines */
-    environment_preload(variables, probe_path("nodes"), false);
     return NULL;
 }
 
@@ -98,6 +97,7 @@ static bool system_lacks(const char *library)
 gpu_offers gpu_offer_probes(environment *variables)
 {
     gpu_offers offers = {0};
+    environment_preload(variables, probe_path("nodes"), false);
     for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
         const char *probe = optional_probe_path(runtimes[i].probe);
         const char *obstacle = probe ? runtimes[i].offer(variables, probe)

@@ -7,7 +7,7 @@
 #include "tool/dialect/pytorch.h"
 #include "tool/dialect/tensor_names.h"
 
-struct text weight_without_layer(struct text weight)
+static struct text one_without_layer(struct text weight)
 {
     if (ends_with(weight, ".weight"))
         weight.size -= strlen(".weight");
@@ -25,6 +25,16 @@ struct text weight_without_layer(struct text weight)
     }
     /* whisper.cpp leaves its weights unnamed, and ggml then numbers them. */
     return text_copy(starts_with(weight.bytes, "leaf_") ? text_of("") : weight);
+}
+
+struct text weight_without_layer(struct text weight)
+{
+    const char *more = strstr(weight.bytes, ".weight+");
+    if (!more)
+        return one_without_layer(weight);
+    size_t size = (size_t)(more - weight.bytes) + strlen(".weight");
+    return text_of(format("%s+%s", one_without_layer((struct text){weight.bytes, size}).bytes,
+                          weight_without_layer(text_after(weight, size + 1)).bytes));
 }
 
 struct text weight_label(struct text op, struct text name)

@@ -39,10 +39,13 @@ struct generation {
     VECTOR(struct early) early;
 };
 
+typedef VECTOR(uint32_t) numbers;
+
 struct held {
     struct key key;
     struct launch launch;
     uint64_t order;
+    numbers graph; /* the orders of a captured graph's nodes, each + 1 */
 };
 
 /* A thread's open split. A node is named only when the backend has moved on from it, since only
@@ -50,6 +53,7 @@ struct held {
 struct split {
     VECTOR(uint32_t) nodes; /* by order */
     VECTOR(struct held) held;
+    numbers graph; /* for the next launch */
 };
 
 struct launches {
@@ -72,6 +76,12 @@ static uint32_t *slot_of(const struct generation *generation, struct key key)
     }
 }
 
+static void tell(struct reader *reader, struct execution *execution)
+{
+    ties_settle(reader, execution);
+    NOTIFY(reader, on_execution, execution);
+}
+
 static void tell_waiting(struct reader *reader, struct generation *home, struct meeting *meeting)
 {
     for (; meeting->waiting; meeting->waiting = home->early.items[meeting->waiting - 1].before) {
@@ -81,7 +91,7 @@ static void tell_waiting(struct reader *reader, struct generation *home, struct 
             execution->launch = meeting->launch;
         reader->launches->orphans +=
             !meeting->has_launch && execution->kind != EVENT_SYNCHRONISATION;
-        NOTIFY(reader, on_execution, execution);
+        tell(reader, execution);
     }
 }
 
@@ -139,11 +149,21 @@ static void publish(struct reader *reader, struct key key, struct launch launch)
     tell_waiting(reader, home, meeting);
 }
 
+static uint32_t node_at(const struct split *split, uint64_t order)
+{
+    return order < split->nodes.count ? split->nodes.items[order] : 0;
+}
+
 static void publish_held(struct reader *reader, struct split *split)
 {
     vector_each (held, &split->held) {
-        held->launch.node = held->order < split->nodes.count ? split->nodes.items[held->order] : 0;
+        held->launch.node = node_at(split, held->order);
         held->launch.is_queued = held->launch.node != 0;
+        vector_each (item, &held->graph)
+            *item = node_at(split, *item - 1ULL);
+        if (held->graph.count > 0)
+            held->launch.graph = ties_number_graph(reader, held->graph.items, held->graph.count);
+        release(held->graph.items);
         publish(reader, held->key, held->launch);
     }
     split->held.count = 0;
@@ -161,6 +181,15 @@ static uint32_t open_node(struct reader *reader, const struct track *track)
     return 0;
 }
 
+static bool is_in_split(const struct track *track)
+{
+    vector_each (span, &track->open) {
+        if (span->kind == SPAN_SPLIT)
+            return true;
+    }
+    return false;
+}
+
 static struct launch launch_here(struct reader *reader, const struct track *track, uint32_t name)
 {
     return (struct launch){
@@ -169,6 +198,7 @@ static struct launch launch_here(struct reader *reader, const struct track *trac
         .name = name,
         .span = track_span_name(track),
         .node = open_node(reader, track),
+        .is_in_split = is_in_split(track),
         .is_handover = track_is_in_stage(track, STAGE_COPY) || track_is_in_stage(track, STAGE_SYNC),
     };
 }
@@ -193,13 +223,28 @@ static void enqueue(struct reader *reader, const struct track *track, struct spl
                         launch_here(reader, track, event->subject), (uint64_t)fields->order};
     held.launch.time = time_before(track, fields->age_ns);
     held.launch.must_execute = fields->executions > 0;
-    if (fields->order < 0) {
+    /* Without its list, which may have been dropped, a graph is not all for its last node. */
+    if (fields->order < 0 || (fields->graph_launch > 0 && split->graph.count == 0)) {
+        split->graph.count = 0;
         publish(reader, held.key, held.launch);
         return;
+    }
+    if (fields->graph_launch > 0) {
+        held.graph = split->graph;
+        split->graph = (numbers){0};
     }
     *vector_push(&split->held) = held;
     if (held.order < split->nodes.count || split->held.count == MAX_HELD)
         publish_held(reader, split);
+}
+
+static void list_graph_nodes(struct split *split, const struct graph_nodes_event *event)
+{
+    for (size_t i = 0; i < event->orders.count && event->first < MAX_SPLIT_NODES; i++) {
+        int64_t order = event->orders.items[i];
+        *vector_at(&split->graph, event->first + i) =
+            order >= 0 && order < MAX_SPLIT_NODES ? (uint32_t)order + 1 : 0;
+    }
 }
 
 static void copy_axes(int64_t to[3], struct list from)
@@ -225,13 +270,16 @@ static void execute(struct reader *reader, const struct track *track, const stru
         .bytes = event->kind == EVENT_COPY ? event->fields->copy.bytes : UNKNOWN,
         .launch.place = track->outside,
     };
+    if (event->kind == EVENT_COPY)
+        execution.graph_node = event->fields->copy.graph_node;
     if (event->kind == EVENT_KERNEL_EXECUTION) {
+        execution.graph_node = event->fields->kernel_execution.graph_node;
         copy_axes(execution.grid, event->fields->kernel_execution.grid_size);
         copy_axes(execution.workgroup, event->fields->kernel_execution.workgroup_size);
     }
     if (key.correlation == 0) {
         execution.launch = launch_here(reader, track, event->subject);
-        NOTIFY(reader, on_execution, &execution);
+        tell(reader, &execution);
         return;
     }
     struct generation *home = NULL;
@@ -240,7 +288,7 @@ static void execute(struct reader *reader, const struct track *track, const stru
     if (meeting->has_launch) {
         execution.is_enqueued = true;
         execution.launch = meeting->launch;
-        NOTIFY(reader, on_execution, &execution);
+        tell(reader, &execution);
     } else {
         *vector_push(&home->early) = (struct early){execution, meeting->waiting};
         meeting->waiting = (uint32_t)home->early.count;
@@ -259,13 +307,15 @@ void launches_follow(struct reader *reader, const struct track *track, const str
     struct split *split = vector_at(&reader->launches->splits, track->serial);
     if (event->kind == EVENT_SPLIT) {
         publish_held(reader, split);
-        split->nodes.count = 0;
+        split->nodes.count = split->graph.count = 0;
     } else if (event->kind == EVENT_NODE_QUEUED) {
         if (event->fields->node_queued.order < MAX_SPLIT_NODES)
             *vector_at(&split->nodes, event->fields->node_queued.order) = event->subject;
         if (!track->process->is_left_out)
             NOTIFY(reader, on_queued, track, event->subject);
         publish_held(reader, split);
+    } else if (event->kind == EVENT_GRAPH_NODES) {
+        list_graph_nodes(split, &event->fields->graph_nodes);
     } else if (event->kind == EVENT_ENQUEUE) {
         enqueue(reader, track, split, event);
     } else {

@@ -140,6 +140,7 @@ static void follow_graph(struct reader *reader, struct track *track, const struc
         track->split_is_whole = true;
         __attribute__((fallthrough));
     case EVENT_NODE_QUEUED:
+    case EVENT_GRAPH_NODES:
     case EVENT_ENQUEUE:
     case EVENT_KERNEL_EXECUTION:
     case EVENT_COPY:

@@ -19,6 +19,7 @@ enum {
 
 struct inference;
 struct launches;
+struct ties;
 struct parts;
 
 /* Spans are too many to ask every observer whether it has the hook. */
@@ -40,6 +41,7 @@ struct reader {
     struct map model_files;
     struct inference *inference;
     struct launches *launches; /* NULL until there are any */
+    struct ties *ties;         /* NULL until a node has work on a device */
     struct parts *parts;
     uint64_t accounts_in_part;
     bool is_silent; /* it has no observers for a while: see history.h */
@@ -155,6 +157,10 @@ void context_define(struct reader *reader, struct process *process,
 /* launches.c */
 void launches_follow(struct reader *reader, const struct track *track, const struct event *event);
 void launches_finish(struct reader *reader);
+
+/* ties.c */
+uint32_t ties_number_graph(struct reader *reader, const uint32_t *nodes, size_t count);
+void ties_settle(struct reader *reader, struct execution *execution);
 
 /* models.c */
 void models_begin(struct trace *trace);

@@ -141,6 +141,8 @@ struct launch {
     uint32_t name;
     uint32_t span;     /* the name of the innermost, or 0 */
     uint32_t node;     /* or 0 */
+    uint32_t graph;    /* for ties.c: the nodes of a captured graph, or 0 */
+    bool is_in_split;  /* of a ggml graph */
     bool is_queued;    /* that node has no span: the device's time is all of its time */
     bool is_handover;  /* within a stage that times a copy or a wait between backends */
     bool must_execute; /* unlike a graph, which may be empty */
@@ -156,6 +158,9 @@ struct execution {
     uint64_t queue;
     int64_t start; /* UNKNOWN, and then the duration too, if the device did not time it */
     int64_t duration;
+    uint64_t own_ns; /* what counts for its node: where queued nodes' work overlaps, only once */
+    uint64_t graph_node;  /* its number in a captured graph + 1, or 0 */
+    uint32_t misfit_node; /* the node that its name does not fit, or 0 */
     int64_t bytes;
     int64_t grid[3]; /* 0 if they are not known */
     int64_t workgroup[3];

@@ -16,7 +16,7 @@ void provide_buffer(uint8_t **buffer, size_t *size, size_t *most_records)
     *most_records = 0;
 }
 
-static void record_work(sonde_device_work *work)
+static void record_work(sonde_device_work *work, uint64_t graph_node)
 {
     if (work->end_ns == 0)
         return; /* a forced flush gave up on it, so its launch stays without a completion */
@@ -24,7 +24,7 @@ static void record_work(sonde_device_work *work)
     if (work->kind != SONDE_WORK_SYNCHRONISATION && !table_find(&streams, work->queue) &&
         table_get(&streams, work->queue, sizeof(struct entry)))
         sonde_device_queue_create(cuda_runtime, work->queue, 0, work->agent);
-    sonde_device_executed(cuda_runtime, work);
+    recorder_executed(cuda_runtime, work, graph_node ? graph_node_number(graph_node) + 1ULL : 0);
 }
 
 static void take_kernel(const struct kernel_record *record)
@@ -40,7 +40,7 @@ static void take_kernel(const struct kernel_record *record)
         work.grid[i] = (uint64_t)record->grid[i] * record->block[i];
         work.workgroup[i] = record->block[i];
     }
-    record_work(&work);
+    record_work(&work, record->graph_node);
 }
 
 static void take_copy(const struct copy_record *record)
@@ -50,16 +50,18 @@ static void take_copy(const struct copy_record *record)
         "array to array", "array to device", "device to array", "device to device", "host to host",
         "between devices"};
     size_t direction = record->direction < COUNT_OF(directions) ? record->direction : 0;
-    record_work(&(sonde_device_work){
-        .kind = SONDE_WORK_COPY,
-        .name = record->kind == RECORD_FILL ? "fill" : directions[direction],
-        .correlation =
-            record->kind == RECORD_PEER_COPY ? record->peer_correlation : record->correlation,
-        .agent = record->device,
-        .queue = record->stream,
-        .bytes = record->bytes,
-        .start_ns = record->start,
-        .end_ns = record->end});
+    record_work(
+        &(sonde_device_work){.kind = SONDE_WORK_COPY,
+                             .name = record->kind == RECORD_FILL ? "fill" : directions[direction],
+                             .correlation = record->kind == RECORD_PEER_COPY
+                                                ? record->peer_correlation
+                                                : record->correlation,
+                             .agent = record->device,
+                             .queue = record->stream,
+                             .bytes = record->bytes,
+                             .start_ns = record->start,
+                             .end_ns = record->end},
+        record->kind == RECORD_PEER_COPY ? record->peer_graph_node : record->graph_node);
 }
 
 static void take_sync(const struct sync_record *record)
@@ -72,7 +74,8 @@ static void take_sync(const struct sync_record *record)
                                  .correlation = record->correlation,
                                  .queue = record->stream == UINT32_MAX ? 0 : record->stream,
                                  .start_ns = record->start,
-                                 .end_ns = record->end});
+                                 .end_ns = record->end},
+            0);
 }
 
 static void take_record(const void *record)

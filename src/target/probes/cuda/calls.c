@@ -11,9 +11,14 @@ enum {
 enum role {
     IGNORED,
     LAUNCHES,
-    ENQUEUES, /* any number of things */
+    COPIES, /* any number of things */
+    WAITS,
     BEGINS_CAPTURE,
-    ENDS_CAPTURE,
+    ENDS_CAPTURE,   /* its parameters are a stream, and where the graph goes */
+    INSTANTIATES,   /* they begin with where the executable goes, and the graph */
+    UPDATES,        /* they begin with the executable and the graph */
+    LAUNCHES_GRAPH, /* they begin with the executable */
+    DESTROYS_GRAPH,
     ALLOCATES, /* its parameters begin with where the address goes, and the size */
     FREES      /* they begin with the address */
 };
@@ -26,12 +31,15 @@ static const struct rule {
 } rules[] = {
     {{"cuLaunchKernel*", "cudaLaunchKernel*"}, LAUNCHES},
     {{"cuLaunchCooperativeKernel", "cudaLaunchCooperativeKernel"}, LAUNCHES},
-    {{"cuGraphLaunch", "cudaGraphLaunch"}, ENQUEUES},
-    {{"cuMemcpy*", "cudaMemcpy*"}, ENQUEUES},
-    {{"cuMemset*", "cudaMemset*"}, ENQUEUES},
-    {{"cuCtxSynchronize", "cudaDeviceSynchronize"}, ENQUEUES},
-    {{"cuStreamSynchronize", "cudaStreamSynchronize"}, ENQUEUES},
-    {{"cuEventSynchronize", "cudaEventSynchronize"}, ENQUEUES},
+    {{"cuGraphLaunch", "cudaGraphLaunch"}, LAUNCHES_GRAPH},
+    {{"cuGraphInstantiate*", "cudaGraphInstantiate*"}, INSTANTIATES},
+    {{"cuGraphExecUpdate", "cudaGraphExecUpdate"}, UPDATES},
+    {{"cuGraphExecDestroy", "cudaGraphExecDestroy"}, DESTROYS_GRAPH},
+    {{"cuMemcpy*", "cudaMemcpy*"}, COPIES},
+    {{"cuMemset*", "cudaMemset*"}, COPIES},
+    {{"cuCtxSynchronize", "cudaDeviceSynchronize"}, WAITS},
+    {{"cuStreamSynchronize", "cudaStreamSynchronize"}, WAITS},
+    {{"cuEventSynchronize", "cudaEventSynchronize"}, WAITS},
     {{"cuStreamBeginCapture*", "cudaStreamBeginCapture*"}, BEGINS_CAPTURE},
     {{"cuStreamEndCapture", "cudaStreamEndCapture"}, ENDS_CAPTURE},
     {{"cuMemAlloc", "cudaMalloc"}, ALLOCATES, "device"},
@@ -55,6 +63,8 @@ static atomic_int captures;
 /* The runtime's calls make the driver's. The outermost is the one that is recorded. */
 static THREAD_LOCAL unsigned depth;
 static THREAD_LOCAL uint64_t entered_ns;
+static THREAD_LOCAL enum role entered_role;
+static THREAD_LOCAL bool was_captured;
 
 static bool fits(const char *pattern, const char *name)
 {
@@ -79,6 +89,7 @@ void choose_calls(void *subscriber)
             }
         }
     }
+    cupti.enable_callback(true, subscriber, DOMAIN_RESOURCE, GRAPH_NODE_CREATED);
 }
 
 /* The runtime has the driver's numbers for its errors. NULL for success. */
@@ -99,45 +110,100 @@ static const char *error_name(int result, char room[32])
     return name ? name : room;
 }
 
-static void record_enqueue(const struct api_call *call, bool is_kernel)
+static void record_enqueue(const struct api_call *call, enum role role)
 {
+    if (was_captured)
+        return;
+    struct launch_facts facts = {UNKNOWN};
+    if (role == LAUNCHES_GRAPH)
+        facts = graph_launched(*(void *const *)call->parameters);
+    else if (role != WAITS && recorder_claim_node() != UNKNOWN && recorder_cursor.is_recorded)
+        facts.order = recorder_cursor.order;
     sonde_device_work work = {
         .size = sizeof work,
-        .flags = is_kernel && captures == 0 ? 0 : SONDE_WORK_ANY_COUNT,
-        .name = is_kernel && call->symbol ? call->symbol : call->name,
+        .flags = role == LAUNCHES && captures == 0 ? 0 : SONDE_WORK_ANY_COUNT,
+        .name = role == LAUNCHES && call->symbol ? call->symbol : call->name,
         .correlation = call->correlation,
         .enqueued_ns = entered_ns,
     };
-    sonde_device_enqueued(cuda_runtime, &work);
+    recorder_enqueued(cuda_runtime, &work, facts);
 }
 
 static void leave(const struct rule *rule, const struct api_call *call)
 {
     char room[32];
     const char *error = error_name(call->result ? *call->result : 0, room);
+    void *const *pointers = call->parameters;
     const struct allocation {
         const uint64_t *address;
         size_t size;
     } *allocation = call->parameters;
-    if (rule->role == LAUNCHES && error)
-        gpu_rejected(cuda_runtime,
-                     &(sonde_device_work){.name = call->symbol, .correlation = call->correlation},
-                     call->name, error);
-    else if ((rule->role == LAUNCHES || rule->role == ENQUEUES) && !error)
-        record_enqueue(call, rule->role == LAUNCHES);
-    else if (rule->role == BEGINS_CAPTURE && !error)
-        captures++;
-    else if (rule->role == ENDS_CAPTURE && captures > 0)
-        captures--;
-    else if (rule->role == ALLOCATES)
+    switch (rule->role) {
+    case LAUNCHES:
+    case COPIES:
+    case WAITS:
+    case LAUNCHES_GRAPH:
+        if (!error)
+            record_enqueue(call, rule->role);
+        else if (rule->role == LAUNCHES)
+            gpu_rejected(
+                cuda_runtime,
+                &(sonde_device_work){.name = call->symbol, .correlation = call->correlation},
+                call->name, error);
+        break;
+    case BEGINS_CAPTURE:
+        captures += !error;
+        if (!error)
+            graph_capture_began(entered_ns);
+        break;
+    case ENDS_CAPTURE:
+        captures -= captures > 0;
+        graph_capture_ended(error || !pointers[1] ? NULL : *(void **)pointers[1]);
+        break;
+    case INSTANTIATES:
+        graph_instantiated(error ? NULL : *(void **)pointers[0], pointers[1], entered_ns, error);
+        break;
+    case UPDATES:
+        graph_instantiated(pointers[0], pointers[1], entered_ns, error);
+        break;
+    case ALLOCATES:
         gpu_allocated(cuda_runtime, rule->space, allocation->size, error ? 0 : *allocation->address,
                       error);
-    else if (rule->role == FREES && error && !*call->own_data)
-        gpu_freed(cuda_runtime, *(const uint64_t *)call->parameters, error);
+        break;
+    case FREES:
+        if (error && !*call->own_data)
+            gpu_freed(cuda_runtime, *(const uint64_t *)call->parameters, error);
+        break;
+    default:
+        break;
+    }
+}
+
+static void enter(const struct rule *rule, const struct api_call *call)
+{
+    entered_ns = sonde_device_now();
+    entered_role = rule->role;
+    was_captured = false;
+    /* By the exit, another thread may have been given the address. */
+    if (rule->role == FREES)
+        *call->own_data = gpu_freed(cuda_runtime, *(const uint64_t *)call->parameters, NULL);
+    else if (rule->role == DESTROYS_GRAPH)
+        graph_destroyed(*(void *const *)call->parameters);
+}
+
+/* An instantiation makes nodes too, which are the driver's own. */
+static void observe_new_node(const struct resource_call *call)
+{
+    if (depth == 0 || (entered_role != LAUNCHES && entered_role != COPIES) || !call->graph)
+        return;
+    was_captured = true;
+    graph_node_captured(call->graph->node);
 }
 
 void observe_call(void *user_data, uint32_t domain, uint32_t id, const void *given)
 {
+    if (domain == DOMAIN_RESOURCE && id == GRAPH_NODE_CREATED)
+        observe_new_node(given);
     const struct api_call *call = given;
     uint32_t side = domain - DOMAIN_DRIVER;
     const struct rule *rule = side < 2 && id < CALL_LIMIT ? rules_by_call[side][id] : NULL;
@@ -148,9 +214,6 @@ void observe_call(void *user_data, uint32_t domain, uint32_t id, const void *giv
             leave(rule, call);
         depth -= depth > 0;
     } else if (depth++ == 0) {
-        entered_ns = sonde_device_now();
-        /* By the exit, another thread may have been given the address. */
-        if (rule->role == FREES)
-            *call->own_data = gpu_freed(cuda_runtime, *(const uint64_t *)call->parameters, NULL);
+        enter(rule, call);
     }
 }

@@ -15,6 +15,20 @@ uint32_t cupti_load(void);
 call_observer observe_call;
 void choose_calls(void *subscriber);
 
+/* graphs.c. The handles are those of executable graphs, and an update counts as an instantiation.
+ */
+void graph_capture_began(uint64_t at_ns);
+void graph_node_captured(void *node);
+void graph_capture_ended(const void *graph);
+void graph_instantiated(const void *handle, const void *graph, uint64_t since_ns, bool has_failed);
+void graph_destroyed(const void *handle);
+struct launch_facts graph_launched(const void *handle);
+
+static inline uint32_t graph_node_number(uint64_t id)
+{
+    return (uint32_t)id;
+}
+
 /* activities.c */
 buffer_provider provide_buffer;
 buffer_taker take_buffer;

@@ -14,6 +14,8 @@ enum {
     FLUSH_FORCED = 1,
     DOMAIN_DRIVER = 1,
     DOMAIN_RUNTIME = 2,
+    DOMAIN_RESOURCE = 3,
+    GRAPH_NODE_CREATED = 13,
     SITE_ENTER = 0,
     SYNC_STREAM_WAITS = 2 /* for an event, without the host */
 };
@@ -42,6 +44,8 @@ struct kernel_record {
     uint32_t correlation;
     int64_t grid_id;
     const char *name;
+    uint64_t unused_too[4];
+    uint64_t graph_node; /* 0 outside a graph */
 };
 
 /* Of copies, fills and copies between devices. */
@@ -56,8 +60,18 @@ struct copy_record {
     uint32_t context;
     uint32_t stream;
     uint32_t correlation;
-    uint32_t peers[3];
-    uint32_t peer_correlation;
+    union {
+        struct {
+            uint64_t unused_too[2];
+            uint64_t graph_node;
+        };
+        struct {
+            uint32_t peers[3];
+            uint32_t peer_correlation;
+            uint64_t peer_unused;
+            uint64_t peer_graph_node;
+        };
+    };
 };
 
 struct sync_record {
@@ -90,6 +104,15 @@ struct api_call {
     uint32_t correlation;
 };
 
+struct resource_call {
+    void *context;
+    void *stream;
+    const struct graph_change {
+        void *graphs[2];
+        void *node;
+    } * graph;
+};
+
 typedef void call_observer(void *user_data, uint32_t domain, uint32_t id, const void *call);
 typedef void buffer_provider(uint8_t **buffer, size_t *size, size_t *most_records);
 typedef void buffer_taker(void *context, uint32_t stream, uint8_t *buffer, size_t size,
@@ -109,6 +132,7 @@ struct cupti_functions {
     int (*flush)(uint32_t flags);
     int (*next_record)(uint8_t *buffer, size_t used, const uint32_t **record);
     int (*dropped_records)(void *context, uint32_t stream, size_t *count);
+    int (*graph_node_id)(void *node, uint64_t *id);
 };
 
 #endif

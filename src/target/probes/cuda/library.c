@@ -25,6 +25,7 @@ static const struct {
     {"cuptiActivityFlushAll", &cupti.flush},
     {"cuptiActivityGetNextRecord", &cupti.next_record},
     {"cuptiActivityGetNumDroppedRecords", &cupti.dropped_records},
+    {"cuptiGetGraphNodeId", &cupti.graph_node_id},
 };
 
 struct search {

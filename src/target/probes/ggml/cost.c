@@ -217,12 +217,30 @@ struct cost cost_of_routed(const struct ggml_tensor *node, int64_t experts_used)
     return cost;
 }
 
-struct cost cost_of_fused(const struct ggml_tensor *first, const struct ggml_tensor *second)
+/* The bytes that later nodes read of the first one's output. */
+static int64_t handed_on(const struct ggml_tensor *const *nodes, size_t count)
 {
-    struct cost a = cost_of(first);
-    struct cost b = cost_of(second);
-    return (struct cost){
-        .flops = a.flops == UNKNOWN || b.flops == UNKNOWN ? UNKNOWN : a.flops + b.flops,
-        .bytes = a.bytes + b.bytes - 2 * tensor_bytes(first),
-    };
+    int64_t bytes = 0;
+    for (size_t later = 1; later < count; later++) {
+        for (int i = 0; i < GGML_SOURCES; i++) {
+            const struct ggml_tensor *source = tensor_sources(nodes[later])[i];
+            if (source && (source == nodes[0] || tensor_viewed(source) == nodes[0]))
+                bytes += tensor_bytes(source);
+        }
+    }
+    return bytes;
+}
+
+struct cost cost_of_fused(const struct ggml_tensor *const *nodes, size_t count)
+{
+    struct cost sum = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct cost cost = cost_of(nodes[i]);
+        int64_t read = handed_on(nodes + i, count - i);
+        sum.flops =
+            sum.flops == UNKNOWN || cost.flops == UNKNOWN ? UNKNOWN : sum.flops + cost.flops;
+        sum.bytes += cost.bytes - (read > 0 ? read + tensor_bytes(nodes[i]) : 0);
+    }
+    sum.bytes = MAX(sum.bytes, 0);
+    return sum;
 }

@@ -17,7 +17,7 @@ struct cost cost_of(const struct ggml_tensor *node);
 /* Of a MUL_MAT_ID whose tokens have chosen so many different experts. */
 struct cost cost_of_routed(const struct ggml_tensor *node, int64_t experts_used);
 
-/* Of two nodes that run as one, so that the first one's output never reaches memory. */
-struct cost cost_of_fused(const struct ggml_tensor *first, const struct ggml_tensor *second);
+/* Of nodes that run as one, so that what one hands to another never reaches memory. */
+struct cost cost_of_fused(const struct ggml_tensor *const *nodes, size_t count);
 
 #endif

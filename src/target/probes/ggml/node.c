@@ -9,6 +9,10 @@
 #include "target/probes/ggml/whisper.h"
 #include "target/recorder/recorder.h"
 
+enum {
+    MAX_JOINED = 512
+};
+
 static THREAD_LOCAL uint32_t shapes_told;
 
 static struct text name_of(const struct ggml_tensor *tensor)
@@ -26,10 +30,41 @@ const struct ggml_tensor *weight_of(const struct ggml_tensor *node)
     return NULL;
 }
 
-static const struct ggml_tensor *weight_of_either(struct node node)
+/* The nodes that run as one. */
+struct members {
+    const struct ggml_tensor *nodes[MOST_FUSED];
+    size_t count;
+};
+
+static void list_members(struct node node, struct members *members)
 {
-    const struct ggml_tensor *weight = weight_of(node.tensor);
-    return weight || !node.fused ? weight : weight_of(node.fused);
+    members->nodes[0] = node.tensor;
+    members->nodes[1] = node.fused;
+    members->count = node.fused ? 2 : 1;
+    for (size_t i = 0; node.further && node.further[i] && members->count < MOST_FUSED; i++)
+        members->nodes[members->count++] = node.further[i];
+}
+
+/* The first weight, and any more that are multiplied by, as a gate's is beside the up's. */
+static void list_weights(const struct members *members, struct members *weights)
+{
+    weights->count = 0;
+    for (size_t i = 0; i < members->count; i++) {
+        const struct ggml_tensor *weight = weight_of(members->nodes[i]);
+        if (weight &&
+            (weights->count == 0 || starts_with(ggml.op_desc(members->nodes[i]), "MUL_MAT")))
+            weights->nodes[weights->count++] = weight;
+    }
+}
+
+static struct text joined(const struct members *members,
+                          const char *(*word)(const struct ggml_tensor *), char room[MAX_JOINED])
+{
+    room[0] = '\0';
+    for (size_t i = 0, used = 0; i < members->count && used < MAX_JOINED; i++)
+        used += (size_t)snprintf(room + used, MAX_JOINED - used, "%s%s", i ? "+" : "",
+                                 word(members->nodes[i]));
+    return text_of(room);
 }
 
 /* The number after `prefix` in a name, if one of `ends` or the name's end follows it. */
@@ -85,21 +120,20 @@ int64_t layer_of_norm(const struct ggml_tensor *node, const struct ggml_tensor *
 
 uint32_t node_define(struct node node, const char *backend, int64_t *layer)
 {
-    const struct ggml_tensor *output = node.fused ? node.fused : node.tensor;
-    const struct ggml_tensor *weight = weight_of_either(node);
-    const char *op = ggml.op_desc(node.tensor);
-    char both[128];
-    if (node.fused) {
-        snprintf(both, sizeof both, "%s+%s%s", op, ggml.op_desc(node.fused),
-                 node.further ? node.further : "");
-        op = both;
-    }
+    struct members members;
+    struct members weights;
+    list_members(node, &members);
+    list_weights(&members, &weights);
+    const struct ggml_tensor *output = members.nodes[members.count - 1];
+    const struct ggml_tensor *weight = weights.count > 0 ? weights.nodes[0] : NULL;
+    char ops[MAX_JOINED];
+    char names[MAX_JOINED];
     *layer = layer_of(output, weight, *layer);
     struct node_event event = {
         .name = name_of(output),
-        .op = text_of(op),
+        .op = node.fused ? joined(&members, ggml.op_desc, ops) : text_of(ggml.op_desc(output)),
         .layer = *layer,
-        .weight = weight ? name_of(weight) : text_of(""),
+        .weight = weights.count == 1 ? name_of(weight) : joined(&weights, tensor_name, names),
         .weight_type = text_of(weight ? ggml.type_name(weight->type) : ""),
         .backend = text_of(backend),
         .model = recorder_model_at_work(),
@@ -140,25 +174,35 @@ static void add_operand(struct operands *operands, const struct ggml_tensor *ten
     operands->types[operands->count++] = tensor->type;
 }
 
-static void list_operands(struct node node, struct operands *operands)
+static bool is_member(const struct members *members, const struct ggml_tensor *tensor)
+{
+    for (size_t i = 0; i < members->count; i++) {
+        if (members->nodes[i] == tensor)
+            return true;
+    }
+    return false;
+}
+
+static void list_operands(const struct members *members, struct operands *operands)
 {
     operands->count = 0;
-    add_operand(operands, node.fused ? node.fused : node.tensor);
-    for (int i = 0; i < GGML_SOURCES; i++) {
-        if (tensor_sources(node.tensor)[i])
-            add_operand(operands, tensor_sources(node.tensor)[i]);
-    }
-    for (int i = 0; node.fused && i < GGML_SOURCES; i++) {
-        if (tensor_sources(node.fused)[i] && tensor_sources(node.fused)[i] != node.tensor)
-            add_operand(operands, tensor_sources(node.fused)[i]);
+    add_operand(operands, members->nodes[members->count - 1]);
+    for (size_t m = 0; m < members->count; m++) {
+        for (int i = 0; i < GGML_SOURCES && operands->count < COUNT_OF(operands->types); i++) {
+            const struct ggml_tensor *source = tensor_sources(members->nodes[m])[i];
+            if (source && (m == 0 || !is_member(members, source)))
+                add_operand(operands, source);
+        }
     }
 }
 
 /* Returns whether they were news. */
 static bool tell_shape(struct node node, uint32_t id, int64_t experts_used)
 {
+    struct members members;
     struct operands operands;
-    list_operands(node, &operands);
+    list_members(node, &members);
+    list_operands(&members, &operands);
     uint64_t hash = hash_bytes(operands.shapes, operands.count * sizeof *operands.shapes) ^
                     hash_bytes(operands.types, operands.count * sizeof *operands.types);
     if (!recorder_shape_is_news(id, hash + (uint64_t)experts_used))
@@ -175,15 +219,22 @@ static bool tell_shape(struct node node, uint32_t id, int64_t experts_used)
         memcpy(types + size, type.bytes, type.size);
         size += type.size;
     }
-    struct cost cost = node.fused          ? cost_of_fused(node.tensor, node.fused)
+    struct cost cost = node.fused          ? cost_of_fused(members.nodes, members.count)
                        : experts_used >= 0 ? cost_of_routed(node.tensor, experts_used)
                                            : cost_of(node.tensor);
-    const struct ggml_tensor *weight = weight_of_either(node);
+    struct members weights;
+    list_weights(&members, &weights);
+    int64_t parameters = 0;
+    int64_t weight_bytes = 0;
+    for (size_t i = 0; i < weights.count; i++) {
+        parameters += tensor_elements(weights.nodes[i]);
+        weight_bytes += tensor_bytes(weights.nodes[i]);
+    }
     EMIT(SHAPE, shape, id, .output_type = text_of(ggml.type_name(operands.types[0])),
          .output_shape = {operands.shapes[0], GGML_DIMENSIONS}, .input_types = {types, size},
          .input_shapes = {operands.shapes[1], (operands.count - 1) * GGML_DIMENSIONS},
-         .flops = cost.flops, .bytes = cost.bytes,
-         .parameters = weight ? tensor_elements(weight) : 0, .weight_bytes = tensor_bytes(weight));
+         .flops = cost.flops, .bytes = cost.bytes, .parameters = parameters,
+         .weight_bytes = weight_bytes);
     return true;
 }
 

@@ -4,11 +4,15 @@
 
 #include "target/probes/ggml/ggml.h"
 
-/* A node, or two that the backend computes as one. */
+enum {
+    MOST_FUSED = 32 /* that are described. ggml's longest fusions have under 20 nodes. */
+};
+
+/* A node, or several that the backend computes as one. */
 struct node {
     const struct ggml_tensor *tensor;
-    const struct ggml_tensor *fused; /* the node after it, or NULL */
-    const char *further;             /* the ops of any more, as "+ROPE", or NULL */
+    const struct ggml_tensor *fused;          /* the node after it, or NULL */
+    const struct ggml_tensor *const *further; /* any more, up to a NULL; or NULL */
 };
 
 /* The first source that is a weight, or NULL. */

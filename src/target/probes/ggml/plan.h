@@ -14,10 +14,10 @@ struct planned_node {
     uint32_t fused_id;    /* when it runs as one with the next node; 0 until it has */
     uint64_t fingerprint; /* of the tensor, its backend and the layer before it */
     int64_t layer;
-    size_t fused_count; /* how many nodes that id stands for, on a device */
-    unsigned traits;    /* for its values */
-    bool deals_work;    /* in chunks, to whichever worker is free */
-    uint8_t routing;    /* enum routing */
+    uint64_t fused_with; /* on a device: a hash of the other nodes that that id stands for */
+    unsigned traits;     /* for its values */
+    bool deals_work;     /* in chunks, to whichever worker is free */
+    uint8_t routing;     /* enum routing */
 };
 
 /* The weights of one token push all else out of the caches, so a walk fetches nodes this far ahead.

@@ -24,6 +24,7 @@ struct open_split {
     struct split *split; /* NULL when nothing is recorded */
     struct planned_node *nodes;
     int status;
+    bool is_walked;
 };
 
 /* A graph that no scheduler computes. */
@@ -60,7 +61,7 @@ static void explain_opaque(const struct split *split)
              "sight.",
              split->backend);
     recorder_notice("untimed-backend", false, message,
-                    walk_is_possible(split) && !recorder_session()->gpu
+                    walk_is_possible(split->backend) && !recorder_session()->gpu
                         ? "`sonde record --gpu` times them on the device."
                         : "`sonde record --gpu --ops callback` times them on the device, but waits "
                           "for each, which slows the run and turns fusion off.");
@@ -82,10 +83,15 @@ bool split_can_verify(struct ggml_graph *graph)
     return !ggml_is_early_fork();
 }
 
-static bool is_recorded(const void *real)
+static bool is_observed(const void *real)
 {
     return !in_split && SONDE_RECORDING() && recorder_session()->ops != OPS_OFF &&
-           recorder_wants_detail() && library_observes(&ggml_library, real);
+           library_observes(&ggml_library, real);
+}
+
+static bool is_recorded(const void *real)
+{
+    return recorder_wants_detail() && is_observed(real);
 }
 
 /* `queuing` is the backend, if the call may return before that is done. */
@@ -117,12 +123,13 @@ static struct open_split begin_split(const void *real, struct ggml_backend *back
                                      struct ggml_graph *graph)
 {
     struct open_split open = {.status = UNKNOWN};
-    if (!is_recorded(real))
-        return open;
-    struct plan *plan = current_plan();
+    struct plan *plan = is_recorded(real) ? current_plan() : NULL;
     open.split = plan ? plan_next_split(plan, backend, graph) : NULL;
-    if (!open.split)
+    if (!open.split) {
+        open.is_walked = backend && is_observed(real) &&
+                         walk_begin(ggml.backend_name(backend), graph, NULL, NULL);
         return open;
+    }
     open.nodes = plan->nodes + open.split->offset;
     in_split = true;
     if (this_computation)
@@ -134,7 +141,7 @@ static struct open_split begin_split(const void *real, struct ggml_backend *back
     if (open.split->kind == SPLIT_CPU)
         cpu_begin(open.split, open.nodes);
     else if (open.split->kind == SPLIT_OPAQUE)
-        walk_begin(open.split, open.nodes);
+        open.is_walked = walk_begin(open.split->backend, graph, open.split, open.nodes);
     return open;
 }
 
@@ -153,12 +160,16 @@ static void report_missed_nodes(void)
 
 static void end_split(const struct open_split *open)
 {
+    /* Once a walk has worked, the report tells of any kernels that have no node. */
+    static atomic_bool has_worked;
+    if (open->is_walked && walk_end() && !has_worked)
+        has_worked = true;
     if (!open->split)
         return;
     if (open->split->kind == SPLIT_CPU && !cpu_end() && open->status == GGML_SUCCESS)
         report_missed_nodes();
     /* Under --tensors the callback takes a scheduler's graphs over, all but those of a warm-up. */
-    if (open->split->kind == SPLIT_OPAQUE && !walk_end() &&
+    if (open->split->kind == SPLIT_OPAQUE && !(open->is_walked && has_worked) &&
         !(this_computation && sonde_values_wanted()))
         explain_opaque(open->split);
     recorder_emit(EVENT_END, 0, NULL);
@@ -228,7 +239,7 @@ HOOK(ggml_backend_graph_compute_async, struct ggml_backend *backend, struct ggml
     }
     __attribute__((cleanup(end_split))) struct open_split open =
         begin_split(call->real, backend, graph);
-    if (!open.split && !whole.is_recorded)
+    if (!open.split && !open.is_walked && !whole.is_recorded)
         return;
     bool is_serial = open.split && open.split->kind == SPLIT_SERIAL && open.split->count > 0;
     whole.status = open.status =

@@ -218,7 +218,7 @@ static VkResult end_submit(struct submit *submit, VkQueue queue, VkResult result
             sonde_device_work work = command->work;
             work.correlation = part->first_correlation + i;
             work.enqueued_ns = submit->time_ns;
-            recorder_enqueued(device->runtime, &work, command->order);
+            recorder_enqueued(device->runtime, &work, (struct launch_facts){command->order});
         }
     }
     struct submission **end = &device->pending;

@@ -51,7 +51,8 @@ static uint32_t name_of(const sonde_device_work *work)
     return recorder_label(text_of(work->name ? work->name : "(unnamed)"));
 }
 
-void recorder_enqueued(sonde_runtime *runtime, const sonde_device_work *work, int64_t order)
+void recorder_enqueued(sonde_runtime *runtime, const sonde_device_work *work,
+                       struct launch_facts facts)
 {
     if (!runtime || !SONDE_RECORDING())
         return;
@@ -62,7 +63,9 @@ void recorder_enqueued(sonde_runtime *runtime, const sonde_device_work *work, in
         .correlation = work->correlation,
         .age_ns = work->enqueued_ns ? age_of(work->enqueued_ns, now) : 0,
         .executions = work->flags & SONDE_WORK_ANY_COUNT ? UNKNOWN : 1,
-        .order = order,
+        .order = facts.order,
+        .graph_launch = facts.graph_launch,
+        .capture_ns = facts.capture_ns,
     };
     recorder_emit_at(now.ticks, EVENT_ENQUEUE, name, &event);
 }
@@ -76,10 +79,10 @@ void sonde_device_enqueued(sonde_runtime *runtime, const sonde_device_work *give
 {
     sonde_device_work work;
     if (take(&work, given) && work.correlation)
-        recorder_enqueued(runtime, &work, UNKNOWN);
+        recorder_enqueued(runtime, &work, (struct launch_facts){UNKNOWN});
 }
 
-void sonde_device_executed(sonde_runtime *runtime, const sonde_device_work *given)
+void recorder_executed(sonde_runtime *runtime, const sonde_device_work *given, uint64_t graph_node)
 {
     if (!runtime || !SONDE_RECORDING())
         return;
@@ -98,13 +101,20 @@ void sonde_device_executed(sonde_runtime *runtime, const sonde_device_work *give
     if (work.kind == SONDE_WORK_KERNEL)
         recorder_emit_at(now.ticks, EVENT_KERNEL_EXECUTION, name,
                          &(struct kernel_execution_event){COMMON_FIELDS, axes_of(work.grid, grid),
-                                                          axes_of(work.workgroup, workgroup)});
+                                                          axes_of(work.workgroup, workgroup),
+                                                          graph_node});
     else if (work.kind == SONDE_WORK_COPY)
-        recorder_emit_at(
-            now.ticks, EVENT_COPY, name,
-            &(struct copy_event){COMMON_FIELDS, work.bytes ? (int64_t)work.bytes : UNKNOWN});
+        recorder_emit_at(now.ticks, EVENT_COPY, name,
+                         &(struct copy_event){COMMON_FIELDS,
+                                              work.bytes ? (int64_t)work.bytes : UNKNOWN,
+                                              graph_node});
     else if (work.kind == SONDE_WORK_SYNCHRONISATION)
         recorder_emit_at(now.ticks, EVENT_SYNCHRONISATION, name,
                          &(struct synchronisation_event){COMMON_FIELDS});
 #undef COMMON_FIELDS
+}
+
+void sonde_device_executed(sonde_runtime *runtime, const sonde_device_work *given)
+{
+    recorder_executed(runtime, given, 0);
 }

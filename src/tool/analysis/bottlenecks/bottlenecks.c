@@ -7,10 +7,10 @@
 
 /* Causes come before their symptoms, which discount the time that those explain. */
 static const struct detector *const detectors[] = {
-    &build_detector,  &partly_on_cpu_detector, &fallback_detector,  &memory_detector,
-    &growth_detector, &cores_detector,         &torch_ops_detector, &recompiles_detector,
-    &waste_detector,  &idle_detector,          &overhead_detector,  &outside_detector,
-    &spike_detector};
+    &build_detector,   &partly_on_cpu_detector, &fallback_detector,  &memory_detector,
+    &growth_detector,  &cores_detector,         &torch_ops_detector, &recompiles_detector,
+    &waste_detector,   &recaptures_detector,    &idle_detector,      &overhead_detector,
+    &outside_detector, &spike_detector};
 
 static bool judges(const struct detector *detector, const struct analysis *analysis)
 {

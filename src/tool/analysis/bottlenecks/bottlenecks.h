@@ -13,7 +13,8 @@ struct detector {
 
 extern const struct detector build_detector, fallback_detector, memory_detector, growth_detector,
     cores_detector, idle_detector, overhead_detector, outside_detector, spike_detector,
-    waste_detector, torch_ops_detector, recompiles_detector, partly_on_cpu_detector;
+    waste_detector, torch_ops_detector, recompiles_detector, partly_on_cpu_detector,
+    recaptures_detector;
 
 /* They judge a whole run, at its own speed. So they find nothing under a filter, or where tensors
  * were read. With several models, finish each model's before the run's. */

@@ -26,7 +26,8 @@ static double cpu_part_ns(const struct analysis *analysis)
 static double explained_ns(const struct analysis *analysis, enum activity activity)
 {
     const struct off_cpu *off = &analysis->system->phases[activity].off_cpu;
-    return (double)off_cpu_sum(off->left_out) + cpu_part_ns(analysis);
+    return (double)off_cpu_sum(off->left_out) + cpu_part_ns(analysis) +
+           bottleneck_ns(analysis, "graph-recaptured");
 }
 
 static void report(const struct analysis *analysis, uint64_t busy_ns, uint64_t all_ns,

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "tool/analysis/devices/missing_kernels.h"
+#include "tool/analysis/devices/ties.h"
 #include "tool/base/units.h"
 #include "tool/symbols/demangle.h"
 
@@ -17,6 +18,7 @@ struct devices *devices_begin(const struct analysis *analysis)
     devices->busy = busy_begin(devices->roster, analysis->query);
     devices->cards = cards_begin(analysis->trace);
     devices->missing = missing_kernels_begin(devices->roster);
+    devices->ties = kernel_ties_begin(analysis);
     return devices;
 }
 
@@ -158,6 +160,7 @@ void devices_finish(const struct analysis *analysis)
     cards_finish(analysis, devices->cards,
                  devices->busy->kernels.count > 0 &&
                      devices->fidelity >= SONDE_FIDELITY_HARDWARE_CONFORMANT);
+    kernel_ties_finish(analysis, devices->ties);
     device_memory_finish(analysis, devices->memory);
     if (devices->roster->rejections > 0)
         report_rejections(devices->roster, analysis->result);

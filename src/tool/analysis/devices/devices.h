@@ -12,6 +12,7 @@ struct devices {
     struct busy *busy;
     struct cards *cards;
     struct missing_kernels *missing;
+    struct kernel_ties *ties;
     bool were_seen;    /* once it is finished */
     unsigned fidelity; /* the weakest */
 };

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "tool/analysis/devices/devices.h"
+#include "tool/analysis/operations/node_totals.h"
 #include "tool/base/units.h"
 #include "tool/symbols/demangle.h"
 
@@ -33,6 +34,9 @@ struct kernel_totals {
     const struct analysis *analysis;
     struct grouping by_name;
     struct grouping by_span;
+    struct map op_groups;
+    VECTOR(uint32_t) group_by_node; /* + 1 */
+    struct grouping by_op;          /* of the kernels that ggml launched */
 };
 
 static void add_to(struct grouping *grouping, uint32_t first, uint32_t second,
@@ -53,6 +57,16 @@ static void add_to(struct grouping *grouping, uint32_t first, uint32_t second,
     total->delays += launch_delay(execution) >= 0;
 }
 
+/* 0 for a kernel that has no node. */
+static uint32_t op_number(struct kernel_totals *totals, uint32_t node)
+{
+    uint32_t *group = vector_at(&totals->group_by_node, node);
+    if (node && !*group)
+        *group =
+            op_group_of(&totals->op_groups, &totals->analysis->trace->nodes.items[node], false) + 1;
+    return *group;
+}
+
 static void on_execution(void *state, const struct execution *execution)
 {
     struct kernel_totals *totals = state;
@@ -61,6 +75,9 @@ static void on_execution(void *state, const struct execution *execution)
     add_to(&totals->by_name, execution->name, execution->runtime, execution);
     if (execution->kind == EVENT_KERNEL_EXECUTION)
         add_to(&totals->by_span, execution->launch.span, execution->launch.place.phase, execution);
+    if (execution->kind == EVENT_KERNEL_EXECUTION && execution->launch.is_in_split)
+        add_to(&totals->by_op, execution->name, op_number(totals, execution->launch.node),
+               execution);
 }
 
 struct kernel_totals *kernel_totals_begin(const struct analysis *analysis)
@@ -181,6 +198,29 @@ static void add_launchers(const struct analysis *analysis, const struct kernel_t
     table_sort(table, "total_ns");
 }
 
+static void add_ops(const struct analysis *analysis, const struct kernel_totals *totals)
+{
+    static const struct table_column columns[] = {
+        {"op", "op"},
+        {"weight", "weight", UNIT_LABEL},
+        {"name", "kernel"},
+        {"count", "count", UNIT_COUNT},
+        {"total_ns", "total", UNIT_NS},
+        {"share", "share", UNIT_BAR},
+        {0},
+    };
+    struct table *table = result_table(analysis->result, "kernel_ops", "kernels, by op", columns);
+    table->rows_shown = query_rows(analysis->query, KERNELS_SHOWN);
+    vector_each (total, &totals->by_op.totals) {
+        const struct graph_node *node = &analysis->trace->nodes.items[total->last.launch.node];
+        table_add(table, value_if(total->last.launch.node, text_value(node->op)),
+                  value_if(total->last.launch.node, label_value(node->role)),
+                  string_value(function_name(trace_name(analysis->trace, total->last.name).bytes)),
+                  uint_value(total->count), time_of(total), share_of(analysis, total));
+    }
+    table_sort(table, "total_ns");
+}
+
 static void add_tokens(const struct analysis *analysis, const struct busy *busy)
 {
     static const struct table_column columns[] = {
@@ -253,6 +293,7 @@ static void finish(const struct analysis *analysis, void *state)
                 : NULL);
     struct table *table = kernels_table(analysis, state);
     table->rows_shown = query_rows(analysis->query, KERNELS_SHOWN);
+    add_ops(analysis, state);
     add_tokens(analysis, busy);
     add_launchers(analysis, state);
     add_others(analysis, state, EVENT_COPY, "copies", "copies");

@@ -126,7 +126,7 @@ static void on_execution(void *state, const struct execution *execution)
     const struct launch *launch = &execution->launch;
     derived->has_executions = true;
     if (execution->kind == EVENT_KERNEL_EXECUTION || execution->duration < 0 ||
-        launch->is_handover || (!launch->node && launch->place.token < 0))
+        launch->is_handover || launch->is_queued || (!launch->node && launch->place.token < 0))
         return;
     struct extras *extras = extras_at(derived, launch->place,
                                       derived->analysis->trace->nodes.items[launch->node].layer);
@@ -172,8 +172,14 @@ static struct text input_of(const struct graph_node *node, struct text inputs)
 static void add_sizes(struct assembly *layer, const struct graph_node *node,
                       const struct node_total *total)
 {
-    bool is_new = node->weight.size == 0 || !map_holds(&layer->weights, node->weight);
-    map_number(&layer->weights, node->weight);
+    /* A fused op's weights are joined by a +, and may have been met apart. */
+    bool is_new = true;
+    for (const char *name = node->weight.bytes; node->weight.size > 0 && *name;) {
+        struct text one = {name, strcspn(name, "+")};
+        is_new &= !map_holds(&layer->weights, one);
+        map_number(&layer->weights, one);
+        name += one.size + (name[one.size] == '+');
+    }
     if (!total->shape_version || total->parameters < 0)
         return;
     if (is_new) {

@@ -88,8 +88,7 @@ static void on_execution(void *state, const struct execution *execution)
     const struct launch *launch = &execution->launch;
     if (launch->is_queued && execution->kind == EVENT_KERNEL_EXECUTION && execution->duration > 0)
         add_node(state, launch->node, launch->place,
-                 (uint64_t)execution->start + (uint64_t)execution->duration,
-                 (uint64_t)execution->duration);
+                 (uint64_t)execution->start + (uint64_t)execution->duration, execution->own_ns);
 }
 
 static void on_token(void *state, const struct token *token)

@@ -64,14 +64,15 @@ static void on_execution(void *state, const struct execution *execution)
 {
     struct node_totals *totals = state;
     const struct launch *launch = &execution->launch;
-    if (!launch->node || execution->kind != EVENT_KERNEL_EXECUTION ||
-        !is_wanted(totals, launch->place, launch->node))
+    /* CUDA computes some nodes with a plain copy. */
+    bool is_work = execution->kind == EVENT_KERNEL_EXECUTION || launch->is_queued;
+    if (!launch->node || !is_work || !is_wanted(totals, launch->place, launch->node))
         return;
     struct tally *tally = &vector_at(&totals->by_node[launch->place.phase], launch->node)->tally;
     tally->has_untimed_kernels |= execution->duration < 0;
     if (execution->duration < 0)
         return;
-    uint64_t ns = (uint64_t)execution->duration;
+    uint64_t ns = execution->own_ns;
     tally->kernels++;
     tally->device_ns += ns;
     if (launch->is_queued) {
