@@ -103,7 +103,8 @@ add_probe(heap heap libc FILES interpose/real_dlsym.c)
 add_probe(causal causal libc FILES interpose/real_dlsym.c)
 add_probe(torch torch) # the Python package loads these two
 add_probe(onnx onnx)
-add_probe(nodes nodes FILES interpose/forward.c interpose/hook.c interpose/patched.c interpose/real_dlsym.c)
+set(hook_files interpose/forward.c interpose/hook.c interpose/patched.c interpose/real_dlsym.c)
+add_probe(nodes nodes FILES ${hook_files})
 target_compile_options(sonde-ggml PRIVATE -fexceptions)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64") # see interpose/shortcut.h
   set_source_files_properties(src/target/probes/ggml/cpu.c src/target/probes/ggml/worker_times.c
@@ -114,10 +115,11 @@ endif()
 # Two of them need headers. Without those, `sonde record --gpu` says that they were left out.
 find_path(VULKAN_INCLUDE vulkan/vk_layer.h)
 find_path(OPENCL_INCLUDE CL/cl_layer.h)
+set(cuda_files ${hook_files})
 foreach(name hsa cuda nvtx vulkan opencl)
   string(TOUPPER ${name}_INCLUDE headers)
   if(NOT DEFINED ${headers} OR ${headers})
-    add_probe(${name} ${name} gpu FILES interpose/registry.c)
+    add_probe(${name} ${name} gpu FILES interpose/registry.c ${${name}_files})
     target_include_directories(sonde-${name} SYSTEM PRIVATE ${${headers}})
     target_link_options(sonde-${name} PRIVATE LINKER:-z,nodelete)
   endif()

@@ -13,9 +13,8 @@ SOURCES = ROOT / "tests/fixtures/gpu"
 
 # What each kernel of ggml's CUDA backend computes, by its source. The first match counts.
 OPS_OF_KERNELS = {
-    r"mul_mat|quantize_(mmq_)?q8_1|mm_ids_helper|k_compute_batched_ptrs|.*(gemm|gemv|nvjet|splitK)": (
-        "MUL_MAT(_ID)?"
-    ),
+    "mul_mat|quantize_(mmq_)?q8_1|mm_ids_helper|k_compute_batched_ptrs": "MUL_MAT(_ID)?",
+    ".*(gemm|gemv|nvjet|splitK)": "MUL_MAT(_ID)?",
     "flash_attn": "FLASH_ATTN_EXT",
     "dequantize|convert_unary": "MUL_MAT(_ID)?|FLASH_ATTN_EXT",
     "rms_norm": "RMS_NORM",

@@ -57,6 +57,16 @@ def test_a_failed_launch_and_a_kernel_without_an_end_are_findings_not_kernels():
     assert result.findings.keys() == {"dispatch-rejected", "never-completed"}
 
 
+def test_a_profiler_that_takes_cupti_over_gets_its_kernels_and_sonde_all_the_others():
+    """With its own buffers and clock, also the second time, when it does not set the clock."""
+    assert play("kineto").stdout == "1\n5 1\n10 1\n"
+    result = report("kernels")
+    assert result.facts["kernels"] == 2 * 4 + 2
+    assert "profiled" not in launchers()
+    assert result.findings.keys() == {"kernels-missing"}
+    assert "torch.profiler" in result.findings["kernels-missing"]["message"]
+
+
 def test_records_that_cupti_dropped_are_counted():
     play("overflow")
     assert report().facts["dropped"] == 12

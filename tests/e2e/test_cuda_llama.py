@@ -24,7 +24,8 @@ def llama(generate):
 
 
 def command(model, *more, tokens=8, prompt="Once upon a time there was a little dog"):
-    return [*completion(model, tokens, prompt, threads=1, build=7880), *more]
+    """No logits are computed, so a bias chooses a token that can be printed."""
+    return [*completion(model, tokens, prompt, threads=1, build=7880), "-l", "300+1e9", *more]
 
 
 def on_cuda(*words, flags=(), env=None, **settings):

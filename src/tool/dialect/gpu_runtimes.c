@@ -56,7 +56,10 @@ static const char *offer_to_opencl(environment *variables, const char *probe)
 
 static const char *offer_to_cuda(environment *variables, const char *probe)
 {
-    return take_place(variables, "CUDA_INJECTION64_PATH", probe);
+    const char *obstacle = take_place(variables, "CUDA_INJECTION64_PATH", probe);
+    if (!obstacle)
+        environment_preload(variables, probe, false); /* to see another profiler ask for CUPTI */
+    return obstacle;
 }
 
 static const char *offer_to_nvtx(environment *variables, const char *probe)

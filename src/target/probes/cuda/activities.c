@@ -18,8 +18,9 @@ void provide_buffer(uint8_t **buffer, size_t *size, size_t *most_records)
 
 static void record_work(sonde_device_work *work, uint64_t graph_node)
 {
-    if (work->end_ns == 0)
-        return; /* a forced flush gave up on it, so its launch stays without a completion */
+    /* A forced flush gave up on it. At the exit, its launch stays without a completion. */
+    if (work->end_ns == 0 && !records_are_lent)
+        return;
     work->size = sizeof *work;
     if (work->kind != SONDE_WORK_SYNCHRONISATION && !table_find(&streams, work->queue) &&
         table_get(&streams, work->queue, sizeof(struct entry)))

@@ -1,6 +1,5 @@
 /* Records launches and allocations on the thread that makes them. */
 #include <dlfcn.h>
-#include <stdatomic.h>
 
 #include "target/probes/cuda/cuda.h"
 
@@ -121,7 +120,7 @@ static void record_enqueue(const struct api_call *call, enum role role)
         facts.order = recorder_cursor.order;
     sonde_device_work work = {
         .size = sizeof work,
-        .flags = role == LAUNCHES && captures == 0 ? 0 : SONDE_WORK_ANY_COUNT,
+        .flags = role == LAUNCHES && captures == 0 && !records_are_lent ? 0 : SONDE_WORK_ANY_COUNT,
         .name = role == LAUNCHES && call->symbol ? call->symbol : call->name,
         .correlation = call->correlation,
         .enqueued_ns = entered_ns,

@@ -2,6 +2,8 @@
 #ifndef TARGET_PROBES_CUDA_CUDA_H
 #define TARGET_PROBES_CUDA_CUDA_H
 
+#include <stdatomic.h>
+
 #include "target/probes/cuda/cupti.h"
 #include "target/probes/gpu/gpu.h"
 
@@ -28,6 +30,10 @@ static inline uint32_t graph_node_number(uint64_t id)
 {
     return (uint32_t)id;
 }
+
+/* records.c: returns CUPTI's error, or 0. */
+int records_start(void);
+extern atomic_bool records_are_lent;
 
 /* activities.c */
 buffer_provider provide_buffer;

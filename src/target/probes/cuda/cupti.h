@@ -113,6 +113,7 @@ struct resource_call {
     } * graph;
 };
 
+typedef uint64_t clock_reader(void);
 typedef void call_observer(void *user_data, uint32_t domain, uint32_t id, const void *call);
 typedef void buffer_provider(uint8_t **buffer, size_t *size, size_t *most_records);
 typedef void buffer_taker(void *context, uint32_t stream, uint8_t *buffer, size_t size,
@@ -126,9 +127,10 @@ struct cupti_functions {
     int (*unsubscribe)(void *subscriber);
     int (*get_callback_name)(uint32_t domain, uint32_t id, const char **);
     int (*enable_callback)(uint32_t enable, void *subscriber, uint32_t domain, uint32_t id);
-    int (*register_clock)(uint64_t (*now)(void));
+    int (*register_clock)(clock_reader *);
     int (*register_buffers)(buffer_provider *, buffer_taker *);
     int (*enable)(uint32_t kind);
+    int (*disable)(uint32_t kind);
     int (*flush)(uint32_t flags);
     int (*next_record)(uint8_t *buffer, size_t used, const uint32_t **record);
     int (*dropped_records)(void *context, uint32_t stream, size_t *count);

@@ -22,6 +22,7 @@ static const struct {
     {"cuptiActivityRegisterTimestampCallback", &cupti.register_clock},
     {"cuptiActivityRegisterCallbacks", &cupti.register_buffers},
     {"cuptiActivityEnable", &cupti.enable},
+    {"cuptiActivityDisable", &cupti.disable},
     {"cuptiActivityFlushAll", &cupti.flush},
     {"cuptiActivityGetNextRecord", &cupti.next_record},
     {"cuptiActivityGetNumDroppedRecords", &cupti.dropped_records},

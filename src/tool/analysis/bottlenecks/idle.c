@@ -72,7 +72,8 @@ static void finish(const struct analysis *analysis, void *state)
     if (busy->kernels.count < LEAST_KERNELS || busy->untimed_kernels > 0 || busy->gaps.count == 0 ||
         analysis->trace->dropped > 0 || analysis->trace->unexecuted > 0 ||
         analysis->devices->fidelity < SONDE_FIDELITY_FUNCTIONAL ||
-        result_finds(analysis->result, "eval-callback"))
+        result_finds(analysis->result, "eval-callback") ||
+        result_finds(analysis->result, "kernels-missing"))
         return;
     uint64_t tokens = 0;
     uint64_t busy_ns = 0;
