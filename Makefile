@@ -31,7 +31,7 @@ wanted := not vllm $(if $(CI),and not more_cases)
 by_file := loadfile --no-loadscope-reorder
 
 .PHONY: all demo test test-all test-sanitized fuzz deb bench lint format install clean \
-	test-programs test-heavy test-whole test-software test-vllm
+	test-programs test-heavy test-whole test-software test-vllm test-gpu
 .NOTPARALLEL:
 
 all:
@@ -88,6 +88,11 @@ test-whole: test-software test-programs
 test-vllm: all
 	@scripts/setup.sh vllm
 	$(PYTHON) -m pytest -m vllm tests/e2e/test_vllm.py
+
+test-gpu:
+	@scripts/setup.sh cupti
+	@$(MAKE) test-programs
+	@scripts/test_gpu.sh
 
 bench:
 	@scripts/setup.sh bench

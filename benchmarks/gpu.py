@@ -4,6 +4,7 @@ import os
 import random
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -27,19 +28,24 @@ def on_software_vulkan(scratch: Path) -> Command:
 
 def ms_per_token(command: Command) -> float:
     """By llama.cpp's own log."""
-    log = subprocess.run(command, check=True, capture_output=True, input=b"").stderr
+    done = subprocess.run(command, check=True, capture_output=True, input=b"")
+    log = done.stdout + done.stderr
     total, runs = re.findall(rb"  eval time = +([\d.]+) ms / +(\d+) runs", log)[-1]
     return float(total) / int(runs)
 
 
 def run(scratch: Path) -> Iterator[Line]:
-    command = shlex.split(os.environ.get("GPU_COMMAND", "")) or on_software_vulkan(scratch)
+    given = shlex.split(os.environ.get("GPU_COMMAND", ""))
+    command = given or on_software_vulkan(scratch)
     trace = scratch / "gpu.sonde"
     contenders: dict[str, Command] = {
         "": [],
         "--gpu": recorded(trace, "--gpu"),
         "--gpu --ops callback": recorded(scratch / "other.sonde", "--gpu", "--ops", "callback"),
     }
+    if given and shutil.which("nsys"):
+        nsight = "nsys profile --trace cuda,vulkan --sample none --cuda-graph-trace node -f true -o"
+        contenders["Nsight Systems"] = [*shlex.split(nsight), scratch / "nsight"]
     ms_per_token(command)  # fills the driver's cache of shaders
     shuffler = random.Random(0)
     times: dict[str, list[float]] = {name: [] for name in contenders}
@@ -53,4 +59,6 @@ def run(scratch: Path) -> Iterator[Line]:
     yield Line("a token on the device", estimate(plain).show(2, " ms"))
     for name, own in times.items():
         added = estimate([100 * (a / b - 1) for a, b in zip(own, plain, strict=True)])
-        yield Line(f"  added by {name}", added.show(1, "%"))
+        line = Line(f"  added by {name}", added.show(1, "%"))
+        has_target = given and name == "--gpu"
+        yield Line(line.what, line.figure, "at most 2%", added.mean <= 2) if has_target else line

@@ -24,6 +24,8 @@ usage: scripts/setup.sh WHAT...
   test-all      test, llama-native, forks, torch, three llama.cpp builds, whisper.cpp, two software
                 Vulkan drivers, two old Pythons, ROCr, hipcc, PoCL, CUPTI, heaptrack, clang, an arm64 compiler, QEMU,
                 Chromium, and CACHE/peers, with MLflow, Spark, DuckDB, ONNX Runtime and Perfetto's UI
+  cupti         CACHE/cuda, with NVIDIA's headers and CUPTI
+  gpu           llama.cpp for Vulkan and, if there is an NVIDIA driver, CACHE/llama-cuda
   lint          build, python, the linters, and the headers that tests and benchmarks include
   deb           what CPack needs for a Debian package
   fuzz          build, and clang with its sanitizers
@@ -259,7 +261,7 @@ setup_test() {
 # What the programs in tests/fixtures/gpu are built with.
 need_gpu_libraries() {
     need_packages libvulkan-dev opencl-c-headers ocl-icd-opencl-dev libhsa-runtime-dev libhsakmt-dev
-    need_requirements "$cache/cuda" requirements-cuda.txt
+    setup_cupti
 }
 
 # Unpacked under the cache, with package lists of their own, so that the system stays as it is.
@@ -312,6 +314,16 @@ setup_test_all() {
     need_other_onnx_runtime onnxruntime-old onnxruntime==1.20.1
     need_other_onnx_runtime onnxruntime-webgpu onnxruntime-webgpu==1.27.0 ||
         leave_out "ONNX Runtime's WebGPU provider"
+}
+
+setup_cupti() {
+    need_requirements "$cache/cuda" requirements-cuda.txt
+}
+
+setup_gpu() {
+    need_current_llama || fail "llama.cpp comes from conda-forge; install micromamba"
+    [[ ! -e /dev/nvidiactl ]] || need_conda_package llama-cuda "$cuda_llama" 'cuda-cupti=12.9' ||
+        fail "conda-forge has no llama.cpp for this driver; set LLAMA_CUDA to your own build's folder"
 }
 
 setup_lint() {

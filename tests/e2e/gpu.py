@@ -6,7 +6,7 @@ import sqlite3
 from collections import Counter
 from contextlib import closing
 
-from harness import ROOT, events, need, record, run, sonde
+from harness import FIXTURES, ROOT, events, need, record, run, sonde
 
 SOURCES = ROOT / "tests/fixtures/gpu"
 
@@ -58,6 +58,12 @@ def misfits(kernels):
             (op or "none").split("+")[0],
         )
     }
+
+
+def counted_by_cupti(command, env=None):
+    counter = {"CUDA_INJECTION64_PATH": str(need(FIXTURES / "libcupti-count.so"))}
+    log = run(*command, env=counter | (env or {})).stderr
+    return int(re.findall(r"CUPTI counted (\d+) kernels", log)[0])
 
 
 def tool(name):

@@ -1,15 +1,17 @@
 """llama.cpp with ggml's real CUDA backend, on a stand-in for CUDA's runtime. The stand-in's log has
 each kernel that ran and the weight that it was given, which is the truth here."""
 
+import os
 from collections import Counter
 from pathlib import Path
 
 import gguf
 import pytest
 
-from gpu import kernels_in_order, misfits, record_gpu
+from gpu import counted_by_cupti, kernels_in_order, misfits, record_gpu
 from harness import events, record, report, run
 from llama import completion, cuda_stand_in
+from servers import llama_server, stop
 
 pytestmark = pytest.mark.heavy
 
@@ -73,6 +75,8 @@ def test_every_launch_has_its_node_through_capture_update_and_replay(llama):
     with_sonde = logged()
     assert run(*words, env=cuda_stand_in(log="cuda.log")).stdout == done.stdout
     assert logged() == with_sonde
+
+    assert report().facts["kernels"] == counted_by_cupti(words, cuda_stand_in())
 
     decode = report("ops", "--phase", "decode")
     on_device = [row for row in decode.tables["ops"] if row["backend"] == "CUDA0"]
@@ -143,6 +147,27 @@ def test_a_kernel_whose_name_does_not_fit_its_node_gets_none_and_is_a_warning(ll
     assert sum(row["count"] for row in untied) == finding["count"]
     tied = [kernel for kernel in kernels_in_order() if kernel["op"]]
     assert all("RMS_NORM" in kernel["op"] for kernel in tied if "rms_norm" in kernel["name"])
+
+
+def test_a_server_whose_batches_keep_changing_has_its_graph_captured_again_and_again(llama):
+    """Each request for two tokens is a prompt, and then a pass of another shape."""
+    env = os.environ | cuda_stand_in(log="cuda.log", capture=20_000_000)
+    with llama_server(llama, ["--gpu"], build=7880, env=env) as (process, complete):
+        for i in range(12):
+            complete(f"{i} was a little dog", 2, logit_bias=[[300, 1e9]], cache_prompt=False)
+        stop(process)
+    assert assert_each_kernel_has_its_node(llama) > 0
+    finding = report().all_findings["graph-recaptured"]
+    assert finding["count"] == finding["passes"] == 12
+    assert finding["time_ns"] >= 12 * 20_000_000
+
+
+def test_a_graph_that_was_captured_while_no_nodes_were_recorded_has_its_nodes_later(llama):
+    """--keep records the nodes of only some passes."""
+    on_cuda(*command(llama, tokens=600), flags=["--keep", "64M", "-o", "kept.sonde"])
+    result = report("ops", "--phase", "decode", trace="kept.sonde")
+    assert result.facts["tied_share"] == 1
+    assert 0 < result.by("ops", "weight")["attn_q"]["count"] < 4 * 300
 
 
 def test_without_gpu_the_note_names_the_flag(llama):
