@@ -1,4 +1,5 @@
-"""What the gpu view says of llama.cpp on Mesa's software device, against its log and its file."""
+"""What the gpu view says of llama.cpp on Mesa's software device and on the stand-in for CUDA,
+against its log, its model's file and the device's own copies."""
 
 import re
 
@@ -7,7 +8,7 @@ import pytest
 
 from gpu import fields, record_gpu
 from harness import report
-from llama import completion, lavapipe
+from llama import completion, cuda_stand_in, lavapipe
 
 pytestmark = pytest.mark.heavy
 
@@ -108,3 +109,23 @@ def test_experts_on_the_cpu_are_a_choice_and_only_the_chosen_ones_are_read(gener
         (None, False),
         (None, True),
     ]
+
+
+def test_on_two_cuda_cards_the_copies_are_those_that_cupti_saw(generate):
+    model = generate("--hidden", 256, "--ffn", 512, "--type", "q8_0")
+    command = [*completion(model, 5, "Once", 1, build=7880), "-l", "300+1e9", "-ngl", 4, "-v"]
+    log = record_gpu(*command, env=cuda_stand_in(devices=2)).stderr
+    result = report("gpu", "--phase", "decode")
+    seen = report("kernels", "--phase", "decode").by("copies")
+    seen["device to device"] = seen.pop("between devices")
+    assert {
+        row["direction"]: (row["bytes"], row["device_ns"]) for row in result.tables["transfers"]
+    } == {name: (row["bytes"], row["total_ns"]) for name, row in seen.items()}
+    for card in ("CUDA0", "CUDA1"):
+        row = result.by("device_buffers", "device")[card]
+        for key, kind in (("weight", "model"), ("cache", "KV"), ("compute", "compute")):
+            assert row[f"{key}_bytes"] == logged_bytes(log, f"{card} {kind}")
+        assert row["free_bytes"] + row["held_bytes"] + row["outside_bytes"] == row["total_bytes"]
+    (part,) = result.tables["on_cpu"]
+    assert (part["layers"], part["weight_bytes"]) == ("0", file_bytes(model, r"blk\.0\."))
+    assert part["estimated_device_ns"] > 0

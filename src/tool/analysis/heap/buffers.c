@@ -187,7 +187,9 @@ static size_t devices_known(struct buffers *buffers)
     const struct trace *trace = buffers->analysis->trace;
     count_new(buffers);
     bool has_gaps = trace->dropped + trace->overwritten + trace->pauses > 0 ||
-                    trace_is_damaged(trace) || trace->history.first_part > 0;
+                    trace_is_damaged(trace) || trace->file.unread_ns > 0 ||
+                    trace->history.lost_parts > 0 || trace->history.is_excerpt ||
+                    trace->history.runs > 1;
     return has_gaps ? 0 : buffers->devices.count;
 }
 
