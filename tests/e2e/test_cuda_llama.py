@@ -54,7 +54,8 @@ def assert_each_kernel_has_its_node(model):
         assert kernel["duration_ns"] == int(ns)
         if weight in names:
             assert names[weight] in kernel["weight"].split("+"), kernel
-            assert f"blk.{kernel['layer']}." in names[weight], kernel
+            layers = [int(part) for part in names[weight].split(".") if part.isdigit()]
+            assert [kernel["layer"]] == (layers or [None]), kernel
             products += 1
     result = report("kernels")
     assert result.facts["tied_share"] == 1

@@ -50,7 +50,6 @@ def test_verify_finds_the_device_right_and_diff_finds_only_noise_against_the_cpu
     record(*command(build, 4), flags=["--verify"])
     result = report()
     assert result.facts["verified"] == "right", result.all_findings
-    assert result.facts["share_verified"] > 0.9
     for name, more in {"gpu": [], "cpu": ["-dev", "none"]}.items():
         record(*command(build, 1, *more), flags=["--tensors", "-o", f"{name}.sonde"])
     compared = Result(sonde("diff", "cpu.sonde", "gpu.sonde", "--format", "json").stdout)

@@ -9,9 +9,10 @@
 enum {
     EVENT_KIND_LIMIT = 128,
     EVENT_ID_LIMIT = 1 << 24,
-    EVENT_MAX_PAYLOAD = 8000, /* bytes: any event fits half a ring chunk */
-    EVENT_MAX_TEXT = 1024,    /* bytes of one string; the rest is cut, and the cut counted */
-    EVENT_MAX_LIST = 256,     /* items of one list; writers split longer ones */
+    EVENT_MAX_PAYLOAD = 8000,        /* bytes: any event fits half a ring chunk */
+    EVENT_MAX_TEXT = 1024,           /* bytes of one string; the rest is cut, and the cut counted */
+    EVENT_MAX_LIST = 256,            /* items of one list; writers split longer ones */
+    EVENT_MAX_GRAPH_NODES = 1 << 16, /* of a CUDA graph; any more have no order */
     EVENT_MAX_ARGS = 16,
 };
 

@@ -157,12 +157,13 @@ static uint32_t node_at(const struct split *split, uint64_t order)
 static void publish_held(struct reader *reader, struct split *split)
 {
     vector_each (held, &split->held) {
-        held->launch.node = node_at(split, held->order);
-        held->launch.is_queued = held->launch.node != 0;
+        struct launch *launch = &held->launch;
         vector_each (item, &held->graph)
             *item = node_at(split, *item - 1ULL);
         if (held->graph.count > 0)
-            held->launch.graph = ties_number_graph(reader, held->graph.items, held->graph.count);
+            launch->graph = ties_number_graph(reader, held->graph.items, held->graph.count);
+        launch->node = held->graph.count > 0 ? 0 : node_at(split, held->order);
+        launch->is_queued = launch->node || launch->graph;
         release(held->graph.items);
         publish(reader, held->key, held->launch);
     }
@@ -240,7 +241,7 @@ static void enqueue(struct reader *reader, const struct track *track, struct spl
 
 static void list_graph_nodes(struct split *split, const struct graph_nodes_event *event)
 {
-    for (size_t i = 0; i < event->orders.count && event->first < MAX_SPLIT_NODES; i++) {
+    for (size_t i = 0; i < event->orders.count && event->first < EVENT_MAX_GRAPH_NODES; i++) {
         int64_t order = event->orders.items[i];
         *vector_at(&split->graph, event->first + i) =
             order >= 0 && order < MAX_SPLIT_NODES ? (uint32_t)order + 1 : 0;

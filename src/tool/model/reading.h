@@ -158,7 +158,7 @@ void context_define(struct reader *reader, struct process *process,
 void launches_follow(struct reader *reader, const struct track *track, const struct event *event);
 void launches_finish(struct reader *reader);
 
-/* ties.c */
+/* ties.c. A graph has the number 0 if there is no room for it. */
 uint32_t ties_number_graph(struct reader *reader, const uint32_t *nodes, size_t count);
 void ties_settle(struct reader *reader, struct execution *execution);
 

@@ -9,6 +9,9 @@ enum {
     STRETCHES_KEPT = 1 << 13 /* twice the records in one of CUPTI's buffers */
 };
 
+/* A model's graphs have some thousands of nodes in all. */
+static const size_t MOST_GRAPH_BYTES = 64 << 20;
+
 struct stretch {
     uint64_t start;
     uint64_t end;
@@ -24,6 +27,7 @@ struct known_bits {
 
 struct ties {
     struct map graphs; /* each key is a graph's nodes, by the numbers of its kernels */
+    size_t graph_bytes;
     VECTOR(struct known_bits) family_by_name;
     VECTOR(struct known_bits) families_by_node;
     struct map devices;
@@ -37,9 +41,13 @@ static struct ties *ties_of(struct reader *reader)
 
 uint32_t ties_number_graph(struct reader *reader, const uint32_t *nodes, size_t count)
 {
-    return map_number_again(&ties_of(reader)->graphs,
-                            (struct text){(const char *)nodes, count * sizeof *nodes}) +
-           1;
+    struct ties *ties = ties_of(reader);
+    struct text key = {(const char *)nodes, count * sizeof *nodes};
+    int64_t known = map_find(&ties->graphs, key);
+    if (known >= 0 || ties->graph_bytes > MOST_GRAPH_BYTES)
+        return (uint32_t)(known + 1);
+    ties->graph_bytes += key.size;
+    return map_number(&ties->graphs, key) + 1;
 }
 
 static uint32_t node_in_graph(const struct ties *ties, uint32_t graph, uint64_t graph_node)

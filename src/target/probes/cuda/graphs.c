@@ -10,10 +10,6 @@
 #include "target/probes/gpu/table.h"
 #include "target/probes/interpose/registry.h"
 
-enum {
-    MOST_GRAPH_NODES = 1 << 16
-};
-
 struct capture {
     int64_t *orders; /* by a node's number: see struct node_cursor. Some may be UNKNOWN. */
     size_t count;
@@ -58,7 +54,7 @@ void graph_node_captured(void *node)
     int64_t order = recorder_claim_node();
     uint64_t id = 0;
     if (order == UNKNOWN || cupti.graph_node_id(node, &id) != 0 ||
-        graph_node_number(id) >= MOST_GRAPH_NODES)
+        graph_node_number(id) >= EVENT_MAX_GRAPH_NODES)
         return;
     size_t number = graph_node_number(id);
     size_t known = latest.launcher_count;
