@@ -2,6 +2,7 @@
 each kernel that ran and the weight that it was given, which is the truth here."""
 
 import os
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 
 from gpu import counted_by_cupti, kernels_in_order, misfits, record_gpu
 from harness import events, record, report, run
-from llama import completion, cuda_stand_in
+from llama import completion, cuda_stand_in, program
 from servers import llama_server, stop
 
 pytestmark = pytest.mark.heavy
@@ -30,9 +31,9 @@ def command(model, *more, tokens=8, prompt="Once upon a time there was a little 
     return [*completion(model, tokens, prompt, threads=1, build=7880), "-l", "300+1e9", *more]
 
 
-def on_cuda(*words, flags=(), env=None, **settings):
+def on_cuda(*words, flags=(), env=None, status=0, **settings):
     variables = cuda_stand_in(log="cuda.log", **settings) | (env or {})
-    return record_gpu(*words, flags=flags, env=variables)
+    return record_gpu(*words, flags=flags, env=variables, status=status)
 
 
 def logged(kind=None):
@@ -169,6 +170,42 @@ def test_a_graph_that_was_captured_while_no_nodes_were_recorded_has_its_nodes_la
     result = report("ops", "--phase", "decode", trace="kept.sonde")
     assert result.facts["tied_share"] == 1
     assert 0 < result.by("ops", "weight")["attn_q"]["count"] < 4 * 300
+
+
+def bench(model, *more):
+    return [program("llama-bench", 7880), "-m", model, "-t", 1, "-r", 2, "-o", "json", *more]
+
+
+@pytest.mark.alone
+def test_a_request_without_tokens_lasts_until_the_device_is_done(llama):
+    on_cuda(*bench(llama, "-p", 32, "-n", 0), kernel=500_000)
+    on_device = report("kernels", "--phase", "prefill").facts["kernel_ns"]
+    requests = report("requests").tables["requests"]
+    assert len(requests) == 2
+    assert sum(row["prefill_ns"] for row in requests) > 0.7 * on_device
+
+
+def test_a_sweep_over_ngl_is_not_taken_for_one_placement(llama):
+    on_cuda(*bench(llama, "-p", 0, "-n", 4, "-ngl", 3))
+    assert "layers 0-1" in report().all_findings["partly-on-cpu"]["message"]
+    on_cuda(*bench(llama, "-p", 0, "-n", 4, "-ngl", "99,3"))
+    assert "partly-on-cpu" not in report().all_findings
+
+
+def test_tokens_whose_kernels_died_with_the_program_are_named_and_are_not_idle(llama):
+    on_cuda(*command(llama, tokens=20), status=128 + signal.SIGKILL, killed=12)
+    result = report("kernels")
+    tokens = result.tables["tokens"]
+    assert all(row["kernels"] > 0 for row in tokens)
+    assert f"from token {len(tokens)} on" in result.all_findings["kernels-missing"]["message"]
+
+
+def test_the_devices_tokens_are_told_once_for_a_model_with_a_draft(generate, llama):
+    words = [program("llama-speculative-simple", 7880), "-m", llama, "-md", generate(*SIZES)]
+    on_cuda(*words, "-p", "the dog", "-n", 8, "-t", 1, "-l", "300+1e9", "-ngld", 99, "--temp", 0)
+    assert assert_each_kernel_has_its_node(llama) > 0
+    numbers = [row["token"] for row in report("kernels").tables["tokens"]]
+    assert sorted(set(numbers)) == numbers != []
 
 
 def test_without_gpu_the_note_names_the_flag(llama):

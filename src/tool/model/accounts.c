@@ -189,6 +189,20 @@ static void account_sampling(struct open_request *open, const struct span *span)
     costs->sampling += holds_token ? request->end - span->start : span->duration;
 }
 
+/* A pass on a GPU returns before its work is done. A request without tokens ends with this wait. */
+static void account_wait(struct reader *reader, struct track *track, const struct span *span)
+{
+    charge(reader, track, span->duration, false);
+    vector_each (member, &track->charged.members) {
+        struct open_request *open = request_in(reader, member->slot);
+        if (!open || open->request.number != member->request || open->request.first_token)
+            continue;
+        struct request *request = &open->request;
+        request->prefill_end += request->prefill_end == request->end ? span->duration : 0;
+        request->end += span->duration;
+    }
+}
+
 void account_stage(struct reader *reader, struct track *track, const struct span *span)
 {
     struct open_request *open = NULL;
@@ -196,7 +210,7 @@ void account_stage(struct reader *reader, struct track *track, const struct span
     if (span->stage == STAGE_LOAD)
         account_load(track->process, span);
     else if (span->stage == STAGE_WAIT && track->passes.count == 0)
-        charge(reader, track, span->duration, false);
+        account_wait(reader, track, span);
     else if (span->stage == STAGE_SAMPLE && (open = request_in(reader, track->sampling_slot)))
         account_sampling(open, span);
 }

@@ -3,6 +3,8 @@
  * The two are recorded by different threads, so either may be read first, and one launch may have
  * many executions. They meet in a table of two generations: when the younger is full, the older is
  * forgotten. A recording's threads are never that far apart unless events are being dropped. */
+#include <inttypes.h>
+
 #include "core/hash.h"
 #include "tool/base/units.h"
 #include "tool/model/reading.h"
@@ -61,6 +63,7 @@ struct launches {
     VECTOR(struct split) splits;      /* by thread */
     uint64_t orphans;                 /* executions whose launch is not known */
     uint64_t unanswered;              /* launches whose execution is not known */
+    uint64_t unanswered_token;        /* the first with queued nodes that have no execution, + 1 */
     bool has_forgotten;               /* for lack of room */
 };
 
@@ -102,6 +105,14 @@ static void note_if_unexecuted(struct trace *trace, const struct meeting *meetin
         trace->first_unexecuted = meeting->launch;
 }
 
+static void note_unanswered(struct launches *launches, const struct launch *launch)
+{
+    launches->unanswered++;
+    uint64_t token = launch->is_queued ? (uint64_t)(launch->place.token + 1) : 0;
+    if (token && (!launches->unanswered_token || token < launches->unanswered_token))
+        launches->unanswered_token = token;
+}
+
 static void age(struct reader *reader)
 {
     struct generation *generations = reader->launches->generations;
@@ -109,7 +120,8 @@ static void age(struct reader *reader)
     vector_each (meeting, &old.meetings) {
         tell_waiting(reader, &old, meeting);
         note_if_unexecuted(reader->trace, meeting);
-        reader->launches->unanswered += meeting->has_launch && !meeting->has_execution;
+        if (meeting->has_launch && !meeting->has_execution)
+            note_unanswered(reader->launches, &meeting->launch);
     }
     memset(old.slots, 0, SLOTS * sizeof *old.slots);
     old.meetings.count = old.early.count = 0;
@@ -336,6 +348,19 @@ static void tell_orphans(struct reader *reader)
                             "came between a launch and its work. Profile fewer steps.")});
 }
 
+static void tell_unreported(struct reader *reader)
+{
+    uint64_t token = (reader->trace->unreported_from = reader->launches->unanswered_token) - 1;
+    keep_notice(reader->trace,
+                &(struct notice_event){
+                    text_of("kernels-missing"), false,
+                    text_of(format("The trace ends before the device had reported the kernels from "
+                                   "token %" PRIu64 " on. Those tokens' ops count without their "
+                                   "time, so times are too low and rates too high.",
+                                   token)),
+                    text_of("Leave those tokens out with --tokens.")});
+}
+
 void launches_finish(struct reader *reader)
 {
     if (!reader->launches)
@@ -344,9 +369,13 @@ void launches_finish(struct reader *reader)
         publish_held(reader, split);
     age(reader);
     age(reader);
+    const struct trace *trace = reader->trace;
+    bool has_all = trace->dropped + trace->overwritten + trace->pauses == 0;
+    if (has_all && reader->launches->unanswered_token && !reader->launches->orphans &&
+        (!trace->file.has_end || trace->exit.signal > 0))
+        tell_unreported(reader);
     if (reader->launches->has_forgotten && reader->launches->orphans > 0 &&
-        reader->launches->unanswered > 0 &&
-        reader->trace->dropped + reader->trace->overwritten + reader->trace->pauses == 0)
+        reader->launches->unanswered > 0 && has_all)
         tell_orphans(reader);
     /* A launch and an execution that lay too far apart to meet have both been counted. */
     reader->trace->unexecuted -= MIN(reader->launches->orphans, reader->trace->unexecuted);

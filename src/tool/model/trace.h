@@ -333,7 +333,8 @@ struct trace {
     uint64_t unfinished;
     uint64_t failed_batches;
     uint64_t experiments;
-    uint64_t unexecuted; /* work that was enqueued, and has no execution */
+    uint64_t unexecuted;      /* work that was enqueued, and has no execution */
+    uint64_t unreported_from; /* in a cut trace, the first token whose kernels it lacks, + 1 */
     struct launch first_unexecuted;
     uint64_t context_switches; /* in an old trace, as between a draft model and its target */
     uint64_t too_deep;

@@ -41,6 +41,8 @@ static void report(const struct analysis *analysis, uint64_t busy_ns, uint64_t a
     struct idle_cause cause = activity == ACTIVITY_DECODE
                                   ? idle_main_cause(analysis, cpu_part_ns(analysis) > 0)
                                   : (struct idle_cause){0};
+    if (cpu_part_ns(analysis) > 0)
+        when = format("%s that the CPU's part leaves", when);
     struct finding *finding = bottleneck(
         analysis, "gpu-idle", idle_ns, whole_ns,
         format("The device was idle for %s of the %s %s%s. A typical kernel runs for %s, after "
@@ -51,8 +53,11 @@ static void report(const struct analysis *analysis, uint64_t busy_ns, uint64_t a
                            : "",
                show_duration((double)distribution_percentile(&busy->kernels, 50)),
                show_duration((double)distribution_percentile(&busy->gaps, 50))),
-        "The host sets the pace, so faster kernels will not help. Launch fewer and larger "
-        "ones (graphs, fusion, batching), wait less often, or move the CPU's part over.");
+        cause.doing == idle_cause_names[HOST_WAIT]
+            ? "The work was handed over in time, so the gaps are the driver's or the device's. "
+              "Fewer and larger kernels (fusion, batching) leave fewer of them."
+            : "The host sets the pace, so faster kernels will not help. Launch fewer and larger "
+              "ones (graphs, fusion, batching), wait less often, or move the CPU's part over.");
     finding_fact(finding, "host", string_value(cause.doing));
 }
 

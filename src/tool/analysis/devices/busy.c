@@ -205,6 +205,9 @@ struct busy *busy_begin(struct roster *roster, const struct query *query)
 void busy_finish(struct busy *busy)
 {
     reorder_finish(&busy->stretches);
+    uint64_t unreported = busy->roster->trace->unreported_from;
+    if (unreported)
+        busy->by_token.count = MIN(busy->by_token.count, unreported - 1);
     vector_each (token, &busy->by_token)
         token->before_ns = busy->has_late_work ? 0 : token->before_ns;
 }

@@ -281,7 +281,10 @@ static void *begin(const struct analysis *analysis)
 static void finish(const struct analysis *analysis, void *state)
 {
     struct busy *busy = analysis->devices->busy;
-    if (busy->kernels.count > 0)
+    /* The device's time is the whole run's, so it is told once, after each model's kernels. */
+    const struct model *model = analysis->query->only_model;
+    bool is_of_run = !model || model->id == 0;
+    if (busy->kernels.count > 0 && !model)
         result_headline(
             analysis->result, show_plural(busy->kernels.count + busy->untimed_kernels, "kernel"),
             format("device busy for %s of %s", show_duration((double)busy->all.busy_ns),
@@ -294,7 +297,8 @@ static void finish(const struct analysis *analysis, void *state)
     struct table *table = kernels_table(analysis, state);
     table->rows_shown = query_rows(analysis->query, KERNELS_SHOWN);
     add_ops(analysis, state);
-    add_tokens(analysis, busy);
+    if (is_of_run)
+        add_tokens(analysis, busy);
     add_launchers(analysis, state);
     add_others(analysis, state, EVENT_COPY, "copies", "copies");
     add_others(analysis, state, EVENT_SYNCHRONISATION, "waits", "the host's waits");

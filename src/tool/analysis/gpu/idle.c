@@ -22,12 +22,19 @@ static struct idle_phase idle_in(const struct analysis *analysis, enum phase pha
     struct idle_phase sum = {0};
     if (!busy_knows_causes(busy))
         return sum;
+    /* Where only some passes have these, they would seem to take almost no time. */
+    static const enum host_task in_pass[] = {HOST_BUILD, HOST_LAUNCH, HOST_COMPUTE, HOST_COPY};
+    bool is_sampled = analysis->overview->phases[phase].untimed_batches > 0;
     vector_each (token, &busy->by_token) {
         if (token->phase != phase)
             continue;
         sum.all_ns += busy_token_ns(token);
         sum.idle_ns += busy_token_ns(token) - token->time.busy_ns;
         struct idle_parts parts = busy_token_idle(token);
+        for (size_t i = 0; is_sampled && i < COUNT_OF(in_pass); i++) {
+            parts.ns[HOST_PASS] += parts.ns[in_pass[i]];
+            parts.ns[in_pass[i]] = 0;
+        }
         for (size_t i = 0; i < IDLE_CAUSES; i++)
             sum.causes[i] =
                 (struct idle_cause){idle_cause_names[i], sum.causes[i].ns + parts.ns[i]};

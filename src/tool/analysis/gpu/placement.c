@@ -172,6 +172,7 @@ struct placed_layer {
     bool has_head;
     bool writes_cache;
     bool has_device_products;
+    bool has_device_head;
 };
 
 struct placed_model {
@@ -194,6 +195,7 @@ static void add_node(struct placed_model *placed, struct map *weights,
         layer->calls[role] += total->count * op_role_count(node->op, role);
     if (backend_is_device(node->backend)) {
         placed->uses_device = true;
+        layer->has_device_head |= weight_heads_layer(node->role);
         layer->has_device_products |= has_experts || op_role_count(node->op, OP_PRODUCT) > 0;
         return;
     }
@@ -318,6 +320,16 @@ static int by_time(const void *a, const void *b)
     return ORDER(((const struct cpu_part *)b)->cpu_ns, ((const struct cpu_part *)a)->cpu_ns);
 }
 
+/* As when llama-bench tries several -ngl in turn. Sums over those would describe none of them. */
+static bool has_moved(const struct placed_model *placed)
+{
+    vector_each (layer, &placed->layers) {
+        if (layer->has_head && layer->has_device_head)
+            return true;
+    }
+    return false;
+}
+
 struct cpu_parts placement_parts(struct placement *placement, const struct model *model,
                                  struct buffers *buffers)
 {
@@ -328,8 +340,8 @@ struct cpu_parts placement_parts(struct placement *placement, const struct model
     reorder_finish(&placement->ends);
     struct placed_model placed = place_model(placement, model);
     struct cpu_parts found = {.has_device_time = placement->tied_ns > 0};
-    if (tokens == 0 || !placed.uses_device || is_pytorch(model->about.runtime) ||
-        is_onnx_runtime(model->about.runtime))
+    if (tokens == 0 || !placed.uses_device || has_moved(&placed) ||
+        is_pytorch(model->about.runtime) || is_onnx_runtime(model->about.runtime))
         return found;
     found.token_ns = (double)phase_timed_ns(decode) / tokens;
     bool trusts_device = !placement->has_untimed && analysis->trace->dropped == 0 &&

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "core/format/faults.h"
+#include "tool/analysis/devices/devices.h"
 #include "tool/analysis/steps/faults.h"
 #include "tool/analysis/steps/words.h"
 #include "tool/base/units.h"
@@ -225,8 +226,11 @@ struct passage passage_of(const struct analysis *analysis, const struct step_lis
                                              : tell_kind(&telling, kind);
         bool is_expected = pass->parts.count > 0 && !steps_hold(pass->left_out, kind) &&
                            (kind != STEP_TOKENIZE || pass->place.phase == PHASE_PREFILL);
+        bool is_on_device = (kind == STEP_BLOCK || kind == STEP_KERNEL) &&
+                            analysis->devices->busy->kernels.count > 0;
         if (!is_told && is_expected)
-            add_remark(&telling, 0, heading(kind))->verdict = "not captured";
+            add_remark(&telling, 0, heading(kind))->verdict =
+                is_on_device ? "on the device: see --view kernels" : "not captured";
     }
     tell_kind(&telling, STEP_NONE);
     return telling.passage;
