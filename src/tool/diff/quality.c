@@ -35,13 +35,25 @@ struct quality {
     double agreement;
 };
 
+/* A cached start may not have been seen. Prompts that differ only there cannot be told apart. */
+static bool may_be_another(const struct requests *requests, size_t number)
+{
+    const struct request_tokens *own = &requests->all.items[number];
+    for (size_t i = 0; token_fed_at(own, 0) == UNKNOWN && i < requests->all.count; i++) {
+        if (i != number && requests->all.items[i].prompt_end == own->prompt_end)
+            return true;
+    }
+    return false;
+}
+
 static void compare_request(const struct comparison *comparison, const struct match *match,
                             compared_list *all)
 {
     /* Without ids, nothing says that both runs read the same text. */
     const struct requests *requests[] = {comparison->a->requests, comparison->b->requests};
     if (match->a >= requests[0]->all.count || !requests[0]->all.items[match->a].has_ids ||
-        match->b >= requests[1]->all.count || !requests[1]->all.items[match->b].has_ids)
+        match->b >= requests[1]->all.count || !requests[1]->all.items[match->b].has_ids ||
+        may_be_another(requests[0], match->a) || may_be_another(requests[1], match->b))
         return;
     prediction_list in_a = predictions_of(comparison->a->predictions, match->a);
     prediction_list in_b = predictions_of(comparison->b->predictions, match->b);
