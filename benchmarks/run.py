@@ -26,6 +26,7 @@ import stacks
 import starting
 import static_build
 import tensors
+import tune
 import values
 import verdicts
 import verify
@@ -60,8 +61,9 @@ BENCHMARKS = {
     "healthy": healthy.run,
     "diff": divergence.run,
     "soak": soak.run,
+    "tune": tune.run,
 }
-ONLY_BY_NAME = ["healthy", "diff", "soak"]
+ONLY_BY_NAME = ["healthy", "diff", "soak", "tune"]
 NOTABLE_STEAL = 0.02
 
 
@@ -70,7 +72,7 @@ def main() -> None:
     parser.add_argument(
         "names",
         nargs="*",
-        help=f"any of: {', '.join(BENCHMARKS)} (default: all but the last three)",
+        help=f"any of: {', '.join(BENCHMARKS)} (default: all but the last four)",
     )
     names = parser.parse_args().names or [name for name in BENCHMARKS if name not in ONLY_BY_NAME]
     if unknown := set(names) - set(BENCHMARKS):

@@ -236,4 +236,7 @@ def test_the_guides_commands_run(model):
     path = f"{BUILD / 'bin'}:{program('llama-completion').parent}:{os.environ['PATH']}"
     assert len(commands) > 8
     for command in commands:
-        assert "no-data" not in run("sh", "-c", command, env={"PATH": path}).stdout
+        shown = run("sh", "-c", command, env={"PATH": path}).stdout
+        assert "no-data" not in shown
+    assert commands[-1].startswith("sonde tune ")
+    assert re.search(r"(?m)^(faster: |nothing )", shown)

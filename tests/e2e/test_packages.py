@@ -20,6 +20,7 @@ COMMANDS = [
     "replay",
     "diff",
     "bench",
+    "tune",
     "suite",
     "export",
     "doctor",

@@ -4,6 +4,7 @@
 #include "tool/cli/commands.h"
 #include "tool/cli/present.h"
 #include "tool/driver/seed.h"
+#include "tool/driver/traffic/traffic.h"
 
 enum {
     DEFAULT_RUNS = 20,
@@ -19,6 +20,9 @@ static const struct option options[] = {
      "Give a verdict on these metrics, with commas between them: wall (elapsed time, the default), "
      "cpu (CPU time), memory (its peak), tokens (tokens a second), ttft (time to the first token), "
      "or the name of a figure that the program prints as JSON."},
+    {"traffic", 0, "TRACE",
+     "Start each command as a llama-server on a free port of 127.0.0.1, and send it the requests "
+     "that TRACE recorded. The default metric is then total_ns, the mean time of a request."},
     {"explain", 0, NULL,
      "Also record some runs, to say which operations changed their time, and whether the commands "
      "generate the same tokens."},
@@ -190,7 +194,9 @@ static int run(struct arguments *arguments)
     if (request.explains && request.contenders.count == 1)
         fail("--explain accounts for a change, so it takes two commands");
 
-    struct presentation presentation = present_prepare(arguments, NULL);
+    const char *traffic = option_value(arguments, "traffic");
+    struct presentation presentation = present_prepare(arguments, traffic);
+    request.traffic = traffic ? traffic_read(traffic, UINT64_MAX) : NULL;
     struct result *result = bench(&request);
     present(presentation, result);
     return spawn_interruption() ? 128 + spawn_interruption()

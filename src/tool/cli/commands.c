@@ -5,17 +5,10 @@
 
 #include "tool/base/unicode.h"
 
-const struct command *const commands[] = {&record_command,
-                                          &report_command,
-                                          &top_command,
-                                          &check_command,
-                                          &replay_command,
-                                          &diff_command,
-                                          &bench_command,
-                                          &suite_command,
-                                          &export_command,
-                                          &doctor_command,
-                                          NULL};
+const struct command *const commands[] = {&record_command, &report_command, &top_command,
+                                          &check_command,  &replay_command, &diff_command,
+                                          &bench_command,  &tune_command,   &suite_command,
+                                          &export_command, &doctor_command, NULL};
 
 /* Allocates nothing, since the message may be that there is no memory. */
 void complain(const char *message)

@@ -7,7 +7,8 @@
 #define DEFAULT_TRACE "trace.sonde"
 
 extern const struct command record_command, report_command, top_command, check_command,
-    replay_command, diff_command, bench_command, suite_command, export_command, doctor_command;
+    replay_command, diff_command, bench_command, tune_command, suite_command, export_command,
+    doctor_command;
 
 /* Writes "sonde: " and the message to standard error, with further lines indented. */
 void complain(const char *message);

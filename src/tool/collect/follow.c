@@ -4,7 +4,6 @@
 #include "core/ring/follow.h"
 #include "tool/base/files.h"
 #include "tool/base/output.h"
-#include "tool/model/request_tokens.h"
 
 static void add_ids(token_ids *ids, const struct request_tokens *request, const char *path)
 {
@@ -17,12 +16,9 @@ static void add_ids(token_ids *ids, const struct request_tokens *request, const 
     }
 }
 
-const char *follow_file_for(const char *path)
+struct text follow_contents(const struct trace *trace, const struct requests *requests,
+                            bool omits_last_tokens)
 {
-    struct trace *trace = trace_new(path);
-    struct requests *requests = requests_begin(trace);
-    trace_read(trace);
-
     VECTOR(struct followed_request) entries = {0};
     token_ids ids = {0};
     vector_each (request, &requests->all) {
@@ -33,21 +29,39 @@ const char *follow_file_for(const char *path)
             .rank = (int32_t)request->process.rank,
             .model = followed_model_of(about->name, about->quantization, about->path),
             .prompt_count = (uint32_t)MIN(request->prompt_end, request->fed.count),
-            .sampled_count = (uint32_t)request->sampled.count,
+            .sampled_count = (uint32_t)request->sampled.count - omits_last_tokens,
             .offset = ids.count * sizeof *ids.items,
         };
-        add_ids(&ids, request, path);
+        add_ids(&ids, request, trace->path);
     }
     if (entries.count == 0)
-        fail("cannot follow %s: no token was sampled in it", path);
+        return text_of("");
     vector_each (entry, &entries)
         entry->offset += sizeof(struct follow_file) + entries.count * sizeof *entry;
 
-    const char *written = format("%s/follow", folder_for_scratch());
-    struct output *output = output_open(written, NULL);
-    fwrite(&(uint64_t){entries.count}, sizeof(uint64_t), 1, output->stream);
-    fwrite(entries.items, sizeof *entries.items, entries.count, output->stream);
-    fwrite(ids.items, sizeof *ids.items, ids.count, output->stream);
+    string_builder contents = {0};
+    append(&contents, (struct text){(const char *)&(uint64_t){entries.count}, sizeof(uint64_t)});
+    append(&contents,
+           (struct text){(const char *)entries.items, entries.count * sizeof *entries.items});
+    append(&contents, (struct text){(const char *)ids.items, ids.count * sizeof *ids.items});
+    return built(&contents);
+}
+
+const char *follow_save(const char *path, struct text contents)
+{
+    struct output *output = output_open(path, NULL);
+    fwrite(contents.bytes, 1, contents.size, output->stream);
     output_commit(output);
-    return absolute_path(written);
+    return absolute_path(path);
+}
+
+const char *follow_file_for(const char *path)
+{
+    struct trace *trace = trace_new(path);
+    struct requests *requests = requests_begin(trace);
+    trace_read(trace);
+    struct text contents = follow_contents(trace, requests, false);
+    if (contents.size == 0)
+        fail("cannot follow %s: no token was sampled in it", path);
+    return follow_save(format("%s/follow", folder_for_scratch()), contents);
 }

@@ -10,6 +10,8 @@
 #define METRIC_MEMORY "peak_bytes"
 #define METRIC_TOKENS "tokens_per_s"
 #define METRIC_TTFT "ttft_ns"
+#define METRIC_TOTAL "total_ns"
+#define METRIC_THROUGHPUT "throughput"
 
 enum direction {
     DIRECTION_UNKNOWN,

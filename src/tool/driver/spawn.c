@@ -58,7 +58,7 @@ static bool redirect(int descriptor, const char *path, int flags)
 static _Noreturn void become(const struct spawn *spawn, int report)
 {
     setpgid(0, 0);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_PDEATHSIG, spawn->is_recorder ? SIGTERM : SIGKILL);
     sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
     int writing = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND;
     bool is_ready = redirect(STDIN_FILENO, NULL, O_RDONLY) &&
@@ -75,7 +75,7 @@ static _Noreturn void become(const struct spawn *spawn, int report)
 }
 
 /* It stays a zombie, so that the group's number cannot go to another. */
-static bool has_ended(pid_t pid)
+bool spawn_has_ended(pid_t pid)
 {
     siginfo_t info = {0};
     return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
@@ -86,7 +86,7 @@ static bool await(pid_t pid, uint64_t deadline)
 {
     sigset_t awaited = interrupting;
     sigaddset(&awaited, SIGCHLD);
-    while (!has_ended(pid)) {
+    while (!spawn_has_ended(pid)) {
         uint64_t now = clock_ns(CLOCK_MONOTONIC);
         if (now >= deadline)
             return false;
@@ -114,6 +114,24 @@ static void collect(struct ending *ending)
     ending->peak_bytes = (uint64_t)usage.ru_maxrss * 1024;
 }
 
+static void see_out(const struct spawn *spawn, uint64_t start, struct ending *ending)
+{
+    uint64_t deadline = spawn->timeout_ns ? start + spawn->timeout_ns : (uint64_t)INT64_MAX;
+    if (spawn->attend)
+        spawn->attend(spawn->context, ending->pid, deadline);
+    ending->was_stopped = !await(ending->pid, spawn->attend ? 0 : deadline);
+    uint64_t end = clock_ns(CLOCK_MONOTONIC);
+    ending->wall_ns = end - start;
+    ending->timed_out = ending->was_stopped && !interruption && end >= deadline;
+    /* llama-server's handler can deadlock, and a second signal then ends it. */
+    for (int tries = spawn->attend ? 2 : 1; ending->was_stopped && tries > 0; tries--) {
+        kill(-ending->pid, SIGTERM);
+        await(ending->pid, end += GRACE_NS);
+    }
+    if (ending->was_stopped || spawn->is_recorder)
+        kill(-ending->pid, SIGKILL);
+}
+
 struct ending spawn_run(const struct spawn *spawn)
 {
     /* A child's peak memory begins at what it shares with its parent. */
@@ -127,17 +145,8 @@ struct ending spawn_run(const struct spawn *spawn)
     int error = ending.pid < 0 ? errno : 0;
     close(report[1]);
     uint64_t start = 0;
-    if (!error && read(report[0], &start, sizeof start) == sizeof start) {
-        bool has_finished =
-            await(ending.pid, spawn->timeout_ns ? start + spawn->timeout_ns : (uint64_t)INT64_MAX);
-        ending.wall_ns = clock_ns(CLOCK_MONOTONIC) - start;
-        ending.timed_out = !has_finished && !interruption;
-        if (!has_finished) {
-            kill(-ending.pid, SIGTERM);
-            await(ending.pid, start + ending.wall_ns + GRACE_NS);
-            kill(-ending.pid, SIGKILL);
-        }
-    }
+    if (!error && read(report[0], &start, sizeof start) == sizeof start)
+        see_out(spawn, start, &ending);
     if (!error) {
         collect(&ending);
         error = read(report[0], &error, sizeof error) == sizeof error ? error : 0;

@@ -13,6 +13,10 @@ struct spawn {
     uint64_t timeout_ns; /* or 0 */
     const char *folder;  /* these two are inherited if they are NULL */
     char *const *environment;
+    bool is_recorder; /* which must live to pass a signal on, so it is not killed with Sonde */
+    /* For a server: called once it has been started. When this returns, it is stopped. */
+    void (*attend)(void *context, pid_t pid, uint64_t deadline);
+    void *context;
 };
 
 struct ending {
@@ -21,6 +25,7 @@ struct ending {
     int status; /* as a shell gives it: 128 + N for signal N */
     int signal;
     bool timed_out;
+    bool was_stopped; /* by Sonde, for any reason */
     uint64_t wall_ns;
     uint64_t cpu_ns; /* these two cover the children that it waited for */
     uint64_t peak_bytes;
@@ -31,6 +36,9 @@ void spawn_take_signals(void);
 
 /* That signal, or 0 while none has come. */
 int spawn_interruption(void);
+
+/* For `attend`. */
+bool spawn_has_ended(pid_t pid);
 
 /* On a timeout or an interruption, the whole group is ended. */
 struct ending spawn_run(const struct spawn *spawn);

@@ -1,6 +1,10 @@
 /* Splits command lines. */
 #include "tool/driver/words.h"
 
+#include <unistd.h>
+#include <wordexp.h>
+
+#include "tool/base/machine.h"
 #include "tool/base/units.h"
 #include "tool/collect/privacy.h"
 
@@ -79,6 +83,32 @@ words words_for_shell(const char *line)
 {
     words list = {0};
     words_add(&list, "/bin/sh", "-c", line);
+    return list;
+}
+
+words words_expand(const char *line)
+{
+    wordexp_t expanded;
+    if (wordexp(line, &expanded, WRDE_NOCMD) != 0)
+        fail("cannot split into words: %s\nClose its quotes, and leave out pipes, redirections and "
+             "further commands.",
+             line_to_show(line));
+    words list = {0};
+    for (size_t i = 0; i < expanded.we_wordc; i++)
+        words_add(&list, format("%s", expanded.we_wordv[i]));
+    wordfree(&expanded);
+    if (list.count == 0)
+        fail("there are no words in '%s'", line);
+    return list;
+}
+
+words words_for_recording(const char *trace, const char *const *flags)
+{
+    words list = {0};
+    words_add(&list, own_path(), "record", "--quiet", "--lossless", "--wait", "0", "-o", trace);
+    words_extend(&list, flags);
+    words_add(&list, "--");
+    unlink(trace);
     return list;
 }
 

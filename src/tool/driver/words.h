@@ -20,6 +20,12 @@ bool needs_shell(const char *line);
 
 words words_for_shell(const char *line);
 
+/* As a shell would split the line, with ~, variables and patterns. Fails if it would do more. */
+words words_expand(const char *line);
+
+/* What goes in front of a command to record it, with these flags. Removes an earlier trace. */
+words words_for_recording(const char *trace, const char *const *flags);
+
 /* The line, with its secrets masked. */
 const char *line_to_show(const char *line);
 

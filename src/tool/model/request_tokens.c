@@ -2,14 +2,14 @@
 #include "tool/model/request_tokens.h"
 
 enum {
-    MAX_REQUESTS = 1 << 16,
     MAX_TOKENS = 1 << 22 /* of one request */
 };
 
 /* NULL for one that is not kept. */
 static struct request_tokens *kept(struct requests *requests, uint64_t number, struct place place)
 {
-    return number < MAX_REQUESTS && !place.is_left_out ? vector_at(&requests->all, number) : NULL;
+    return number < MOST_REQUESTS_KEPT && !place.is_left_out ? vector_at(&requests->all, number)
+                                                             : NULL;
 }
 
 static void on_logits(void *state, const struct track *track, const struct event *event)

@@ -5,7 +5,8 @@
 #include "tool/model/trace.h"
 
 enum {
-    LOGITS_KEPT = 5
+    LOGITS_KEPT = 5,
+    MOST_REQUESTS_KEPT = 1 << 16
 };
 
 /* The largest logits for one position. */

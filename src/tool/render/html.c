@@ -169,7 +169,8 @@ static void write_passages(const struct page *page, const struct result *result)
 static void write_result(const struct page *page, const struct result *result)
 {
     FILE *out = page->out;
-    OPEN_OBJECT(out, true, {"closing", string_value(result->closing)});
+    OPEN_OBJECT(out, true, {"closing", string_value(result->closing)},
+                {"command", string_value(result->command)});
     fputs(",\"headlines\":[", out);
     vector_each (headline, &result->headlines) {
         fputs(headline == result->headlines.items ? "" : ",", out);

@@ -111,4 +111,6 @@ void render_markdown(FILE *out, const struct result *result)
     }
     if (result->closing)
         write_prose(out, "\n**", result->closing, "**\n");
+    if (result->command)
+        fprintf(out, "\n    %s\n", printable(text_of(result->command)));
 }

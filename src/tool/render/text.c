@@ -59,6 +59,8 @@ void render_text_on(const struct terminal *terminal, const struct result *result
         write_finding(terminal, finding, 0, strlen(severity_name(finding->severity)) + 2);
     if (result->closing)
         write_paragraph(terminal, STYLE_BOLD, result->closing, 0);
+    if (result->command)
+        fprintf(out, "\n%s\n", printable(text_of(result->command)));
     if (result->next)
         write_next(terminal, result->next, 0);
 }

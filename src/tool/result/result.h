@@ -138,6 +138,7 @@ struct result {
     VECTOR(struct section) sections;
     bool facts_are_main; /* rather than the first table */
     const char *closing; /* the last word, or NULL */
+    const char *command; /* that follows it, to be pasted: one printable line, or NULL */
     const char *next;    /* a command to try, or NULL */
 };
 

@@ -38,7 +38,7 @@ struct reading {
 };
 
 /* The recorder's own time and memory are no part of the program's. */
-static void take_from_trace(const char *path, json_t *metrics)
+static void take_from_trace(const struct bench *bench, json_t *metrics)
 {
     static const char *const facts[][2] = {{METRIC_WALL, "duration_ns"},
                                            {METRIC_CPU, "cpu_ns"},
@@ -48,7 +48,9 @@ static void take_from_trace(const char *path, json_t *metrics)
     enum {
         OF_THE_PROCESS = 3
     };
-    const struct result *result = analyze(path, &brief_view, &(struct query){0});
+    struct analysis *analysis = analysis_begin(bench->trace, NEW(struct query));
+    const struct result *result = analysis_complete(analysis, &brief_view);
+    require_vocabulary(bench->options->traffic, trace_main_model(analysis->trace));
     for (size_t i = 0; i < COUNT_OF(facts); i++) {
         struct value value = result_get(result, facts[i][1]);
         if (value.type != VALUE_NULL &&
@@ -61,10 +63,12 @@ static json_t *read_run(void *context)
 {
     const struct reading *reading = context;
     struct rows rows = rows_new();
-    rows_read_output(&rows, reading->bench->out);
+    if (!reading->bench->served)
+        rows_read_output(&rows, reading->bench->out);
     json_t *metrics = metrics_of_run(reading->ending, rows_metrics(&rows));
     if (reading->bench->records_tokens)
-        take_from_trace(reading->bench->trace, metrics);
+        take_from_trace(reading->bench, metrics);
+    json_object_update(metrics, reading->bench->served);
     /* Braces in the output of a program that reports nothing are only text. */
     return json_pack("{s:o, s:I, s:O?}", "metrics", metrics, "bad_lines",
                      (json_int_t)(json_array_size(rows.rows) ? rows.error_count : 0), "bad_line",
@@ -104,6 +108,19 @@ static bool run_rounds(struct bench *bench)
         bench->rounds += counts;
     }
     return true;
+}
+
+/* After the set-ups, which may build them. */
+static void find_servers(struct bench *bench)
+{
+    vector_each (contender, &bench->options->contenders) {
+        words list = bench->options->without_shell ? bench_words(bench, contender->command)
+                                                   : words_expand(contender->command);
+        struct llama_command server = llama_command_of(&list);
+        if (!spawn_interruption())
+            llama_run_check(&server, bench->options->traffic);
+        *vector_push(&bench->servers) = server;
+    }
 }
 
 /* When asked to; and without a --metric, when every command is llama.cpp. */
@@ -178,7 +195,9 @@ struct result *bench(const struct bench_options *options)
     progress_clear(state.progress);
     uint64_t rounds = options->warmup + options->runs + (options->explains ? EXPLAINING_ROUNDS : 0);
     state.progress = progress_begin(rounds * options->contenders.count);
-    state.records_tokens = is_whole && wants_tokens(options);
+    if (is_whole && options->traffic)
+        find_servers(&state);
+    state.records_tokens = is_whole && (options->traffic || wants_tokens(options));
     is_whole = is_whole && run_rounds(&state);
     bench_conclude(&state, is_whole);
     if (is_whole && options->explains)

@@ -22,12 +22,19 @@ static sample values_of(const struct bench *bench, size_t contender, const char 
     return values;
 }
 
+static const char *default_metric(const struct bench_options *options)
+{
+    return options->traffic ? METRIC_TOTAL : METRIC_WALL;
+}
+
 /* Those to be judged come first. */
 static struct map metrics_of(const struct bench *bench)
 {
     struct map metrics = {0};
     vector_each (metric, &bench->options->metrics)
         map_number(&metrics, text_of(metric->name));
+    if (metrics.keys.count == 0 && bench->runs.count > 0)
+        map_number(&metrics, text_of(default_metric(bench->options)));
     vector_each (run, &bench->runs) {
         document_members (key, value, run->metrics)
             map_number(&metrics, text_of(key));
@@ -41,7 +48,7 @@ static enum direction judged_direction(const struct bench_options *options, cons
         if (strcmp(judged->name, metric) == 0)
             return judged->direction;
     }
-    bool is_default = options->metrics.count == 0 && strcmp(metric, METRIC_WALL) == 0;
+    bool is_default = options->metrics.count == 0 && strcmp(metric, default_metric(options)) == 0;
     return is_default ? LOWER_IS_BETTER : DIRECTION_UNKNOWN;
 }
 
@@ -140,6 +147,8 @@ static void introduce(const struct bench *bench)
                     count > 1 ? format("in random order, seed %" PRIu64, options->seed) : NULL,
                     count > 1 ? format("margin %g%%", options->margin * 100) : NULL,
                     bench->records_tokens ? "tokens recorded" : NULL);
+    if (options->traffic)
+        traffic_describe(options->traffic, bench->result);
     result_fact(bench->result, "pairs", value_if(count > 1, uint_value(bench->rounds)));
     result_fact(bench->result, "runs", uint_value(bench->rounds));
     result_fact(bench->result, "seed", uint_value(options->seed));
@@ -151,7 +160,8 @@ static void introduce(const struct bench *bench)
 static void add_remarks(const struct bench *bench)
 {
     sample walls = values_of(bench, 0, METRIC_WALL);
-    if (!bench->options->without_shell && summary_of(&walls).median < SHORT_RUN_NS)
+    if (!bench->options->without_shell && !bench->options->traffic &&
+        summary_of(&walls).median < SHORT_RUN_NS)
         result_finding(bench->result, SEVERITY_NOTE, "short-runs",
                        "These runs are so short that starting the shell is a part of their time.",
                        "-N runs them without one.");

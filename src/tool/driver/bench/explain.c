@@ -192,5 +192,6 @@ void bench_explain(struct bench *bench)
         result_finding(bench->result, SEVERITY_NOTE, "not-explained",
                        "The traced runs have no operations or spans.",
                        "`sonde doctor COMMAND` says what can be recorded.");
-    compare_tokens(bench, runs);
+    if (!bench->options->traffic) /* whose answers are given */
+        compare_tokens(bench, runs);
 }

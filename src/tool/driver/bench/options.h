@@ -20,7 +20,8 @@ struct judged_metric {
 
 struct bench_options {
     VECTOR(struct contender) contenders;
-    VECTOR(struct judged_metric) metrics; /* none, for wall time */
+    VECTOR(struct judged_metric) metrics; /* none, for the default */
+    const struct traffic *traffic;        /* or NULL */
     uint64_t runs;
     uint64_t warmup;
     uint64_t timeout_ns;

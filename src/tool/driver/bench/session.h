@@ -4,6 +4,7 @@
 
 #include "core/random.h"
 #include "tool/driver/bench/options.h"
+#include "tool/driver/traffic/llama_run.h"
 #include "tool/render/progress.h"
 
 /* Pairs of traced runs under --explain. */
@@ -26,9 +27,11 @@ struct bench {
     const char *err;
     const char *trace;
     bool records_tokens;
-    VECTOR(struct timed_run) runs; /* in their order */
-    uint64_t rounds;               /* that were finished */
-    json_t *bad_line;              /* the first that a run printed */
+    VECTOR(struct llama_command) servers; /* under --traffic, by contender */
+    json_t *served;                       /* what the clients of the last run saw */
+    VECTOR(struct timed_run) runs;        /* in their order */
+    uint64_t rounds;                      /* that were finished */
+    json_t *bad_line;                     /* the first that a run printed */
     uint64_t bad_lines;
 };
 

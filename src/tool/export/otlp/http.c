@@ -1,11 +1,8 @@
 /* HTTP through libcurl. */
 #include "tool/export/otlp/http.h"
 
-#define CURL_DISABLE_TYPECHECK
 #define ZLIB_CONST
 #include <ctype.h>
-#include <curl/curl.h>
-#include <dlfcn.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <zlib.h>
@@ -14,6 +11,7 @@
 
 #include "core/random.h"
 #include "core/ring/clock.h"
+#include "tool/base/curl.h"
 #include "tool/export/otlp/answer.h"
 
 enum {
@@ -22,14 +20,6 @@ enum {
     LONGEST_QUOTE = 400,      /* bytes of a back end's message that are shown */
     MOST_REDIRECTS = 5
 };
-
-#define CURL_CALLS(X) \
-    X(easy_init) X(easy_setopt) X(easy_perform) X(easy_getinfo) X(easy_strerror) X(easy_cleanup)
-
-static struct {
-#define DECLARE(name) __typeof__(curl_##name) *name; /* NOLINT(bugprone-macro-parentheses) */
-    CURL_CALLS(DECLARE)
-} curl;
 
 struct http {
     const struct endpoint *endpoint;
@@ -46,12 +36,7 @@ struct http {
 
 void http_load(void)
 {
-    void *library = dlopen("libcurl.so.4", RTLD_NOW);
-    library = library ? library : dlopen("libcurl-gnutls.so.4", RTLD_NOW);
-    if (!library)
-        fail("sending OTLP takes libcurl.so.4, which this system lacks; install libcurl4");
-#define FIND(name) curl.name = dlsym(library, "curl_" #name);
-    CURL_CALLS(FIND)
+    curl_load("sending OTLP");
 }
 
 static size_t keep_answer(char *bytes, size_t one, size_t size, void *context)
@@ -61,13 +46,6 @@ static size_t keep_answer(char *bytes, size_t one, size_t size, void *context)
     memcpy(http->answer + http->answer_size, bytes, kept);
     http->answer_size += kept;
     return kept;
-}
-
-static struct curl_slist *with_header(struct curl_slist *rest, const char *key, const char *value)
-{
-    struct curl_slist *first = NEW(struct curl_slist);
-    *first = (struct curl_slist){format("%s: %s", key, value), rest};
-    return first;
 }
 
 static void close_handle(void *handle)

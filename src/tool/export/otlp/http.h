@@ -4,7 +4,7 @@
 
 #include "tool/export/otlp/settings.h"
 
-/* Fails without libcurl. It is loaded only now: linking it would slow every start of Sonde. */
+/* Fails without libcurl. */
 void http_load(void);
 
 struct http *http_open(const struct endpoint *endpoint);

@@ -10,8 +10,8 @@
  * @typedef {{indent: number, subject: string, ns: number | null, body: string | null,
  *   verdict: string | null, hint: string | null, severity: string | null}} Remark
  * @typedef {{name: string, title: string, remedy: string, result: Result | null}} Section
- * @typedef {{closing: string | null, headlines: string[], facts: Row, tables: Table[],
- *   findings: Finding[], passages: {title: string, remarks: Remark[]}[],
+ * @typedef {{closing: string | null, command: string | null, headlines: string[], facts: Row,
+ *   tables: Table[], findings: Finding[], passages: {title: string, remarks: Remark[]}[],
  *   sections?: Section[]}} Result
  * @typedef {Record<string, any>} Row
  */

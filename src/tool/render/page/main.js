@@ -178,6 +178,7 @@ function showPage(whole) {
     "header",
     {},
     html("h1", {}, title),
+    whole.command && html("p", {}, html("code", { class: "command" }, whole.command)),
     ...lines.map((line) => html("p", { class: "dim" }, line)),
     tilesOf(whole.facts),
   );

@@ -1,0 +1,23 @@
+/* The options of a llama.cpp program, as its own --help lists them. Builds differ in their
+ * spellings, and in whether an option takes a value. */
+#ifndef TOOL_DIALECT_LLAMA_OPTIONS_H
+#define TOOL_DIALECT_LLAMA_OPTIONS_H
+
+#include "tool/base/vector.h"
+
+struct llama_option {
+    VECTOR(const char *) spellings; /* with those that turn it off */
+    const char *value;              /* "N" or "[on|off|auto]"; NULL if it takes none */
+    const char *usual;              /* its default; these two may be NULL */
+    const char *variable;
+    bool is_sampling;
+};
+
+typedef VECTOR(struct llama_option) llama_options;
+
+llama_options llama_options_in(const char *help);
+
+/* NULL if there is none. As in llama.cpp, _ stands for -. What follows a = is left out. */
+const struct llama_option *llama_option_named(const llama_options *options, const char *word);
+
+#endif
