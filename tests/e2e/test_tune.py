@@ -214,7 +214,9 @@ def test_ctrl_c_gives_the_best_so_far_in_every_format(model, form):
 
 
 def plan(*command, flags=(), **options):
-    result = tune(*command, flags=[*ONLY_PLAN, *flags], **options)
+    """A run may be too short to show its CPUs, and then Sonde's own count."""
+    words = ["tune", "--format", "json", *ONLY_PLAN, *flags, "--", *command]
+    result = Result(run(*ONE_CPU, SONDE, *words, **options).stdout)
     assert "out-of-time" in result.findings
     assert result.facts["verdict"] == "unchanged"
     return list(outcomes(result))

@@ -83,13 +83,17 @@ static void on_request(void *state, const struct request *request)
     profile->micro_batch = MIN(profile->micro_batch, limits.batch_size);
 }
 
+/* By the median, since OpenMP moves a thread from CPU to CPU as it starts. */
 static void look_at_machine(const struct analysis *analysis, struct llama_profile *profile)
 {
     const struct timeline *timeline = system_main_timeline(analysis->system);
-    int64_t cpus = MAX(analysis->trace->recording.cpus, 1);
-    for (size_t i = 0; timeline && i < timeline->points.count; i++)
-        cpus = timeline->points.items[i].sample.cpus > 0 ? timeline->points.items[i].sample.cpus
-                                                         : cpus;
+    sample allowed = {0};
+    for (size_t i = 0; timeline && i < timeline->points.count; i++) {
+        if (timeline->points.items[i].sample.cpus > 0)
+            *vector_push(&allowed) = (double)timeline->points.items[i].sample.cpus;
+    }
+    int64_t cpus = allowed.count ? (int64_t)summary_of(&allowed).median
+                                 : MAX(analysis->trace->recording.cpus, 1);
     bool has_twins = strchr(file_tail("/sys/devices/system/cpu/smt/active", 4096).bytes, '1');
     profile->cpus =
         timeline && timeline->raw.quota > 0 ? MIN(cpus, MAX(timeline->raw.quota / 1000, 1)) : cpus;
