@@ -32,10 +32,16 @@ def output_of(command: list[str], folder: str | Path = ROOT) -> str:
     return subprocess.check_output(command, cwd=folder, text=True)
 
 
+def settings_of(entry: dict[str, str]) -> Path:
+    """A folder's own add to the project's."""
+    own = Path(entry["file"]).with_name(".clang-tidy")
+    return own if own.exists() else ROOT / ".clang-tidy"
+
+
 def tidy_command(entry: dict[str, str]) -> list[str]:
     steps = STEPS_INSIDE if INSIDE.search(entry["file"]) else STEPS_OUTSIDE
     analyzer = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={steps}"]
-    settings = [f"--config-file={ROOT / '.clang-tidy'}"]
+    settings = [f"--config-file={settings_of(entry)}"]
     if entry["file"].endswith(".c"):
         settings.append("--checks=" + ",".join(f"-clang-analyzer-{x}.*" for x in CPLUSPLUS_ALONE))
     return ["clang-tidy", "--quiet", *settings, entry["file"], "--", *flags_of(entry), *analyzer]
@@ -55,7 +61,7 @@ def sources_of(entry: dict[str, str]) -> list[Path]:
 
 def stamp_of(entry: dict[str, str], sources: list[Path], tool: str) -> str:
     digest = hashlib.sha256(f"{tool} {tidy_command(entry)}".encode())
-    for path in sources:
+    for path in [settings_of(entry), *sources]:
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()
 

@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 
-#include "tool/base/job.h"
+#include "tool/base/vector.h"
 #include "tool/dialect/pytorch.h"
 #include "tool/dialect/tensor_names.h"
 
@@ -29,12 +29,16 @@ static struct text one_without_layer(struct text weight)
 
 struct text weight_without_layer(struct text weight)
 {
-    const char *more = strstr(weight.bytes, ".weight+");
-    if (!more)
+    string_builder roles = {0};
+    for (const char *more; (more = strstr(weight.bytes, ".weight+"));) {
+        size_t size = (size_t)(more - weight.bytes) + strlen(".weight");
+        append_format(&roles, "%s+", one_without_layer((struct text){weight.bytes, size}).bytes);
+        weight = text_after(weight, size + 1);
+    }
+    if (roles.count == 0)
         return one_without_layer(weight);
-    size_t size = (size_t)(more - weight.bytes) + strlen(".weight");
-    return text_of(format("%s+%s", one_without_layer((struct text){weight.bytes, size}).bytes,
-                          weight_without_layer(text_after(weight, size + 1)).bytes));
+    append(&roles, one_without_layer(weight));
+    return built(&roles);
 }
 
 struct text weight_label(struct text op, struct text name)
