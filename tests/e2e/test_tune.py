@@ -13,6 +13,7 @@ import re
 import shlex
 import signal
 import socket
+import threading
 import time
 from pathlib import Path
 
@@ -113,6 +114,7 @@ def test_fast_settings_that_are_wrong_lossy_or_broken_are_refused(model):
         "FAST=1 CRASH=1": "failed",
         "FAST=1 SHORT=1": "other work",
         "FAST=1 NARROW=1": "other work",
+        "FAST=1 LLAMA_ARG_CACHE_TYPE_V=q8_0": "lossy",
     }
     command = script(
         f'[ -z "$CRASH" ] || kill -SEGV $$\n{SLOW_UNLESS_FAST}',
@@ -395,6 +397,23 @@ def test_bench_replays_prompts_lengths_and_turns(model, chat):
     assert counts("a", " ") == counts("b", " ") == [5, 9, 7] * 2
 
 
+def test_a_request_that_came_during_another_is_sent_as_late_again(model):
+    """The first takes over a second, in which one worker is kept busy."""
+    slow, arguments = slow_worker(1_500_000_000, at=400), ["-t", 2, "-np", 3]
+    with llama_server(model, arguments=arguments, env=os.environ | slow) as (process, complete):
+        later = threading.Timer(0.8, complete, ["dog", 1])
+        later.start()
+        complete("Once", 12)
+        later.join()
+        stop(process)
+    # The log's own times show when the server's threads read each request.
+    server = [*script(name="llama-server", after="-v 2>log"), "-m", model, *arguments]
+    bench("--traffic", "trace.sonde", "--runs", 1, shlex.join(map(str, server)), env=slow)
+    posted = re.findall(r"(?m)^0\.(\d+\.\d+).* new task, id = \d+/1,", Path("log").read_text())
+    assert len(posted) == 2
+    assert float(posted[1]) - float(posted[0]) > 0.2
+
+
 def test_a_cache_that_is_off_and_a_draft_are_tried_first(model, chat):
     command = [*ONE_CPU, program("llama-server"), "-m", model, "-t", 1, "--no-cache-prompt"]
     draft = ["-md", model, "--spec-type", "draft-simple", "--spec-draft-p-min", 0]
@@ -422,3 +441,10 @@ def test_traffic_that_cannot_be_replayed_is_named(model, crowd):
     assert "without --no-text" in refusal("trace.sonde")
     assert "is no server" in refusal(crowd, str(program("llama-completion")))
     assert "leave out pipes" in refusal(crowd, "llama-server | tee log")
+
+
+@pytest.mark.heavy
+def test_traffic_is_not_sent_to_a_model_with_another_vocabulary(crowd, trained_model):
+    server = f"{program('llama-server')} -m {trained_model} -c 512 --no-warmup"
+    message = bench("--traffic", crowd, server, status=1).findings["run-failed"]["message"]
+    assert "a vocabulary of 49152 tokens" in message

@@ -38,7 +38,7 @@ struct reading {
 };
 
 /* The recorder's own time and memory are no part of the program's. */
-static void take_from_trace(const struct bench *bench, json_t *metrics)
+static void take_from_trace(const char *path, json_t *metrics)
 {
     static const char *const facts[][2] = {{METRIC_WALL, "duration_ns"},
                                            {METRIC_CPU, "cpu_ns"},
@@ -48,9 +48,7 @@ static void take_from_trace(const struct bench *bench, json_t *metrics)
     enum {
         OF_THE_PROCESS = 3
     };
-    struct analysis *analysis = analysis_begin(bench->trace, NEW(struct query));
-    const struct result *result = analysis_complete(analysis, &brief_view);
-    require_vocabulary(bench->options->traffic, trace_main_model(analysis->trace));
+    const struct result *result = analyze(path, &brief_view, &(struct query){0});
     for (size_t i = 0; i < COUNT_OF(facts); i++) {
         struct value value = result_get(result, facts[i][1]);
         if (value.type != VALUE_NULL &&
@@ -67,7 +65,7 @@ static json_t *read_run(void *context)
         rows_read_output(&rows, reading->bench->out);
     json_t *metrics = metrics_of_run(reading->ending, rows_metrics(&rows));
     if (reading->bench->records_tokens)
-        take_from_trace(reading->bench, metrics);
+        take_from_trace(reading->bench->trace, metrics);
     json_object_update(metrics, reading->bench->served);
     /* Braces in the output of a program that reports nothing are only text. */
     return json_pack("{s:o, s:I, s:O?}", "metrics", metrics, "bad_lines",

@@ -68,17 +68,32 @@ static void open_call(const struct replay *replay, struct call *call, const char
     curl.easy_setopt(call->handle, CURLOPT_FORBID_REUSE, 1L);
 }
 
-static bool is_ready(const struct replay *replay)
+/* NULL unless it has an answer. */
+static json_t *get(const struct replay *replay, const char *route)
 {
     struct call call = {0};
     long status = 0;
-    open_call(replay, &call, "health");
+    open_call(replay, &call, route);
     curl.easy_setopt(call.handle, CURLOPT_TIMEOUT_MS, 1000L);
     curl.easy_perform(call.handle);
     curl.easy_getinfo(call.handle, CURLINFO_RESPONSE_CODE, &status);
     curl.easy_cleanup(call.handle);
+    json_t *answer = status == 200 ? json_loads(built(&call.answer).bytes, 0, NULL) : NULL;
     release(call.answer.items);
-    return status == 200;
+    return answer;
+}
+
+/* Another model would read the tokens as other text. */
+static const char *other_vocabulary(const struct replay *replay)
+{
+    json_t *model = json_array_get(json_object_get(get(replay, "v1/models"), "data"), 0);
+    double own = member_number(json_object_get(model, "meta"), "n_vocab");
+    double recorded = (double)replay->clients->traffic->vocabulary;
+    return own > 0 && recorded > 0 && own != recorded
+               ? format("has a vocabulary of %.0f tokens, but the traffic was recorded with one of "
+                        "%.0f",
+                        own, recorded)
+               : NULL;
 }
 
 static void send_request(struct replay *replay, size_t index)
@@ -207,8 +222,10 @@ void clients_attend(void *context, pid_t server, uint64_t deadline)
         const struct sent_request *request = &clients->traffic->requests.items[i];
         replay.calls[i].due = request->after < 0 ? request->arrival : NOT_YET;
     }
-    while (may_go_on(server, deadline) && !is_ready(&replay))
+    while (may_go_on(server, deadline) && !get(&replay, "health"))
         poll(NULL, 0, READY_POLL_MS);
+    if (may_go_on(server, deadline))
+        clients->problem = other_vocabulary(&replay);
     uint64_t start = now();
     while (replay.answered < count && !clients->problem && may_go_on(server, deadline))
         advance(&replay);

@@ -9,7 +9,6 @@
 
 #include "core/ring/session.h"
 #include "tool/base/curl.h"
-#include "tool/base/units.h"
 #include "tool/collect/follow.h"
 #include "tool/dialect/llama_settings.h"
 #include "tool/dialect/remedies.h"
@@ -34,15 +33,6 @@ void llama_run_check(const struct llama_command *command, const struct traffic *
         curl_load("--traffic");
     if (traffic && !curl.multi_poll)
         fail("--traffic takes libcurl 7.66 or later");
-}
-
-void require_vocabulary(const struct traffic *traffic, const struct model *model)
-{
-    int64_t own = model->about.vocabulary;
-    if (traffic && own > 0 && traffic->vocabulary > 0 && own != traffic->vocabulary)
-        fail("the traffic's prompts are in a vocabulary of %s, but this model's has %s\nRecord the "
-             "traffic with this model, or with another quantisation of it.",
-             show_plural((uint64_t)traffic->vocabulary, "token"), show_count((uint64_t)own));
 }
 
 static int free_port(void)

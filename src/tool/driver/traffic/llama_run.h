@@ -24,7 +24,4 @@ void llama_run_check(const struct llama_command *command, const struct traffic *
 
 void llama_run(struct llama_run *run);
 
-/* Fails if the run's model reads the traffic's tokens as other text. */
-void require_vocabulary(const struct traffic *traffic, const struct model *model);
-
 #endif

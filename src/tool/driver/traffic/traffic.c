@@ -16,7 +16,7 @@ static const uint64_t SAME_CLIENT_NS = 50000000;
 struct timing {
     uint64_t arrival;
     uint64_t end;
-    bool has_lost_tokens;
+    bool went_wrong;
 };
 
 typedef VECTOR(struct timing) timings;
@@ -26,7 +26,7 @@ static void on_request(void *state, const struct request *request)
     if (request->number < MOST_REQUESTS_KEPT)
         *vector_at((timings *)state, request->number) =
             (struct timing){request_began(request), MAX(request->end, request->start),
-                            request->account.lost_tokens > 0};
+                            request->account.lost_tokens > 0 || request->ending == ENDING_ERROR};
 }
 
 /* Not an embedding, a prompt with an image, or one that was given up before its first token. */
@@ -120,7 +120,7 @@ const struct traffic *traffic_read(const char *path, uint64_t busy_ns)
     struct traffic *traffic = NEW(struct traffic);
     for (size_t i = 0; i < MIN(requests->all.count, times.count); i++) {
         const struct request_tokens *request = &requests->all.items[i];
-        if (request->model != model->id || times.items[i].has_lost_tokens || !can_be_sent(request))
+        if (request->model != model->id || times.items[i].went_wrong || !can_be_sent(request))
             continue;
         traffic->longest = MAX(traffic->longest, request->prompt_end + request->sampled.count);
         *vector_push(&traffic->requests) =

@@ -18,6 +18,16 @@ static bool is_among(const struct llama_command *command, const struct llama_opt
     return option && *names;
 }
 
+/* That a word of a change sets or takes out, by its name or its variable; or NULL. */
+static const struct llama_option *option_in(const struct llama_command *command, const char *word)
+{
+    vector_each (option, command->options) {
+        if (option->variable && starts_with(word, format("%s=", option->variable)))
+            return option;
+    }
+    return llama_option_named(command->options, word + (*word == '!'));
+}
+
 static const char *joined(const words *list, const char *between)
 {
     string_builder line = {0};
@@ -33,11 +43,8 @@ static const char *add_change(struct tune *tune, struct change change, bool is_a
     words done = {0};
     const char *problem = llama_command_change(&command, &change.words, &done);
     change.label = line_to_show(joined(&done, " "));
-    vector_each (word, &change.words) {
-        const struct llama_option *option =
-            llama_option_named(command.options, *word + (**word == '!'));
-        change.is_lossy |= is_among(&command, option, llama_lossy_options);
-    }
+    vector_each (word, &change.words)
+        change.is_lossy |= is_among(&command, option_in(&command, *word), llama_lossy_options);
     bool is_new = !problem && done.count > 0 && tune->changes.count < MOST_CHANGES;
     vector_each (other, &tune->changes)
         is_new &= strcmp(other->label, change.label) != 0;
@@ -53,10 +60,9 @@ void plan_tries(struct tune *tune)
         fail("--try is given more than %d times, which is the limit", MOST_TRIES);
     vector_each (line, &tune->options->tries) {
         struct change change = {words_expand(*line), .why = "You asked for it with --try."};
-        change.group = llama_option_named(command->options, change.words.items[0]);
+        change.group = option_in(command, change.words.items[0]);
         vector_each (word, &change.words) {
-            const struct llama_option *option =
-                llama_option_named(command->options, *word + (**word == '!'));
+            const struct llama_option *option = option_in(command, *word);
             if (option && (option->is_sampling || is_among(command, option, llama_fixed_options)))
                 fail("--try may not change %s\nThe prompt, the context's size, the sampling and "
                      "the address stay as you gave them.",

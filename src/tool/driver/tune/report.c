@@ -148,7 +148,8 @@ static const char *outcome_of(const struct tune *tune, const struct change *chan
     if (has_change(tune, tune->best, change))
         return is_taken ? "taken" : "unconfirmed";
     vector_each (other, &tune->changes) {
-        if (other->group && other->group == change->group && has_change(tune, tune->best, other))
+        if (other->group && other->group == change->group && has_change(tune, tune->best, other) &&
+            !has_change(tune, change->without, other))
             return "outdone";
     }
     return "no clear gain";

@@ -21,7 +21,6 @@ static const uint64_t LEAST_FIRST_NS =
     60000000000; /* for the first, which may load from the disk */
 
 struct reading {
-    const struct tune *tune;
     const char *trace;
     json_t *metrics;
     double tokens; /* of all prompts and answers */
@@ -59,7 +58,6 @@ static json_t *read_run(void *context)
     struct analysis *analysis = analysis_begin(reading->trace, NEW(struct query));
     trace_observe(analysis->trace, (struct observer){reading, .on_request = on_request});
     const struct result *result = analysis_complete(analysis, &brief_view);
-    require_vocabulary(reading->tune->traffic, trace_main_model(analysis->trace));
 
     json_t *metrics = json_deep_copy(reading->metrics);
     for (size_t i = 0; i < COUNT_OF(facts); i++)
@@ -137,7 +135,7 @@ static json_t *run_once(struct tune *tune, struct candidate *candidate, const ch
                       run.problem);
     struct failure failure;
     json_t *metrics = document_from_job(
-        read_run, &(struct reading){tune, run.trace, run.metrics, .context = UNKNOWN}, &failure);
+        read_run, &(struct reading){run.trace, run.metrics, .context = UNKNOWN}, &failure);
     if (!metrics && !tune->first)
         fail("%s", failure.message);
     return metrics ? metrics
