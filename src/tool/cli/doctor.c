@@ -6,9 +6,8 @@
 static const struct option options[] = {
     {"roofline", 0, NULL,
      "Measure this machine's memory bandwidth and peak FLOP/s, which takes some seconds. Do that "
-     "while "
-     "the machine is idle. The "
-     "figures are saved, so that later reports can say how near a run came to them."},
+     "while the machine is idle. The figures are saved, so that later reports can say how near a "
+     "run came to them."},
     PRESENT_OPTIONS,
     {0},
 };
@@ -28,12 +27,13 @@ const struct command doctor_command = {
     .details = "Without COMMAND, this looks at the machine alone. With one, it also reads the "
                "program's file and libraries to tell what a recording would show. It does not run "
                "the program, but asks a Python which runtimes it has. Put Sonde's options before "
-               "COMMAND. The exit status is 1 if an error "
-               "was found, and otherwise 0.",
+               "COMMAND. The exit status is 1 if an error was found, and otherwise 0.",
     .usage = "[OPTIONS] [COMMAND]",
     .options = options,
     .takes_command = true,
-    .examples = "  sonde doctor\n  sonde doctor llama-server\n  sonde doctor python\n  sonde "
-                "doctor --roofline\n",
+    .examples = "  sonde doctor\n"
+                "  sonde doctor llama-server\n"
+                "  sonde doctor python\n"
+                "  sonde doctor --roofline\n",
     .run = run,
 };

@@ -11,7 +11,6 @@
 #include "tool/base/output.h"
 #include "tool/base/units.h"
 #include "tool/cli/commands.h"
-
 #include "tool/collect/follow.h"
 #include "tool/collect/reduce.h"
 #include "tool/export/export.h"
@@ -43,7 +42,9 @@ static const struct option options[] = {
     {"steps", 0, "NAMES",
      "Of the inference steps that an engine marks, record only these, such as attn,mlp. For a "
      "Hugging Face decoder, this turns them on."},
-    {"gpu", 0, NULL, "Record GPU kernels, copies and memory in CUDA, HSA, Vulkan and OpenCL."},
+    {"gpu", 0, NULL,
+     "Record GPU kernels, copies and memory in CUDA, HSA, Vulkan and OpenCL, and the card's clocks "
+     "and power. On CUDA and Vulkan, this gives llama.cpp's operations their times."},
     {"heap", 0, NULL, "Count memory allocations, and sample their call stacks."},
     {"stacks", 0, NULL,
      "Sample the program's call stacks, to find the functions that take the time between the "
@@ -54,8 +55,7 @@ static const struct option options[] = {
      "Do not hook a ggml that is linked statically, which changes the program's code in memory."},
     {"no-python", 0, NULL,
      "Do not watch the models of a Python program, unless it asks for that itself. "
-     "SONDE_PYTHON=off "
-     "does the same for the processes that inherit it."},
+     "SONDE_PYTHON=off does the same for the processes that inherit it."},
 
     {"tensors", 0, NULL,
      "Record statistics and a short summary of the values of every operation's output. `sonde "
