@@ -251,3 +251,4 @@ def test_a_terminal_gets_a_progress_bar_with_the_time_left():
 
 def test_secrets_in_a_command_are_masked():
     assert "hunter2" not in sonde("bench", "-r", 1, "-f", "json", "true --api-key hunter2").stdout
+    assert "hunter2" not in sonde("bench", "-r", 1, "-f", "json", "API_KEY=hunter2 true").stdout

@@ -40,7 +40,9 @@ ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]
 ONLY_PLAN = ["--time", "1ms"]
 SLOW_UNLESS_FAST = '[ -n "$FAST" ] || sleep 0.7'
 # A race between equals takes many runs.
-NO_CLOSE_RACES = 'case "$*" in *"-fa off"* | *ngram* | *"-np 2"* | *"-ctk q4_0"*) exit 1;; esac'
+NO_CLOSE_RACES = (
+    'case "$*" in *"-fa off"* | *"-fa 1"* | *ngram* | *"-np 2"* | *"-ctk q4_0"*) exit 1;; esac'
+)
 
 
 def script(before="", name="llama-completion", build=None, after=""):
@@ -115,6 +117,7 @@ def test_fast_settings_that_are_wrong_lossy_or_broken_are_refused(model):
         "FAST=1 SHORT=1": "other work",
         "FAST=1 NARROW=1": "other work",
         "FAST=1 LLAMA_ARG_CACHE_TYPE_V=q8_0": "lossy",
+        "FAST=1 --rope-freq-base 9999": "lossy",
     }
     command = script(
         f'[ -z "$CRASH" ] || kill -SEGV $$\n{SLOW_UNLESS_FAST}',
@@ -134,6 +137,13 @@ def test_fast_settings_that_are_wrong_lossy_or_broken_are_refused(model):
     assert "6 tokens, where that had 12" in rows[5]["why"]
     assert "context of 256 tokens" in rows[6]["why"]
     assert {"setting-wrong", "setting-dropped"} <= set(result.findings)
+
+
+def test_a_gain_without_a_kl_divergence_says_so(model):
+    command = [*script(SLOW_UNLESS_FAST, "llama-bench"), "-m", model, "-p", 8, "-n", 4, "-r", 1]
+    result = tune(*command, "-t", 1, flags=["--try", "FAST=1"])
+    assert (result.facts["verdict"], result.facts["kl_mean"]) == ("faster", None)
+    assert "kl-unknown" in result.findings
 
 
 def test_max_kl_allows_a_lossy_model_up_to_its_limit(model, generate):
@@ -184,6 +194,7 @@ def test_the_command_can_be_pasted_from_a_narrow_terminal_and_has_no_secret(mode
     assert re.search(r"\d+:\d\d left · confirming", shown)
     assert "hunter2" not in shown
     line = shown.splitlines()[-1]
+    assert "é" in line
     words = run("bash", "-c", f"printf '%s\\0' {line}", env={"HF_TOKEN": "hunter2"}).stdout
     assert words.split("\0")[: len(command) + 2] == ["env", "FAST=1", *map(str, command)]
     assert "HF_TOKEN" in run("bash", "-c", line, status=None, env={"HF_TOKEN": ""}).stderr
@@ -261,14 +272,20 @@ def test_an_idle_gpu_is_offered_layers(generate):
         ("--try=--warp -- llama-completion -p Hi", 2, "has no option '--warp'"),
         ("--try=-fa -- llama-completion -p Hi", 2, "takes [on|off|auto] after -fa"),
         ("--try '--temp 0' -- llama-completion -p Hi", 2, "may not change --temp"),
+        ("--try LLAMA_ARG_TOP_K=1 -- llama-completion -p Hi", 2, "may not change LLAMA_ARG_TOP_K"),
+        ("--try '!--warp' -- llama-completion -p Hi", 2, "has no option '--warp'"),
+        ("-- llama-completion -f /dev/stdin", 2, "can be read only once"),
+        ("-- llama-completion -f pipe", 2, "pipe can be read only once"),
+        ("-- 'llama-completion -p Hi'", 2, "without quotes"),
         ("--try '-c 64' -- llama-completion -p Hi", 2, "may not change -c"),
         ("--goal tokens -- llama-completion -m model.gguf -p Hi -n 1", 2, "gives no tokens_per_s"),
-        ("-- llama-completion -m missing.gguf -p Hi", 1, "Your command exited with 1"),
+        ("-- llama-completion -m missing.gguf -p Hi", 1, "missing.gguf"),
         ("-- llama-completion --model=model.gguf -p Hi", 1, "invalid argument: --model="),
     ],
 )
 def test_what_cannot_be_tuned_is_named(model, words, status, message):
     Path("model.gguf").symlink_to(model)
+    os.mkfifo("pipe")
     path = f"{program('llama-server').parent}:{os.environ['PATH']}"
     done = sonde("tune", *shlex.split(words), status=status, env={"PATH": path})
     assert message in done.stdout + done.stderr
@@ -382,7 +399,17 @@ def test_bench_replays_prompts_lengths_and_turns(model, chat):
         map(str, [*script(name="llama-server", after="2>>$LOG"), "-m", model, "-t", 1])
     )
     commands = [f"LOG=a {server}", f"LOG=$NAME {server} --no-cache-prompt"]
-    result = bench("--traffic", trace, "--runs", 2, *commands, env={"NAME": "b"}, status=None)
+    result = bench(
+        "--traffic",
+        trace,
+        "--runs",
+        2,
+        "--metric",
+        "total",
+        *commands,
+        env={"NAME": "b"},
+        status=None,
+    )
     assert (result.facts["metric"], result.facts["pairs"]) == ("total_ns", 2)
     measured = {row["metric"] for row in result.tables["comparisons"]}
     assert {"total_ns", "ttft_ns", "tokens_per_s", "throughput", "peak_bytes"} <= measured

@@ -107,7 +107,7 @@ static const char *masked(const char *argument)
 const char *describe_command(char *const *command, bool with_text)
 {
     string_builder out = {0};
-    append(&out, text_of(shell_quoted(command[0])));
+    append(&out, text_of(shell_quoted(masked(command[0]))));
     for (size_t i = 1; with_text && command[i]; i++) {
         bool is_secret = command[i - 1][0] == '-' && announces_secret(text_of(command[i - 1]));
         append_format(&out, " %s", is_secret ? MASK : shell_quoted(masked(command[i])));

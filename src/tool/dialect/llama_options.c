@@ -74,3 +74,13 @@ const struct llama_option *llama_option_named(const llama_options *options, cons
     }
     return NULL;
 }
+
+const char *llama_first_error(const char *log)
+{
+    for (char *rest = format("%s", log); rest;) {
+        const char *line = strsep(&rest, "\n");
+        if (strstr(line, "error") || strstr(line, "failed to open"))
+            return line;
+    }
+    return NULL;
+}

@@ -20,4 +20,8 @@ llama_options llama_options_in(const char *help);
 /* NULL if there is none. As in llama.cpp, _ stands for -. What follows a = is left out. */
 const struct llama_option *llama_option_named(const llama_options *options, const char *word);
 
+/* The first line of a failed program's log that tells of an error, or NULL. Those after it tell of
+ * what followed from that. */
+const char *llama_first_error(const char *log);
+
 #endif

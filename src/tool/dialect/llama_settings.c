@@ -16,11 +16,46 @@ enum {
 
 const char *const llama_input_options[] = {"--prompt", "--file", "--binary-file",
                                            "--no-conversation", NULL};
-const char *const llama_fixed_options[] = {"--ctx-size", "--predict", "--prompt", "--file",
-                                           "--host",     LLAMA_PORT,  NULL};
-const char *const llama_lossy_options[] = {"--cache-type-k", "--cache-type-v", "--cache-reuse",
-                                           "--model",        "--hf-repo",      "--hf-file",
-                                           "--model-url",    "--override-kv",  NULL};
+const char *const llama_fixed_options[] = {"--ctx-size",
+                                           "--predict",
+                                           "--prompt",
+                                           "--file",
+                                           "--binary-file",
+                                           "--system-prompt",
+                                           "--system-prompt-file",
+                                           "--in-prefix",
+                                           "--in-suffix",
+                                           "--chat-template",
+                                           "--chat-template-file",
+                                           "--prompt-cache",
+                                           "--host",
+                                           LLAMA_PORT,
+                                           NULL};
+const char *const llama_lossy_options[] = {"--cache-type-k",
+                                           "--cache-type-v",
+                                           "--cache-reuse",
+                                           "--model",
+                                           "--hf-repo",
+                                           "--hf-file",
+                                           "--model-url",
+                                           "--docker-repo",
+                                           "--override-kv",
+                                           "--lora",
+                                           "--lora-scaled",
+                                           "--control-vector",
+                                           "--control-vector-scaled",
+                                           "--rope-scaling",
+                                           "--rope-scale",
+                                           "--rope-freq-base",
+                                           "--rope-freq-scale",
+                                           "--yarn-orig-ctx",
+                                           "--yarn-ext-factor",
+                                           "--yarn-attn-factor",
+                                           "--yarn-beta-slow",
+                                           "--yarn-beta-fast",
+                                           "--grp-attn-n",
+                                           "--grp-attn-w",
+                                           NULL};
 
 /* How likely a gain is. */
 enum odds {

@@ -56,7 +56,9 @@ const char *llama_command_ask(const struct llama_command *command, const char *o
     words_add(&spawn.words, option);
     struct ending ending = spawn_run(&spawn);
     if (ending.start_error)
-        fail("%s", ending_in_words(&spawn, ending));
+        fail("%s%s", ending_in_words(&spawn, ending),
+             strchr(spawn.words.items[0], ' ') ? "\nGive the command without quotes around it."
+                                               : "");
     return file_read(spawn.out, LONGEST_HELP).bytes;
 }
 

@@ -25,6 +25,8 @@ struct judged_metric parse_metric(const char *word)
     const char *name = given ? format("%.*s", (int)(strrchr(word, ':') - word), word) : word;
     for (size_t i = 0; i < COUNT_OF(short_names); i++)
         name = strcmp(name, short_names[i][0]) == 0 ? short_names[i][1] : name;
+    /* With a direction, it is a figure that the program prints. */
+    name = strcmp(word, "total") == 0 ? METRIC_TOTAL : name;
     if (!given && !metric_direction(name))
         fail("the name of the metric '%s' does not say which way is better\nAdd :higher or :lower "
              "to it. Sonde's own are wall, cpu, memory, tokens and ttft.",

@@ -5,18 +5,39 @@
 #include <inttypes.h>
 #include <netinet/in.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/ring/session.h"
 #include "tool/base/curl.h"
+#include "tool/base/files.h"
 #include "tool/collect/follow.h"
 #include "tool/dialect/llama_settings.h"
 #include "tool/dialect/remedies.h"
 #include "tool/driver/traffic/clients.h"
 
+enum {
+    LOG_READ = 1 << 14,
+    LONGEST_ERROR = 300
+};
+
+/* Every run must read the same, and a pipe gives it to the first alone. */
+static void refuse_pipes(const struct llama_command *command)
+{
+    vector_each (word, &command->arguments) {
+        struct stat about;
+        if (strcmp(*word, "/dev/stdin") == 0 ||
+            (stat(*word, &about) == 0 && S_ISFIFO(about.st_mode)))
+            fail("%s can be read only once, but the command is run many times\nSave the input in a "
+                 "file, and name that.",
+                 *word);
+    }
+}
+
 void llama_run_check(const struct llama_command *command, const struct traffic *traffic)
 {
     const char *name = basename(command->program.items[command->program.count - 1]);
+    refuse_pipes(command);
     bool is_server = llama_command_has(command, LLAMA_PORT);
     if (traffic && !is_server)
         fail("--traffic is sent to llama-server, and %s is no server", name);
@@ -70,6 +91,15 @@ static void make_private(struct llama_command *command, struct clients *clients)
         change(command, format("%s=%s", key->variable, clients->key));
 }
 
+static const char *failure_in_words(const struct spawn *spawn, struct ending ending)
+{
+    const char *last = ending_in_words(spawn, ending);
+    const char *first = llama_first_error(file_tail(spawn->err, LOG_READ).bytes);
+    return ending.timed_out || !first || strstr(last, first)
+               ? last
+               : format("%s. Its first error was: %.*s", last, LONGEST_ERROR, first);
+}
+
 void llama_run(struct llama_run *run)
 {
     struct llama_command command = *run->command;
@@ -102,5 +132,5 @@ void llama_run(struct llama_run *run)
     if (clients.problem && !has_died)
         run->problem = clients.problem;
     else if (run->traffic ? !clients.metrics : !ending_is_good(run->ending))
-        run->problem = ending_in_words(&spawn, run->ending);
+        run->problem = failure_in_words(&spawn, run->ending);
 }

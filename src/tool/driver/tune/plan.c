@@ -63,6 +63,9 @@ void plan_tries(struct tune *tune)
         change.group = option_in(command, change.words.items[0]);
         vector_each (word, &change.words) {
             const struct llama_option *option = option_in(command, *word);
+            if (!option && starts_with(*word, "!-"))
+                fail("cannot --try '%s': the program has no option '%s'", line_to_show(*line),
+                     *word + 1);
             if (option && (option->is_sampling || is_among(command, option, llama_fixed_options)))
                 fail("--try may not change %s\nThe prompt, the context's size, the sampling and "
                      "the address stay as you gave them.",

@@ -30,12 +30,16 @@ static const char *quoted(const char *word)
     if (strcmp(printable(text_of(word)), word) == 0)
         return shell_quoted(word);
     string_builder out = {0};
-    for (const unsigned char *at = (const unsigned char *)word; *at; at++) {
-        if (*at == '\n')
-            append(&out, text_of("\\n"));
-        else
-            append_format(&out, *at < ' ' || *at > '~' || strchr("'\\", *at) ? "\\%03o" : "%c",
-                          *at);
+    for (struct text rest = text_of(word); rest.size > 0;) {
+        const char *at = rest.bytes;
+        int32_t character = utf8_take(&rest);
+        bool is_plain = character > 0 && !is_control(character) && !strchr("'\\", *at);
+        for (; at < rest.bytes; at++)
+            append_format(&out,
+                          is_plain      ? "%c"
+                          : *at == '\n' ? "\\n"
+                                        : "\\%03o",
+                          (unsigned char)*at);
     }
     return format("$'%s'", out.items);
 }
@@ -170,7 +174,11 @@ static void add_refusal(const struct tune *tune, const struct change *change)
                   "Run `sonde record --verify` with and without it, to see whether the "
                   "fault is in your own command too. If there is none, --max-kl allows it.")
             : result_finding(tune->result, SEVERITY_NOTE, "setting-dropped", message,
-                             refusal == REFUSAL_LOSSY ? "--max-kl allows such a change." : NULL);
+                             refusal == REFUSAL_LOSSY ? "--max-kl allows such a change."
+                             : refusal == REFUSAL_UNCHECKED
+                                 ? "Another model file can be judged only if it has the same "
+                                   "model, as another quantisation does."
+                                 : NULL);
     finding_fact(finding, "change", string_value(change->label));
 }
 
@@ -235,6 +243,11 @@ static void add_remarks(const struct tune *tune, const struct compared *goal, bo
     if (spawn_interruption())
         result_finding(tune->result, SEVERITY_ERROR, "interrupted",
                        format("Interrupted after %s.", show_plural(tune->runs, "run")), NULL);
+    if (is_taken && isnan(tune->best->kl))
+        result_finding(tune->result, SEVERITY_NOTE, "kl-unknown",
+                       "The runs gave no logits that could be compared, so the KL divergence is "
+                       "not known. Each change was only checked against arithmetic.",
+                       "llama-bench reads no logits, and --prompt-cache skips some.");
     if (is_over_memory(tune, tune->best)) {
         result_finding(
             tune->result, SEVERITY_ERROR, "over-memory",
