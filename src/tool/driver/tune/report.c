@@ -7,6 +7,9 @@
 #include "tool/collect/privacy.h"
 #include "tool/driver/tune/session.h"
 
+/* A part of a run that shrinks by less may have done so by chance. */
+static const double NOTABLE_DROP = 0.15;
+
 static const struct {
     const char *metric;
     const char *words;
@@ -125,11 +128,11 @@ static const char *why_of(const struct change *change)
                                            {"draft_ns", "Drafting"},
                                            {"load_ns", "Loading"}};
     const char *why = change->why;
-    double most = 0;
+    double most = DEFAULT_MARGIN * trial_median(change->without, METRIC_TOTAL);
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         double before = trial_median(change->without, parts[i][0]);
         double after = fmax(trial_median(change->with, parts[i][0]), 0);
-        if (before - after > most) {
+        if (before - after > fmax(most, NOTABLE_DROP * before)) {
             most = before - after;
             why = format("%s %s went from %s to %s.", change->why, parts[i][1],
                          show_duration(before), after > 0 ? show_duration(after) : "nothing");
@@ -165,8 +168,9 @@ static void add_refusal(const struct tune *tune, const struct change *change)
     if (refusal == REFUSAL_NONE || refusal == REFUSAL_TOO_SLOW || refusal == REFUSAL_MEMORY ||
         refusal == REFUSAL_NO_EFFECT || (refusal == REFUSAL_LOSSY && !isnan(tune->options->max_kl)))
         return;
-    const char *message = format("With %s, the program %s", candidate_label(tune, change->with),
-                                 change->with->reason);
+    const char *message =
+        format("With %s, the program %s%s", candidate_label(tune, change->with),
+               change->with->reason, ends_with(text_of(change->with->reason), ".") ? "" : ".");
     struct finding *finding =
         refusal == REFUSAL_WRONG
             ? result_finding(
