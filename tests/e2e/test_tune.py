@@ -448,6 +448,14 @@ def test_a_cache_that_is_off_and_a_draft_are_tried_first(model, chat):
     assert offered[:2] == ["without --no-cache-prompt", "without -md and --spec-type"]
 
 
+def test_drafting_that_drafts_nothing_is_not_raced_and_nothing_beats_the_command(model, chat):
+    command = [*script(name="llama-server"), "-m", model, "-t", 1]
+    Path("llama-server").write_text(Path("llama-server").read_text().replace("*ngram* | ", ""))
+    shown = sonde("tune", "--traffic", chat[0], "--", *command).stdout
+    assert re.search(r"--spec-type ngram-simple +no effect +\S+ +1 ", shown)
+    assert shown.endswith("nothing beats your command, of 2 changes\n")
+
+
 def test_a_server_that_refuses_a_request_gets_no_verdict(model, crowd):
     server = f"{program('llama-server')} -m {model} -t 1 -np 1 -c 256"
     result = bench("--traffic", crowd, server, status=1)

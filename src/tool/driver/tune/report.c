@@ -168,9 +168,9 @@ static void add_refusal(const struct tune *tune, const struct change *change)
     if (refusal == REFUSAL_NONE || refusal == REFUSAL_TOO_SLOW || refusal == REFUSAL_MEMORY ||
         refusal == REFUSAL_NO_EFFECT || (refusal == REFUSAL_LOSSY && !isnan(tune->options->max_kl)))
         return;
-    const char *message =
-        format("With %s, the program %s%s", candidate_label(tune, change->with),
-               change->with->reason, ends_with(text_of(change->with->reason), ".") ? "" : ".");
+    struct text reason = text_of(change->with->reason);
+    const char *message = format("With %s, the program %s%s", candidate_label(tune, change->with),
+                                 reason.bytes, ends_with(reason, ".") ? "" : ".");
     struct finding *finding =
         refusal == REFUSAL_WRONG
             ? result_finding(

@@ -226,7 +226,8 @@ static void race(struct tune *tune, struct change *change)
         candidate->reason =
             format("needs %s of memory", show_scaled(trial_median(candidate, METRIC_MEMORY), "B"));
     }
-    if (!candidate->refusal && change->is_draft && !drafts(candidate) && !drafts(best)) {
+    if (!candidate->refusal && change->is_draft && !(trial_median(candidate, "drafted") > 0) &&
+        !drafts(best)) {
         candidate->refusal = REFUSAL_NO_EFFECT;
         candidate->reason = "drafted nothing";
     }
