@@ -207,6 +207,8 @@ def rounding(scratch: Path) -> Iterator[Line]:
 def run(scratch: Path) -> Iterator[Line]:
     make_models(scratch)
     chosen = [own for own in STARTS if own.name in os.environ.get("STARTS", own.name).split()]
+    if not chosen:
+        sys.exit(f"STARTS takes some of these, between spaces: {[own.name for own in STARTS]}")
     claims: list[Line] = []
     for start in chosen:
         load = Load(scratch, start)
