@@ -106,6 +106,7 @@ foreach(name slow_host call_stacks)
 endforeach()
 target_link_libraries(call_stacks PRIVATE sonde)
 
+add_library(held_lock MODULE fixtures/held_lock.c)
 add_library(whole_log MODULE fixtures/whole_log.c)
 add_library(python_extension MODULE fixtures/python_extension.c)
 

@@ -18,14 +18,17 @@ import pytest
 
 from clients import accounts, at_once, served
 from harness import (
+    FIXTURES,
     ROOT,
     TIMEOUT,
     TRACE,
+    UNSANITIZED,
     Result,
     events,
     record,
     recording,
     report,
+    run,
     sonde,
     wait_until,
 )
@@ -163,8 +166,8 @@ def test_the_oldest_accounts_go_at_the_limit_and_the_report_says_so():
 
 
 def test_restarts_keep_the_history_in_few_files():
-    for run in range(12):
-        record(*traffic(3, 2, *["die"] * (run == 1)), flags=SMALL, status=137 if run == 1 else 0)
+    for dies in (number == 1 for number in range(12)):
+        record(*traffic(3, 2, *["die"] * dies), flags=SMALL, status=137 if dies else 0)
     result = report("requests")
     assert [row["request"] for row in result.tables["requests"]] == list(range(36))
     assert len({row["pid"] for row in result.tables["requests"]}) == result.facts["runs"] == 12
@@ -172,6 +175,15 @@ def test_restarts_keep_the_history_in_few_files():
     assert starts == sorted(starts)
     assert "signal 9" in result.findings["killed"]["message"]
     assert len(list(KEPT.iterdir())) <= 10
+
+
+def test_no_helper_can_inherit_a_lock_from_a_thread_of_the_recorder():
+    with collector() as server:
+        command = [UNSANITIZED, "record", *SMALL, "--gpu", "--otlp", "--", *traffic(300, 10)]
+        done = run(*command, env=server.env | {"LD_PRELOAD": str(FIXTURES / "libheld_lock.so")})
+    assert "wait for ever" not in done.stderr
+    facts = report("requests").facts
+    assert facts["requests"] == 300 > facts["reduced_requests"] > 0
 
 
 @pytest.mark.heavy

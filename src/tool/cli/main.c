@@ -6,6 +6,7 @@
 
 #include "tool/base/document.h"
 #include "tool/cli/commands.h"
+#include "tool/collect/keeper.h"
 
 struct invocation {
     char **words;
@@ -70,7 +71,8 @@ int main(int argc, char **argv)
         argv + (argc > 0), {.failure_status = STATUS_BAD_INPUT}, STATUS_FINE};
     documents_use_jobs();
     struct failure failure;
-    if (job_run(dispatch, &invocation, &failure))
+    if (keeper_is_reducer(argc, argv) ? keeper_reduce(argv, &failure)
+                                      : job_run(dispatch, &invocation, &failure))
         return invocation.status;
     complain(failure.message);
     return invocation.arguments.failure_status;

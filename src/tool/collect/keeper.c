@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -22,12 +23,15 @@ enum {
     REDUCER_PRIORITY = 15
 };
 
+static const char REDUCER_NAME[] = "sonde-reduce";
+
 struct keeper {
     const char *link;
     struct reduction reduction;
     bool waits;
     void (*tell)(const char *message);
     int lock;
+    const char *limit; /* as the reducer is told it */
     uint64_t part;
     uint64_t preamble; /* bytes of this part that repeat earlier ones */
     uint64_t retry_ns;
@@ -83,6 +87,7 @@ struct keeper *keeper_open(const char *path, uint64_t limit, bool waits,
     struct keeper *keeper = NEW(struct keeper);
     const char *folder = kept_folder_of(path) ?: format("%s" KEPT_SUFFIX, path);
     *keeper = (struct keeper){path, {path, folder, limit}, waits, tell, .lock = -1};
+    keeper->limit = format("%llu", (unsigned long long)limit);
     defer(unlock, keeper);
     lock_folder(keeper);
     move_earlier_away(keeper);
@@ -172,6 +177,9 @@ static void reap_reducer(struct keeper *keeper, bool waits)
         keeper->reducer = 0;
 }
 
+/* The recorder has other threads, and a copy of it would wait for ever for a lock that one of them
+ * held. So the child only makes system calls until it is a new program. That keeps the folder's
+ * lock. */
 static void start_reducer(struct keeper *keeper)
 {
     pid_t recorder = getpid();
@@ -181,15 +189,24 @@ static void start_reducer(struct keeper *keeper)
         return;
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != recorder)
         _exit(1);
-    prctl(PR_SET_NAME, "sonde-reduce");
-    close(keeper->file->descriptor);
     if (!keeper->waits)
         setpriority(PRIO_PROCESS, 0, REDUCER_PRIORITY);
-    struct failure failure;
-    bool has_worked = reduce_all(&keeper->reduction, &failure);
-    if (!has_worked)
-        keeper->tell(failure.message);
-    _exit(!has_worked);
+    fcntl(keeper->lock, F_SETFD, 0);
+    execl("/proc/self/exe", REDUCER_NAME, keeper->link, keeper->reduction.folder, keeper->limit,
+          NULL);
+    _exit(1);
+}
+
+bool keeper_is_reducer(int count, char *const *words)
+{
+    return count == 4 && strcmp(words[0], REDUCER_NAME) == 0;
+}
+
+bool keeper_reduce(char *const *words, struct failure *failure)
+{
+    prctl(PR_SET_NAME, REDUCER_NAME);
+    struct reduction reduction = {words[1], words[2], strtoull(words[3], NULL, 10)};
+    return reduce_all(&reduction, failure);
 }
 
 static void drop_backlog(void *context)

@@ -3,6 +3,7 @@
 #ifndef TOOL_COLLECT_KEEPER_H
 #define TOOL_COLLECT_KEEPER_H
 
+#include "tool/base/job.h"
 #include "tool/collect/rings.h"
 #include "tool/collect/trace_file.h"
 
@@ -21,6 +22,10 @@ bool keeper_serve(struct keeper *keeper, struct rings *rings);
 
 /* The process that reduces now, or 0. */
 pid_t keeper_reducer(const struct keeper *keeper);
+
+/* That process is Sonde again, under another name. Both take the words of main(). */
+bool keeper_is_reducer(int count, char *const *words);
+bool keeper_reduce(char *const *words, struct failure *failure);
 
 /* Once the file is closed: finishes what is left to reduce. */
 void keeper_finish(struct keeper *keeper);
