@@ -159,7 +159,7 @@ static const char *outcome_of(const struct tune *tune, const struct change *chan
             !has_change(tune, change->without, other))
             return "outdone";
     }
-    return "no clear gain";
+    return search_has_lost(tune, change) ? "slower" : "no clear gain";
 }
 
 static void add_refusal(const struct tune *tune, const struct change *change)

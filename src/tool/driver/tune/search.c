@@ -88,11 +88,26 @@ static struct noise noise_near(const struct tune *tune, const struct candidate *
     return (struct noise){sqrt(squares / freedom), freedom};
 }
 
-static double error_of(const struct tune *tune, const struct candidate *candidate)
+static double error_between(const struct tune *tune, const struct candidate *from,
+                            const struct candidate *to)
 {
-    return noise_near(tune, tune->best).deviation *
-           sqrt(1 / (double)candidate->runs.count +
-                1 / (double)runs_beside(tune->best, candidate).runs.count);
+    return noise_near(tune, from).deviation *
+           sqrt(1 / (double)to->runs.count + 1 / (double)runs_beside(from, to).runs.count);
+}
+
+/* How far noise alone moves the cost, but for that chance. */
+static double reach_of_noise(const struct tune *tune, const struct candidate *from,
+                             const struct candidate *to, double chance)
+{
+    return error_between(tune, from, to) *
+           student_quantile(to->runs.count > 1 ? chance : SURE_AT_ONCE,
+                            noise_near(tune, from).freedom);
+}
+
+bool search_has_lost(const struct tune *tune, const struct change *change)
+{
+    return cost_between(tune, change->without, change->with) >
+           fmax(reach_of_noise(tune, change->without, change->with, SURE), log1p(DEFAULT_MARGIN));
 }
 
 static double time_left(const struct tune *tune)
@@ -129,13 +144,15 @@ uint64_t pairs_to_confirm(const struct tune *tune, double noise)
     return (uint64_t)fmax(fmin((double)pairs_wanted(tune, noise), affordable), FEWEST_PAIRS);
 }
 
-/* The confirmation gets what it needs, up to half of the time. */
-static bool has_time(const struct tune *tune)
+/* The confirmation gets what it needs, up to half of the time. While there is nothing to confirm,
+ * a first run may have that too. */
+static bool has_time_for(const struct tune *tune, const struct change *change)
 {
-    double wanted =
-        fmin((double)pairs_wanted(tune, NAN) * pair_ns(tune), (double)tune->options->time_ns / 2);
-    return !spawn_interruption() && !tune->own->refusal &&
-           time_left(tune) > (double)tune->best->run_ns + wanted;
+    double kept = tune->best == tune->own && !change->with
+                      ? 0
+                      : fmin((double)pairs_wanted(tune, NAN) * pair_ns(tune),
+                             (double)tune->options->time_ns / 2);
+    return time_left(tune) > (double)tune->best->run_ns + kept;
 }
 
 static bool is_open(const struct tune *tune, const struct change *change)
@@ -150,18 +167,20 @@ static double hope_for(struct tune *tune, const struct change *change)
     if (candidate->runs.count >= MOST_RUNS || candidate->refusal)
         return 0;
     if (candidate->runs.count > 0)
-        return cost_between(tune, tune->best, candidate) - error_of(tune, candidate);
+        return cost_between(tune, tune->best, candidate) -
+               error_between(tune, tune->best, candidate);
     return change->with ? cost_between(tune, change->without, change->with) - HOPE_FOR_RETRIED
                         : -HOPE_FOR_UNTRIED;
 }
 
 /* Those that are untried go in the plan's order, but after one that may gain more than they. */
-static struct change *next_change(struct tune *tune)
+struct change *search_next(struct tune *tune)
 {
     struct change *next = NULL;
     double lowest = -log1p(DEFAULT_MARGIN);
     vector_each (change, &tune->changes) {
-        double hope = is_open(tune, change) ? hope_for(tune, change) : 0;
+        double hope =
+            is_open(tune, change) && has_time_for(tune, change) ? hope_for(tune, change) : 0;
         if (hope < lowest) {
             next = change;
             lowest = hope;
@@ -180,10 +199,8 @@ static bool wins(const struct tune *tune, const struct candidate *candidate, dou
                trial_median(candidate, METRIC_MEMORY) * (1 + DEFAULT_MARGIN) <
                    trial_median(tune->best, METRIC_MEMORY);
     double cost = cost_between(tune, tune->best, candidate);
-    double errors = student_quantile(candidate->runs.count > 1 ? chance : SURE_AT_ONCE,
-                                     noise_near(tune, tune->best).freedom);
     return tune->best->runs.count > (tune->best == tune->own) && cost < -log1p(DEFAULT_MARGIN) &&
-           cost + errors * error_of(tune, candidate) < 0;
+           cost + reach_of_noise(tune, tune->best, candidate, chance) < 0;
 }
 
 static bool take_if_better(struct tune *tune, struct change *change, double chance)
@@ -255,7 +272,8 @@ void search(struct tune *tune)
     if (fabs(log(member_number(tune->first, tune->metric) / member_number(run, tune->metric))) <
         HOPE_FOR_UNTRIED)
         *vector_push(&tune->own->runs) = tune->first;
-    for (struct change *change; has_time(tune) && (change = next_change(tune));) {
+    for (struct change *change;
+         !spawn_interruption() && !tune->own->refusal && (change = search_next(tune));) {
         race(tune, change);
         step_back(tune);
     }

@@ -105,6 +105,12 @@ static inline bool has_change(const struct tune *tune, const struct candidate *c
 /* search.c */
 void search(struct tune *tune);
 
+/* The change that gets the next run; NULL if none is worth one, or there is no time. */
+struct change *search_next(struct tune *tune);
+
+/* Whether a change that has run was worse by more than noise. */
+bool search_has_lost(const struct tune *tune, const struct change *change);
+
 /* Of the metric, as the search saw it. */
 double search_ratio(const struct tune *tune, const struct candidate *from,
                     const struct candidate *to);
