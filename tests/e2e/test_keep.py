@@ -186,6 +186,12 @@ def test_no_helper_can_inherit_a_lock_from_a_thread_of_the_recorder():
     assert facts["requests"] == 300 > facts["reduced_requests"] > 0
 
 
+def test_the_reducers_call_stacks_do_not_pass_for_the_programs():
+    record(*traffic(600, 10), flags=[*SMALL, "--stacks"])
+    assert report("requests").facts["reduced_requests"] > 0
+    assert not [frame for frame in events("stack_frame") if frame["function"] == "reduce_all"]
+
+
 @pytest.mark.heavy
 def test_a_recorder_that_is_killed_leaves_each_request_once():
     known = 0

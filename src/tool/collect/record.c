@@ -125,6 +125,7 @@ static bool serve(struct service *service, uint64_t most_ms)
         if (keeper_serve(service->keeper, service->rings))
             sampler_restate(service->sampler);
         child->descendants.reducer = keeper_reducer(service->keeper);
+        sampler_leave_out(service->sampler, child->descendants.reducer);
     }
     sampler_poll(service->sampler, watched, COUNT_OF(watched),
                  (int)MIN((uint64_t)MAX(timeout, 0), most_ms));

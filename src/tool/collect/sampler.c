@@ -41,6 +41,7 @@ struct sampler {
     struct writer *writer;
     const struct clock *clock;
     bool holds_samples;
+    pid_t helper;
     struct sample_log *log;
     struct sampled_threads *threads;
     VECTOR(struct perf_event) cpus;
@@ -130,12 +131,13 @@ static void follow_news(struct sampler *sampler, const struct news *news)
     const struct task_record *task = (const void *)record;
     const struct mapping_record *mapping = (const void *)record;
     struct address_space *space = NULL;
-    if (record->type == PERF_RECORD_FORK)
+    if (record->type == PERF_RECORD_FORK && task->pid != sampler->helper)
         sampled_threads_fork(threads, task->pid, task->tid, task->parent_pid, task->parent_tid,
                              news->dated.time);
     else if (record->type == PERF_RECORD_EXIT)
         sampled_threads_exit(threads, task->tid);
-    else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC)
+    else if (record->type == PERF_RECORD_COMM && record->misc & PERF_RECORD_MISC_COMM_EXEC &&
+             task->pid != sampler->helper)
         sampled_threads_exec(threads, task->pid);
     else if (record->type == PERF_RECORD_MMAP &&
              (space = sampled_threads_space(threads, mapping->pid)))
@@ -238,6 +240,12 @@ void sampler_pause(struct sampler *sampler, bool is_paused)
         return;
     sampled_threads_pause(sampler->threads, is_paused);
     collect(sampler);
+}
+
+void sampler_leave_out(struct sampler *sampler, pid_t helper)
+{
+    if (sampler)
+        sampler->helper = helper;
 }
 
 void sampler_restate(struct sampler *sampler)

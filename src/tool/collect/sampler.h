@@ -8,6 +8,7 @@
 #define TOOL_COLLECT_SAMPLER_H
 
 #include <poll.h>
+#include <sys/types.h>
 
 #include "core/format/writer.h"
 #include "core/ring/clock.h"
@@ -24,6 +25,9 @@ struct sampler *sampler_open(const struct session *session, struct writer *write
 void sampler_poll(struct sampler *sampler, struct pollfd *watched, size_t count, int timeout_ms);
 
 void sampler_pause(struct sampler *sampler, bool is_paused);
+
+/* A child of the recorder that is no part of the program, although it calls exec; or 0. */
+void sampler_leave_out(struct sampler *sampler, pid_t helper);
 
 /* For a new part of the recording. */
 void sampler_restate(struct sampler *sampler);
