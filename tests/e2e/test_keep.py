@@ -27,6 +27,7 @@ from harness import (
     events,
     record,
     recording,
+    reply,
     report,
     run,
     sonde,
@@ -233,6 +234,26 @@ def test_a_follower_goes_on_from_part_to_part():
         record(*traffic(150, 10), flags=[*SMALL, "--otlp"], env=server.env)
         assert part_of_link() > 1
         assert len(server.requests()) == 150
+
+
+def test_a_follower_says_when_parts_went_before_it_had_sent_them():
+    command = ["sh", "-c", 'echo $$; read cue; exec "$@"', "sh", *traffic(800, 10)]
+    flags = [*(flag for flag in SMALL if flag != "-q"), "--otlp"]
+    with (
+        collector() as server,
+        recording(
+            *command, flags=flags, env=os.environ | server.env, stderr=subprocess.PIPE
+        ) as own,
+    ):
+        program = own.stdout.readline().strip()
+        children = Path(f"/proc/{own.pid}/task/{own.pid}/children").read_text().split()
+        (sender,) = (int(child) for child in children if child != program)
+        os.kill(sender, signal.SIGSTOP)
+        reply(own)
+        assert any("next:" in line for line in own.stderr)
+        os.kill(sender, signal.SIGCONT)
+        assert "went before the requests there were sent" in own.stderr.read()
+        assert 0 < len(server.requests()) < 800
 
 
 def test_a_command_that_cannot_start_leaves_the_recording_whole():

@@ -214,6 +214,9 @@ static void follow(void *state)
         sender->tell(rejection(sender));
     if (sender->lost_spans > 0)
         fail("%s could not be sent", show_plural(sender->lost_spans, "span"));
+    if (trace->history.lost_parts > 0)
+        fail("%s of the recording went before the requests there were sent",
+             show_plural(trace->history.lost_parts, "part"));
 }
 
 /* It keeps the recorder's signals blocked, so that Ctrl-C does not lose the last requests. */
