@@ -1,8 +1,10 @@
 """`sonde record` stands in for the program, and looks after the file."""
 
+import contextlib
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -59,6 +61,35 @@ def test_ctrl_c_reaches_the_program_once():
         terminal.type("\x03")
         assert "got 1" in terminal.read_until("wrote trace.sonde")
         assert terminal.process.wait() == 0
+
+
+def state_of(pid):
+    """The kernel's letter, such as S for asleep and T for stopped."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]
+
+
+def witness_of(recorder):
+    for name in Path("/proc").glob("[0-9]*/comm"):
+        with contextlib.suppress(OSError):
+            pid = int(name.parent.name)
+            if os.getpgid(pid) == recorder.pid and name.read_text() == "signal-witness\n":
+                return pid
+    return None
+
+
+def test_a_signal_reaches_the_program_once_after_the_witness_has_answered_late():
+    command = HAZARDS, "counts_signals", int(signal.SIGINT)
+    with recording(*command, flags=["--pausable"], stderr=subprocess.PIPE) as recorder:
+        recorder.stdout.readline()
+        witness = wait_until(lambda: witness_of(recorder))
+        os.kill(witness, signal.SIGSTOP)
+        wait_until(lambda: state_of(witness) == "T")
+        recorder.send_signal(signal.SIGUSR2)
+        assert "sonde: paused\n" in recorder.stderr
+        os.kill(witness, signal.SIGCONT)
+        wait_until(lambda: state_of(witness) == "S")
+        os.killpg(recorder.pid, signal.SIGINT)
+        assert recorder.stdout.readline() == "got 1\n"
 
 
 def test_a_command_that_cannot_start_gives_the_statuses_of_env():

@@ -68,13 +68,19 @@ static int start_witness(void)
     return ends[0];
 }
 
-/* The kernel signals the younger members of a group first, so the witness has it by now. */
-static bool group_got(const struct child *child, int signal)
+/* The kernel signals the younger members of a group first, so the witness has it by now. A witness
+ * that was held up first answers the earlier questions. */
+static bool group_got(struct child *child, int signal)
 {
     char byte = (char)signal;
     struct pollfd reply = {child->witness, POLLIN, 0};
-    return send(child->witness, &byte, 1, MSG_NOSIGNAL) == 1 &&
-           poll(&reply, 1, WITNESS_TIMEOUT_MS) == 1 && read(child->witness, &byte, 1) == 1 && byte;
+    if (send(child->witness, &byte, 1, MSG_NOSIGNAL) != 1)
+        return false;
+    for (child->unanswered++; child->unanswered > 0; child->unanswered--) {
+        if (poll(&reply, 1, WITNESS_TIMEOUT_MS) != 1 || read(child->witness, &byte, 1) != 1)
+            return false;
+    }
+    return byte;
 }
 
 static void close_child(void *context)

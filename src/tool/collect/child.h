@@ -25,6 +25,7 @@ struct child {
         keeps_user_signals; /* SIGUSR1 and SIGUSR2 are the recorder's, unless the group gets them */
     unsigned user_signals[2]; /* how many of each have come */
     int witness;
+    unsigned unanswered; /* questions to it */
     sigset_t inherited_mask;
     struct sigaction inherited_action; /* for SIGCHLD */
 };
