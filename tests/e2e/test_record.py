@@ -12,6 +12,7 @@ import pytest
 from harness import (
     FIXTURES,
     SONDE,
+    TIMEOUT,
     TRACE,
     Result,
     in_terminal,
@@ -90,6 +91,20 @@ def test_a_signal_reaches_the_program_once_after_the_witness_has_answered_late()
         wait_until(lambda: state_of(witness) == "S")
         os.killpg(recorder.pid, signal.SIGINT)
         assert recorder.stdout.readline() == "got 1\n"
+
+
+def test_a_signal_ends_the_wait_for_a_pipes_reader():
+    os.mkfifo("pipe")
+    with recording("true", flags=["-o", "pipe"]) as recorder:
+        wait_until(lambda: state_of(recorder.pid) == "S")
+        recorder.terminate()
+        assert recorder.wait(TIMEOUT) == -signal.SIGTERM
+
+
+def test_a_trace_can_go_to_a_pipe():
+    os.mkfifo("pipe")
+    with recording(SPANS, "many", 5, flags=["-o", "pipe"]):
+        assert report(trace="pipe").counts() == {"span": (5, 0)}
 
 
 def test_a_command_that_cannot_start_gives_the_statuses_of_env():

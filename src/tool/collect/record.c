@@ -1,7 +1,9 @@
 /* Runs a command and records it. */
 #include "tool/collect/record.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -303,6 +305,15 @@ static void discard_unless_started(void *context)
         trace_file_discard(*unstarted);
 }
 
+/* To open a named pipe is to wait for its reader, which a signal must still be able to end. Returns
+ * a descriptor that holds the reader until the trace is open, or -1. */
+static int await_reader(const struct record_settings *settings)
+{
+    struct stat status;
+    bool is_pipe = stat(settings->path, &status) == 0 && S_ISFIFO(status.st_mode);
+    return is_pipe && !settings->keep_bytes ? open(settings->path, O_WRONLY | O_CLOEXEC) : -1;
+}
+
 static struct trace_file *create_file(const char *path, struct recording_event *description)
 {
     if (kept_folder_of(path))
@@ -350,6 +361,7 @@ struct recording record(const struct record_settings *settings)
     struct program program = program_find(settings->command[0]);
     environment variables = environment_inherit();
     gpu_offers offers = program.is_foreign ? (gpu_offers){0} : add_probes(settings, &variables);
+    int held_pipe = await_reader(settings);
     struct recording_event description = describe_recording(settings);
 
     struct child *child = child_prepare();
@@ -360,6 +372,8 @@ struct recording record(const struct record_settings *settings)
                                 : NULL;
     struct trace_file *file =
         keeper ? keeper_begin(keeper, &description) : create_file(settings->path, &description);
+    if (held_pipe >= 0)
+        close(held_pipe);
     *unstarted = keeper ? NULL : file;
     defer(discard_unless_started, unstarted);
     begin_file(settings, file, &offers);

@@ -105,7 +105,10 @@ static void open_descriptor(struct trace_file *file)
     file->path = file->wanted;
     file->is_regular = stat(file->wanted, &status) != 0 || S_ISREG(status.st_mode);
     if (!file->is_regular) {
-        file->descriptor = open(file->wanted, O_WRONLY | O_CLOEXEC);
+        /* The recorder takes no signals by now, so it must not wait for a pipe's reader. */
+        file->descriptor = open(file->wanted, O_WRONLY | O_CLOEXEC | O_NONBLOCK);
+        if (file->descriptor >= 0)
+            fcntl(file->descriptor, F_SETFL, 0);
         return;
     }
     file->descriptor = create_new(file->wanted);
