@@ -125,6 +125,12 @@ def test_parameter_lists_make_every_combination():
     assert Path("2x,y").exists()
 
 
+def test_runs_are_timed_when_sondes_own_streams_are_closed():
+    words = [SONDE, "bench", "-r", 2, "-o", "out.json", "true"]
+    run("sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *words)
+    assert Result(Path("out.json").read_text()).by("metrics", "metric")["wall_ns"]["min"] > 0
+
+
 def test_peak_memory_is_the_commands_own():
     large = "dd if=/dev/zero of=/dev/null bs=64M count=1"
     flags = ["-r", 3, "-N", "--metric", "memory", "--format", "json"]

@@ -39,6 +39,16 @@ def test_the_program_inherits_no_descriptor_and_no_signal_mask():
     assert record(*command).stdout == run(*command).stdout
 
 
+@pytest.mark.parametrize("closed", [">&- 2>&-", "<&- 2>&-", "<&- >&- 2>&-"])
+def test_a_closed_stream_stays_closed_and_no_message_lands_in_the_trace(closed):
+    script = "for n in 0 1 2; do [ -h /proc/$$/fd/$n ] || shut=$shut$n; done; echo $shut >>shut"
+    for recorder in [], [SONDE, "record", "--pausable", "--"]:
+        run("sh", "-c", f'exec "$@" {closed}', "sh", *recorder, "sh", "-c", script)
+    plain, recorded = Path("shut").read_text().split()
+    assert recorded == plain
+    assert b"USR2" not in TRACE.read_bytes()
+
+
 def test_the_summary_goes_to_standard_error_and_names_the_next_command():
     done = record(SPANS, "many", 2)
     assert done.stdout == ""

@@ -1,6 +1,8 @@
 /* Finds the command, runs it as a job, and prints its error. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include <sonde/base.h>
 
@@ -65,10 +67,21 @@ static void dispatch(void *context)
         fail("cannot write the output: %s", strerror(errno));
 }
 
+/* A file must not get the number of a stream that is closed, or messages would be written into it.
+ * What takes the place cannot be read or written, and a program that is started finds it closed. */
+static void reserve_closed_streams(void)
+{
+    for (int stream = STDIN_FILENO; stream <= STDERR_FILENO; stream++) {
+        if (fcntl(stream, F_GETFD) < 0)
+            open("/", O_PATH | O_CLOEXEC);
+    }
+}
+
 int main(int argc, char **argv)
 {
     struct invocation invocation = {
         argv + (argc > 0), {.failure_status = STATUS_BAD_INPUT}, STATUS_FINE};
+    reserve_closed_streams();
     documents_use_jobs();
     struct failure failure;
     if (keeper_is_reducer(argc, argv) ? keeper_reduce(argv, &failure)
