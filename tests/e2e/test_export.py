@@ -186,8 +186,9 @@ def test_the_format_follows_the_files_name(name, start):
 
 @pytest.mark.alone
 def test_a_terminal_gets_no_binary_and_a_slow_export_gets_a_progress_bar():
-    with in_terminal(SONDE, "export", LLAMA, "-f", "perfetto") as terminal:
-        assert "-o" in terminal.read_until()
+    for binary in "perfetto", "sqlite", "safetensors":
+        with in_terminal(SONDE, "export", LLAMA, "-f", binary) as terminal:
+            assert "name a file with -o" in terminal.read_until()
     record(FIXTURES / "shapes", "serial", 2.5)
     # The reader of its output is late, so the export is slow on any machine.
     with in_terminal("sh", "-c", '"$0" export | (sleep 1; cat >out)', SONDE) as terminal:

@@ -133,7 +133,8 @@ static int run(struct arguments *arguments)
         refuse_options(arguments, (const char *[]){"tokens", "time", NULL}, chosen->name);
     struct window window = {parse_time_range(option_value(arguments, "time")),
                             parse_range("tokens", option_value(arguments, "tokens"))};
-    bool is_binary = chosen->write == export_perfetto || chosen->write == export_sqlite;
+    bool is_binary = chosen->write == export_perfetto || chosen->write == export_sqlite ||
+                     chosen->write == export_safetensors;
     if (is_binary && !destination && isatty(STDOUT_FILENO))
         fail("%s is not for a terminal; name a file with -o", chosen->name);
 
