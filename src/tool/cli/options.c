@@ -22,10 +22,8 @@ static void print_help(const struct command *command)
     };
     struct terminal terminal = terminal_of(stdout);
     printf("usage: sonde %s %s\n\n%s.\n\n", command->name, command->usage, command->about);
-    if (command->details) {
-        terminal_wrap(&terminal, STYLE_PLAIN, command->details, 0, 0);
-        putchar('\n');
-    }
+    terminal_wrap(&terminal, STYLE_PLAIN, command->details, 0, 0);
+    putchar('\n');
     for (const struct option *option = command->options; option->name; option++) {
         const char *letter = option->letter ? format("-%c,", option->letter) : "";
         const char *name =

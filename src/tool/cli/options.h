@@ -47,7 +47,7 @@ struct arguments {
 struct command {
     const char *name;
     const char *about;   /* one line, without a full stop */
-    const char *details; /* a paragraph on its operands, exit status and manual page; or NULL */
+    const char *details; /* a paragraph on its operands, exit status and manual page */
     const char *usage;
     const struct option *options;
     bool takes_command; /* options then end at the first operand */

@@ -109,8 +109,7 @@ static void collect(struct ending *ending)
     wait4(ending->pid, &status, 0, &usage);
     ending->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     ending->status = ending->signal ? 128 + ending->signal : WEXITSTATUS(status);
-    ending->cpu_ns = (uint64_t)((usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000000 +
-                                (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000);
+    ending->cpu_ns = rusage_cpu_ns(&usage);
     ending->peak_bytes = (uint64_t)usage.ru_maxrss * 1024;
 }
 

@@ -62,8 +62,7 @@ static void write_page(FILE *out, const struct command *command)
 {
     begin_page(out, format("sonde-%s", command->name), command->about,
                format("sonde %s %s", command->name, command->usage));
-    if (command->details)
-        fprintf(out, ".SH DESCRIPTION\n%s\n", roff(command->details));
+    fprintf(out, ".SH DESCRIPTION\n%s\n", roff(command->details));
     fputs(".SH OPTIONS\n", out);
     options_each (option, command) {
         fprintf(out, ".TP\n\\fB%s\\-\\-%s\\fR \\fI%s\\fR\n%s\n",

@@ -160,13 +160,12 @@ static struct endpoint endpoint_for(faults *found, const char *signal, const cha
 {
     const char *off = why_off(found, signal);
     if (off)
-        return (struct endpoint){path, .why_off = off};
+        return (struct endpoint){.why_off = off};
     const char *protocol = name_for(signal, "PROTOCOL");
     if (variable(protocol) && !is_set_to(protocol, "http/protobuf"))
         fail("%s, and Sonde speaks only http/protobuf", as_set(protocol));
     const char *compression = ONE_OF(found, name_for(signal, "COMPRESSION"), "none", "gzip");
-    return (struct endpoint){path,
-                             url_for(signal, path),
+    return (struct endpoint){url_for(signal, path),
                              headers_in(name_for(signal, "HEADERS")),
                              whole(found, name_for(signal, "TIMEOUT"), 0, USUAL_TIMEOUT_MS),
                              strcmp(compression, "gzip") == 0,

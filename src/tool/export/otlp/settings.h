@@ -16,8 +16,7 @@ enum {
 };
 
 struct endpoint {
-    const char *signal; /* "traces" or "metrics" */
-    const char *url;    /* NULL if the signal is off */
+    const char *url; /* NULL if the signal is off */
     otel_pairs headers;
     uint64_t timeout_ms; /* for one export, with its retries; 0 for no limit */
     bool compresses;
