@@ -10,7 +10,7 @@ import gguf
 import pytest
 
 from gpu import counted_by_cupti, kernels_in_order, misfits, record_gpu
-from harness import events, record, report, run
+from harness import events, record, report, run, sonde
 from llama import completion, cuda_stand_in, program
 from servers import llama_server, stop
 
@@ -123,6 +123,16 @@ def test_two_cards_have_their_own_layers(llama):
     nodes = report("ops", "--phase", "decode").tables["nodes"]
     places = {row["layer"]: row["backend"] for row in nodes if "attn_q" in (row["weight"] or "")}
     assert (places[0], places[3]) == ("CUDA0", "CUDA1")
+
+
+def test_a_layer_is_held_against_the_balance_of_what_computed_it(llama):
+    on_cuda(*command(llama, "-ngl", 3, tokens=3))
+    decode = ["report", "--view", "layers", "--phase", "decode", "--layer"]
+    on_cpu, on_gpu = sonde(*decode, 1).stdout, sonde(*decode, 3).stdout
+    assert "assuming 10 FLOPs a byte for this CPU" in on_cpu
+    assert "for the GPU" not in on_cpu
+    assert "assuming 100 FLOPs a byte for the GPU" in on_gpu
+    assert "this CPU" not in on_gpu
 
 
 def test_kernels_that_overlap_count_once(llama):

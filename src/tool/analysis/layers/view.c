@@ -14,6 +14,12 @@ struct sources {
     struct expert_loads *experts;
 };
 
+/* Whose balance has decided between memory and compute, in some row. */
+struct judged {
+    bool on_cpu;
+    bool on_gpu;
+};
+
 static void *begin(const struct analysis *analysis)
 {
     struct sources *sources = NEW(struct sources);
@@ -29,7 +35,8 @@ static struct value hit_rate(const struct profile *profile)
 }
 
 static void add_row(const struct analysis *analysis, struct table *table, enum phase phase,
-                    const struct profile *profile, double whole_ns, double balance)
+                    const struct profile *profile, double whole_ns, double balance,
+                    struct judged *judged)
 {
     const struct tally *tally = &profile->tally;
     struct layer_costs costs = profile->costs;
@@ -37,6 +44,8 @@ static void add_row(const struct analysis *analysis, struct table *table, enum p
     struct layer_costs own = costs;
     own.sync_ns = (int64_t)((uint64_t)own.sync_ns - profile->overlapped_ns);
     int bound = profile->has_untimed ? SONDE_BOUND_UNKNOWN : bound_of(own, balance);
+    if (bound == SONDE_BOUND_MEMORY || bound == SONDE_BOUND_COMPUTE)
+        *(MAX(own.gpu_ns, 0) > own.cpu_ns ? &judged->on_gpu : &judged->on_cpu) = true;
     table_add(table, string_value(phase_name(phase)), count_value(profile->layer),
               text_value(profile->name), uint_value(tally->count), uint_value(tally->ns),
               ratio_value((double)tally->ns, whole_ns), tally_per_token(analysis, tally, phase),
@@ -86,6 +95,22 @@ static void add_makeup(const struct analysis *analysis, enum phase phase, profil
     }
 }
 
+static void tell_balances(const struct analysis *analysis, double balance, struct judged judged)
+{
+    bool cpu_counts = judged.on_cpu || !(judged.on_gpu || analysis->overview->has_device);
+    result_fact(analysis->result, "flops_per_byte_at_balance",
+                value_if(balance > 0 && cpu_counts, real_value(balance)));
+    if (judged.on_gpu)
+        result_headline(
+            analysis->result,
+            format("memory or compute: assuming %d FLOPs a byte for the GPU", USUAL_GPU_BALANCE));
+    if (judged.on_cpu && balance == 0)
+        result_headline(analysis->result,
+                        format("memory or compute: assuming %d FLOPs a byte for this CPU, which "
+                               "`sonde doctor --roofline` measures",
+                               USUAL_CPU_BALANCE));
+}
+
 static void finish(const struct analysis *analysis, void *state)
 {
     static const struct table_column columns[] = {
@@ -119,6 +144,7 @@ static void finish(const struct analysis *analysis, void *state)
         result_table(analysis->result, "layers", "layers, with their share of the phase", columns);
     table->rows_shown = analysis->query->top;
     double balance = balance_of(roof_of_run(analysis));
+    struct judged judged = {0};
     for (enum phase phase = PHASE_LIMIT; phase-- > 0;) {
         profiles all = declared_profiles(sources->declared, phase);
         all = all.count ? all : derived_profiles(sources->derived, phase);
@@ -129,18 +155,12 @@ static void finish(const struct analysis *analysis, void *state)
         if (table_rows(table) == 0)
             add_makeup(analysis, phase, all);
         vector_each (profile, &all)
-            add_row(analysis, table, phase, profile, whole_ns, balance);
+            add_row(analysis, table, phase, profile, whole_ns, balance, &judged);
     }
     expert_loads_finish(analysis, sources->experts);
-    result_fact(analysis->result, "flops_per_byte_at_balance",
-                value_if(balance > 0, real_value(balance)));
+    tell_balances(analysis, balance, judged);
     if (table_rows(table) == 0)
         explain_empty(analysis, "operations", NO_OPS_HINT);
-    else if (balance == 0)
-        result_headline(analysis->result,
-                        format("memory or compute: assuming %d FLOPs a byte for this CPU, which "
-                               "`sonde doctor --roofline` measures",
-                               USUAL_CPU_BALANCE));
 }
 
 const struct view layers_view = {
