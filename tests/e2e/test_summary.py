@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import GOLDEN, TRACE, UNSANITIZED, record, report, run, sonde
-from llama import completion
+from llama import completion, program
 from python_harness import record_script
 
 LLAMA = GOLDEN / "v1-llama.sonde"
@@ -133,3 +133,17 @@ def test_a_narrow_list_of_requests_keeps_the_first_token_and_the_total(view, col
     assert re.search(
         r"(?m)^request .* total  first token$", summary("--view", view, columns=columns)
     )
+
+
+def test_it_says_when_its_figures_mix_several_settings_of_llama_bench(model):
+    bench = [program("llama-bench"), "-m", model, "-p", 4, "-n", 2, "-t", 1]
+    record(*bench, "-r", 2, "-d", 4)
+    assert "several settings" not in summary()
+    assert "mixes_settings" not in report("summary", "--phase", "prefill").facts
+
+    record(*bench, "-r", 1, "-fa", "0,1")
+    assert "these figures mix several settings of llama-bench" in summary()
+    assert report().facts["mixes_settings"] is True
+    # Each setting has one request for the prompt, and one for the decoding.
+    assert "mixes_settings" not in report("summary", "--request", "2-3").facts
+    assert "mixes_settings" in report("summary", "--request", "1-3").facts

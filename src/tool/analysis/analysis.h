@@ -20,6 +20,7 @@ struct analysis {
     struct speculation *speculation;
     struct verification *verification;
     struct stack_profile *stacks;
+    struct sweep *sweep;
 };
 
 struct view {

@@ -9,6 +9,7 @@
 #include "tool/analysis/io/totals.h"
 #include "tool/analysis/recording/findings.h"
 #include "tool/analysis/recording/history.h"
+#include "tool/analysis/recording/sweep.h"
 #include "tool/analysis/report/each_model.h"
 #include "tool/analysis/report/time_spent.h"
 #include "tool/analysis/requests/findings.h"
@@ -51,6 +52,7 @@ struct analysis *analysis_begin(const char *path, const struct query *query)
     analysis->speculation = speculation_begin(analysis);
     analysis->verification = verification_begin(analysis);
     analysis->stacks = stack_profile_begin(analysis);
+    analysis->sweep = sweep_begin(analysis);
     return analysis;
 }
 
@@ -59,6 +61,7 @@ void analysis_read(const struct analysis *analysis)
     struct result *result = analysis->result;
     trace_read(analysis->trace);
     overview_finish(analysis->overview, result);
+    sweep_finish(analysis);
     speculation_facts(analysis);
     history_facts(analysis);
     verification_finish(analysis);
