@@ -94,7 +94,37 @@ static void test_a_lossy_trace_accuses_nobody(void)
     assert_int_equal(result_get(result, "device_peak_bytes").type, VALUE_NULL);
 }
 
+/* It takes 100 bytes for weights, and never frees them. */
+static void begin_process(struct draft *draft, uint32_t process, uint64_t time)
+{
+    draft->origin.process = process;
+    select_thread(draft, 0);
+    ADD(draft, time, PROCESS, process, 0, process);
+    select_thread(draft, 1);
+    ADD(draft, time, MEMORY_ALLOCATE, memory_allocate, 0, RUNTIME, RUNTIME, 100, 64, SUCCESS);
+    ADD(draft, time, BUFFER, buffer, 0, 64, 100, text_of("CUDA0"), UNKNOWN, UNKNOWN);
+}
+
+static void test_what_a_process_left_behind_is_not_held_beside_the_next_ones(void)
+{
+    struct draft *draft = draft_new();
+    begin_process(draft, 1, 10);
+    begin_process(draft, 2, 20);
+    select_thread(draft, 0);
+    draft_add(draft, 30, EVENT_PROCESS_END, 0, NULL);
+    begin_process(draft, 3, 40);
+    struct text trace = draft_finish(draft);
+    struct result *result = report_of(trace, &gpu_view);
+    assert_int_equal(result_get(result, "device_peak_bytes").u, 200);
+    assert_int_equal(result_get(result, "device_live_bytes").u, 300);
+    assert_int_equal(cell_of(result, "device_buffers", "CUDA0", "held_bytes").u, 200);
+    result = report_of(trace, &heap_view);
+    assert_int_equal(cell_of(result, "buffers", NULL, "peak_bytes").u, 200);
+    assert_int_equal(cell_of(result, "buffers", NULL, "live_bytes").u, 300);
+}
+
 RUN_TESTS(TEST(test_an_execution_that_is_read_before_its_launch_gets_its_span),
           TEST(test_a_run_longer_than_the_readers_tables_loses_nothing),
           TEST(test_an_address_that_is_used_again_is_no_double_free),
-          TEST(test_a_lossy_trace_accuses_nobody))
+          TEST(test_a_lossy_trace_accuses_nobody),
+          TEST(test_what_a_process_left_behind_is_not_held_beside_the_next_ones))

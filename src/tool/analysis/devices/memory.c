@@ -21,6 +21,7 @@ struct change {
     uint32_t space; /* a name */
     bool is_free;
     bool has_failed;
+    uint64_t ended_pid; /* if it is the end of a process, which has only its time besides */
 };
 
 struct block {
@@ -39,6 +40,7 @@ struct space {
     uint64_t allocated;
     uint64_t live;
     uint64_t peak;
+    bool has_ended; /* its process */
 };
 
 struct device_memory {
@@ -50,6 +52,7 @@ struct device_memory {
     VECTOR(struct block) blocks;
     bool has_lost_track;
     uint64_t live;
+    uint64_t left_behind; /* of that, by processes that have ended: the driver has it back */
     uint64_t peak;
     uint64_t double_frees;
     struct block first_freed_twice;
@@ -88,13 +91,27 @@ static void allocate_block(struct device_memory *memory, const struct change *ch
     space->live += change->size;
     space->peak = MAX(space->peak, space->live);
     memory->live += change->size;
-    memory->peak = MAX(memory->peak, memory->live);
+    memory->peak = MAX(memory->peak, memory->live - MIN(memory->left_behind, memory->live));
+}
+
+static void end_process(struct device_memory *memory, uint64_t pid)
+{
+    vector_each (space, &memory->spaces) {
+        if (space->has_ended || memory->roster->runtimes.items[space->runtime].pid != pid)
+            continue;
+        space->has_ended = true;
+        memory->left_behind += space->live;
+    }
 }
 
 static void replay(void *state, const void *item)
 {
     struct device_memory *memory = state;
     const struct change *change = item;
+    if (change->ended_pid) {
+        end_process(memory, change->ended_pid);
+        return;
+    }
     if (!change->is_free) {
         allocate_block(memory, change);
         return;
@@ -129,13 +146,24 @@ static void on_change(void *state, const struct track *track, const struct event
     reorder_add(&memory->changes, &change);
 }
 
+static void on_process_end(void *state, const struct track *track, const struct event *event)
+{
+    struct device_memory *memory = state;
+    if (memory->changes.added > 0 && track->process->id.pid)
+        reorder_add(&memory->changes,
+                    &(struct change){{track->now}, .ended_pid = track->process->id.pid});
+}
+
 struct device_memory *device_memory_begin(struct roster *roster)
 {
     static const enum event_kind kinds[] = {EVENT_MEMORY_ALLOCATE, EVENT_MEMORY_FREE, 0};
+    static const enum event_kind ends[] = {EVENT_PROCESS_END, 0};
     struct device_memory *memory = NEW(struct device_memory);
     memory->roster = roster;
     memory->changes = (struct reorder){sizeof(struct change), replay, memory};
     trace_observe(roster->trace, (struct observer){memory, .on_kind = on_change, .kinds = kinds});
+    trace_observe(roster->trace,
+                  (struct observer){memory, .on_kind = on_process_end, .kinds = ends});
     return memory;
 }
 

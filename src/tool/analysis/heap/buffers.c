@@ -48,6 +48,7 @@ struct group {
     uint64_t count;
     uint64_t bytes;
     uint64_t live;
+    uint64_t left_behind; /* by processes that have ended, and so no longer live */
     uint64_t peak;
 };
 
@@ -121,6 +122,26 @@ static void count_new(struct buffers *buffers)
     }
 }
 
+static void end_buffer(struct buffers *buffers, struct buffer *buffer)
+{
+    count_new(buffers);
+    group_of(buffers, buffer)->live -= buffer->bytes;
+    hold(buffers, buffer, -buffer->bytes);
+    *buffer = buffers->live.items[--buffers->live.count];
+}
+
+static void on_process_end(void *state, const struct track *track, const struct event *event)
+{
+    struct buffers *buffers = state;
+    for (size_t i = buffers->live.count; i-- > 0;) {
+        struct buffer *buffer = &buffers->live.items[i];
+        if (buffer->process != track->process->id.number)
+            continue;
+        group_of(buffers, buffer)->left_behind += buffer->bytes;
+        end_buffer(buffers, buffer);
+    }
+}
+
 static void on_kind(void *state, const struct track *track, const struct event *event)
 {
     struct buffers *buffers = state;
@@ -140,19 +161,19 @@ static void on_kind(void *state, const struct track *track, const struct event *
     } else if (buffer && event->kind == EVENT_BUFFER_USE && !buffer->is_counted) {
         buffer->class.use = event->subject;
     } else if (buffer && event->kind == EVENT_BUFFER_END) {
-        count_new(buffers);
-        group_of(buffers, buffer)->live -= buffer->bytes;
-        hold(buffers, buffer, -buffer->bytes);
-        *buffer = buffers->live.items[--buffers->live.count];
+        end_buffer(buffers, buffer);
     }
 }
 
 struct buffers *buffers_begin(const struct analysis *analysis)
 {
     static const enum event_kind kinds[] = {EVENT_BUFFER, EVENT_BUFFER_USE, EVENT_BUFFER_END, 0};
+    static const enum event_kind ends[] = {EVENT_PROCESS_END, 0};
     struct buffers *buffers = NEW(struct buffers);
     buffers->analysis = analysis;
     trace_observe(analysis->trace, (struct observer){buffers, .on_kind = on_kind, .kinds = kinds});
+    trace_observe(analysis->trace,
+                  (struct observer){buffers, .on_kind = on_process_end, .kinds = ends});
     return buffers;
 }
 
@@ -177,7 +198,7 @@ void buffers_table(struct buffers *buffers)
             text_value(group->class.use ? trace_name(trace, group->class.use) : text_of("other")),
             text_value(trace_name(trace, group->class.kind)), uint_value(group->count),
             uint_value(group->bytes), uint_value(group->peak),
-            value_if(trace_is_whole(trace), uint_value(group->live)));
+            value_if(trace_is_whole(trace), uint_value(group->live + group->left_behind)));
     table_sort(table, "peak_bytes");
 }
 
