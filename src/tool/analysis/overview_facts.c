@@ -203,15 +203,13 @@ static const char *worst_words(const char *figure, struct worst worst)
 static const char *vector_words(struct overview *overview, enum model_role role)
 {
     struct phase_totals prefill = overview_in_all(overview, PHASE_PREFILL);
-    if (role == MODEL_ENCODER && prefill.batches > 0)
-        return format("%s in %s", show_duration((double)prefill.batch_ns),
-                      show_plural(prefill.batches, "pass"));
-    if (overview_has_no_tokens(overview) && overview->total.count > 1)
+    bool has_encoded = role == MODEL_ENCODER && prefill.batches > 0;
+    if (!has_encoded && overview_has_no_tokens(overview) && overview->total.count > 1)
         return format("%s for each pass (median of %s), worst %s",
                       show_duration((double)distribution_percentile(&overview->total, 50)),
                       show_count(overview->total.count),
                       show_duration((double)overview->total.max));
-    if (overview_has_no_tokens(overview))
+    if (has_encoded || overview_has_no_tokens(overview))
         return format("%s in %s", show_duration((double)prefill.batch_ns),
                       show_plural(prefill.batches, "pass"));
     if (role != MODEL_EMBEDDING || overview->total.count < 2 || overview->generated_tokens > 0)

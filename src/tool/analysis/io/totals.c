@@ -123,9 +123,8 @@ void io_finish(const struct analysis *analysis)
     struct result *result = analysis->result;
     const struct totals_event *totals = &analysis->system->totals;
     bool is_whole = trace_is_whole(analysis->trace) && !query_filters(analysis->query);
-    if (is_whole)
-        if (!analysis->trace->file.is_running)
-            add_unended(io);
+    if (is_whole && !analysis->trace->file.is_running)
+        add_unended(io);
     const struct {
         const char *seen;
         const char *kernel;

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 
 #include "tool/analysis/requests/concerned.h"
+#include "tool/analysis/requests/table.h"
 #include "tool/base/units.h"
 #include "tool/dialect/drafters.h"
 
@@ -251,11 +252,9 @@ static struct table *positions_table(const struct analysis *analysis)
         {"acceptance", "share", UNIT_GAUGE},
         {0},
     };
-    struct table_column *own = memcpy(allocate(1, sizeof columns), columns, sizeof columns);
     bool has_several = trace_leaders(analysis->trace) > 1;
-    own->title = has_several ? own->title : NULL;
-    struct table *table =
-        result_table(analysis->result, "draft_positions", "drafts, by position", own);
+    struct table *table = result_table(analysis->result, "draft_positions", "drafts, by position",
+                                       columns_of_models(analysis->trace, columns));
     table->rows_shown = query_rows(analysis->query, has_several ? 0 : POSITIONS_SHOWN);
     return table;
 }

@@ -1,6 +1,8 @@
 /* Adds passes and tokens up by period. Periods double in length, so that there are few. */
 #include "tool/analysis/requests/traffic.h"
 
+#include "tool/analysis/requests/table.h"
+
 enum {
     PERIODS = 12,
     SHORTEST_PERIOD_NS = 1000000
@@ -213,9 +215,8 @@ struct table *traffic_table(const struct analysis *analysis, const struct traffi
         {0},
     };
     bool has_several = trace_leaders(analysis->trace) > 1;
-    struct table_column *own = memcpy(allocate(1, sizeof columns), columns, sizeof columns);
-    own->title = has_several ? own->title : NULL;
-    struct table *table = result_table(analysis->result, "traffic", "over time", own);
+    struct table *table = result_table(analysis->result, "traffic", "over time",
+                                       columns_of_models(analysis->trace, columns));
     struct period all = {0};
     for (size_t model = 0; model < traffic->by_model.count; model++) {
         const struct period *periods = traffic->by_model.items[model];

@@ -46,9 +46,8 @@ static struct table *percentiles_table(const struct analysis *analysis)
         {"max_ns", "max", UNIT_NS},
         {0},
     };
-    struct table_column *own = memcpy(allocate(1, sizeof columns), columns, sizeof columns);
-    own->title = trace_leaders(analysis->trace) > 1 ? own->title : NULL;
-    struct table *table = result_table(analysis->result, "percentiles", "percentiles", own);
+    struct table *table = result_table(analysis->result, "percentiles", "percentiles",
+                                       columns_of_models(analysis->trace, columns));
     for (size_t id = 0; id < analysis->overview->by_model.count; id++) {
         const struct model *model = trace_model(analysis->trace, (uint16_t)id);
         struct overview *overview = overview_of_model(analysis->overview, model->id);
