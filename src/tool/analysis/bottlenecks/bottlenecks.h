@@ -1,4 +1,5 @@
-/* The findings that say why a run was slow. docs/slow.md states the same thresholds. */
+/* The findings that say why a run was slow. docs/slow.md and the pages of each runtime state the
+ * same thresholds. */
 #ifndef TOOL_ANALYSIS_BOTTLENECKS_BOTTLENECKS_H
 #define TOOL_ANALYSIS_BOTTLENECKS_BOTTLENECKS_H
 
@@ -17,7 +18,7 @@ extern const struct detector build_detector, fallback_detector, memory_detector,
     recaptures_detector;
 
 /* They judge a whole run, at its own speed. So they find nothing under a filter, or where tensors
- * were read. With several models, finish each model's before the run's. */
+ * were read or verified. With several models, finish each model's before the run's. */
 void **bottlenecks_begin(const struct analysis *analysis);
 void bottlenecks_finish(const struct analysis *analysis, void **states);
 

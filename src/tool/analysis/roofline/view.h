@@ -9,7 +9,8 @@
 struct roof roof_of_run(const struct analysis *analysis);
 
 /* Adds the facts on the speed that this machine allows, and a headline on how near a phase came to
- * it. Returns true if it is known to be far. */
+ * it, or decode to the bandwidth of its GPU. Returns true if it is known to be far from the first.
+ */
 bool add_nearness_to_limit(const struct analysis *analysis, const struct node_totals *totals,
                            enum phase phase);
 

@@ -1,4 +1,4 @@
-/* The phases view: what phase timers measured, in all and by batch size. */
+/* The loops view: what phase timers measured, in all and by batch size. */
 #include "tool/analysis/spans/loops.h"
 
 #include "tool/base/units.h"

@@ -29,7 +29,7 @@ uint64_t *stack_profile_totals(const struct stack_profile *profile, unsigned pha
 /* "parse ← load ← main": the nearest callers that tell something. NULL if it has none. */
 const char *stack_profile_callers(const struct stack_profile *profile, uint32_t frame, size_t most);
 
-/* Adds the line of the summary, if enough of the time lies outside the graph. */
+/* Adds the line of the summary, if enough samples lie outside the graph. */
 void stack_profile_headline(const struct analysis *analysis);
 
 #endif

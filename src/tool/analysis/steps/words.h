@@ -4,7 +4,7 @@
 
 #include "tool/model/steps/steps.h"
 
-/* "[4, 576]", or NULL if it is not known. */
+/* "[4,576]", or NULL if it is not known. */
 const char *shape_words(struct dimensions shape);
 
 /* Its text, tokens, logits or kernel; NULL if it has none. Unless `in_full`, long ones are cut. */
@@ -19,7 +19,7 @@ const char *step_words(const struct trace *trace, const struct listed_step *step
 const char *step_status(const struct step_list *pass, size_t index,
                         const struct listed_step **failed);
 
-/* "norm 61 × 1.2 ms · …" */
+/* "norm 1.20 ms (61) · …" */
 const char *times_words(const struct brick_time *times, const char *const *names, size_t count);
 
 #endif
