@@ -11,11 +11,6 @@ enum {
     NEARBY_TOKENS = 256
 };
 
-static struct context *context_of(const struct reader *reader, const struct open_request *open)
-{
-    return context_at(reader, slot_at(reader, open->slot)->context);
-}
-
 /* NULL for all but the last part that a request has in the pass. */
 static struct open_request *request_of(const struct reader *reader, const struct pass *pass,
                                        const struct batch_part *part)
@@ -175,7 +170,7 @@ static void end_draft_pass(const struct reader *reader, const struct track *trac
         pass->parts.count ? request_in(reader, pass->parts.items->slot) : NULL;
     if (!first)
         return;
-    struct context *target = context_of(reader, first);
+    struct context *target = context_of_slot(reader, first->slot);
     context_at(reader, pass->place.context)->target = target;
     target->drafting.drafters |= 1U << DRAFTER_MODEL;
     if (track_is_in_stage(track, STAGE_DRAFT))

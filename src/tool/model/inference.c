@@ -235,7 +235,7 @@ void inference_settle(struct reader *reader)
     }
     for (uint32_t slot = 1; slot < inference->slots.count; slot++) {
         struct open_request *open = request_in(reader, slot);
-        const struct context *context = context_at(reader, slot_at(reader, slot)->context);
+        const struct context *context = context_of_slot(reader, slot);
         if (open && open->is_answered && open->thread && open->request.end + IDLE_NS < now)
             request_tell(reader, open);
         if (open && !open->is_told && !open->client && open->request.has_started &&
@@ -253,7 +253,7 @@ void inference_settle(struct reader *reader)
 void inference_end_process(struct reader *reader, struct process *process)
 {
     vector_each (slot, &process->slots) {
-        struct context *context = context_at(reader, slot_at(reader, *slot)->context);
+        struct context *context = context_of_slot(reader, *slot);
         spares_settle(reader, context, NULL);
         tokens_settle(reader, context, NULL);
     }

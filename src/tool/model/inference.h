@@ -227,6 +227,11 @@ static inline struct slot *slot_at(const struct reader *reader, uint32_t number)
     return reader->inference->slots.items[number];
 }
 
+static inline struct context *context_of_slot(const struct reader *reader, uint32_t slot)
+{
+    return context_at(reader, slot_at(reader, slot)->context);
+}
+
 /* NULL if it holds none, or one that is over. */
 static inline struct open_request *request_in(const struct reader *reader, uint32_t slot)
 {

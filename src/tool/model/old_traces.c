@@ -6,11 +6,6 @@ enum {
     MAX_SPARES = 1024
 };
 
-static struct context *context_of_slot(const struct reader *reader, uint32_t slot)
-{
-    return context_at(reader, slot_at(reader, slot)->context);
-}
-
 /* The probes that recognize drafts also tell a context's limits. */
 bool guess_takes_turns(const struct reader *reader, const struct track *track,
                        const struct context *context)

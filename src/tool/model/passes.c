@@ -145,7 +145,7 @@ static void join_request(struct reader *reader, const struct track *track, const
         return;
     }
     context_at(reader, pass->place.context)->has_inferred_requests |= open->is_inferred;
-    tokens_settle(reader, context_at(reader, slot_at(reader, part->slot)->context), request);
+    tokens_settle(reader, context_of_slot(reader, part->slot), request);
     part->starts_decoder = part->count > 0 && !request->has_prompt && request->prompt_tokens > 0;
     move_request_on(reader, open, pass, event, last && last->slot == part->slot);
     part->end = request->position;

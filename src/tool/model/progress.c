@@ -9,15 +9,10 @@ static const uint64_t LONG_PROMPT_NS = 250000000;
 /* A thread does little else between two passes of one prompt. */
 static const uint64_t BETWEEN_PASSES_NS = 100000000;
 
-static bool is_loading(const struct track *track)
-{
-    return track_is_in_stage(track, STAGE_LOAD) || track_place(track).phase == PHASE_WARMUP;
-}
-
 bool trace_is_loading(const struct trace *trace)
 {
     vector_each (track, &trace->reader->tracks) {
-        if (is_loading(*track))
+        if (track_is_loading(*track))
             return true;
     }
     return false;
@@ -116,7 +111,7 @@ static bool waits_for_load(const struct reader *reader, const struct client *cli
         const struct process *process = (*track)->process;
         bool is_own = process == client->process ||
                       (!client->process->serving && process->parent == client->process->id.pid);
-        if (is_own && is_loading(*track))
+        if (is_own && track_is_loading(*track))
             return true;
     }
     return false;

@@ -246,7 +246,7 @@ void request_conclude(struct reader *reader, struct open_request *open)
 
 void request_end(struct reader *reader, struct open_request *open, enum request_ending ending)
 {
-    struct context *context = context_at(reader, slot_at(reader, open->slot)->context);
+    struct context *context = context_of_slot(reader, open->slot);
     spares_settle(reader, context, open);
     tokens_send(reader, open, INT64_MAX);
     tokens_settle(reader, context, &open->request);

@@ -56,7 +56,7 @@ struct standing trace_standing(const struct trace *trace, const struct process *
             continue;
         standing.is_loading |=
             (!tid || track->tid == tid) &&
-            (track_is_in_stage(track, STAGE_LOAD) || track_place(track).phase == PHASE_WARMUP);
+            track_is_loading(track);
         if (tid ? track->tid == tid
                 : track->last_pass.context && (!chosen || track->now > chosen->now))
             chosen = track;

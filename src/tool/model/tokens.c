@@ -6,11 +6,6 @@ enum {
     MAX_TEXTLESS = 1024
 };
 
-static struct context *context_of(const struct reader *reader, const struct open_request *open)
-{
-    return context_at(reader, slot_at(reader, open->slot)->context);
-}
-
 static struct token token_of(const struct open_request *open, uint64_t time)
 {
     const struct request *request = &open->request;
@@ -48,7 +43,7 @@ void token_add(struct reader *reader, struct open_request *open, int64_t id, int
                uint64_t time)
 {
     struct request *request = &open->request;
-    struct context *context = context_of(reader, open);
+    struct context *context = context_of_slot(reader, open->slot);
     struct model *model = reader->trace->models.items[request->place.model];
     bool has_latency = open->since >= 0 && time >= (uint64_t)open->since;
     struct token token = token_of(open, time);
@@ -144,7 +139,7 @@ bool token_add_text(struct reader *reader, const struct slot *slot, int64_t id, 
 
 void token_owe(struct reader *reader, struct open_request *open, const struct span *pass)
 {
-    struct context *context = context_of(reader, open);
+    struct context *context = context_of_slot(reader, open->slot);
     struct token token = token_of(open, pass->start + pass->duration);
     token.latency = (int64_t)pass->duration;
     if (context->has_sampled)

@@ -434,6 +434,12 @@ static inline bool track_is_in_stage(const struct track *track, enum stage stage
     return false;
 }
 
+/* A model, or warming it up. */
+static inline bool track_is_loading(const struct track *track)
+{
+    return track_is_in_stage(track, STAGE_LOAD) || track_place(track).phase == PHASE_WARMUP;
+}
+
 /* A batch that fails or never ends makes no token, so its nodes belong to no phase. */
 static inline enum phase phase_of_work(const struct span *batch)
 {

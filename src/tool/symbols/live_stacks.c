@@ -3,20 +3,16 @@
 
 #include <elfutils/libdwfl.h>
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tool/base/map.h"
+#include "tool/base/perf_events.h"
+#include "tool/symbols/debug_file.h"
 #include "tool/symbols/demangle.h"
 
 enum {
     MOST_FRAMES = 32,
-    MOST_NAMED = 8,
-#ifdef __x86_64__
-    STACK_POINTER = 7 /* as DWARF numbers registers */
-#else
-    STACK_POINTER = 31
-#endif
+    MOST_NAMED = 8
 };
 
 struct frame_name {
@@ -46,9 +42,7 @@ struct live_stacks {
 static int find_file(Dwfl_Module *module, void **user_data, const char *name, Dwarf_Addr base,
                      char **path, Elf **elf)
 {
-    struct stat status;
-    bool is_regular = name[0] == '/' && stat(name, &status) == 0 && S_ISREG(status.st_mode);
-    return is_regular ? open(name, O_RDONLY | O_CLOEXEC) : -1;
+    return name[0] == '/' ? open_regular(name) : -1;
 }
 
 static int find_no_debug_file(Dwfl_Module *module, void **user_data, const char *name,

@@ -207,7 +207,6 @@ static void skip_to_tail(struct block_reader *reader)
         reader->head_size += extent->size;
     reader->tail = tail;
     reader->recovery.file_size -= tail.offset;
-    reader->state->unread_bytes = tail.offset - reader->head_size;
     reader->state->unread_ns = MAX(tail.after_ns, 1);
 }
 

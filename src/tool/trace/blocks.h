@@ -19,8 +19,7 @@ struct file_state {
     uint64_t damaged_bytes;
     bool has_end;
     bool is_running;          /* it has no end yet, and its recorder lives */
-    uint64_t unread_bytes;    /* before the tail, if only that is read, */
-    uint64_t unread_ns;       /* and the time that they cover */
+    uint64_t unread_ns;       /* the time before the tail, if only that is read */
     uint64_t bytes_ahead;     /* for a follower: what the file holds past the reading, */
     uint64_t written_unix_ns; /* and when it was last written to */
     bool has_ring_merged;
