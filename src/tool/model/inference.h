@@ -1,5 +1,4 @@
-/* What the parts that follow an inference share: passes.c, requests.c, tokens.c, prompts.c,
- * clients.c, slots.c, accounts.c, drafts.c and old_traces.c.
+/* What the parts that follow an inference share. Their functions are listed below, by file.
  *
  * An event names its request by a context and a sequence in it. Those are used again, so here they
  * make a slot, which holds one request after another. The recorder sees to it that the events of a

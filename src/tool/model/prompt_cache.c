@@ -159,7 +159,7 @@ static const struct past_prompt *source_of(const struct reader *reader,
     return source;
 }
 
-/* Returns false unless every token is known. An image's are not. */
+/* Returns false unless every token is known. An image's are known only from a text. */
 static bool take_symbols(const struct reader *reader, struct open_request *open,
                          struct past_prompt *now)
 {

@@ -84,7 +84,7 @@ static inline bool slot_held(const struct slot_cache *slot, uint32_t number, uin
 /* cache_misses.c */
 
 /* `now` is the request's prompt, which has been prepared. Fills in its place in its conversation,
- * and returns the turn that it goes on from, or NULL. */
+ * and returns the earlier turn that it replaces, or NULL. */
 struct past_prompt *cache_miss_judge(const struct reader *reader, struct request *request,
                                      struct past_prompt *now);
 

@@ -250,7 +250,7 @@ struct observer {
     void *state;
     /* Every event of a thread, at `track->now`, after the span that it ends. */
     void (*on_event)(void *state, const struct track *track, const struct event *event);
-    /* Only the instants, counters and flows, which is much faster. */
+    /* Only the instants, progress points, counters and flows, which is much faster. */
     void (*on_mark)(void *state, const struct track *track, const struct event *event);
     /* When a span ends, or proves unfinished. `track->open` then holds the spans around it. */
     span_hook *on_span;

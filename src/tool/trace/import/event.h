@@ -20,7 +20,7 @@ struct chrome_event {
     struct number dur;
     struct number flow_in;
     struct number flow_out;
-    size_t arg_count; /* those beyond it are kept for their memory */
+    size_t arg_count; /* of this event: `args` has as many as any has had */
     VECTOR(struct chrome_arg {
         struct text key;
         struct text text; /* also of the lists in operands.h, which have no type */

@@ -1,3 +1,4 @@
+/* Gives an imported op its name, weight and costs, from the lists of its inputs. */
 #include "tool/trace/import/operands.h"
 
 #include <ctype.h>
