@@ -54,9 +54,7 @@ struct standing trace_standing(const struct trace *trace, const struct process *
         const struct track *track = *each;
         if (track->process != process || track->thread == 0)
             continue;
-        standing.is_loading |=
-            (!tid || track->tid == tid) &&
-            track_is_loading(track);
+        standing.is_loading |= (!tid || track->tid == tid) && track_is_loading(track);
         if (tid ? track->tid == tid
                 : track->last_pass.context && (!chosen || track->now > chosen->now))
             chosen = track;
