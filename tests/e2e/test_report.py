@@ -157,6 +157,18 @@ def test_a_trace_can_come_through_a_pipe():
     assert done.stdout == sonde("report", LLAMA, "--format", "json").stdout
 
 
+def test_a_report_replaces_a_file_under_dev_but_adds_to_a_descriptor():
+    whole = sonde("report", LLAMA, "--format", "json").stdout
+    out = Path("out")
+    out.write_text("earlier")
+    sonde("report", LLAMA, "--format", "json", "-o", f"/dev/..{out.resolve()}")  # as in /dev/shm
+    assert out.read_text() == whole
+    with out.open("a") as file:
+        path = f"/dev/fd/{file.fileno()}"
+        sonde("report", LLAMA, "--format", "json", "-o", path, pass_fds=[file.fileno()])
+    assert out.read_text() == 2 * whole
+
+
 def test_the_trace_is_not_overwritten_with_its_report():
     shutil.copy(LLAMA, TRACE)
     os.link(TRACE, "same")

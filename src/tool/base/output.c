@@ -72,6 +72,12 @@ static bool give_temporary_name(struct output *output)
     return output->temporary;
 }
 
+/* The shell may have opened a file for it, which must not be replaced. */
+static bool names_descriptor(const char *path)
+{
+    return starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/");
+}
+
 struct output *output_open(const char *path, const char *input)
 {
     struct output *output = NEW(struct output);
@@ -84,7 +90,7 @@ struct output *output_open(const char *path, const char *input)
     struct stat status;
     bool exists = stat(path, &status) == 0;
     output_spare(path, input);
-    if (exists && (!S_ISREG(status.st_mode) || starts_with(path, "/dev/"))) {
+    if (exists && (!S_ISREG(status.st_mode) || names_descriptor(path))) {
         output->stream = fopen(path, "ae");
     } else if (!exists || access(path, W_OK) == 0) {
         output->path = output->replaced = followed_path(path);
