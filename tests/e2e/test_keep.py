@@ -164,6 +164,8 @@ def test_the_oldest_accounts_go_at_the_limit_and_the_report_says_so():
     assert gone > 0
     assert [row["request"] for row in result.tables["requests"]] == list(range(gone, 32000))
     assert f"{gone:,} requests" in result.findings["oldest-forgotten"]["message"]
+    refusal = report("requests", "--request", 0).findings["no-match"]["message"]
+    assert f"numbered from {gone}." in refusal
 
 
 def test_restarts_keep_the_history_in_few_files():

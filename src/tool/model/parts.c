@@ -21,6 +21,7 @@ struct opened {
 #define EACH_COUNT(X)    \
     X(events)            \
     X(requests)          \
+    X(first_request)     \
     X(selected_requests) \
     X(dropped)           \
     X(cut) X(unfinished) X(failed_batches) X(dry_run_ns) X(faults.count) X(left_open.count)

@@ -204,7 +204,8 @@ void request_tell(struct reader *reader, struct open_request *open)
         history_leave_out(reader);
         return;
     }
-    reader->trace->requests++;
+    if (reader->trace->requests++ == 0 || open->request.number < reader->trace->first_request)
+        reader->trace->first_request = open->request.number;
     reader->trace->selected_requests += !open->request.place.is_left_out;
     NOTIFY(reader, on_request, &open->request);
 }

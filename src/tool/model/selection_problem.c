@@ -47,8 +47,8 @@ const char *trace_selection_problem(const struct trace *trace)
         return format("No model of %s matches --model %s. %s", trace->path, selection->model,
                       models_in(trace));
     if (selection->requests.is_set && !uses_model && trace->selected_requests == 0)
-        return format("No request of %s matches the filters. It has %s, numbered from 0.",
-                      trace->path, show_plural(trace->requests, "request"));
+        return format("No request of %s matches the filters. It has %s, numbered from %" PRIu64 ".",
+                      trace->path, show_plural(trace->requests, "request"), trace->first_request);
     return NULL;
 }
 

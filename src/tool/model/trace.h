@@ -307,6 +307,7 @@ struct trace {
     VECTOR(struct model *) models; /* by id */
     int64_t models_run;
     uint64_t requests;
+    uint64_t first_request; /* the lowest number among those */
     uint64_t selected_requests;
     uint64_t in_flight; /* requests and waiting clients, where a running recording was read to */
     VECTOR(struct known_process) recorded_processes; /* the first of those that ran a model */
