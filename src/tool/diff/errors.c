@@ -283,3 +283,24 @@ const struct shared_tensor *first_with_tokens(const struct errors *errors)
     }
     return NULL;
 }
+
+bool *places_of(const struct errors *errors, const struct shared_tensor *tensor)
+{
+    bool *is_marked = allocate(errors->places, sizeof *is_marked);
+    for (const struct pair *pair = tensor->pairs; pair < tensor->pairs + tensor->count; pair++)
+        is_marked[pair->place] |= !pair->is_excused;
+    return is_marked;
+}
+
+double error_at(const struct shared_tensor *tensor, const bool *is_marked)
+{
+    double squares = 0;
+    size_t count = 0;
+    for (const struct pair *pair = tensor->pairs; pair < tensor->pairs + tensor->count; pair++) {
+        if (!pair->is_excused && is_marked[pair->place]) {
+            squares += (double)pair->error * pair->error;
+            count++;
+        }
+    }
+    return count ? sqrt(squares / (double)count) : NAN;
+}

@@ -65,6 +65,12 @@ struct errors *errors_between(const struct run *a, const struct run *b, const ma
 /* The embedding, as a rule. NULL if no tensor with tokens is compared. */
 const struct shared_tensor *first_with_tokens(const struct errors *errors);
 
+/* Marks the places at which the tensor is judged. The result is for release(). */
+bool *places_of(const struct errors *errors, const struct shared_tensor *tensor);
+
+/* The root of the mean square over the rows at marked places. NaN if it has none there. */
+double error_at(const struct shared_tensor *tensor, const bool *is_marked);
+
 /* Between two sketches, or with `minus` the change from that pair's difference to this one's. */
 double sketch_distance(const struct pair *pair, const struct pair *minus);
 

@@ -97,8 +97,7 @@ static bool exceeds(struct search *search, const struct shared_tensor *tensor,
         search->jump.closest = tensor;
     }
     if (after > allowed)
-        search->jump =
-            (struct jump){tensor, at ? at : first_above(tensor, allowed), before, after, allowed};
+        search->jump = (struct jump){tensor, at ? at : first_above(tensor, allowed), before, after};
     return after > allowed;
 }
 
@@ -262,28 +261,12 @@ static bool mixes(const struct graph_node *node)
     return mixes_positions(node->name.bytes, node->op.bytes, node->weight.bytes);
 }
 
-/* The root of the mean square over the rows at marked places; 0 if it has none there. */
-static double error_at(const struct shared_tensor *tensor, const bool *is_marked)
-{
-    double squares = 0;
-    size_t count = 0;
-    for (const struct pair *pair = tensor->pairs; pair < tensor->pairs + tensor->count; pair++) {
-        if (!pair->is_excused && is_marked[pair->place]) {
-            squares += (double)pair->error * pair->error;
-            count++;
-        }
-    }
-    return count ? sqrt(squares / (double)count) : 0;
-}
-
 /* A tensor may have few of the rows, as after llama.cpp keeps those that need logits. They may have
  * been the noisiest all along, which a mean over all rows hides. */
 static double largest_at_same_rows(struct search *search, const struct shared_tensor *tensor)
 {
     size_t places = search->errors->places;
-    bool *is_marked = allocate(places, sizeof *is_marked);
-    for (const struct pair *pair = tensor->pairs; pair < tensor->pairs + tensor->count; pair++)
-        is_marked[pair->place] |= !pair->is_excused;
+    bool *is_marked = places_of(search->errors, tensor);
     uint32_t set = map_number(&search->place_sets, (struct text){(const char *)is_marked, places});
     struct same_rows *same = vector_at(&search->same_rows, set);
     const struct shared_tensor *all = search->errors->tensors.items;

@@ -21,7 +21,6 @@ struct jump {
     const struct pair *at;              /* the first position that shows it */
     double before;
     double after;
-    double allowed;
     double gain;      /* B's size over A's if that is what gave it away, else 0 */
     double closeness; /* with no jump: the largest error over what was allowed, */
     const struct shared_tensor *closest;     /* and where; may be NULL */

@@ -31,20 +31,6 @@ static void index_tensors(struct ranking *ranking)
     }
 }
 
-/* The root of the mean square over the places that are read. NaN if there are none. */
-static double error_for(const struct shared_tensor *input, const bool *is_read)
-{
-    double squares = 0;
-    size_t count = 0;
-    for (const struct pair *pair = input->pairs; pair < input->pairs + input->count; pair++) {
-        if (is_read[pair->place] && !pair->is_excused) {
-            squares += (double)pair->error * pair->error;
-            count++;
-        }
-    }
-    return count ? sqrt(squares / (double)count) : NAN;
-}
-
 /* The largest of the compared tensors that it reads, directly or through others. It is 0 if it
  * reads only weights and tokens, and NaN if the trace does not say. */
 static double error_of_inputs(const struct ranking *ranking, const struct shared_tensor *tensor)
@@ -53,9 +39,7 @@ static double error_of_inputs(const struct ranking *ranking, const struct shared
     const struct placed_node *own = node_at(graph, tensor->pairs->a->order);
     if (!own || own->input_count == 0)
         return own && own->flags & INPUTS_ARE_ALL ? 0 : NAN;
-    bool *is_read = allocate(ranking->errors->places, sizeof *is_read);
-    for (size_t i = 0; i < tensor->count; i++)
-        is_read[tensor->pairs[i].place] |= !tensor->pairs[i].is_excused;
+    bool *is_read = places_of(ranking->errors, tensor);
     const struct placed_node *first = graph->nodes.items;
     bool *is_reached = allocate(graph->nodes.count, sizeof *is_reached);
     is_reached[own - first] = true;
@@ -67,7 +51,7 @@ static double error_of_inputs(const struct ranking *ranking, const struct shared
             int64_t number =
                 map_find(&ranking->places, (struct text){(const char *)place, sizeof place});
             if ((size_t)number < ranking->at_place.count)
-                largest = fmax(largest, error_for(ranking->at_place.items[number], is_read));
+                largest = fmax(largest, error_at(ranking->at_place.items[number], is_read));
             else if (input)
                 is_reached[input - first] = true;
         }
@@ -88,7 +72,7 @@ static const char *cache_type(const struct run *run, int64_t layer)
             const struct graph_node *node = &run->trace->nodes.items[i];
             if ((layer != UNKNOWN && node->layer != layer) ||
                 (run->is_one_of_several && node->model != run->model->id) ||
-                !is_attention(node->name.bytes, node->op.bytes, node->weight.bytes))
+                !attends(node))
                 continue;
             const char *at = built(&run->totals->by_node[phase].items[i].inputs).bytes;
             for (; *at; at += strcspn(at, " "), at += *at == ' ') {

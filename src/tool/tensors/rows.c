@@ -1,7 +1,7 @@
 /* Keeps rows of values in memory. */
 #include "tool/tensors/rows.h"
 
-#include "tool/tensors/origin.h"
+#include "tool/tensors/figures.h"
 
 /* Half a gigabyte of rows, which is 10,000 tokens of a 30-layer model, and 2 GiB of whole ones. */
 enum {

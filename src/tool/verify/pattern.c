@@ -29,9 +29,8 @@ static bool is_right_again(struct reference *reference, const comparisons *made)
 
 static bool weight_differs(struct reference *reference, const comparisons *made)
 {
-    struct pages of_file = reference->operands.inputs;
     struct reference of_memory = *reference;
-    of_memory.operands.inputs = (struct pages){of_file.graph};
+    of_memory.operands.inputs = (struct pages){reference->operands.graph};
     bool differs = is_right_again(&of_memory, made);
     reference->operands.outputs = of_memory.operands.outputs;
     return differs;

@@ -105,12 +105,7 @@ class SliceView {
       const room = Math.floor((width - 6) / 6.3);
       if (row.isThin || room < Math.min(name.length, 3)) continue;
       pen.fillStyle = INK;
-      pen.fillText(
-        name.length > room ? `${name.slice(0, room - 1)}…` : name,
-        left + 4,
-        top + 14,
-        width - 6,
-      );
+      pen.fillText(shortened(name, room), left + 4, top + 14, width - 6);
     }
     pen.globalAlpha = 1;
   }
