@@ -1,12 +1,13 @@
 """sonde diff and record --follow, on a stock llama.cpp with generated models."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 import damage
-from comparing import diff, divergence, place, recorded
+from comparing import diff, discard_output, divergence, place, recorded
 from harness import events, record, run, sonde
 from llama import PROMPT, completion, program
 
@@ -254,6 +255,23 @@ def test_a_flip_between_experts_is_no_fault_but_a_wrong_router_is(generate):
 def test_unrelated_models_are_incomparable(model, generate, flags, reason):
     result = diff(recorded("a", model), recorded("b", generate(*flags)), "incomparable")
     assert reason in result.findings["incomparable"]["message"]
+
+
+def test_a_model_that_agrees_does_not_speak_for_one_that_cannot_be_compared(model, generate):
+    def beside(trace, other, only):
+        commands = [[*completion(own, 2, threads=1), "-c", 256] for own in (model, other)]
+        script = "; ".join(shlex.join(map(str, command)) for command in commands)
+        flags = ["--tensors", "-o", trace, "--only", f"l_out-3,{only}"]
+        record("sh", "-c", script, flags=flags, preexec_fn=discard_output)
+        return trace
+
+    shallow = generate("--layers", "2")
+    a = beside("a.sonde", shallow, "ffn_up-*")
+    unrelated = beside("b.sonde", generate("--seed", "1"), "ffn_up-*")
+    unpaired = beside("c.sonde", shallow, "ffn_gate-*")
+    for b in (unrelated, unpaired):
+        models = diff(a, b, "incomparable").tables["models"]
+        assert [row["verdict"] for row in models] == ["identical", "incomparable"]
 
 
 @pytest.mark.parametrize("shared", ["", ",embd"])

@@ -15,6 +15,7 @@ struct comparison {
     enum verdict verdict; /* so far */
     bool has_evidence;    /* some value or token has been compared */
     bool has_tensors;
+    bool are_unrelated;            /* the models */
     bool tensors_pair_nowhere;     /* though both traces have some */
     bool has_divergence;           /* there is such a finding: what follows from it needs none */
     VECTOR(const char *) compared; /* in words */

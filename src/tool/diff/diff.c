@@ -11,7 +11,7 @@ static const char *const verdict_meanings[] = {
     "all that was compared is the same, bit for bit",
     "the runs differ by no more than their types and rounding explain",
     "the runs do not compute the same thing",
-    "nothing could be compared",
+    "the runs cannot be compared",
 };
 
 /* What is wrong with either trace bears on the comparison. */
@@ -58,6 +58,7 @@ static void introduce(const struct run *run, struct result *result)
 static void compare_model(struct comparison *comparison, const struct run *baseline)
 {
     const char *obstacle = models_differ(comparison);
+    comparison->are_unrelated = obstacle != NULL;
     if (!obstacle) {
         compare_weights(comparison);
         compare_configurations(comparison);
@@ -97,6 +98,18 @@ static const struct run *baseline_for(const struct run *a, const struct run *bas
     fail("the baseline %s does not have the models of %s", baseline->trace->path, a->trace->path);
 }
 
+/* The others' agreement says nothing of a model that answers requests, so only a fault goes before
+ * its being incomparable. A model of which nothing was recorded has no say: that gives 0. */
+static int say_in_verdict(const struct comparison *own)
+{
+    static const int says[] = {[VERDICT_IDENTICAL] = 1,
+                               [VERDICT_NOISE] = 2,
+                               [VERDICT_INCOMPARABLE] = 3,
+                               [VERDICT_DIVERGED] = 4};
+    bool counts = own->a->model->leads && (own->are_unrelated || own->tensors_pair_nowhere);
+    return own->verdict != VERDICT_INCOMPARABLE || counts ? says[own->verdict] : 0;
+}
+
 /* The facts are those of the model that decides the verdict; tables.models has each one's own. */
 static void compare_models(struct comparison *whole, const model_pairs *pairs,
                            const struct run *baseline, struct keys *keys)
@@ -110,6 +123,7 @@ static void compare_models(struct comparison *whole, const model_pairs *pairs,
                                                   {0}};
     struct table *table = result_table(whole->result, "models", "models", columns);
     const struct result *deciding = NULL;
+    int most_say = 0;
     whole->verdict = VERDICT_INCOMPARABLE;
     vector_each (pair, pairs) {
         const char *label = pair->a ? pair->a->label : pair->b->label;
@@ -135,7 +149,8 @@ static void compare_models(struct comparison *whole, const model_pairs *pairs,
         merge_text(whole->result, own.result, label);
         vector_each (finding, &own.result->findings)
             merge_finding(whole->result, finding, label);
-        if (own.verdict != VERDICT_INCOMPARABLE && (!deciding || own.verdict > whole->verdict)) {
+        if (say_in_verdict(&own) > most_say) {
+            most_say = say_in_verdict(&own);
             whole->verdict = own.verdict;
             deciding = own.result;
         }
