@@ -40,8 +40,15 @@ enum {
     LINE_FIRST_ROW
 };
 
-static void write_cell(FILE *out, const struct table *table, size_t line, size_t column)
+/* What takes all of a column's rows to work out. */
+struct shown_column {
+    size_t column;
+    double largest;
+};
+
+static void write_cell(FILE *out, const struct table *table, size_t line, struct shown_column shown)
 {
+    size_t column = shown.column;
     const struct table_column *about = &table->columns[column];
     if (line == LINE_TITLES) {
         write_escaped(out, about->title);
@@ -50,22 +57,24 @@ static void write_cell(FILE *out, const struct table *table, size_t line, size_t
     } else {
         struct value value = table_row(table, line - LINE_FIRST_ROW)[column];
         if (unit_has_bar(about->unit) && value_number(value) > 0)
-            fprintf(out, "%s ",
-                    bar_of(value_number(value) / column_largest(table, column), BAR_WIDTH));
+            fprintf(out, "%s ", bar_of(value_number(value) / shown.largest, BAR_WIDTH));
         write_escaped(out, cell_text(value, about->unit));
     }
 }
 
 static void write_table(FILE *out, const struct table *table)
 {
+    VECTOR(struct shown_column) columns = {0};
+    for (size_t column = 0; column < table->width; column++) {
+        if (column_is_shown(table, column))
+            *vector_push(&columns) = (struct shown_column){column, column_largest(table, column)};
+    }
     write_prose(out, "\n### ", table->title, "\n\n");
     for (size_t line = 0; line < LINE_FIRST_ROW + table_rows_shown(table); line++) {
-        for (size_t column = 0; column < table->width; column++) {
-            if (column_is_shown(table, column)) {
-                fputs("| ", out);
-                write_cell(out, table, line, column);
-                putc(' ', out);
-            }
+        vector_each (shown, &columns) {
+            fputs("| ", out);
+            write_cell(out, table, line, *shown);
+            putc(' ', out);
         }
         fputs("|\n", out);
     }
