@@ -71,8 +71,7 @@ static const char *cache_type(const struct run *run, int64_t layer)
         for (size_t i = 0; i < run->totals->by_node[phase].count; i++) {
             const struct graph_node *node = &run->trace->nodes.items[i];
             if ((layer != UNKNOWN && node->layer != layer) ||
-                (run->is_one_of_several && node->model != run->model->id) ||
-                !attends(node))
+                (run->is_one_of_several && node->model != run->model->id) || !attends(node))
                 continue;
             const char *at = built(&run->totals->by_node[phase].items[i].inputs).bytes;
             for (; *at; at += strcspn(at, " "), at += *at == ' ') {

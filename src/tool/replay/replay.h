@@ -14,8 +14,8 @@ struct replay_options {
     bool is_quick; /* the verdict alone */
 };
 
-/* Fails only for a bad case file. The result has an error if the op is wrong or crashes, and else a
- * warning if there is no verdict. */
+/* Fails for a bad case file, or one that cannot be saved, but not for what ggml does. The result
+ * has an error if the op is wrong or crashes, and else a warning if there is no verdict. */
 struct result *replay(const struct replay_options *options);
 
 #endif

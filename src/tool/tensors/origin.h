@@ -19,7 +19,7 @@ const char *node_words(const struct graph_node *node);
 /* " at position 3", or nothing for UNKNOWN. */
 const char *position_words(int64_t position);
 
-/* Adds tensor, op, layer, position and weight. */
+/* Adds tensor, op, layer and position. */
 void add_node_evidence(struct finding *finding, const struct graph_node *node, int64_t position);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include "tool/tensors/figures.h"
 
-/* Half a gigabyte of rows, which is 10,000 tokens of a 30-layer model, and 2 GiB of whole ones. */
+/* Half a gigabyte of rows, which is 9,000 tokens of a 30-layer model, and 2 GiB of whole ones. */
 enum {
     MAX_ROWS = 4 << 20,
     THREADS_TOLD_APART = 1 << 12

@@ -11,7 +11,7 @@ struct whose {
     int64_t request; /* or UNKNOWN */
 };
 
-/* " That is in request 3 of model tiny, on rank 1.", with only what the trace has several of. */
+/* " That is in request 3, model tiny, rank 1.", with only what the trace has several of. */
 const char *whose_words(const struct trace *trace, struct whose whose);
 
 /* Adds model, rank, pid and request. */
