@@ -12,11 +12,14 @@ import pytest
 
 import machine
 from harness import (
+    CACHE,
     FIXTURES,
+    ROOT,
     SONDE,
     TRACE,
     events,
     in_terminal,
+    need,
     record,
     report,
     run,
@@ -135,6 +138,15 @@ def test_a_token_that_another_worker_holds_up_is_no_ops_fault_outside_the_sample
 def test_a_model_that_does_not_load_is_reported():
     record(*completion("missing.gguf"), status=1)
     assert report().findings["load-failed"]["severity"] == "warning"
+
+
+@pytest.mark.heavy
+def test_the_logits_of_a_batch_that_was_refused_are_not_read(model):
+    python = need(CACHE / "llama-native/bin/python")
+    done = record(python, ROOT / "tests/fixtures/refused_batch.py", model)
+    assert done.stdout.startswith("0 1\n")
+    assert [event["status"] for event in events("batch_end")] == [0, 1]
+    assert events("logits") == []
 
 
 def test_the_stages_around_the_graph_are_labelled(model):

@@ -129,8 +129,10 @@ void batch_end(const struct open_batch *open)
     in_batch = false;
     /* After a failure the same tokens come again, in smaller batches. */
     state->results_pending = state->has_unsampled_logits = open->status == 0;
-    if (open->status != 0)
+    if (open->status != 0) {
+        state->batch.count = 0; /* the context has no rows for it, and maybe no room for them */
         return;
+    }
     state->drawn_count = 0;
     state->batches++;
     const struct entry *end = state->batch.items;

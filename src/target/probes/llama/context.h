@@ -82,7 +82,7 @@ struct context {
     bool answers_at_once;    /* a sequence is done when its embedding is read */
     bool results_pending;    /* nobody has waited for the last batch yet */
     bool has_unsampled_logits;
-    struct entries batch; /* the last one */
+    struct entries batch; /* the last one; empty if that failed */
     struct sequence sequences[SEQUENCE_SLOTS];
     struct sequence_history histories[SEQUENCE_SLOTS];
     sonde_request *requests[SEQUENCE_SLOTS];
