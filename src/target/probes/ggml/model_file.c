@@ -175,7 +175,7 @@ static bool describe_part(const char *path, bool with_metadata, uint32_t model)
 
 block_decoder *type_decoder(int type)
 {
-    return library_adopt(&gguf_library, symbol_near, (const void *)ggml.op_desc)
+    return library_observes(&gguf_library, (const void *)ggml.op_desc)
                ? gguf.get_type_traits(type)->to_float
                : NULL;
 }
