@@ -7,7 +7,7 @@
 #include "target/probes/interpose/registry.h"
 
 enum {
-    /* A node brings a weight and hardly more, and the table is to stay half empty. */
+    /* A node brings its sources and what it views, and the table is to stay half empty. */
     SLOTS_PER_NODE = 2 * (GGML_SOURCES + 2)
 };
 

@@ -3,8 +3,6 @@
 
 #include <sched.h>
 
-#include "target/probes/ggml/values.h"
-
 enum {
     MAX_READER_GROUPS = 32,
     SPINS_BEFORE_YIELDING = 20000 /* there may be more workers than cores */

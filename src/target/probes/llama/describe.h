@@ -9,7 +9,7 @@
 /* NULL if that fails. `path` may be NULL. */
 sonde_model *describe_model(const struct llama_model *model, const char *path, uint64_t role);
 
-/* Under --tensors, records its settings. */
+/* Records its limits, and under --tensors its settings too. */
 void describe_context(const struct llama_context *context, const sonde_model *model);
 
 #endif

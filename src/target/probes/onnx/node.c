@@ -1,3 +1,4 @@
+/* Works out a node's layer, weight and backend, and records them with its shapes. */
 #include "target/probes/onnx/node.h"
 
 #include <ctype.h>

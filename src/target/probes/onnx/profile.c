@@ -1,3 +1,4 @@
+/* Finds the nodes in a profile's text, and the facts in a node's arguments. */
 #include "target/probes/onnx/profile.h"
 
 #include <stdlib.h>

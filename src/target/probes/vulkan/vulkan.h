@@ -8,7 +8,7 @@
 #include "target/probes/gpu/gpu.h"
 #include "target/probes/gpu/table.h"
 
-/* The functions of the next layer that this one calls. Each may also go by a name with KHR. */
+/* The functions of the next layer that this one calls. A name may also end in KHR or EXT. */
 /* clang-format off */
 #define DEVICE_FUNCTIONS(X)                                                                        \
     X(DestroyDevice) X(GetDeviceQueue) X(GetDeviceQueue2) X(AllocateMemory) X(FreeMemory)          \
