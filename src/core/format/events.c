@@ -3,8 +3,8 @@
 
 const struct event_schema event_schemas[EVENT_KIND_LIMIT] = {
 /* With the NUL spelled out, the compiler objects to a name that leaves it no room. */
-#define FIELD(type, name) {#name "\0", false, FIELD_##type},
-#define CONTENT(type, name) {#name "\0", true, FIELD_##type},
+#define FIELD(type, name) {#name "\0", FIELD_##type},
+#define CONTENT FIELD
 #define EVENT(number, kind, name, role, subject, fields) \
     [number] = {#name, ROLE_##role, SUBJECT_##subject, (const struct field_schema[]){fields{""}}},
 #include "core/format/events.def"

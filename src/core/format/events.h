@@ -256,8 +256,7 @@ union event_fields {
 
 /* It holds no pointer, which the loader would have to fill in as each process starts. */
 struct field_schema {
-    char name[27]; /* an empty one ends the list */
-    bool is_content;
+    char name[28]; /* an empty one ends the list */
     enum field_type type;
 };
 

@@ -157,7 +157,7 @@ static void copy_chunk(struct drain *drain, const struct pending *pending)
 }
 
 /* Those that the chunk's thread never made into records. */
-static void copy_runs(struct drain *drain, const struct pending *pending)
+static void copy_sums(struct drain *drain, const struct pending *pending)
 {
     const struct ring_chunk *chunk = &drain->ring->chunks[pending->index];
     const struct progress *progress = &drain->progress[pending->index];
@@ -308,7 +308,7 @@ void drain_finish(struct drain *drain)
     drain_sweep(drain);
     size_t count = list_pending(drain);
     for (size_t i = 0; i < count; i++)
-        copy_runs(drain, &drain->pending[i]);
+        copy_sums(drain, &drain->pending[i]);
     report_loss(drain);
     writer_note(drain->writer, drain->process, clock_elapsed(drain->clock), EVENT_PROCESS_END,
                 NULL);

@@ -40,7 +40,7 @@ enum verify_mode {
 /* What does not fit a session's numbers. Patterns are those of a shell, with commas between. */
 #define TENSOR_NAMES_VARIABLE "SONDE_TENSOR_NAMES"
 #define DUMP_VARIABLE "SONDE_TENSOR_DUMP"
-/* The tokens to sample: "5,17;9" for two requests. */
+/* For --follow: the path of the file that follow.h describes. */
 #define FOLLOW_VARIABLE "SONDE_FOLLOW"
 /* For --causal: names with commas between, one name, and thousandths with commas between. */
 #define CAUSAL_SPANS_VARIABLE "SONDE_CAUSAL_SPANS"
