@@ -5,7 +5,7 @@ import ctypes
 import enum
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from ctypes import POINTER, c_char_p, c_int, c_uint64
+from ctypes import POINTER, c_int, c_uint64
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -41,7 +41,7 @@ class _Run(ctypes.Structure):
 
 @functools.cache
 def probe() -> Any:
-    """Its functions, and those of libsonde that only this package needs."""
+    """Its functions, and the one of libsonde that only this package needs."""
     library = open_probe("onnx")
     signatures: dict[str, tuple[Any, ...]] = {
         "wish": (c_int,),
@@ -50,7 +50,6 @@ def probe() -> Any:
     }
     return SimpleNamespace(
         **_declare(library, signatures, "sonde_onnx_"),
-        **_declare(library, {"load_begin": (None, c_char_p)}, "sonde_"),
         **_declare(library, {"batch_end_at": (None, c_uint64, c_int)}, "recorder_"),
     )
 

@@ -82,7 +82,7 @@ class _Watch:
     def around_load(self, original: _Method) -> _Method:
         def load(owner: Any, providers: Any, /, *arguments: Any, **named: Any) -> Any:
             path = os.fsdecode(owner._model_path) if getattr(owner, "_model_path", None) else None
-            probe().load_begin(b"load model")
+            recorder().load_begin(b"load model")
             try:
                 _wanted_providers.setdefault(owner, providers)
                 result = original(owner, providers, *arguments, **named)

@@ -71,7 +71,6 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "torch_extra_work": (None, c_uint64, c_uint64, c_uint64),
     "torch_compile_begin": (None, c_char_p),
     "torch_weight": (None, c_void_p, c_char_p, c_int64, c_void_p, c_size_t, POINTER(_abi.Tensor)),
-    "sonde_load_begin": (None, c_char_p),
     "recorder_sampled_unseen": (None, c_void_p),
     "recorder_is_in_step": (c_bool,),
     "recorder_model_reads_tokens": (None, c_void_p),

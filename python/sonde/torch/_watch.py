@@ -198,7 +198,7 @@ def _begin_tokenizer(arguments: _Arguments, named: _Named) -> End:
 
 
 def _begin_loading(_arguments: _Arguments, _named: _Named) -> End:
-    probe().load_begin(b"load model")
+    recorder().load_begin(b"load model")
     return _end_span
 
 
