@@ -217,8 +217,7 @@ class Model:
         self._handle = recorder().model_new(info)
         if not self._handle and ctypes.get_errno() == errno.EINVAL:
             names = ", ".join(step.name.lower() for step in Step)
-            chosen = os.environ.get("SONDE_STEPS") or steps
-            raise ValueError(f"{chosen!r} is not a list of steps; they are {names}")
+            raise ValueError(f"{steps!r} is not a list of steps; they are {names}")
         weakref.finalize(self, recorder().model_free, self._handle).atexit = False
 
     def __reduce__(self) -> str:

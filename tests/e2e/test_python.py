@@ -344,6 +344,12 @@ def test_bad_input_is_named(action, kind, words):
         action()
 
 
+def test_a_models_bad_steps_are_named_and_not_the_environments(monkeypatch):
+    monkeypatch.setenv("SONDE_STEPS", "ffn")
+    with pytest.raises(ValueError, match="'atention' is not"):
+        sonde.Model("tiny", steps="atention")
+
+
 def test_a_second_recording_is_refused():
     done = record_script("import sonde; sonde.start('own.sonde')", status=1)
     assert "being recorded already" in done.stderr
