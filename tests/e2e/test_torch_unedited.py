@@ -171,6 +171,12 @@ def test_tensors_without_plain_memory_do_no_harm(scenario):
     assert {"aten::_sparse_mm", "aten::layer_norm"} <= {row["op"] for row in nodes}
 
 
+def test_a_tokenizer_keeps_its_padding_and_truncation(scenario):
+    padding, truncation = scenario("tokenizer")
+    assert (padding["length"], truncation["max_length"]) == (8, 8)
+    assert "bos-doubled" in report().findings
+
+
 def test_padding_is_named_only_where_it_is_most_of_the_work(scenario):
     scenario("padding")
     assert report().findings["padding-waste"]["pads"] == 6 * 8 * 120

@@ -53,11 +53,19 @@ class Vocabulary:
     def text_of(self, tokens: list[int]) -> bytes:
         return b"".join(map(self.bytes_of, tokens))
 
+    def _tokens_of(self, text: str) -> list[int]:
+        """encode() would turn a fast tokenizer's padding and truncation off, for all its users."""
+        backend = getattr(self.tokenizer, "backend_tokenizer", None)
+        if backend is None:
+            return list(self.tokenizer.encode(text))
+        encoding = backend.encode(text)
+        return list(itertools.compress(encoding.ids, encoding.attention_mask))
+
     def bos_token(self) -> int | None:
         """Only if every prompt gets it, from the tokenizer and from its chat template alike."""
         tokenizer = self.tokenizer
         bos: int | None = tokenizer.bos_token_id
-        if bos is None or tokenizer.encode("a")[:1] != [bos]:
+        if bos is None or self._tokens_of("a")[:1] != [bos]:
             return None
         template = str(tokenizer.chat_template or "bos_token")
         return bos if "bos_token" in template or tokenizer.bos_token in template else None
