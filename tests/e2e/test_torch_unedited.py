@@ -224,6 +224,14 @@ def test_a_model_can_be_saved_while_its_values_are_recorded(scenario):
     assert report().facts["tensor_rows"] > 10
 
 
+def test_values_that_cannot_be_read_are_warned_of(scenario):
+    scenario("vmap")
+    assert own_findings() == []
+    scenario("vmap-values")
+    assert "vmap" in report().findings["unwatched-model"]["message"]
+    assert "unwatched-model" in sonde("check").stdout
+
+
 def test_a_nan_in_any_model_is_found_where_it_arises(scenario):
     scenario("net-nan")
     found = Result(sonde("check", "--format", "json", status=1).stdout).findings["nan"]

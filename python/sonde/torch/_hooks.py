@@ -15,9 +15,10 @@ from typing import Any
 import torch
 
 from sonde._inference import Step
-from sonde._library import recorder
+from sonde._library import notice, recorder
 from sonde.torch import _operations, _values
 from sonde.torch._anatomy import Places, places_in
+from sonde.torch._inputs import first_tensor, is_plain
 from sonde.torch._patches import End
 from sonde.torch._steps import odd_shapes_skipped
 from sonde.torch._thread import Unrecorded, thread
@@ -28,12 +29,26 @@ def is_being_traced() -> bool:
     return bool(torch.compiler.is_compiling() or torch.jit.is_tracing())
 
 
+def _warn_if_unreadable(output: object) -> None:
+    """A module that returns its weight has computed nothing."""
+    tensor = first_tensor(output)
+    if not (tensor is None or is_plain(tensor) or type(tensor) is torch.nn.Parameter):
+        notice(
+            "unwatched-model",
+            "--tensors has no values of some modules, whose outputs are batched by vmap, nested, "
+            "or of a subclass of torch.Tensor.",
+            "Record a call with plain tensors, outside the transforms of torch.func.",
+        )
+
+
 @dataclasses.dataclass
 class Hook:
     step: tuple[Step, int | None] | None = None
     recorders: list[_operations.Recorder] = dataclasses.field(default_factory=list)
 
     def record(self, module: Any, arguments: tuple[Any, ...], output: Any) -> None:
+        if self.recorders:
+            _warn_if_unreadable(output)
         for record in self.recorders:
             with odd_shapes_skipped():
                 record(module, arguments, output)
