@@ -220,6 +220,11 @@ def test_a_provider_that_did_not_load_is_named():
     assert "asked for CUDA" in notes()["cpu-fallback"]
 
 
+def test_a_session_need_not_be_hashable():
+    recorded("unhashable")
+    assert len(events("batch")) == 1
+
+
 def on_webgpu():
     """Debian's lavapipe lacks a feature that this provider needs."""
     package = need(CACHE / "onnxruntime-webgpu")

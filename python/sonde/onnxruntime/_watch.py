@@ -8,6 +8,7 @@ import contextlib
 import functools
 import os
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Mapping
 from types import ModuleType
@@ -23,8 +24,17 @@ _Method = Callable[..., Any]
 # None for one that could not be understood.
 _sessions: "weakref.WeakKeyDictionary[Any, Session | None]" = weakref.WeakKeyDictionary()
 _bound_inputs: "weakref.WeakKeyDictionary[Any, dict[str, Any]]" = weakref.WeakKeyDictionary()
-# While a session loads. If that fails, ONNX Runtime tries again with the CPU's provider alone.
-_wanted_providers: "weakref.WeakKeyDictionary[Any, Any]" = weakref.WeakKeyDictionary()
+
+
+class _Loading(threading.local):
+    """If a session fails to load, ONNX Runtime tries again with the CPU's provider alone."""
+
+    # No key of a dictionary, since the program's subclass need not be hashable.
+    owner: "weakref.ref[Any] | None" = None
+    wanted_providers: Any = None
+
+
+_loading = _Loading()
 
 # Where each method has its RunOptions, and how to get its inputs from its arguments.
 _RUNS: dict[str, tuple[int, Callable[..., Mapping[str, Any]]]] = {
@@ -84,9 +94,11 @@ class _Watch:
             path = os.fsdecode(owner._model_path) if getattr(owner, "_model_path", None) else None
             recorder().load_begin(b"load model")
             try:
-                _wanted_providers.setdefault(owner, providers)
+                if _loading.owner is None or _loading.owner() is not owner:
+                    _loading.owner, _loading.wanted_providers = weakref.ref(owner), providers
                 result = original(owner, providers, *arguments, **named)
-                self._adopt(owner._sess, path, _wanted_providers.pop(owner))
+                _loading.owner = None
+                self._adopt(owner._sess, path, _loading.wanted_providers)
                 return result
             finally:
                 recorder().end()
