@@ -140,11 +140,21 @@ def test_a_model_that_does_not_load_is_reported():
     assert report().findings["load-failed"]["severity"] == "warning"
 
 
+def read_logits(model, case):
+    python = need(CACHE / "llama-native/bin/python")
+    return record(python, ROOT / "tests/fixtures/logit_reads.py", model, case).stdout
+
+
+@pytest.mark.heavy
+def test_logits_are_those_of_their_position_where_embeddings_make_all_tokens_outputs(model):
+    largest = float(read_logits(model, "embeddings"))
+    [row] = events("logits")
+    assert (row["position"], row["logits"][0]) == (2, pytest.approx(largest))
+
+
 @pytest.mark.heavy
 def test_the_logits_of_a_batch_that_was_refused_are_not_read(model):
-    python = need(CACHE / "llama-native/bin/python")
-    done = record(python, ROOT / "tests/fixtures/refused_batch.py", model)
-    assert done.stdout.startswith("0 1\n")
+    assert read_logits(model, "refused").startswith("0 1\n")
     assert [event["status"] for event in events("batch_end")] == [0, 1]
     assert events("logits") == []
 

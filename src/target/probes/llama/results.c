@@ -74,8 +74,11 @@ static void tell_logits(struct llama_context *context, int32_t index, const floa
     if (backend_samples(context, index))
         return;
     int32_t count = llama.vocab_n_tokens(llama.model_get_vocab(state->model));
-    for (const struct entry *at = state->batch.items; is_first_row && at < entry; at++)
-        logits += at->is_output ? count : 0;
+    /* Only llama.cpp knows the row: with embeddings, it has more outputs than were asked for. */
+    if (is_first_row)
+        logits = llama.get_logits_ith ? llama.get_logits_ith(context, (int32_t)number - 1) : NULL;
+    if (!logits)
+        return;
     sonde_tensor row = sonde_matrix(SONDE_F32, logits, 1, count);
     recorder_logits_at(context_request(state, entry->sequence), entry->position, &row);
     if (is_sampled && is_decode)
