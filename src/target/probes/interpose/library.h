@@ -26,8 +26,9 @@ struct library {
 
     enum library_state state;
     /* Functions that were asked about, with the answer in the lowest bit. Released by
-     * library_decide(), acquired by library_observes(). */
-    _Atomic uintptr_t verdicts[32];
+     * library_decide(), acquired by library_observes(). There is room for the hooks of several
+     * copies, since one that finds none is not recorded. */
+    _Atomic uintptr_t verdicts[128];
 };
 
 typedef void *symbol_finder(const void *context, const char *name);
