@@ -7,7 +7,7 @@
 
 bool model_file_part(const char *path, int number, char part[PATH_MAX])
 {
-    const char *first = strstr(path, "-00001-of-");
+    const char *first = strstr(basename(path), "-00001-of-");
     if (first)
         snprintf(part, PATH_MAX, "%.*s-%05d%s", (int)(first - path), path, number,
                  first + strlen("-00001"));

@@ -151,7 +151,8 @@ def test_a_split_file_is_compared_in_all_its_parts(model):
         return f"{name}-00001-of-00003.gguf"
 
     a = recorded("a", model)
-    result = diff(a, recorded("b", split(model, "whole")), "identical")
+    Path("model-00001-of-00003").mkdir()
+    result = diff(a, recorded("b", split(model, "model-00001-of-00003/whole")), "identical")
     assert result.facts["weights_compared"] == 4 * 9 + 3
     last = "blk.3.ffn_down.weight"
     result = diff(a, recorded("b", split(damage.scaled(model, last, 1.1), "bad")), "diverged")
