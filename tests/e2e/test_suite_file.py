@@ -184,9 +184,10 @@ def test_workloads_are_chosen_by_name_or_tag():
     assert not Path("other").exists()
 
 
-def test_commands_run_in_the_files_folder_with_its_variables():
+@pytest.mark.parametrize("under_dev", [False, True])  # as in /dev/shm
+def test_commands_run_in_the_files_folder_with_its_variables(under_dev):
     Path("project/sub").mkdir(parents=True)
     write_suite(workload(["sh", "-c", 'echo "$A" >"a b"'], cwd="sub", env={"A": 1}))
     Path("suite.yaml").rename("project/suite.yaml")
-    sonde("suite", "project/suite.yaml", "-o", "out")
+    sonde("suite", f"/dev/..{Path.cwd()}/" * under_dev + "project/suite.yaml", "-o", "out")
     assert Path("project/sub/a b").read_text() == "1\n"

@@ -85,6 +85,11 @@ bool is_same_file(const char *path, const char *other)
            one.st_ino == two.st_ino;
 }
 
+bool names_descriptor(const char *path)
+{
+    return starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/");
+}
+
 bool is_folder(const char *path)
 {
     struct stat status;

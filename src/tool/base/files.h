@@ -16,6 +16,9 @@ int64_t file_size(const char *path);
 /* As `xxhsum -H2` prints it; NULL if the file cannot be read. */
 const char *file_hash(const char *path);
 
+/* As /dev/stdin and /dev/fd/3 do. */
+bool names_descriptor(const char *path);
+
 bool is_folder(const char *path);
 bool is_same_file(const char *path, const char *other);
 

@@ -72,12 +72,6 @@ static bool give_temporary_name(struct output *output)
     return output->temporary;
 }
 
-/* The shell may have opened a file for it, which must not be replaced. */
-static bool names_descriptor(const char *path)
-{
-    return starts_with(path, "/dev/std") || starts_with(path, "/dev/fd/");
-}
-
 struct output *output_open(const char *path, const char *input)
 {
     struct output *output = NEW(struct output);
@@ -90,6 +84,7 @@ struct output *output_open(const char *path, const char *input)
     struct stat status;
     bool exists = stat(path, &status) == 0;
     output_spare(path, input);
+    /* The shell may have opened a file for a descriptor, which must not be replaced. */
     if (exists && (!S_ISREG(status.st_mode) || names_descriptor(path))) {
         output->stream = fopen(path, "ae");
     } else if (!exists || access(path, W_OK) == 0) {

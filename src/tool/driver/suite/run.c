@@ -278,7 +278,7 @@ static json_t *earlier_manifest(const struct suite_options *options, json_t *wor
 static const char *folder_of(const char *file)
 {
     const char *slash = strrchr(file, '/');
-    return slash && !starts_with(file, "/dev/")
+    return slash && !names_descriptor(file)
                ? absolute_path(format("%.*s/", (int)(slash - file), file))
                : absolute_path(".");
 }
