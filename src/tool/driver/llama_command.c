@@ -208,9 +208,10 @@ static void take_out(struct llama_command *command, const char *name, words *don
 
 static bool may_be(const struct llama_option *option, const char *value)
 {
-    const char *found = strchr(option->value, '|') ? strstr(option->value, value) : NULL;
-    return !strchr(option->value, '|') ||
-           (found && strchr("[<|", found[-1]) && strchr("]>|", found[strlen(value)]));
+    bool is_listed = !strchr(option->value, '|');
+    for (char *rest = format("%s", option->value); rest && !is_listed;)
+        is_listed = strcmp(strsep(&rest, "[<|>]"), value) == 0 && *value;
+    return is_listed;
 }
 
 static void set_value(struct llama_command *command, const struct llama_option *option,
