@@ -238,8 +238,10 @@ def test_a_follower_goes_on_from_part_to_part():
         assert len(server.requests()) == 150
 
 
-def test_a_follower_says_when_parts_went_before_it_had_sent_them():
-    command = ["sh", "-c", 'echo $$; read cue; exec "$@"', "sh", *traffic(800, 10)]
+@contextlib.contextmanager
+def with_stopped_follower(*program):
+    """Yields the recorder, the collector and the follower's pid. The program waits for a cue."""
+    command = ["sh", "-c", 'echo $$; read cue; exec "$@"', "sh", *program]
     flags = [*(flag for flag in SMALL if flag != "-q"), "--otlp"]
     with (
         collector() as server,
@@ -247,15 +249,29 @@ def test_a_follower_says_when_parts_went_before_it_had_sent_them():
             *command, flags=flags, env=os.environ | server.env, stderr=subprocess.PIPE
         ) as own,
     ):
-        program = own.stdout.readline().strip()
+        waiting = own.stdout.readline().strip()
         children = Path(f"/proc/{own.pid}/task/{own.pid}/children").read_text().split()
-        (sender,) = (int(child) for child in children if child != program)
-        os.kill(sender, signal.SIGSTOP)
+        (follower,) = (int(child) for child in children if child != waiting)
+        wait_until(lambda: Path(f"/proc/{follower}/fd/1").resolve() == Path("/dev/null"))
+        os.kill(follower, signal.SIGSTOP)
+        yield own, server, follower
+
+
+def test_a_follower_says_when_parts_went_before_it_had_sent_them():
+    with with_stopped_follower(*traffic(800, 10)) as (own, server, follower):
         reply(own)
         assert any("next:" in line for line in own.stderr)
-        os.kill(sender, signal.SIGCONT)
+        os.kill(follower, signal.SIGCONT)
         assert "went before the requests there were sent" in own.stderr.read()
         assert 0 < len(server.requests()) < 800
+
+
+def test_the_follower_of_a_killed_recorder_does_not_hold_up_a_restart():
+    with with_stopped_follower("true") as (own, _, _):
+        own.kill()
+        own.wait()
+        record(*traffic(2, 2), flags=SMALL)
+    assert report().facts["requests"] == 2
 
 
 def test_a_command_that_cannot_start_leaves_the_recording_whole():

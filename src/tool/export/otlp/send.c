@@ -234,8 +234,11 @@ void relay_start(void *state, int trace)
     close(ends[relay->pid != 0]);
     if (relay->pid > 0)
         return;
-    close(STDIN_FILENO);
-    close(STDOUT_FILENO);
+    /* It may outlive the recorder, and must not hold the lock of a --keep folder then. */
+    for (int file = 0; file < ends[1]; file++) {
+        if (file != STDERR_FILENO && file != trace)
+            close(file);
+    }
     open("/dev/null", O_RDONLY);
     open("/dev/null", O_WRONLY);
     struct failure failure;
