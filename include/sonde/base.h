@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SONDE_VERSION "0.1.0"
+#define SONDE_VERSION "0.2.0"
 
 #ifdef __cplusplus
 #define SONDE_EXTERN extern "C" __attribute__((visibility("default")))
