@@ -111,8 +111,8 @@ static void finish(const struct analysis *analysis, void *state)
             result, SEVERITY_NOTE, "no-tensors",
             "This trace holds no tensors, so a NaN inside the model may go unseen.",
             analysis->trace->weights.count > 0
-                ? "No node was computed that fits --only, --layer and --positions. `sonde "
-                  "report --view ops` has their names."
+                ? "If you gave --only, --layer or --positions, no node may fit them. `sonde "
+                  "report --view ops` has the nodes' names."
                 : "Record with `sonde record --tensors -- COMMAND`.");
     result->headlines.count = MIN(result->headlines.count, 1);
     verification_headline(analysis, NULL);

@@ -50,7 +50,7 @@ static void write_main_page(FILE *out, const struct command *unused)
         fprintf(out, ".TP\n.BR sonde\\-%s (1)\n%s.\n", command->name, roff(command->about));
     fputs(
         ".SH EXIT STATUS\nA command exits with 0 if all is fine, 1 if it found an error, 2 for bad "
-        "usage or input, and 3 if nothing could be compared.\n"
+        "usage or input, and 3 if the runs cannot be compared.\n"
         ".B sonde record\nexits with the status of the program that it ran.\n"
         ".B sonde replay\nexits with 125 if it cannot tell whether the operation is right.\n"
         ".SH SEE ALSO\nThe manual begins at\n.I share/doc/sonde/docs/README.md\n"
