@@ -238,7 +238,7 @@ static struct diagnosis explain_silence(struct program *program, const struct or
                               "Its own output may say why.", true};
 }
 
-static void note_outcome(struct trace_file *file, struct rings_outcome outcome)
+static void note_outcome(struct trace_file *file, struct rings_outcome outcome, bool began_paused)
 {
     if (outcome.refused > 0)
         warn(file, "unrecorded-processes",
@@ -250,6 +250,9 @@ static void note_outcome(struct trace_file *file, struct rings_outcome outcome)
              format("%s outlived the command, and went on unrecorded.",
                     show_plural(outcome.still_running, "process")),
              WAIT_LONGER);
+    if (began_paused && !outcome.was_toggled)
+        warn(file, "never-resumed", "The recording began paused, and no signal resumed it.",
+             "Send SIGUSR2 to `sonde record` when the part that matters begins.");
 }
 
 /* Returns why nothing was recorded, if that is so. */
@@ -413,10 +416,7 @@ struct recording record(const struct record_settings *settings)
     struct rings_outcome outcome = rings_finish(rings);
 
     struct recording recording = {.status = note_ending(file, child, outcome), .file = file};
-    note_outcome(file, outcome);
-    if (session.paused && !outcome.was_toggled)
-        warn(file, "never-resumed", "The recording began paused, and no signal resumed it.",
-             "Send SIGUSR2 to `sonde record` when the part that matters begins.");
+    note_outcome(file, outcome, session.paused);
     bool saw_no_runtime =
         outcome.marked == 0 &&
         (!(session.heap || (session.gpu && !session.verify)) || outcome.processes == 0);
