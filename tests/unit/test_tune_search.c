@@ -53,12 +53,13 @@ static void test_a_first_run_may_have_the_time_of_a_confirmation_that_is_not_nee
     assert_ptr_equal(search_next(tune), &tune->changes.items[0]);
     tune = searching(0.9, 5);
     assert_ptr_equal(search_next(tune), &tune->changes.items[1]);
-    assert_null(search_next(searching(0.9, 0)));
+    assert_null(search_next(searching(0.9, 1))); /* a run would only just fit */
 }
 
 static void test_the_confirmation_of_a_winner_keeps_its_time(void)
 {
     struct tune *tune = searching(0.5, 5);
+    assert_null(search_next(tune));
     tune->best = tune->changes.items[0].with;
     assert_null(search_next(tune));
 }

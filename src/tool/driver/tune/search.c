@@ -35,6 +35,9 @@ static const double LIKELY = 0.05;
 /* Commands that differ by more than this say nothing of each other's noise. */
 static const double ALIKE = 0.3;
 
+/* Of --time. The rest is for runs that take longer than the last ones did. */
+static const double PLANNED_SHARE = 0.95;
+
 /* The share of true gains that the confirmation may miss. */
 static const double MISSED_GAINS = 0.05;
 
@@ -112,7 +115,8 @@ bool search_has_lost(const struct tune *tune, const struct change *change)
 
 static double time_left(const struct tune *tune)
 {
-    return (double)tune->options->time_ns - (double)(clock_ns(CLOCK_MONOTONIC) - tune->start);
+    return PLANNED_SHARE * (double)tune->options->time_ns -
+           (double)(clock_ns(CLOCK_MONOTONIC) - tune->start);
 }
 
 static double pair_ns(const struct tune *tune)
@@ -144,17 +148,6 @@ uint64_t pairs_to_confirm(const struct tune *tune, double noise)
     return (uint64_t)fmax(fmin((double)pairs_wanted(tune, noise), affordable), FEWEST_PAIRS);
 }
 
-/* The confirmation gets what it needs, up to half of the time. While there is nothing to confirm,
- * a first run may have that too. */
-static bool has_time_for(const struct tune *tune, const struct change *change)
-{
-    double kept = tune->best == tune->own && !change->with
-                      ? 0
-                      : fmin((double)pairs_wanted(tune, NAN) * pair_ns(tune),
-                             (double)tune->options->time_ns / 2);
-    return time_left(tune) > (double)tune->best->run_ns + kept;
-}
-
 static bool is_open(const struct tune *tune, const struct change *change)
 {
     return !has_change(tune, tune->best, change) && !(change->with && change->with->refusal);
@@ -173,6 +166,47 @@ static double hope_for(struct tune *tune, const struct change *change)
                         : -HOPE_FOR_UNTRIED;
 }
 
+/* Until the best fits in the memory, any command that needs less is better. */
+static bool wins(const struct tune *tune, const struct candidate *candidate, double chance)
+{
+    if (candidate->refusal || candidate->runs.count == 0)
+        return false;
+    if (is_over_memory(tune, tune->best))
+        return !is_over_memory(tune, candidate) ||
+               trial_median(candidate, METRIC_MEMORY) * (1 + DEFAULT_MARGIN) <
+                   trial_median(tune->best, METRIC_MEMORY);
+    double cost = cost_between(tune, tune->best, candidate);
+    return tune->best->runs.count > (tune->best == tune->own) && cost < -log1p(DEFAULT_MARGIN) &&
+           cost + reach_of_noise(tune, tune->best, candidate, chance) < 0;
+}
+
+/* The one to take if no more runs follow, or NULL. */
+static struct change *likeliest_winner(struct tune *tune)
+{
+    struct change *likeliest = NULL;
+    double lowest = 0;
+    vector_each (change, &tune->changes) {
+        const struct candidate *candidate = candidate_with(tune, change);
+        if (is_open(tune, change) && wins(tune, candidate, LIKELY) &&
+            cost_between(tune, tune->best, candidate) < lowest) {
+            likeliest = change;
+            lowest = cost_between(tune, tune->best, candidate);
+        }
+    }
+    return likeliest;
+}
+
+/* The confirmation gets what it needs, up to half of the time. While there is nothing to confirm,
+ * a first run may have that too. */
+static bool has_time_for(struct tune *tune, const struct change *change)
+{
+    double kept = tune->best == tune->own && !change->with && !likeliest_winner(tune)
+                      ? 0
+                      : fmin((double)pairs_wanted(tune, NAN) * pair_ns(tune),
+                             (double)tune->options->time_ns / 2);
+    return time_left(tune) > (double)tune->best->run_ns + kept;
+}
+
 /* Those that are untried go in the plan's order, but after one that may gain more than they. */
 struct change *search_next(struct tune *tune)
 {
@@ -187,20 +221,6 @@ struct change *search_next(struct tune *tune)
         }
     }
     return next;
-}
-
-/* Until the best fits in the memory, any command that needs less is better. */
-static bool wins(const struct tune *tune, const struct candidate *candidate, double chance)
-{
-    if (candidate->refusal || candidate->runs.count == 0)
-        return false;
-    if (is_over_memory(tune, tune->best))
-        return !is_over_memory(tune, candidate) ||
-               trial_median(candidate, METRIC_MEMORY) * (1 + DEFAULT_MARGIN) <
-                   trial_median(tune->best, METRIC_MEMORY);
-    double cost = cost_between(tune, tune->best, candidate);
-    return tune->best->runs.count > (tune->best == tune->own) && cost < -log1p(DEFAULT_MARGIN) &&
-           cost + reach_of_noise(tune, tune->best, candidate, chance) < 0;
 }
 
 static bool take_if_better(struct tune *tune, struct change *change, double chance)
@@ -277,16 +297,7 @@ void search(struct tune *tune)
         race(tune, change);
         step_back(tune);
     }
-    struct change *likeliest = NULL;
-    double lowest = 0;
-    vector_each (change, &tune->changes) {
-        const struct candidate *candidate = candidate_with(tune, change);
-        if (is_open(tune, change) && wins(tune, candidate, LIKELY) &&
-            cost_between(tune, tune->best, candidate) < lowest) {
-            likeliest = change;
-            lowest = cost_between(tune, tune->best, candidate);
-        }
-    }
+    struct change *likeliest = likeliest_winner(tune);
     if (likeliest && !tune->own->refusal)
         take_if_better(tune, likeliest, LIKELY);
 }
