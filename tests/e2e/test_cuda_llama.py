@@ -126,9 +126,10 @@ def test_two_cards_have_their_own_layers(llama):
 
 
 def test_a_layer_is_held_against_the_balance_of_what_computed_it(llama):
+    """Not layer 1, where the GPU takes over: a pause during its copy makes it bound by copying."""
     on_cuda(*command(llama, "-ngl", 3, tokens=3))
     decode = ["report", "--view", "layers", "--phase", "decode", "--layer"]
-    on_cpu, on_gpu = sonde(*decode, 1).stdout, sonde(*decode, 3).stdout
+    on_cpu, on_gpu = sonde(*decode, 0).stdout, sonde(*decode, 3).stdout
     assert "assuming 10 FLOPs a byte for this CPU" in on_cpu
     assert "for the GPU" not in on_cpu
     assert "assuming 100 FLOPs a byte for the GPU" in on_gpu
