@@ -357,3 +357,18 @@ def test_a_gpus_values_are_read_through_the_callback(model):
     assert_evidence(findings["nan"], tensor="ffn_up-2", backend="Vulkan0", weight=UP)
     assert "fusion off" in findings["eval-callback"]["hint"]
     assert "untimed-backend" not in findings
+
+
+@pytest.mark.heavy
+def test_gpus_that_share_each_tensor_are_not_stopped_between_nodes(model):
+    """ggml would leave their partial sums unadded, and abort if one were read."""
+    split = ["-dev", "Vulkan0,Vulkan1", "-sm", "tensor", "-fit", "off", "-c", 256, "--no-warmup"]
+    command = [*completion(model, 4, "Once", threads=1, build=9222), *split]
+    env = lavapipe() | sleeping_at_fences() | {"GGML_VK_VISIBLE_DEVICES": "0,0"}
+    text = run(*command, env=env).stdout
+    assert record(*command, flags=["--verify"], env=env).stdout == text
+    assert "-sm layer" in report().all_findings["untimed-backend"]["hint"]
+    for flags in (["--ops", "callback"], ["--tensors"]):
+        assert record(*command, flags=flags, env=env).stdout == text
+        assert report().all_findings["tensor-parallel"]["severity"] == "warning"
+    assert "eval-callback" not in check(1, "--strict").all_findings

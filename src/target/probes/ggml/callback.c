@@ -24,6 +24,22 @@ static const char *backend_of(const struct observer *observer, struct ggml_tenso
     return buffer ? ggml.backend_buffer_name(buffer) : "";
 }
 
+bool callback_can_stop(const char *backend)
+{
+    static atomic_bool explained;
+    if (!is_tensor_parallel(backend))
+        return true;
+    if (atomic_exchange(&explained, true))
+        return false;
+    char message[256];
+    snprintf(message, sizeof message,
+             "Operations on %s are neither timed nor read: ggml computes wrong values if that "
+             "backend is stopped between them.",
+             backend);
+    recorder_notice("tensor-parallel", true, message, SPLIT_BY_LAYER_HINT);
+    return false;
+}
+
 void callback_finish(struct observer *observer)
 {
     if (observer->node_is_open)
@@ -47,8 +63,11 @@ bool callback_observe(struct ggml_tensor *tensor, bool ask, void *user_data)
         observer->chained && observer->chained(tensor, true, observer->chained_data);
     if (!tensor_is_computed(tensor))
         return observer->chained_wants_node;
+    const char *backend = backend_of(observer, tensor);
+    if (!callback_can_stop(backend))
+        return observer->chained_wants_node;
     struct node node = {tensor, NULL};
-    uint32_t id = node_define(node, backend_of(observer, tensor), &observer->layer);
+    uint32_t id = node_define(node, backend, &observer->layer);
     observer->output = (struct output){
         tensor, id, this_rows && observer->scheduler ? traits_of(tensor, observer->layer) : 0};
     enum routing routing = observer->scheduler ? routing_of(tensor) : ROUTING_NONE;

@@ -1,5 +1,5 @@
-/* Times nodes through the scheduler's eval callback. That works in every build and on every
- * backend, but the scheduler then computes one node at a time. */
+/* Times nodes through the scheduler's eval callback. That works in every build and on nearly
+ * every backend, but the scheduler then computes one node at a time. */
 #ifndef TARGET_PROBES_GGML_CALLBACK_H
 #define TARGET_PROBES_GGML_CALLBACK_H
 
@@ -17,6 +17,9 @@ struct observer {
 };
 
 ggml_callback callback_observe;
+
+/* Whether the callback may stop this backend after a node. If not, that is said once. */
+bool callback_can_stop(const char *backend);
 
 /* Ends the node that a failed computation left open. */
 void callback_finish(struct observer *observer);

@@ -111,6 +111,8 @@ const void *tensor_data(const struct ggml_tensor *tensor, void **copy)
     struct ggml_buffer *buffer = tensor_buffer(tensor);
     if (!buffer || ggml.backend_buffer_is_host(buffer))
         return tensor_address(tensor);
+    if (is_tensor_parallel(ggml.backend_buffer_name(buffer)))
+        return NULL;
     int saved_errno = errno;
     *copy = malloc(tensor_extent(tensor));
     if (*copy)

@@ -106,6 +106,15 @@ static inline bool tensor_is_weight(const struct ggml_tensor *tensor)
     return buffer && ggml.backend_buffer_get_usage(buffer) == GGML_USAGE_WEIGHTS;
 }
 
+/* Whether a backend or a buffer of this name shares each tensor among several GPUs. ggml aborts
+ * if a partial sum is read from there, and leaves the parts unadded if a graph is cut after one. */
+static inline bool is_tensor_parallel(const char *name)
+{
+    return starts_with(name, "Meta(");
+}
+
+#define SPLIT_BY_LAYER_HINT "To see each operation, run llama.cpp with `-sm layer`."
+
 /* In bytes, from its first value to the end of its last. Not for quantized types. */
 size_t tensor_extent(const struct ggml_tensor *tensor);
 

@@ -99,7 +99,7 @@ HOOK(ggml_backend_sched_free, struct ggml_scheduler *scheduler)
     }
 }
 
-/* Whether some of the graph's values would lie where the other hooks cannot read them. */
+/* Whether some of the graph's values would lie where only the callback can read them. */
 static bool has_opaque_nodes(struct ggml_scheduler *scheduler, struct ggml_graph *graph)
 {
     struct ggml_backend *last = NULL;
@@ -109,7 +109,8 @@ static bool has_opaque_nodes(struct ggml_scheduler *scheduler, struct ggml_graph
     for (int i = 0; i < count; i++) {
         struct ggml_backend *backend =
             ggml.backend_sched_get_tensor_backend(scheduler, ggml.graph_node(graph, i));
-        if (backend && backend != last && split_kind_of(ggml.backend_name(backend)) == SPLIT_OPAQUE)
+        const char *name = backend && backend != last ? ggml.backend_name(backend) : NULL;
+        if (name && split_kind_of(name) == SPLIT_OPAQUE && callback_can_stop(name))
             return true;
         last = backend;
     }

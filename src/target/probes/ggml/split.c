@@ -50,6 +50,16 @@ static struct plan *current_plan(void)
     return own ? &own->plan : NULL;
 }
 
+static const char *how_to_time(const char *backend)
+{
+    if (is_tensor_parallel(backend))
+        return SPLIT_BY_LAYER_HINT;
+    if (walk_is_possible(backend) && !recorder_session()->gpu)
+        return "`sonde record --gpu` times them on the device.";
+    return "`sonde record --gpu --ops callback` times them on the device, but waits for each, "
+           "which slows the run and turns fusion off.";
+}
+
 static void explain_opaque(const struct split *split)
 {
     static atomic_bool explained;
@@ -60,11 +70,7 @@ static void explain_opaque(const struct split *split)
              "Operations on %s are not timed one by one: that backend runs them out of the host's "
              "sight.",
              split->backend);
-    recorder_notice("untimed-backend", false, message,
-                    walk_is_possible(split->backend) && !recorder_session()->gpu
-                        ? "`sonde record --gpu` times them on the device."
-                        : "`sonde record --gpu --ops callback` times them on the device, but waits "
-                          "for each, which slows the run and turns fusion off.");
+    recorder_notice("untimed-backend", false, message, how_to_time(split->backend));
 }
 
 /* `reason` completes "all that ran after". */
