@@ -203,6 +203,15 @@ def test_llama_bench_is_counted_without_its_warm_up(model):
     assert (facts["generated_tokens"], facts["ttft_ns"]) == (None, None)
 
 
+@pytest.mark.parametrize(
+    ("sizes", "prompts"),
+    [(["-p", 8], [8, 8, 8, None, None, None]), (["-p", 0, "-d", 8], [8, None, None])],
+)
+def test_each_repetition_of_llama_bench_is_a_request(model, sizes, prompts):
+    record(program("llama-bench"), "-m", model, *sizes, "-n", 4, "-r", 3, "-t", 1)
+    assert [row["prompt_tokens"] for row in report("requests").tables["requests"]] == prompts
+
+
 @pytest.mark.alone
 def test_an_interactive_llama_cli_works_in_a_terminal(model):
     command = [program("llama-cli"), "-m", model, "-n", 6, "-t", 2, *GREEDY]

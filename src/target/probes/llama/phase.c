@@ -1,7 +1,6 @@
 /* The rules for phases. docs/llama-cpp.md states them. */
 #include "target/probes/llama/phase.h"
 
-#include "target/probes/interpose/hook.h"
 #include "target/probes/llama/tokenize.h"
 
 /* The benchmarks warm up with batches like their real ones, and then clear the context's memory. */
@@ -24,7 +23,7 @@ bool program_is_llama_bench(void)
     return is_llama_bench;
 }
 
-HOOK(llama_memory_clear)
+void phase_memory_cleared(void)
 {
     if (warming && warming->has_computed)
         warming->is_warm = true;

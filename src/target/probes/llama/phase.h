@@ -7,6 +7,9 @@
 
 bool program_is_llama_bench(void);
 
+/* This thread has emptied a context's cache, which ends a benchmark's warm-up. */
+void phase_memory_cleared(void);
+
 /* Whether the context's new batch only warms it up. Call it once for each batch. */
 bool phase_is_warmup(struct context *context);
 

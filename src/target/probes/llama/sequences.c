@@ -4,6 +4,7 @@
 #include "target/probes/interpose/hook.h"
 #include "target/probes/llama/delivery.h"
 #include "target/probes/llama/mtmd.h"
+#include "target/probes/llama/phase.h"
 #include "target/probes/llama/positions.h"
 #include "target/probes/llama/sampling.h"
 #include "target/probes/llama/tokenize.h"
@@ -96,6 +97,14 @@ HOOK(llama_set_sampler, struct llama_context *context, int32_t sequence)
     history->is_marked = history->awaits_prompt = true;
     history->is_due = false;
     *context_sequence(state, sequence) = (struct sequence){0};
+}
+
+/* llama-bench begins each repetition with this. One that only decodes shows no other beginning. */
+HOOK(llama_memory_clear, const void *memory)
+{
+    phase_memory_cleared();
+    if (program_is_llama_bench())
+        sonde_request_end(known_request(context_of_memory(memory), 0), 0);
 }
 
 static void cache_changes(struct context *context, int32_t sequence, bool is_shifted)
