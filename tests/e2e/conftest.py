@@ -1,6 +1,7 @@
 """Each test runs in an empty folder, with the same environment."""
 
 import os
+import signal
 import sys
 import types
 
@@ -13,6 +14,9 @@ from harness import BUILD, CACHE, ROOT, need, run
 # OpenMP's threads spin at a barrier, which takes very long when they share a core. Unless the
 # second is set, ggml sets it, and in LLVM's OpenMP it overrules the first.
 SLEEP_AT_BARRIERS = {"OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
+
+# A shell starts a job in the background with Ctrl-C ignored, and each command would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # readline sets these where os.environ does not see them.
 for name in ("COLUMNS", "LINES"):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -184,7 +185,10 @@ def test_padding_is_named_only_where_it_is_most_of_the_work(scenario):
     assert "padding-waste" not in report().findings
 
 
-def test_half_precision_is_named_on_a_cpu_without_it(scenario):
+@pytest.mark.alone
+def test_half_precision_is_named_on_a_cpu_without_it():
+    run(need(PYTHON), SCENARIOS, "float32", "float16", env=ENVIRONMENT)
+    scenario = scenarios_in(Path())
     scenario("float32")
     assert "slow-dtype" not in report().findings
     scenario("float16")

@@ -37,6 +37,8 @@ from servers import llama_server, stop
 
 # On one CPU, the plan is the same on every machine.
 ONE_CPU = ["taskset", "-c", min(os.sched_getaffinity(0))]
+# A run may be too short to show its CPUs, and then Sonde's own count.
+TUNE = [*ONE_CPU, SONDE, "tune"]
 ONLY_PLAN = ["--time", "1ms"]
 SLOW_UNLESS_FAST = '[ -n "$FAST" ] || sleep 0.7'
 # A race between equals takes many runs.
@@ -61,7 +63,7 @@ def asking(model, prompt=PROMPT):
 
 
 def tune(*command, flags=(), **options):
-    return Result(sonde("tune", "--format", "json", *flags, "--", *command, **options).stdout)
+    return Result(run(*TUNE, "--format", "json", *flags, "--", *command, **options).stdout)
 
 
 def outcomes(result):
@@ -189,7 +191,7 @@ def test_a_memory_limit_is_kept_or_said_to_be_out_of_reach(model):
 def test_the_command_can_be_pasted_from_a_narrow_terminal_and_has_no_secret(model):
     prompt = 'it\'s  "a" <b>\n\t$HOME `date` \\ é the key: lost'
     command = [*script(SLOW_UNLESS_FAST, after="-lv 0"), *asking(model, prompt), "-hft", "hunter2"]
-    with in_terminal(SONDE, "tune", "--try", "FAST=1", "--", *command, columns=70) as terminal:
+    with in_terminal(*TUNE, "--try", "FAST=1", "--", *command, columns=70) as terminal:
         shown = terminal.read_until()
     assert re.search(r"\d+:\d\d left · confirming", shown)
     assert "hunter2" not in shown
@@ -204,7 +206,7 @@ def interrupted(model, *flags):
     """Ctrl-C comes during the confirmation, whose runs keep no logits."""
     hang = "grep -q -e --logits /proc/$PPID/cmdline || { echo $$ >pid; exec sleep 300; }"
     command = [*script(f"{hang}\n{SLOW_UNLESS_FAST}"), *asking(model, "<b>")]
-    with started(SONDE, "tune", "--try", "FAST=1", *flags, "--", *command) as process:
+    with started(*TUNE, "--try", "FAST=1", *flags, "--", *command) as process:
         wait_until(lambda: process.poll() or (Path("pid").exists() and Path("pid").read_text()))
         process.send_signal(signal.SIGINT)
         shown = process.communicate(timeout=TIMEOUT)[0]
@@ -227,9 +229,7 @@ def test_ctrl_c_gives_the_best_so_far_in_every_format(model, form):
 
 
 def plan(*command, flags=(), **options):
-    """A run may be too short to show its CPUs, and then Sonde's own count."""
-    words = ["tune", "--format", "json", *ONLY_PLAN, *flags, "--", *command]
-    result = Result(run(*ONE_CPU, SONDE, *words, **options).stdout)
+    result = tune(*command, flags=[*ONLY_PLAN, *flags], **options)
     assert "out-of-time" in result.findings
     assert result.facts["verdict"] == "unchanged"
     return list(outcomes(result))
@@ -362,14 +362,14 @@ def test_an_old_build_is_tuned_in_its_own_spellings(model, crowd):
 def test_no_server_is_left_behind(model, crowd, ending):
     command = [*script("echo $$ >pid", "llama-server", after="2>log"), "-m", model, "-t", 1]
     with started(
-        SONDE, "tune", "--traffic", crowd, "--", *command, env=os.environ | {"TMPDIR": "."}
+        *TUNE, "--traffic", crowd, "--", *command, env=os.environ | {"TMPDIR": "."}
     ) as process:
         log = Path("log")
         wait_until(
             lambda: process.poll() or (log.exists() and "processing task" in log.read_text())
         )
         process.send_signal(ending)
-        process.wait(TIMEOUT)
+        assert process.wait(TIMEOUT) == (130 if ending == signal.SIGINT else -ending)
         assert ending == signal.SIGKILL or is_gone("pid")
         wait_until(lambda: is_gone("pid"))
 
@@ -451,7 +451,7 @@ def test_a_cache_that_is_off_and_a_draft_are_tried_first(model, chat):
 def test_drafting_that_drafts_nothing_is_not_raced_and_nothing_beats_the_command(model, chat):
     command = [*script(name="llama-server"), "-m", model, "-t", 1]
     Path("llama-server").write_text(Path("llama-server").read_text().replace("*ngram* | ", ""))
-    shown = sonde("tune", "--traffic", chat[0], "--", *command).stdout
+    shown = run(*TUNE, "--traffic", chat[0], "--", *command).stdout
     assert re.search(r"--spec-type ngram-simple +no effect +\S+ +1 ", shown)
     assert shown.endswith("nothing beats your command, of 2 changes\n")
 
