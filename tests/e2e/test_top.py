@@ -341,7 +341,9 @@ def test_a_tail_never_gives_a_request_wrong_figures(model, is_same):
 
     def ask(name):
         for turn in range(5):
-            client.complete("the same" if is_same else f"{name} {turn} asks", 30 + turn)
+            client.complete(
+                "the same" if is_same else f"{name} {turn} asks {name} {turn}", 30 + turn
+            )
 
     # A small buffer is drained often, so that the threads' events alternate in the file.
     with served(model, "--threads-http", 6, flags=["--buffer", "512K", "--lossless"]) as client:

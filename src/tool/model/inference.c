@@ -36,6 +36,14 @@ uint32_t slot_number(struct reader *reader, struct process *process, uint64_t co
     return number;
 }
 
+/* A server turns to a prompt, and restores its cache, just before the prompt's first pass. */
+static bool may_have_started_unread(struct reader *reader, const struct track *track, uint32_t slot)
+{
+    return may_have_unread_clients(reader) && track_pass(track) &&
+           !slot_at(reader, slot)->started && !reader->inference->unread_pass_ended &&
+           !context_of_slot(reader, slot)->idle_from;
+}
+
 static void follow_begin(struct reader *reader, const struct track *track, uint32_t slot,
                          const struct request_event *event)
 {
@@ -44,6 +52,8 @@ static void follow_begin(struct reader *reader, const struct track *track, uint3
     struct open_request *open =
         request_begin(reader, track, slot, event->request, event->keeps_cache);
     open->is_inferred = event->is_inferred;
+    if (!event->is_inferred && may_have_started_unread(reader, track, slot))
+        request_began_unread(open);
     if (event->waited_ns >= 0)
         open->request.account.arrival = time_before(track->now, event->waited_ns);
     struct place place = open->request.place;

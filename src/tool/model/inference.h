@@ -201,7 +201,8 @@ struct inference {
     bool has_been_idle;
     uint64_t unread_pass_ended;
     uint64_t texts_taken;
-    uint64_t last_text; /* its hash */
+    uint64_t last_text_length;
+    token_ids last_text; /* empty under --no-text */
     bool has_twin_texts;
 };
 
@@ -214,6 +215,13 @@ static inline int64_t time_before(uint64_t time, int64_t ns)
 static inline int32_t *token_ids_extend(token_ids *ids, size_t count)
 {
     return count ? vector_at(ids, ids->count + count - 1) - (count - 1) : NULL;
+}
+
+static inline void token_ids_copy(token_ids *to, const token_ids *from)
+{
+    to->count = 0;
+    if (from->count > 0)
+        memcpy(token_ids_extend(to, from->count), from->items, from->count * sizeof *from->items);
 }
 
 static inline struct context *context_at(const struct reader *reader, uint32_t number)
@@ -289,7 +297,10 @@ void pass_end_wait(struct reader *reader, const struct span *span);
 struct open_request *request_begin(struct reader *reader, const struct track *track, uint32_t slot,
                                    int64_t recorded_number, bool keeps_cache);
 
-/* The same, for an event of a request whose beginning was lost, or lies before a tail. */
+/* Work on it began before a tail, so it gets no figures and no client. */
+void request_began_unread(struct open_request *open);
+
+/* Begins one for an event of a request whose beginning was lost, or lies before a tail. */
 struct open_request *request_begin_untold(struct reader *reader, const struct track *track,
                                           uint32_t slot, int64_t recorded_number);
 

@@ -154,10 +154,24 @@ static void join_request(struct reader *reader, const struct track *track, const
         prompt_claim(reader, track, open);
 }
 
+/* A tail may begin between a pass and the requests that begin with it. */
+static void join_unread_pass(struct reader *reader, const struct track *track,
+                             const struct sequence_event *event)
+{
+    if (!event->context || reader->trace->file.unread_ns == 0)
+        return;
+    struct open_request *open =
+        request_in(reader, slot_number(reader, track->process, event->context, event->sequence));
+    if (open && !open->request.has_started)
+        request_began_unread(open);
+}
+
 uint32_t pass_add_part(struct reader *reader, struct track *track,
                        const struct sequence_event *event)
 {
     struct pass *pass = track_pass(track);
+    if (!pass)
+        join_unread_pass(reader, track, event);
     if (!pass || pass->depth + 1 != track->open.count || pass->parts.count >= MAX_BATCH_PARTS ||
         event->phase >= PHASE_LIMIT)
         return 0;

@@ -133,28 +133,38 @@ static void keep_as_sent(struct open_request *open, struct prompt *prompt)
     *symbols = (token_ids){0};
 }
 
-static uint64_t hash_of(const struct prompt *prompt)
+/* Of two texts of one length, whether the tokens that are known of a request fit both. */
+static bool fits_both(const struct request *request, const token_ids *one, const token_ids *other)
 {
-    return prompt->count +
-           (prompt->ids.count
-                ? hash_bytes(prompt->ids.items, prompt->ids.count * sizeof *prompt->ids.items)
-                : 0);
+    for (size_t at = 0; at < MIN(one->count, other->count); at++) {
+        if (one->items[at] != other->items[at] &&
+            (at >= request->ids.count || request->ids.items[at] != UNKNOWN))
+            return false;
+    }
+    return true;
 }
 
-static void look_for_twins(struct inference *inference, const struct prompt *taken)
+/* Texts that differ only where a cache was restored cannot be told apart either. */
+static void look_for_twins(struct inference *inference, const struct request *request,
+                           const struct prompt *taken)
 {
-    uint64_t hash = hash_of(taken);
-    inference->has_twin_texts |= inference->texts_taken++ > 0 && hash == inference->last_text;
-    inference->last_text = hash;
+    inference->has_twin_texts |= inference->texts_taken++ > 0 &&
+                                 taken->count == inference->last_text_length &&
+                                 fits_both(request, &taken->ids, &inference->last_text);
+    inference->last_text_length = taken->count;
+    token_ids_copy(&inference->last_text, &taken->ids);
     vector_each (other, &inference->prompts)
         inference->has_twin_texts |= other->client && other->client != taken->client &&
-                                     other->count == taken->count && hash_of(other) == hash;
+                                     other->count == taken->count &&
+                                     fits_both(request, &taken->ids, &other->ids);
 }
 
 static void take(struct reader *reader, const struct track *track, struct open_request *open,
                  struct prompt *prompt, uint64_t start)
 {
     struct request *request = &open->request;
+    if (prompt->client && may_have_unread_clients(reader))
+        look_for_twins(reader->inference, request, prompt);
     open->prompt_length = MAX(open->prompt_length, start) + prompt->count;
     append(&request->prompt_text,
            text_prefix(built(&prompt->text), MAX_PROMPT - request->prompt_text.count));
@@ -163,8 +173,6 @@ static void take(struct reader *reader, const struct track *track, struct open_r
         if (request->ids.items[at] == UNKNOWN && prompt->ids.items[at] >= 0)
             request->ids.items[at] = prompt->ids.items[at];
     }
-    if (prompt->client && may_have_unread_clients(reader))
-        look_for_twins(reader->inference, prompt);
     keep_as_sent(open, prompt);
     open->has_prompt_text = true;
     tie(reader, prompt->client, open);

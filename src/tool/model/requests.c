@@ -47,15 +47,6 @@ static void free_if_done(struct open_request *open)
     release(open);
 }
 
-static void copy_ids(token_ids *to, const token_ids *from)
-{
-    to->count = 0;
-    if (from->count > 0) {
-        vector_at(to, from->count - 1);
-        memcpy(to->items, from->items, from->count * sizeof *from->items);
-    }
-}
-
 void request_set_place(const struct reader *reader, const struct track *track,
                        struct open_request *open, struct place place)
 {
@@ -108,11 +99,17 @@ struct open_request *request_begin(struct reader *reader, const struct track *tr
     slot->latest = open;
     if (before) {
         if (keeps_cache)
-            copy_ids(&open->request.ids, &before->request.ids);
+            token_ids_copy(&open->request.ids, &before->request.ids);
         before->is_in_slot = false;
         free_if_done(before);
     }
     return open;
+}
+
+void request_began_unread(struct open_request *open)
+{
+    open->request.began_unread = open->has_sought_client = open->has_prompt_text = true;
+    open->is_inferred = false;
 }
 
 struct open_request *request_begin_untold(struct reader *reader, const struct track *track,
@@ -122,8 +119,7 @@ struct open_request *request_begin_untold(struct reader *reader, const struct tr
     struct open_request *open = request_begin(reader, track, slot, recorded_number, false);
     if (reader->trace->file.unread_ns == 0 || !may_be_unread)
         return open;
-    open->request.began_unread = open->has_sought_client = open->has_prompt_text = true;
-    open->is_inferred = false;
+    request_began_unread(open);
     if (!track->process->serving)
         track->process->serving = slot_at(reader, slot)->context;
     return open;
@@ -157,7 +153,7 @@ void request_share_prompt(struct reader *reader, struct open_request *open,
     open->has_sought_client = true;
     request->end = request->prefill_end = shared->prefill_end;
     request->has_ids = shared->has_ids;
-    copy_ids(&request->ids, &shared->ids);
+    token_ids_copy(&request->ids, &shared->ids);
     append(&request->prompt_text, built(&shared->prompt_text));
     open->awaits_first_token = open->has_prompt_text = true;
     open->since = open->began = source->began;
