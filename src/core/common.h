@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/param.h> /* MIN, MAX */
+#include <sys/param.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file format is read in place");
 
@@ -15,6 +15,19 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the file format is re
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define INLINED __attribute__((always_inline)) static inline
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* libc's evaluate an argument twice. That repeats a call, and lets a value that another thread or
+ * process writes get past its bound. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) EITHER(a, <, b, __COUNTER__)
+#define MAX(a, b) EITHER(a, >, b, __COUNTER__)
+#define EITHER(a, beats, b, number) EITHER_NUMBERED(a, beats, b, number)
+#define EITHER_NUMBERED(a, beats, b, number)                               \
+    ({                                                                     \
+        __typeof__(1 ? (a) : (b)) left##number = (a), right##number = (b); \
+        left##number beats right##number ? left##number : right##number;   \
+    })
 
 enum {
     CACHE_LINE = 64
