@@ -110,7 +110,7 @@ static const char *backend_of(uint16_t device, char *room, size_t size)
     if (type == 0 || type == META_DEVICE)
         return types[0];
     snprintf(room, size, "%s%d", type < COUNT_OF(types) && types[type] ? types[type] : "device",
-             MAX((int8_t)(device >> 8), 0));
+             MAX((int)(int8_t)(device >> 8), 0));
     return room;
 }
 
