@@ -1,5 +1,6 @@
 """Each finding on why a run is slow, provoked for real, and the system's figures behind them."""
 
+import mmap
 import os
 import re
 from pathlib import Path
@@ -18,9 +19,11 @@ PAGED = "blk.2.ffn_up.weight"
 CPUS = len(os.sched_getaffinity(0))
 
 
-def warm(model):
-    Path(model).read_bytes()
-    return model
+def warm(model, start=0):
+    """In the page cache for as long as it is open: a kernel may drop what nobody has mapped."""
+    with Path(model).open("rb") as file:
+        flags = mmap.MAP_SHARED | mmap.MAP_POPULATE
+        return mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ, offset=start)
 
 
 def evict(model):
@@ -42,7 +45,8 @@ def bottleneck(code):
 @pytest.mark.heavy
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_healthy_run_on_a_native_build_has_none(trained_model, threads):
-    record(*python_completion(warm(trained_model), 64, threads=threads))
+    with warm(trained_model):
+        record(*python_completion(trained_model, 64, threads=threads))
     assert report().findings == {}
 
 
@@ -157,7 +161,8 @@ def test_an_evicted_model_loads_cold(generate):
     assert found["disk_read_bytes"] >= model.stat().st_size
     # The report has one load time, in its header.
     assert re.findall(r"(\w+ \w+) [\d.]+ [nµm]?s\b", found["message"]) == ["wait took"]
-    record(*completion(model, 4))
+    with warm(model):
+        record(*completion(model, 4))
     result = report("system")
     assert (
         result.facts["model_cached_share"] == result.tables["model_files"][0]["cached_share"] == 1
@@ -175,7 +180,10 @@ def record_paging(generate, evicted=None):
         file.read()
     weight = next(one for one in gguf.GGUFReader(model).tensors if one.name == PAGED)
     script = [need(CACHE / "llama-native/bin/python"), ROOT / "tests/fixtures/page_out.py"]
-    record(*script, model, weight.data_offset, weight.n_bytes, evicted or weight.n_bytes, 5)
+    evicted = evicted or weight.n_bytes
+    end = weight.data_offset + evicted
+    with warm(model, start=end + -end % mmap.PAGESIZE):
+        record(*script, model, weight.data_offset, weight.n_bytes, evicted, 5)
     return weight.n_bytes
 
 
