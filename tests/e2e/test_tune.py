@@ -360,7 +360,10 @@ def test_an_old_build_is_tuned_in_its_own_spellings(model, crowd):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_no_server_is_left_behind(model, crowd, ending):
-    command = [*script("echo $$ >pid", "llama-server", after="2>log"), "-m", model, "-t", 1]
+    """`deaf` outlives SIGTERM, as llama-server does when its handler deadlocks."""
+    deaf = "(trap '' TERM; exec sleep 400) & echo $! >deaf" if ending == signal.SIGKILL else ""
+    server = script(f"echo $$ >pid; {deaf}", "llama-server", after="2>log")
+    command = [*server, "-m", model, "-t", 1]
     with started(
         *TUNE, "--traffic", crowd, "--", *command, env=os.environ | {"TMPDIR": "."}
     ) as process:
@@ -370,8 +373,9 @@ def test_no_server_is_left_behind(model, crowd, ending):
         )
         process.send_signal(ending)
         assert process.wait(TIMEOUT) == (130 if ending == signal.SIGINT else -ending)
-        assert ending == signal.SIGKILL or is_gone("pid")
-        wait_until(lambda: is_gone("pid"))
+        if ending == signal.SIGKILL:
+            wait_until(lambda: is_gone("pid") and is_gone("deaf"))
+        assert is_gone("pid")
 
 
 def bench(*words, **options):

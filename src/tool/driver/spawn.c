@@ -74,6 +74,25 @@ static _Noreturn void become(const struct spawn *spawn, int report)
     _exit(write(report, &error, sizeof error) < 0);
 }
 
+/* Kills a recorder's whole group if Sonde is killed. The recorder only passes on one SIGTERM then,
+ * which a program may outlive. Returns its pid, or -1. */
+static pid_t start_guard(pid_t group)
+{
+    pid_t parent = getpid();
+    pid_t guard = fork();
+    if (guard != 0)
+        return guard;
+    sigset_t all;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setpgid(0, 0);
+    closefrom(0);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    while (getppid() == parent)
+        sigwaitinfo(&all, NULL);
+    _exit(kill(-group, SIGKILL) != 0);
+}
+
 /* It stays a zombie, so that the group's number cannot go to another. */
 bool spawn_has_ended(pid_t pid)
 {
@@ -116,6 +135,7 @@ static void collect(struct ending *ending)
 static void see_out(const struct spawn *spawn, uint64_t start, struct ending *ending)
 {
     uint64_t deadline = spawn->timeout_ns ? start + spawn->timeout_ns : (uint64_t)INT64_MAX;
+    pid_t guard = spawn->is_recorder ? start_guard(ending->pid) : -1;
     if (spawn->attend)
         spawn->attend(spawn->context, ending->pid, deadline);
     ending->was_stopped = !await(ending->pid, spawn->attend ? 0 : deadline);
@@ -129,6 +149,8 @@ static void see_out(const struct spawn *spawn, uint64_t start, struct ending *en
     }
     if (ending->was_stopped || spawn->is_recorder)
         kill(-ending->pid, SIGKILL);
+    if (guard > 0 && kill(guard, SIGKILL) == 0)
+        waitpid(guard, NULL, 0);
 }
 
 struct ending spawn_run(const struct spawn *spawn)
