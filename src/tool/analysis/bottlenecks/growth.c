@@ -6,7 +6,8 @@
 #include "tool/dialect/remedies.h"
 
 /* Growth must be large, and go on through every quarter of the decoding: buffers that are touched
- * once are no leak. */
+ * once are no leak. The quarters are of the batches, since a server may idle for most of its time.
+ */
 static const double LEAST_GROWTH = 32e6;
 static const double LEAST_GROWTH_SHARE = 0.05;
 static const double LEAST_IN_A_QUARTER = 0.08;
@@ -100,22 +101,48 @@ static double rise(const struct system_point *first, const struct system_point *
     return (double)last->sample.anonymous - (double)first->sample.anonymous;
 }
 
-static bool grows_steadily(const struct timeline *timeline, const struct system_point *first,
-                           const struct system_point *last)
+/* From `first` until a share of the decode batches was done. It is taken to be even between
+ * samples. */
+static double rise_until(const struct system_point *first, const struct system_point *last,
+                         double share)
+{
+    double decodes = (double)first->decodes + share * (double)(last->decodes - first->decodes);
+    const struct system_point *after = first + 1;
+    while ((double)after->decodes < decodes)
+        after++;
+    const struct system_point *before = after - 1;
+    double part = (decodes - (double)before->decodes) / (double)(after->decodes - before->decodes);
+    return rise(first, before) + part * rise(before, after);
+}
+
+/* Where samples are few, one jump between two of them would pass for growth in several quarters. */
+static unsigned count_steps(const struct system_point *first, const struct system_point *last,
+                            double step)
+{
+    unsigned steps = 0;
+    for (const struct system_point *point = first; point <= last; point++) {
+        if (rise(first, point) >= step) {
+            first = point;
+            steps++;
+        }
+    }
+    return steps;
+}
+
+static bool grows_steadily(const struct system_point *first, const struct system_point *last)
 {
     double bytes = rise(first, last);
-    if (last <= first || bytes < LEAST_GROWTH ||
+    if (last->decodes <= first->decodes || bytes < LEAST_GROWTH ||
         bytes < LEAST_GROWTH_SHARE * (double)first->sample.anonymous)
         return false;
-    const struct system_point *before = first;
-    for (uint64_t quarter = 1; quarter <= QUARTERS; quarter++) {
-        const struct system_point *point = point_before(
-            timeline, last->time - (last->time - first->time) / QUARTERS * (QUARTERS - quarter));
-        if (rise(before, point) < LEAST_IN_A_QUARTER * bytes)
+    double before = 0;
+    for (unsigned quarter = 1; quarter <= QUARTERS; quarter++) {
+        double risen = rise_until(first, last, (double)quarter / QUARTERS);
+        if (risen - before < LEAST_IN_A_QUARTER * bytes)
             return false;
-        before = point;
+        before = risen;
     }
-    return true;
+    return count_steps(first, last, LEAST_IN_A_QUARTER * bytes) >= QUARTERS;
 }
 
 static const char *hint_for(const struct analysis *analysis, const struct saved *saved,
@@ -140,7 +167,7 @@ static void finish(const struct analysis *analysis, void *state)
         return;
     const struct system_point *first = point_after(main, main->first_decode);
     const struct system_point *last = point_before(main, main->last_batch);
-    if (!grows_steadily(main, first, last))
+    if (!grows_steadily(first, last))
         return;
     double bytes = rise(first, last);
     double ns = (double)(last->time - first->time);

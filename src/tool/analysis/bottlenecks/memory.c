@@ -11,7 +11,6 @@ static const double LEAST_SHARE_OF_READS = 0.1;
 static const double LEAST_NAMED_BYTES = 256e3;
 static const double LEAST_UNNAMED_BYTES = 64e6;
 static const double LEAST_PAGING_SHARE = 0.02;
-static const double FAULT_BYTES = 4096; /* at least. Some file systems count no reads. */
 
 static double uncached_bytes(const struct model_file_event *file)
 {
@@ -111,14 +110,12 @@ static void find_paging(const struct analysis *analysis)
     for (enum activity activity = ACTIVITY_PREFILL; activity <= ACTIVITY_DECODE; activity++) {
         const struct phase_usage *phase = &system->phases[activity];
         sum.faulting += phase->faulting;
-        sum.paged_bytes += phase->paged_bytes;
+        sum.weights_read += phase->weights_read;
         sum.usage.major_faults += phase->usage.major_faults;
         sum.usage.disk_read += phase->usage.disk_read;
     }
-    /* Weights also come in from the page cache, which is no read. */
-    double bytes = MAX((double)sum.usage.disk_read, (double)sum.usage.major_faults * FAULT_BYTES);
-    bool is_much = bytes >= LEAST_UNNAMED_BYTES;
-    bool is_of_weights = MIN(bytes, (double)sum.paged_bytes) >= LEAST_NAMED_BYTES;
+    bool is_much = (double)bytes_read(&sum.usage) >= LEAST_UNNAMED_BYTES;
+    bool is_of_weights = (double)sum.weights_read >= LEAST_NAMED_BYTES;
     double ns = (double)system_inference_off_cpu(system).ns[OFF_CPU_DISK];
     bool is_costly = ns >= MIN(LEAST_PAGING_SHARE * inference_ns(analysis), OFF_CPU_LONG_NS);
     if (sum.faulting > 0 && system->knows_off_cpu && is_costly && (is_much || is_of_weights))

@@ -57,7 +57,7 @@ static void add_point(struct timeline *timeline, uint64_t time, struct system_ev
             timeline->points.items[i] = timeline->points.items[2 * i];
     }
     timeline->samples++;
-    *vector_push(&timeline->points) = (struct system_point){time, sample};
+    *vector_push(&timeline->points) = (struct system_point){time, sample, timeline->decodes};
 }
 
 static void add_usage(struct system *system, const struct track *track,
@@ -76,6 +76,7 @@ static void add_usage(struct system *system, const struct track *track,
     phase->usage.preemptions += usage->preemptions;
     phase->usage.cpu_ns += usage->cpu_ns;
     phase->usage.disk_read += usage->disk_read;
+    *vector_at(&system->last_read, track->serial) = bytes_read(usage);
 }
 
 static void off_cpu_add(struct off_cpu *sum, const struct off_cpu *part)
@@ -111,11 +112,15 @@ static void add_file(struct system *system, struct model_file file)
         *vector_push(&system->files) = file;
 }
 
-static void add_paged(struct system *system, struct paged_weight weight)
+/* Weights also come in from the page cache, which is no read. */
+static void add_paged(struct system *system, const struct track *track, struct paged_weight weight)
 {
     if (!query_covers_whole(system->query, weight.place))
         return;
-    system->phases[activity_in(weight.place.phase)].paged_bytes += weight.bytes;
+    uint64_t *unexplained = vector_at(&system->last_read, track->serial);
+    uint64_t read = MIN(weight.bytes, *unexplained);
+    *unexplained -= read;
+    system->phases[activity_in(weight.place.phase)].weights_read += read;
     if (system->paged.count < MOST_PAGED)
         *vector_push(&system->paged) = weight;
     else
@@ -136,7 +141,7 @@ static void on_kind(void *state, const struct track *track, const struct event *
     else if (event->kind == EVENT_MODEL_FILE)
         add_file(system, (struct model_file){event->subject, fields->model_file});
     else if (event->kind == EVENT_PAGED_IN)
-        add_paged(system,
+        add_paged(system, track,
                   (struct paged_weight){event->subject, track->last_pass, fields->paged_in.bytes});
     else if ((timeline = timeline_of(system, track, false)))
         add_point(timeline, track->now, fields->system);
@@ -152,6 +157,7 @@ static void on_batch(void *state, const struct track *track, const struct span *
         timeline->batch_ns ? MIN(timeline->first_batch, span->start) : span->start;
     timeline->last_batch = MAX(timeline->last_batch, track->now);
     timeline->batch_ns += span->duration;
+    timeline->decodes += span->place.phase == PHASE_DECODE;
     if (span->place.phase == PHASE_DECODE && timeline->first_decode == 0)
         timeline->first_decode = span->start;
 }

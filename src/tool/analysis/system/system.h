@@ -8,6 +8,7 @@
 struct system_point {
     uint64_t time;
     struct system_event sample; /* its totals never fall */
+    uint64_t decodes;           /* decode batches until then */
 };
 
 /* One process's samples, thinned out evenly as they grow in number. The last is always there. */
@@ -23,14 +24,15 @@ struct timeline {
     uint64_t first_batch;
     uint64_t first_decode;
     uint64_t last_batch;
+    uint64_t decodes;
 };
 
 struct phase_usage {
     uint64_t count; /* of batches or loads */
     uint64_t ns;
     struct usage_event usage;
-    uint64_t faulting; /* those with major faults */
-    uint64_t paged_bytes;
+    uint64_t faulting;      /* those with major faults */
+    uint64_t weights_read;  /* the weights that came in, as far as each batch's reads cover them */
     struct off_cpu off_cpu; /* of the threads that ran them */
 };
 
@@ -61,6 +63,7 @@ struct system {
     VECTOR(struct paged_weight) paged;
     uint64_t paged_unlisted;
     VECTOR(struct left_out) left_out; /* by thread */
+    VECTOR(uint64_t) last_read;       /* by thread: what its last batch read beyond weights */
     bool knows_off_cpu;               /* else those times were not measured */
 };
 
@@ -79,6 +82,12 @@ const struct system_point *point_after(const struct timeline *timeline, uint64_t
 
 /* Over the stretches in which a quota held, or UNKNOWN if there were none. */
 int64_t throttled_between(const struct system_point *first, const struct system_point *last);
+
+/* Some file systems count no reads, but each major fault is one of a page at least. */
+static inline uint64_t bytes_read(const struct usage_event *usage)
+{
+    return MAX(usage->disk_read, usage->major_faults * 4096);
+}
 
 /* Of a total between two samples: UNKNOWN if either is. */
 static inline int64_t rise_between(int64_t earlier, int64_t later)
