@@ -22,15 +22,18 @@ struct ailments {
     int64_t throttled;
     int64_t growth; /* MB, for each of the first `growing` tokens */
     int64_t growing;
-    int64_t uncached;   /* percent */
-    uint64_t fetched;   /* percent, of a file whose cached part is not known */
-    uint64_t mapped;    /* kB of a weight, in token 7 */
-    uint64_t read;      /* kB from the disk, meanwhile */
-    int64_t disk;       /* the wait for that */
-    int64_t preempted;  /* in many short waits, in one more node of token 33 */
-    int64_t held;       /* in token 20's first node, for this reason: */
-    unsigned reason;    /* a kind of wait, or WAIT_LIMIT if it computed */
-    bool samples_waits; /* only the first ten tokens have each worker's */
+    bool jumps_twice;    /* by 40 MB, in a run that has three samples */
+    int64_t uncached;    /* percent */
+    uint64_t fetched;    /* percent, of a file whose cached part is not known */
+    uint64_t mapped;     /* kB of a weight, in token 7 */
+    uint64_t read;       /* kB from the disk, meanwhile */
+    uint64_t other_read; /* kB of something else, in token 0 */
+    int64_t disk;        /* the wait for that */
+    int64_t preempted;   /* in many short waits, in one more node of token 33 */
+    int64_t held;        /* in token 20's first node, for this reason: */
+    unsigned reason;     /* a kind of wait, or WAIT_LIMIT if it computed */
+    bool stops_recorder; /* too, as Ctrl-Z does, just before it takes a sample */
+    bool samples_waits;  /* only the first ten tokens have each worker's */
     bool starts_on_cpu;
     bool returns_to_cpu;
     bool is_cut;             /* in a last pass, after a node of 5 s */
@@ -47,6 +50,20 @@ static void add_off_cpu(struct draft *draft, uint64_t now, const struct ailments
             2 * running_ms * MB, reason != OFF_CPU_QUEUED, reason == OFF_CPU_DISK);
 }
 
+static void add_stop(struct draft *draft, uint64_t now, uint64_t ns, bool stops_recorder)
+{
+    uint32_t process = draft->origin.process;
+    if (stops_recorder) {
+        writer_note(draft->writer, process, now + ns, EVENT_SYSTEM,
+                    &(struct system_event){.cpus = 2});
+        writer_note(draft->writer, process, now + ns, EVENT_STOPPED, &(struct stopped_event){ns});
+    } else {
+        writer_note(draft->writer, process, now + ns / 2, EVENT_STOPPED,
+                    &(struct stopped_event){0});
+    }
+    writer_select(draft->writer, &draft->origin, now);
+}
+
 /* Returns its end. It has one node of 10 ms, and `held` more. */
 static uint64_t add_split(struct draft *draft, uint64_t now, const char *backend,
                           const struct ailments *ill, int64_t token, int64_t held)
@@ -57,11 +74,8 @@ static uint64_t add_split(struct draft *draft, uint64_t now, const char *backend
         struct node_event node = {text_of("node"), text_of("MUL_MAT"), 0,
                                   .backend = text_of("CPU")};
         draft_add(draft, now, EVENT_NODE_BEGIN, draft_define(draft, EVENT_NODE, &node), NULL);
-        if (held && ill->reason == OFF_CPU_STOPPED) {
-            writer_note(draft->writer, draft->origin.process, now + (uint64_t)held * MS / 2,
-                        EVENT_STOPPED, &(struct stopped_event){0});
-            writer_select(draft->writer, &draft->origin, now);
-        }
+        if (held && ill->reason == OFF_CPU_STOPPED)
+            add_stop(draft, now, (uint64_t)held * MS, ill->stops_recorder);
         if (held && ill->reason < OFF_CPU_LIMIT)
             add_off_cpu(draft, end, ill, held, 10, ill->reason);
         draft_add(draft, end, EVENT_END, 0, NULL);
@@ -80,10 +94,12 @@ static uint64_t add_token(struct draft *draft, uint64_t now, int64_t token,
                           const struct ailments *ill)
 {
     uint32_t name = draft_name(draft, "name");
-    ADD(draft, now, SYSTEM, system, 0, 900L * MB,
-        (100 + MIN(token, ill->growing) * ill->growth) * MB, 0, 0, 0,
-        token * (40 - ill->queued) * MB, token * ill->queued * MB, ill->cpus ? ill->cpus : 2,
-        ill->throttled ? 1500 : UNKNOWN, ill->throttled ? token * ill->throttled * MB : UNKNOWN);
+    int64_t grown = ill->jumps_twice ? token / 19 * 40 : MIN(token, ill->growing) * ill->growth;
+    if (!ill->jumps_twice || token % 19 == 0)
+        ADD(draft, now, SYSTEM, system, 0, 900L * MB, (100 + grown) * MB, 0, 0, 0,
+            token * (40 - ill->queued) * MB, token * ill->queued * MB, ill->cpus ? ill->cpus : 2,
+            ill->throttled ? 1500 : UNKNOWN,
+            ill->throttled ? token * ill->throttled * MB : UNKNOWN);
     now += token == 30 ? ill->stall * MS : 0;
     ADD(draft, now, BATCH, batch, name, 1, PHASE_DECODE, 1);
     ADD(draft, now, SEQUENCE, sequence, 0, 0, PHASE_DECODE, token, 1);
@@ -107,7 +123,9 @@ static uint64_t add_token(struct draft *draft, uint64_t now, int64_t token,
     if (pages)
         add_off_cpu(draft, now += (uint64_t)ill->disk * MS, ill, ill->disk, 0, OFF_CPU_DISK);
     ADD(draft, now, USAGE, usage, 0, .major_faults = pages,
-        .disk_read = pages ? ill->read * 1000 : 0);
+        .disk_read = 1000 * (pages        ? ill->read
+                             : token == 0 ? ill->other_read
+                                          : 0));
     ADD(draft, now, BATCH_END, batch_end, 0, 0);
     if (pages)
         ADD(draft, now, PAGED_IN, paged_in, draft_name(draft, "output.weight"), ill->mapped * 1000);
@@ -117,7 +135,7 @@ static uint64_t add_token(struct draft *draft, uint64_t now, int64_t token,
     return now;
 }
 
-static struct result *report_on(struct ailments ill)
+static struct text trace_of(struct ailments ill)
 {
     struct draft *draft = draft_new();
     draft_define(draft, EVENT_LIBRARY,
@@ -139,7 +157,12 @@ static struct result *report_on(struct ailments ill)
         now = add_split(draft, now, ill.returns_to_cpu ? "CUDA0" : "CPU", &ill, TOKENS, 0);
         add_split(draft, now, "CPU", &(struct ailments){.reason = WAIT_LIMIT}, TOKENS, 4990);
     }
-    return report_of(draft_finish(draft), &summary_view);
+    return draft_finish(draft);
+}
+
+static struct result *report_on(struct ailments ill)
+{
+    return report_of(trace_of(ill), &summary_view);
 }
 
 static const char *codes_of(const struct result *result)
@@ -181,10 +204,12 @@ static void test_what_is_nearly_wrong_raises_nothing(void)
         {.queued = 8},
         {.throttled = 1},
         {.growth = 100, .growing = 3},
+        {.jumps_twice = true},
         {.uncached = 40},
         {.fetched = 40},
         {.starts_on_cpu = true},
         {.mapped = 30000, .read = 94, .disk = 50},
+        {.mapped = 30000, .read = 94, .disk = 50, .other_read = 512},
         {.mapped = 30000, .read = 8000, .disk = 10},
         {.mapped = 30000, .read = 94, .disk = 50, .is_released_format = true},
     };
@@ -246,6 +271,7 @@ static void test_no_finding_hides_another_cause(void)
         {"paging barrier-wait", {.mapped = 30000, .read = 30000, .disk = 50, .wait = 12}},
         {"throttled oversubscribed", {.throttled = 4, .queued = 24}},
         {"throttled barrier-wait", {.throttled = 4, .queued = 4, .wait = 16}},
+        {"memory-growth latency-spike", {.growth = 2, .growing = TOKENS, .stall = 60000}},
         {"oversubscribed latency-spike", {.queued = 20, .stall = 220}},
         {"slow-build slow-sampler latency-spike",
          {.features = "NEON", .sample = 5, .held = 60000, .reason = OFF_CPU_STOPPED}},
@@ -295,7 +321,20 @@ static void test_a_long_time_off_the_cpu_is_no_operations(void)
         assert_int_equal(result_get(result, cases[i].fact).u, 10000 * MS);
         assert_int_equal(cell_of(result, "ops", NULL, "total_ns").u, TOKENS * 20 * MS);
         assert_float_equal(result_get(result, "op_coverage").real, 1, 1e-9);
+        struct text trace = trace_of((struct ailments){.held = 10000, .reason = cases[i].reason});
+        struct value gain = cell_of(report_of(trace, &causal_view), "causal", "MUL_MAT", "gain");
+        assert_float_equal(gain.real, 0.2F * 800 / 11000, 1e-6);
+        struct value timed =
+            cell_of(report_of(trace, &threads_view), "workers", NULL, "timed_share");
+        assert_float_equal(timed.real, 1 - 1.0F / (2 * TOKENS), 1e-6);
     }
+}
+
+static void test_a_stop_is_known_though_the_recorder_takes_a_sample_before_it_tells(void)
+{
+    struct result *result = report_on(
+        (struct ailments){.held = 10000, .reason = OFF_CPU_STOPPED, .stops_recorder = true});
+    assert_int_equal(result_get(result, "stopped_ns").u, 10000 * MS);
 }
 
 RUN_TESTS(TEST(test_what_is_nearly_wrong_raises_nothing),
@@ -303,4 +342,5 @@ RUN_TESTS(TEST(test_what_is_nearly_wrong_raises_nothing),
           TEST(test_a_pass_that_never_ended_is_no_part_of_a_findings_time),
           TEST(test_no_finding_hides_another_cause),
           TEST(test_many_short_waits_are_a_cause_beside_a_far_longer_one),
-          TEST(test_a_long_time_off_the_cpu_is_no_operations))
+          TEST(test_a_long_time_off_the_cpu_is_no_operations),
+          TEST(test_a_stop_is_known_though_the_recorder_takes_a_sample_before_it_tells))

@@ -22,8 +22,9 @@ static void see_running(struct stop *stop, uint64_t now)
 
 static void see_stopped(struct stop *stop, uint64_t now, uint64_t within)
 {
+    /* A recorder that was stopped amid a round ends it, with a sample, before it tells of that. */
     if (stop->until != UINT64_MAX)
-        *stop = (struct stop){stop->running, stop->running, UINT64_MAX};
+        *stop = (struct stop){stop->running, MIN(stop->running, less(now, within)), UINT64_MAX};
     /* A group's stop ended just now, and the middle is in it too unless it was short. */
     stop->seen[1] = within ? less(now, within / 2) : stop->seen[0];
     stop->seen[0] = less(now, within / 16);

@@ -229,6 +229,11 @@ void replay_move(void *state, const void *item)
     }
     struct flow *flow = &replay->flows[move->flow % FLOWS];
     uint64_t now = MAX(move->date.time, actor->last.time);
+    if (move->type == MOVE_RESUME) {
+        run_until(replay, actor, now - MIN(move->off_cpu_ns, now));
+        actor->last.time = now;
+        return;
+    }
     if (move->type == MOVE_RECEIVE && flow->key == move->flow && flow->sent.time > 0)
         join(replay, &actor->last, &flow->sent);
     else if (!actor->is_in_leaf || move->type == MOVE_OPEN)

@@ -21,6 +21,7 @@ enum move_type {
     MOVE_SEND, /* the two ends of a flow */
     MOVE_RECEIVE,
     MOVE_PROGRESS,
+    MOVE_RESUME, /* after a time off the CPU that is no span's */
     MOVE_END
 };
 
@@ -28,6 +29,7 @@ struct move {
     struct dated date;
     uint64_t thread;
     uint64_t flow;
+    uint64_t off_cpu_ns;
     enum move_type type;
     uint16_t kinds[2]; /* of the span that opens; KIND_COVERED for none */
     bool is_covered;   /* what follows, by the filters */

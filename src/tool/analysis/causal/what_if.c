@@ -82,6 +82,10 @@ static void on_event(void *state, const struct track *track, const struct event 
         add_move(what_if, move, event->kind == EVENT_FLOW_BEGIN ? MOVE_SEND : MOVE_RECEIVE);
     } else if (event->kind == EVENT_PROGRESS || event->kind == EVENT_TOKEN) {
         add_move(what_if, move, MOVE_PROGRESS);
+    } else if (event->kind == EVENT_OFF_CPU) {
+        move.off_cpu_ns = off_cpu_sum(track->off_cpu.left_out);
+        if (move.off_cpu_ns > 0)
+            add_move(what_if, move, MOVE_RESUME);
     } else if (event->kind == EVENT_THREAD_END) {
         add_move(what_if, move, MOVE_END);
     }

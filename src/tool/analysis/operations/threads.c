@@ -58,7 +58,7 @@ static void on_split_work(void *state, const struct track *track, const struct e
     if (work->worker > 0 || work->first > 0 || !query_covers(threads->analysis->query, place))
         return;
     threads->splits[place.phase]++;
-    threads->untimed_splits[place.phase] += work_is_untimed(work);
+    threads->untimed_splits[place.phase] += work_is_untimed(work) || !track->split_is_whole;
 }
 
 static void on_span(void *state, const struct track *track, const struct span *span)
