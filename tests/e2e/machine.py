@@ -113,6 +113,13 @@ def is_conda_forges(word):
     )
 
 
+def least_read(finding):
+    """Of an engine's own load Sonde knows no reads. It needs half of the uncached bytes at least."""
+    if finding["disk_read_bytes"] is not None:
+        return finding["disk_read_bytes"]
+    return Path(finding["path"]).stat().st_size * (1 - finding["cached_share"]) / 2
+
+
 def excuse(finding, facts):
     """Whether the finding is true of the set-up or of the machine, rather than of the program."""
     if not (command := recorded_by(facts)):
@@ -134,7 +141,8 @@ def excuse(finding, facts):
         case "latency-spike":
             others = (finding["other_spikes"] or "").split("; ")
             causes = [finding["cause"] or "", *filter(None, others)]
-            return was_busy and all(any(wait in cause for wait in WAITS) for cause in causes)
+            waits = WAITS * was_busy + ("waiting for the disk",) * (rise.disk_bytes > 0)
+            return all(any(wait in cause for wait in waits) for cause in causes)
         case "cold-load" | "paging":
-            return 0 < (finding["disk_read_bytes"] or 0) <= rise.disk_bytes
+            return 0 < least_read(finding) <= rise.disk_bytes
     return False

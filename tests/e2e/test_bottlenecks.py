@@ -209,8 +209,8 @@ def test_a_small_read_is_no_paging_though_a_whole_weight_is_mapped(generate):
 
 
 def test_a_graph_that_is_not_reused_is_noticed(model):
-    record(*completion(model, 20, threads=1), env={"LLAMA_GRAPH_REUSE_DISABLE": "1"})
-    assert bottleneck("graph-rebuilds")["builds"] == 19
+    record(*completion(model, 200, threads=1), env={"LLAMA_GRAPH_REUSE_DISABLE": "1"})
+    assert bottleneck("graph-rebuilds")["builds"] == 199
     record(*completion(model, 20, threads=1))
     assert "graph-rebuilds" not in report().all_findings
 
