@@ -69,6 +69,26 @@ def follow_links(page):
         expect(page.locator(link.get_attribute("href"))).to_be_in_viewport()
 
 
+def slice_of_token(page, token, name):
+    kinds, slices = (figure_rows(page, "tokens", key) for key in ("slice_kinds", "slices"))
+    bars = [
+        row["bar"] for row in figure_rows(page, "tokens", "close_ups") for _ in range(row["slices"])
+    ]
+    (found,) = (
+        own
+        for bar, own in zip(bars, slices, strict=True)
+        if bar == token and kinds[own["kind"]]["name"] == name
+    )
+    return found
+
+
+def hover_at_middle(canvas, own, whole_ns, y):
+    width = canvas.bounding_box()["width"]
+    titles_width = min(108, width / 4.5)
+    middle = (own["start_ns"] + own["duration_ns"] / 2) / whole_ns
+    canvas.hover(position={"x": titles_width + middle * (width - titles_width), "y": y})
+
+
 @pytest.mark.parametrize("width", [LAPTOP, PHONE])
 @pytest.mark.alone
 def test_clicking_through_a_llama_cpp_trace(show, model, width):
@@ -83,7 +103,7 @@ def test_clicking_through_a_llama_cpp_trace(show, model, width):
     expect(heading).to_contain_text(f'Token 5 "{tokens[5]["text"]}"')
     whole = str(tokens[5]["latency_ns"])
     expect(canvas).to_have_attribute("data-shown-ns", whole)
-    canvas.hover(position={"x": canvas.bounding_box()["width"] * 0.6, "y": 30})
+    hover_at_middle(canvas, slice_of_token(page, 5, "decode"), int(whole), y=30)
     expect(page.locator("#tip")).to_contain_text("of the token")
     canvas.press("ArrowUp")
     assert int(canvas.get_attribute("data-shown-ns")) == pytest.approx(int(whole) / 2, abs=1)
@@ -265,10 +285,8 @@ def test_the_timeline_of_the_whole_run_has_each_phase_in_its_place(show):
     canvas = page.locator("#run canvas")
     expect(canvas).to_have_attribute("data-shown-ns", str(facts["duration_ns"]))
     (prefill,) = (own for own in slices if own["name"] == "prefill")
-    middle = (prefill["start_ns"] + prefill["duration_ns"] / 2) / facts["duration_ns"]
-    titles_width, third_row = 108, 75
-    x = titles_width + middle * (canvas.bounding_box()["width"] - titles_width)
-    canvas.hover(position={"x": x, "y": third_row})
+    third_row = 75
+    hover_at_middle(canvas, prefill, facts["duration_ns"], y=third_row)
     expect(page.locator("#tip")).to_contain_text("prefill")
 
 
