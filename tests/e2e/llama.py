@@ -59,6 +59,12 @@ def slow_worker(ns, at=0):
     return {"LD_PRELOAD": preload, "SLOW_NS": str(ns), "SLOW_AT": str(at)}
 
 
+def slow_host(ns, **more):
+    """The environment in which calls of llama_decode come later: see tests/fixtures/slow_host.c."""
+    variables = {f"SLOW_{name.upper()}": str(value) for name, value in more.items()}
+    return {"LD_PRELOAD": str(FIXTURES / "libslow_host.so"), "SLOW_NS": str(ns)} | variables
+
+
 @dataclass
 class Timings:
     prompt_tokens: int

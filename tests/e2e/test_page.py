@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 from clients import accounts, at_once, served
-from harness import CACHE, FIXTURES, GOLDEN, TIMEOUT, need, record, report, sonde
+from harness import CACHE, GOLDEN, TIMEOUT, need, record, report, sonde
 from llama import completion
 from python_harness import record_script
+from stacks import turns_when_sampled
 from timelines import HOSTILE, event, export, kernels_at, perfetto, write_chrome
 
 pytestmark = pytest.mark.heavy
@@ -213,7 +214,8 @@ def test_every_command_has_a_page(show, command, words):
 
 @pytest.mark.alone
 def test_sampled_call_stacks_have_a_flame_graph(show):
-    record(FIXTURES / "call_stacks", "turns", flags=["--stacks"])
+    with turns_when_sampled() as process:
+        process.communicate("\n", TIMEOUT)
     if "no-stacks" in report().all_findings:
         pytest.skip("this machine forbids perf events")
     page = show("report", "trace.sonde")

@@ -11,8 +11,8 @@ import pytest
 
 from harness import (
     CACHE,
-    FIXTURES,
     SONDE,
+    TIMEOUT,
     TRACE,
     Result,
     events,
@@ -23,13 +23,14 @@ from harness import (
     report,
     run,
     sonde,
+    started,
     wait_until,
 )
-from llama import completion
+from llama import completion, slow_host
 from servers import fetch, llama_server, stop
+from stacks import PROGRAM, turns_when_sampled
 
 STACKS = ["--stacks"]
-PROGRAM = FIXTURES / "call_stacks"
 PERIOD_NS = 1e9 / 499
 UNKNOWN = "(callers unknown)"
 
@@ -55,11 +56,6 @@ def sampled_stacks(trace=TRACE):
 
 def functions(result, phase):
     return {row["function"]: row for row in result.tables["functions"] if row["phase"] == phase}
-
-
-def slow_host(ns, **more):
-    variables = {f"SLOW_{name.upper()}": str(value) for name, value in more.items()}
-    return {"LD_PRELOAD": str(FIXTURES / "libslow_host.so"), "SLOW_NS": str(ns)} | variables
 
 
 @pytest.fixture(scope="module")
@@ -164,17 +160,30 @@ ALL_PATHS = {
     (UNKNOWN, "huge_frame"),
     (UNKNOWN, "without_tables"),
 }
+RECORD = [SONDE, "record", *STACKS]
+
+
+def run_until_sampled(*command, leaf="leaf", paths=ALL_PATHS):
+    """A recorder that is held up misses a call, so the program goes on until the trace has as many
+    paths as there are. Returns what the recorder said."""
+    with started(*command, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline() == "running\n"
+        wait_until(lambda: len(paths_to(leaf)) >= len(paths))
+        said = process.communicate("\n", TIMEOUT)[1]
+        assert process.returncode == 0, said
+    return said
 
 
 def test_callers_are_right_or_unknown_in_threads_and_children():
-    done = record("sh", "-c", f"{PROGRAM}; true", flags=STACKS)
+    said = run_until_sampled(*RECORD, "--", "sh", "-c", f"{PROGRAM}; true")
     assert set(map(own, paths_to("leaf"))) == ALL_PATHS
-    assert "nothing was recorded" not in done.stderr
+    assert "nothing was recorded" not in said
 
 
 def test_a_worker_is_left_alone_once_it_is_known():
-    record(PROGRAM, "worker", flags=STACKS)
-    assert paths_to("leaf") == {("main", "work_with_worker", "plain")}
+    paths = {("main", "work_with_worker", "plain")}
+    run_until_sampled(*RECORD, "--", PROGRAM, "worker", paths=paths)
+    assert paths_to("leaf") == paths
     assert not paths_to("ggml_graph_compute_secondary_thread")
     assert report().facts["stack_samples"] - len(sampled_stacks()) == 1
 
@@ -182,10 +191,11 @@ def test_a_worker_is_left_alone_once_it_is_known():
 def test_a_stripped_function_gets_its_offset_and_the_trace_needs_no_files():
     start = int(re.search(r"(\w+) t leaf\n", run("nm", PROGRAM).stdout)[1], 16)
     run("strip", "-o", "stripped", PROGRAM)
-    record("./stripped", flags=[*STACKS, "--no-text"])
+    leaf = f"stripped+{start:#x}"
+    run_until_sampled(*RECORD, "--no-text", "--", "./stripped", leaf=leaf)
     Path("stripped").unlink()
     hottest = report("stacks").tables["functions"][0]
-    assert (hottest["function"], hottest["library"]) == (f"stripped+{start:#x}", "stripped")
+    assert (hottest["function"], hottest["library"]) == (leaf, "stripped")
     assert {"plain", "realigned"} < {path[-1] for path in paths_to(hottest["function"])}
 
 
@@ -194,7 +204,7 @@ def test_a_user_without_privileges_gets_the_same_stacks():
         pytest.skip("this machine does not have the usual setting")
     # Without its capabilities, root is like any other user to perf events.
     drop = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
-    run(*drop, SONDE, "record", *STACKS, "--", PROGRAM)
+    run_until_sampled(*drop, *RECORD, "--", PROGRAM)
     assert set(map(own, paths_to("leaf"))) == ALL_PATHS
     assert report("stacks").facts["stacks_include_kernel"] is False
 
@@ -224,8 +234,7 @@ def total_ns(result, function):
     reason="older kernels tell of lost samples only before the next one",
 )
 def test_samples_that_find_no_room_are_counted():
-    with recording(PROGRAM, "turns", 10, flags=STACKS) as process:
-        process.stdout.readline()
+    with turns_when_sampled(bursts=10) as process:
         process.send_signal(signal.SIGSTOP)
         reply(process)
         burnt_ns = int(process.stdout.readline())
@@ -239,28 +248,30 @@ def test_samples_that_find_no_room_are_counted():
 
 
 def test_nothing_is_sampled_while_the_recording_is_paused():
-    with recording(
-        PROGRAM, "turns", flags=[*STACKS, "--paused"], stderr=subprocess.PIPE
-    ) as process:
-        process.stdout.readline()
-        process.send_signal(signal.SIGUSR2)
-        while process.stderr.readline().strip() != "sonde: recording":
-            assert process.poll() is None
+    with turns_when_sampled() as process:
         process.communicate("\n")
     result = report("stacks")
     assert total_ns(result, "before_line") == 0 < total_ns(result, "after_line")
+
+
+def snapshot_once_waiting(process):
+    process.stdout.readline()
+    process.send_signal(signal.SIGUSR1)
+    while not (told := re.search(r"wrote the snapshot (\S+)", process.stderr.readline())):
+        assert process.poll() is None
+    return told[1]
 
 
 def test_a_flight_recorder_puts_the_samples_so_far_into_each_file():
     with recording(
         PROGRAM, "turns", flags=[*STACKS, "--ring", "1M"], stderr=subprocess.PIPE
     ) as process:
-        process.stdout.readline()
-        process.send_signal(signal.SIGUSR1)
-        while not (told := re.search(r"wrote the snapshot (\S+)", process.stderr.readline())):
-            assert process.poll() is None
+        snapshot_once_waiting(process)  # by which the recorder has heard of the program
+        process.stdin.write("+")
+        process.stdin.flush()
+        path = snapshot_once_waiting(process)
         process.communicate("\n")
-    snapshot, whole = report("stacks", trace=told[1]), report("stacks")
+    snapshot, whole = report("stacks", trace=path), report("stacks")
     assert total_ns(snapshot, "after_line") == 0 < total_ns(whole, "after_line")
     assert total_ns(snapshot, "before_line") == total_ns(whole, "before_line") > 0
 
