@@ -53,10 +53,15 @@ def planted(fault):
     return {"LD_PRELOAD": str(FIXTURES / "libfaults.so"), "KERNEL_FAULT": fault}
 
 
-def slow_worker(ns, at=0):
-    """The environment in which the second worker takes so much longer in every node, or in one."""
+def slow_worker(ns, at=0, worker=1):
+    """The environment in which a worker, from 0, takes so much longer in every node, or in one."""
     preload = str(FIXTURES / "libslow_worker.so")
-    return {"LD_PRELOAD": preload, "SLOW_NS": str(ns), "SLOW_AT": str(at)}
+    return {
+        "LD_PRELOAD": preload,
+        "SLOW_NS": str(ns),
+        "SLOW_AT": str(at),
+        "SLOW_WORKER": str(worker),
+    }
 
 
 def slow_host(ns, **more):

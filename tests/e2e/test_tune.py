@@ -32,7 +32,7 @@ from harness import (
     started,
     wait_until,
 )
-from llama import PROMPT, lavapipe, planted, program, slow_worker
+from llama import PROMPT, lavapipe, planted, program, slow_host, slow_worker
 from servers import llama_server, stop
 
 # On one CPU, the plan is the same on every machine.
@@ -56,6 +56,12 @@ def script(before="", name="llama-completion", build=None, after=""):
     )
     Path(name).chmod(0o755)
     return [*ONE_CPU, f"./{name}"]
+
+
+def exporting(variables):
+    """A line for `script`, which keeps what Sonde preloads."""
+    ahead = variables | {"LD_PRELOAD": f"{variables['LD_PRELOAD']} $LD_PRELOAD"}
+    return "export " + " ".join(f'{name}="{value}"' for name, value in ahead.items())
 
 
 def asking(model, prompt=PROMPT):
@@ -291,35 +297,54 @@ def test_what_cannot_be_tuned_is_named(model, words, status, message):
     assert message in done.stdout + done.stderr
 
 
-def recorded_traffic(folder, model, clients, *arguments, flags=()):
+def recorded_traffic(folder, model, clients, **options):
     trace = folder / "traffic.sonde"
-    with llama_server(model, ["-o", trace, *flags], ["-np", 1, *arguments]) as (process, complete):
+    with llama_server(model, ["-o", trace], ["-np", 1], **options) as (process, complete):
         answers = clients(complete)
         stop(process)
     return trace, answers
 
 
+# Of llama_decode: after the first token of a server's first request, and before its fortieth.
+EARLY_CALL = 20
+
+
 @pytest.fixture(scope="module")
 def crowd(tmp_path_factory, model):
-    """Four clients call at once, and there is one slot."""
+    """Three clients call while a fourth has the one slot, in which it is held up for a second."""
 
     def clients(complete):
-        calls = [http.client.HTTPConnection("127.0.0.1", complete.port) for _ in range(4)]
-        for call, word in zip(calls, ["Once", "dog", "cat", "bird"], strict=True):
-            body = {"prompt": word, "n_predict": 300 if word == "Once" else 40, "ignore_eos": True}
+        def ask(word, tokens):
+            call = http.client.HTTPConnection("127.0.0.1", complete.port, timeout=TIMEOUT)
+            body = {"prompt": word, "n_predict": tokens, "ignore_eos": True, "stream": True}
             call.request("POST", "/completion", json.dumps(body))
-        for call in calls:
-            with contextlib.closing(call):
+            return calls.enter_context(contextlib.closing(call))
+
+        with contextlib.ExitStack() as calls:
+            first = ask("Once", 300).getresponse()
+            assert first.readline().startswith(b"data: ")
+            others = [ask(word, 40) for word in ("dog", "cat", "bird")]
+            first.read()
+            for call in others:
                 call.getresponse().read()
 
-    return recorded_traffic(tmp_path_factory.mktemp("crowd"), model, clients)[0]
+    held = os.environ | slow_host(10**9, at=EARLY_CALL)
+    trace, _ = recorded_traffic(tmp_path_factory.mktemp("crowd"), model, clients, env=held)
+    rows = sorted(
+        report("requests", trace=trace).tables["requests"], key=lambda row: row["start_ns"]
+    )
+    assert [row["generated_tokens"] for row in rows] == [300, 40, 40, 40]
+    assert rows[-1]["start_ns"] < rows[0]["start_ns"] + rows[0]["total_ns"]
+    return trace
 
 
 def test_a_server_gets_slots_for_its_clients_and_keeps_its_address(model, crowd):
+    """With one slot, the first request is held up, and so the others wait for their first token."""
+    held = f'case "$*" in *"-np 1 "*) {exporting(slow_host(400_000_000, at=EARLY_CALL))};; esac'
     Path("server.log").write_text("the log of the server that is in use")
     with socket.create_server(("127.0.0.1", 0)) as in_use:
         port = str(in_use.getsockname()[1])
-        command = [*script(name="llama-server"), "-m", model, "-t", 1, "-np", 1, "-c", 4096]
+        command = [*script(held, "llama-server"), "-m", model, "-t", 1, "-np", 1, "-c", 4096]
         own = [
             "--port",
             port,
@@ -453,7 +478,14 @@ def test_a_cache_that_is_off_and_a_draft_are_tried_first(model, chat):
 
 
 def test_drafting_that_drafts_nothing_is_not_raced_and_nothing_beats_the_command(model, chat):
-    command = [*script(name="llama-server"), "-m", model, "-t", 1]
+    """Drafts are tried only if decoding has a tenth of the time, so each token is slowed."""
+    command = [
+        *script(exporting(slow_worker(50_000, worker=0)), "llama-server"),
+        "-m",
+        model,
+        "-t",
+        1,
+    ]
     Path("llama-server").write_text(Path("llama-server").read_text().replace("*ngram* | ", ""))
     shown = run(*TUNE, "--traffic", chat[0], "--", *command).stdout
     assert re.search(r"--spec-type ngram-simple +no effect +\S+ +1 ", shown)
