@@ -18,6 +18,7 @@ import cases
 from forks import fork_python
 from harness import CACHE, ROOT, Result, events, need, record, report, run, sonde
 from llama import completion
+from passes import assert_covered, read_passes
 
 pytestmark = pytest.mark.heavy
 needs_ik = pytest.mark.skipif(platform.machine() != "x86_64", reason="its wheel is for x86-64")
@@ -63,7 +64,7 @@ def test_ik_llamas_nodes_have_the_weights_of_the_models_file(model):
 def test_ops_cover_ik_llamas_decoding(generate):
     """The eval callback takes some 2 µs between nodes, so the layer is as wide as a 1B model's."""
     record(*ik(generate("--layers", 1, "--hidden", 2048, "--ffn", 8192, "--type", "f16")))
-    assert report().facts["op_coverage"] >= 0.95
+    assert_covered(report().facts["op_coverage"], read_passes())
 
 
 @needs_ik

@@ -11,6 +11,7 @@ import diffusion_model
 from forks import fork_python
 from harness import CACHE, ROOT, Result, need, record, report, run, sonde
 from llama import completion
+from passes import assert_covered, read_passes
 
 pytestmark = pytest.mark.heavy
 
@@ -94,7 +95,7 @@ def test_the_summary_leads_with_the_graphs(painted):
 def test_ops_cover_the_graphs_and_steps_take_what_the_program_says(painter):
     progress = printed(record(*painter({"sample_steps": 8})))["progress"]
     result = report()
-    assert result.facts["op_coverage"] >= 0.95
+    assert_covered(result.facts["op_coverage"], read_passes())
     _, steps, mean_seconds = progress[-1]
     total_ns = sum(row["total_ns"] for row in result.tables["graph_steps"])
     assert total_ns == pytest.approx(steps * mean_seconds * 1e9, rel=0.05)

@@ -28,6 +28,7 @@ from harness import (
     wait_until,
 )
 from ollama import LOG, Ollama
+from passes import assert_covered, read_passes
 from servers import free_port
 
 SMOL, TINY = "smol:latest", "me/tiny:v1"
@@ -158,7 +159,7 @@ def test_times_are_ollamas_own_and_a_queue_is_named(home, engine):
         assert row["total_ns"] == pytest.approx(answer["total_duration"], abs=100e6)
     assert "OLLAMA_NUM_PARALLEL=4" in result.all_findings["queued"]["hint"]
     summary = report()
-    assert summary.facts["op_coverage"] >= 0.95
+    assert_covered(summary.facts["op_coverage"], read_passes())
     assert summary.facts["ttft_max_ns"] == pytest.approx(
         max(row["ttft_ns"] or 0 for row in rows.values()), rel=0.05
     )

@@ -1,35 +1,50 @@
 """Other builds and backends, and a trained model."""
 
+import statistics
+
 import pytest
 
 from harness import CACHE, FIXTURES, need, record, report, run
 from llama import PROMPT, Timings, completion, lavapipe, program, python_completion
+from passes import assert_covered, read_passes
 
 pytestmark = pytest.mark.heavy
 
-BUILDS = {
-    "5649": lambda *request: completion(*request, build=5649),
-    "9222": lambda *request: completion(*request, build=9222),
-    "python": python_completion,
-}
+BATCH = 48  # so that a prompt takes several passes
+IN_BATCHES = f"""
+import functools, runpy, sys, llama_cpp
+llama_cpp.Llama = functools.partial(llama_cpp.Llama, n_batch={BATCH})
+runpy.run_path(sys.argv.pop(1), run_name="__main__")
+"""
 
 
-@pytest.mark.parametrize("build", BUILDS)
+def completion_in_batches(build, *request):
+    if build != "python":
+        return [*completion(*request, build=build), "-b", BATCH]
+    python, *script = python_completion(*request)
+    return [python, "-c", IN_BATCHES, *script]
+
+
+@pytest.mark.parametrize("build", ["5649", "9222", "python"])
 @pytest.mark.alone
 def test_a_trained_model_gives_llama_cpps_own_text_and_figures(build, trained_model):
-    command = BUILDS[build](trained_model, 48, f"{PROMPT}. " * 12)
+    command = completion_in_batches(build, trained_model, 48, f"{PROMPT}. " * 12)
     done = record(*command)
     assert done.stdout == run(*command).stdout
     timings, result = Timings.in_log(done.stderr), report()
     assert result.facts["prompt_tokens"] == timings.prompt_tokens
     assert result.facts["generated_tokens"] == timings.runs + 1 == 48
-    # Both figures are of the same run, so the machine's speed does not matter.
-    assert result.facts["tokens_per_s"] == pytest.approx(timings.tokens_per_s, rel=0.02)
-    assert result.facts["prefill_op_coverage"] >= 0.95
-    decode = report("summary", "--phase", "decode").facts
+    # Both figures are of the same run, so the machine's speed does not matter. llama.cpp's clock
+    # runs on from the end of a batch until the program asks for the results.
+    passes = read_passes()
+    decodes = [own for own in passes if own.phase == "decode"]
+    assert statistics.median(own.gap_ns / own.ns for own in decodes) < 0.02
+    seconds = timings.runs / timings.tokens_per_s - sum(own.gap_ns for own in decodes) / 1e9
+    assert result.facts["tokens_per_s"] == pytest.approx(timings.runs / seconds, rel=0.02)
+    assert_covered(result.facts["prefill_op_coverage"], passes, "prefill")
     # This build makes its graph anew for every token, which alone is 4% of its decode time.
-    building = decode["graph_build_ns"] / decode["decode_ns"] if build == "5649" else 0
-    assert decode["op_coverage"] + building >= 0.95
+    decode = report("summary", "--phase", "decode").facts
+    assert_covered(decode["op_coverage"], passes, "decode", with_building=build == "5649")
     # That is also near the share from which Sonde warns of it, and rightly so.
     assert set(result.findings) <= ({"graph-rebuilds"} if build == "5649" else set())
 

@@ -7,6 +7,7 @@ import pytest
 
 from harness import CACHE, Result, events, need, record, report, run, sonde
 from llama import PROMPT, Timings, python_completion
+from passes import assert_covered, read_passes
 
 pytestmark = pytest.mark.heavy
 
@@ -50,7 +51,7 @@ def test_it_gives_the_same_text_and_llama_cpps_own_counts(way, trained_model):
     timings, result = Timings.in_log(done.stderr), report()
     assert result.facts["prompt_tokens"] == timings.prompt_tokens
     assert result.facts["generated_tokens"] == timings.runs + 1 == TOKENS
-    assert result.facts["decode_op_coverage"] >= 0.95
+    assert_covered(result.facts["decode_op_coverage"], read_passes(), "decode")
     assert not {"static-ggml", "eval-callback", "missed-nodes"} & set(result.all_findings)
     assert decoded_ops()["MUL_MAT", "ffn_up"] == 30 * timings.runs
     assert [event["name"] for event in events("library")] == ["ggml"]
