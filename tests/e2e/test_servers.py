@@ -96,20 +96,15 @@ def counts_in(row):
     return tuple(row[f"{key}_tokens"] for key in keys)
 
 
-def pair_up(done):
-    """Each finished answer with its row. The server's own times tell equal counts apart."""
-    rows = [row for row in accounts() if row["ending"] != "cancelled" and row["generated_tokens"]]
-    pairs = []
-    for answer, ending in done:
-        if ending in {"cancelled", "embedded"}:
-            continue
-        alike = [row for row in rows if counts_in(row) == counts_of(answer.timings)]
-        assert alike, answer.timings
-        row = min(alike, key=lambda row: abs(prompt_ns(row) - answer.timings["prompt_ms"] * MS))
-        rows.remove(row)
-        pairs.append((answer, row))
-    assert rows == []
-    return pairs
+def pair_up(answers, told, rows, found):
+    """What each answer `told`, with what is `found` in a row of the same counts and ending.
+
+    Where several are alike, their figures pair up by size. Nothing else tells them apart: they may
+    share their passes, and reach the server in another order than they were sent in."""
+    theirs = sorted((counts_of(own.timings), own.ending, told(own)) for own in answers)
+    ours = sorted((counts_in(row), row["ending"], found(row)) for row in rows)
+    assert [own[:2] for own in ours] == [own[:2] for own in theirs]
+    return [(their[2], our[2]) for their, our in zip(theirs, ours, strict=True)]
 
 
 def prompt_ns(row):
@@ -126,7 +121,7 @@ def test_two_hundred_mixed_requests_agree_with_the_server_and_the_clients(genera
         model, *arguments, "--embeddings", "--pooling", "last", *QUICK, build=build
     ) as client:
         done = [*chain(*at_once(*(partial(converse, client, seed, 40) for seed in range(5))))]
-    rows, pairs = accounts(), pair_up(done)
+    rows = accounts()
     assert len(rows) == len(done) == 200
     assert all(sum(row[f"{part}_ns"] for part in PARTS) == row["total_ns"] for row in rows)
     endings = [ending.replace("embedded", "stop") for _, ending in done]
@@ -135,29 +130,33 @@ def test_two_hundred_mixed_requests_agree_with_the_server_and_the_clients(genera
     embedded = [row for row in rows if not row["generated_tokens"]]
     assert sorted(sum(counts_in(row)) for row in embedded) == sorted(lengths) != []
     assert None not in [row["queue_ns"] for row in rows]
-    assert [row["ending"] for _, row in pairs] == [answer.ending for answer, _ in pairs]
     assert all(map(sum, zip(*map(counts_in, rows), strict=True)))
 
-    # One request may lose the CPU between the server's reading of its clock and Sonde's.
-    def assert_agree(errors):
-        assert statistics.quantiles(errors, n=10)[-1] < 0.02
+    answers = [own for own, ending in done if ending not in {"cancelled", "embedded"}]
+    rows = [row for row in rows if row["ending"] != "cancelled" and row["generated_tokens"]]
 
-    assert_agree([abs(prompt_ns(row) / own.timings["prompt_ms"] / MS - 1) for own, row in pairs])
+    # One request may lose the CPU between the server's reading of its clock and Sonde's.
+    def assert_agree(pairs):
+        assert statistics.quantiles([abs(ns / ms / MS - 1) for ms, ns in pairs], n=10)[-1] < 0.02
+
+    assert_agree(pair_up(answers, lambda own: own.timings["prompt_ms"], rows, prompt_ns))
     assert_agree(
-        [
-            abs((row["total_ns"] - row["ttft_ns"]) / own.timings["predicted_ms"] / MS - 1)
-            for own, row in pairs
-            if row["generated_tokens"] > 1
-        ]
+        pair_up(
+            [own for own in answers if own.timings["predicted_n"] > 1],
+            lambda own: own.timings["predicted_ms"],
+            [row for row in rows if row["generated_tokens"] > 1],
+            lambda row: row["total_ns"] - row["ttft_ns"],
+        )
     )
+
     # What the client waited, less the server's own times, is the queue and the way there and back.
-    spare = [
-        own.done - own.sent - (own.timings["prompt_ms"] + own.timings["predicted_ms"]) * MS
-        for own, _ in pairs
-    ]
-    missed = [ns - row["queue_ns"] for ns, (_, row) in zip(spare, pairs, strict=True)]
+    def spare_ns(own):
+        return own.done - own.sent - (own.timings["prompt_ms"] + own.timings["predicted_ms"]) * MS
+
+    pairs = pair_up(answers, spare_ns, rows, lambda row: row["queue_ns"])
+    missed = [spare - queue for spare, queue in pairs]
     assert min(missed) > -15 * MS
-    assert sum(missed) < 0.1 * sum(spare)
+    assert sum(missed) < 0.1 * sum(map(spare_ns, answers))
 
 
 def test_clients_of_one_slot_wait_in_turn_and_every_output_says_so(model):
