@@ -297,13 +297,23 @@ def test_a_frozen_stream_names_the_prompt_and_a_small_batch_cures_it(slow_model)
             )
             return at_once(stream, long_prompt)[0]
 
+    def tokens_during_prompt():
+        prompt = accounts()[1]
+        began, ended = (prompt["start_ns"] + prompt[key] for key in ("queue_ns", "ttft_ns"))
+        return sum(
+            own["request"] == 0 and began < own["time_ns"] < ended for own in events("token")
+        )
+
     stream = serve(512)
     finding, row = server_findings()["stalled"], accounts()[0]
     assert_evidence(finding, requests=1, request=0, stalled_by=1, cost_ns=row["stalled_ns"])
     assert row["longest_gap_ns"] == pytest.approx(stream.longest_gap, rel=0.1)
     assert "worst" in sonde("report").stdout
     assert "-b 8" in finding["hint"]
-    assert serve(8).longest_gap < stream.longest_gap / 4
+    # The stream gets a token from each pass, and the prompt's 400 tokens now take 50 or more.
+    assert tokens_during_prompt() <= 1
+    serve(8)
+    assert tokens_during_prompt() >= 400 / 8
     assert server_findings() == {}
 
 
