@@ -339,11 +339,18 @@ def test_a_model_that_slept_is_reloaded_at_a_requests_cost(model):
     with served(model, "--sleep-idle-seconds", 1) as client:
         client.complete("a dog", 2)
         wait_until(partial(is_asleep, client))
-        client.complete("a cat", 2)
-    row = accounts()[1]
+        answer = client.complete("a cat", 2)
+    first, row = accounts()
     finding = server_findings()["model-reloaded"]
     assert_evidence(finding, request=1, cost_ns=row["load_ns"])
-    assert row["load_ns"] > row["queue_ns"]
+    # The second load lasts from its first stage to the end of its warm-up.
+    later = [own for own in events() if own["time_ns"] > first["start_ns"] + first["total_ns"]]
+    began = min(own["time_ns"] for own in later if own.get("name") == "load model")
+    ended = max(own["time_ns"] for own in later if own.get("ends") == "warm-up")
+    assert row["load_ns"] == ended - began
+    # The time in the socket is left out, since the kernel gives it only to the nearest tick.
+    (unread,) = (own["waited_ns"] for own in later if own["type"] == "arrival")
+    assert row["queue_ns"] + row["load_ns"] - unread < answer.first_token - answer.sent
     assert "--sleep-idle-seconds" in finding["hint"]
 
 
