@@ -52,7 +52,16 @@ def test_the_newest_events_are_kept_and_the_rest_counted(fly):
     assert result.by("instants")["done"]["count"] == 1
     outer = result.by("spans")["outer"]
     assert outer["count"] == 1
-    assert outer["total_ns"] > 10 * (result.by("spans")["span"]["total_ns"] + outer["self_ns"])
+    # It began before the events that are gone, each of which took more than a nanosecond.
+    kept = events("still_open", "end")
+    age = kept[0]["age_ns"]
+    assert (kept[0]["name"], kept[-1]["ends"]) == ("outer", "outer")
+    assert age > result.facts["overwritten"]
+    # Its total has that time, and its own time does not.
+    seen = kept[-1]["time_ns"] - kept[0]["time_ns"]
+    inner = result.by("spans")["span"]["total_ns"] - kept[1].get("age_ns", 0)
+    assert outer["total_ns"] == pytest.approx(age + seen, abs=2)
+    assert outer["self_ns"] == pytest.approx(seen - inner, abs=2)
     assert list(result.findings) == ["overwritten"]
 
 
