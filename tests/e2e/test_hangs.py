@@ -30,6 +30,7 @@ from harness import (
     started,
     wait_until,
 )
+from machine import read
 from servers import llama_server
 
 pytestmark = pytest.mark.alone
@@ -194,6 +195,10 @@ def stop(pid):
         wait_until(lambda stat=stat: ") T " in stat.read_text())
 
 
+def is_asleep(pid):
+    return all(") S " in read(task / "stat") for task in Path(f"/proc/{pid}/task").iterdir())
+
+
 def await_hang(recorder):
     """A wait that may be a computation is a hang only after a time that depends on the machine."""
 
@@ -232,6 +237,8 @@ def test_a_stopped_server_hangs_only_once_a_client_waits(model):
             slow.sendall(b"POST /completion HTTP/1.1\r\nContent-Length: 99\r\n\r\n{")
             time.sleep(2)
         client.complete("Once", 1)
+        # A client can have its answer before the server's send() has returned.
+        wait_until(lambda: is_asleep(child_of(recorder)))
         stop(child_of(recorder))
         time.sleep(2)
         recorder.send_signal(signal.SIGUSR1)
