@@ -68,9 +68,12 @@ def test_ggml_spins_so_it_gets_the_what_if_in_which_an_operation_gains_its_share
     result = report("causal", "--phase", "decode", "--top", "all")
     assert "spin" in result.findings["causal-invalid"]["message"]
     assert events("experiment") == []
-    ops = report("ops", "--phase", "decode").tables["ops"]
-    share = sum(row["share"] for row in ops if row["op"] == "MUL_MAT")
-    assert result.by("causal")["MUL_MAT"]["gain"] == pytest.approx(0.2 * share, abs=0.01)
+    ops = report("ops", "--phase", "decode")
+    products = [row for row in ops.tables["ops"] if row["op"] == "MUL_MAT"]
+    # An operation's share is of the batches. A gain is of those and the sampling.
+    whole_ns = products[0]["total_ns"] / products[0]["share"] + ops.facts["sample_ns"]
+    share = sum(row["total_ns"] for row in products) / whole_ns
+    assert result.by("causal")["MUL_MAT"]["gain"] == pytest.approx(0.2 * share, rel=0.001)
 
 
 def test_a_program_without_a_progress_point_is_told_so():
