@@ -114,7 +114,7 @@ def is_conda_forges(word):
 
 
 def least_read(finding):
-    """Of an engine's own load Sonde knows no reads. It needs half of the uncached bytes at least."""
+    """Sonde counts no reads for an engine's own load, which needs half of the uncached bytes."""
     if finding["disk_read_bytes"] is not None:
         return finding["disk_read_bytes"]
     return Path(finding["path"]).stat().st_size * (1 - finding["cached_share"]) / 2

@@ -22,7 +22,6 @@ struct ailments {
     int64_t throttled;
     int64_t growth; /* MB, for each of the first `growing` tokens */
     int64_t growing;
-    bool jumps_twice;    /* by 40 MB, in a run that has three samples */
     int64_t uncached;    /* percent */
     uint64_t fetched;    /* percent, of a file whose cached part is not known */
     uint64_t mapped;     /* kB of a weight, in token 7 */
@@ -34,6 +33,7 @@ struct ailments {
     unsigned reason;     /* a kind of wait, or WAIT_LIMIT if it computed */
     bool stops_recorder; /* too, as Ctrl-Z does, just before it takes a sample */
     bool samples_waits;  /* only the first ten tokens have each worker's */
+    bool jumps_twice;    /* memory does, by 40 MB, in a run that has three samples */
     bool starts_on_cpu;
     bool returns_to_cpu;
     bool is_cut;             /* in a last pass, after a node of 5 s */
