@@ -27,6 +27,7 @@ struct setup {
     bool has_two_devices; /* the last layer is on the second */
     const char *card;     /* of 4 GB/s. The kernels run on a "Toy 100". */
     uint64_t pause_us;    /* before token 5, which then begins another request */
+    int64_t early_ns;     /* by which the devices' clock dates each launch too early */
 };
 
 struct run {
@@ -74,7 +75,8 @@ static uint32_t add_node(struct run *run, int layer, bool is_product, const char
 static void run_on_device(struct run *run, enum event_kind kind, int64_t order, int64_t us)
 {
     uint32_t name = draft_name(run->draft, kind == EVENT_COPY ? "copy" : "kernel");
-    ADD(run->draft, run->now, ENQUEUE, enqueue, name, RUNTIME, ++run->launches, 0, 1, order);
+    ADD(run->draft, run->now, ENQUEUE, enqueue, name, RUNTIME, ++run->launches, run->setup.early_ns,
+        1, order);
     pass_time(run, (uint64_t)MAX(us, 0));
     if (kind == EVENT_COPY)
         ADD(run->draft, run->now, COPY, copy, name, RUNTIME, run->launches, 0, 0, us * US, us * US,
@@ -293,6 +295,16 @@ static void test_copies_have_their_direction_tensor_and_both_times(void)
     assert_int_equal(cell_of(result, table, "device to device", "count").type, VALUE_NULL);
 }
 
+static void test_a_copy_belongs_to_its_call_though_the_two_clocks_disagree(void)
+{
+    struct setup setup = HALF;
+    setup.has_two_devices = true;
+    setup.early_ns = 2500;
+    struct result *result = report(setup, &gpu_view);
+    assert_int_equal(cell_of(result, "transfers", "host to device", "device_ns").u, TOKENS * US);
+    assert_int_equal(sum_of(result, "transfers", "device_ns"), TOKENS * (1 + 1 + 4) * US);
+}
+
 static void test_memory_is_what_was_held_at_once(void)
 {
     struct result *result = report(HALF, &gpu_view);
@@ -396,6 +408,7 @@ RUN_TESTS(TEST(test_idle_time_is_shared_out_by_what_the_host_did),
           TEST(test_the_time_between_two_requests_is_no_tokens),
           TEST(test_a_kernel_without_times_leaves_gaps_and_gain_unknown),
           TEST(test_copies_have_their_direction_tensor_and_both_times),
+          TEST(test_a_copy_belongs_to_its_call_though_the_two_clocks_disagree),
           TEST(test_memory_is_what_was_held_at_once),
           TEST(test_the_estimated_gain_is_what_moving_brings),
           TEST(test_there_is_no_estimate_without_a_like_layer_on_the_device),

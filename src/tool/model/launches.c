@@ -207,6 +207,7 @@ static struct launch launch_here(struct reader *reader, const struct track *trac
 {
     return (struct launch){
         .place = track_place(track),
+        .recorded = track->now,
         .thread = (uint32_t)track->serial,
         .name = name,
         .span = track_span_name(track),

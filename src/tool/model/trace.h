@@ -136,7 +136,10 @@ struct process {
 /* Where the host was when it asked a device for work. */
 struct launch {
     struct place place;
+    /* When its call began, by the devices' clock, which may be a microsecond off the thread's. */
     uint64_t time;
+    /* A moment in that call by the thread's own clock. This says which of its spans it lies in. */
+    uint64_t recorded;
     uint32_t thread; /* its serial */
     uint32_t name;
     uint32_t span;     /* the name of the innermost, or 0 */

@@ -231,7 +231,7 @@ static void on_execution(void *state, const struct execution *execution)
     total->has_device_time = true;
     if (execution->is_enqueued && !launch->node)
         reorder_add(&transfers->moments,
-                    &(struct moment){{launch->time},
+                    &(struct moment){{launch->recorded},
                                      launch->thread,
                                      .device_ns = (uint64_t)execution->duration});
 }

@@ -58,7 +58,7 @@ static void on_execution(void *state, const struct execution *execution)
         !execution->is_enqueued)
         return;
     struct launched_kernel kernel = {execution->name, execution->launch.thread,
-                                     execution->launch.time};
+                                     execution->launch.recorded};
     verification->launched[verification->launches++ % KERNELS_REMEMBERED] = kernel;
     vector_each (wrong, &verification->wrong)
         offer_kernel(verification->trace, wrong, kernel);
