@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "tool/model/trace.h"
 #include "tool/trace/kept_folder.h"
 #include "tool/trace/running.h"
 
@@ -47,10 +46,61 @@ void kept_file_commit(struct trace_file *file, const char *path)
     fail("cannot write %s: %s", path, strerror(error));
 }
 
+/* Of a context's last pass in a block. */
+struct pass_end {
+    size_t block;
+    uint64_t time;
+};
+
+typedef VECTOR(struct pass_end) context_ends;
+
+struct pass_ends {
+    const struct trace *trace;
+    VECTOR(context_ends) by_context;
+    size_t block;
+};
+
+static void note_pass_end(void *state, const struct track *track, const struct span *span)
+{
+    struct pass_ends *ends = state;
+    context_ends *own = vector_at(&ends->by_context, span->place.context);
+    own->count -= own->count > 0 && own->items[own->count - 1].block == ends->block;
+    *vector_push(own) = (struct pass_end){
+        ends->block, track->now - MIN(ends->trace->history.time_base, track->now)};
+}
+
+static void count_block(void *state)
+{
+    struct pass_ends *ends = state;
+    ends->block++;
+}
+
+struct pass_ends *pass_ends_begin(struct trace *trace)
+{
+    struct pass_ends *ends = NEW(struct pass_ends);
+    ends->trace = trace;
+    trace_observe(trace,
+                  (struct observer){ends, .on_batch = note_pass_end, .on_block = count_block});
+    return ends;
+}
+
+/* The last block whose passes of the request's context all ended before it arrived. The headers do
+ * not tell: while the recorder lags, its own events are later than the program's around them. */
+static size_t block_before(const struct pass_ends *ends, const struct slow_request *request)
+{
+    size_t found = 0;
+    if (request->context < ends->by_context.count) {
+        vector_each (end, &ends->by_context.items[request->context])
+            found = end->time < request->began ? end->block : found;
+    }
+    return found;
+}
+
 struct excerpt {
     const char *folder;
     const char *part;
     const struct slow_request *request;
+    size_t earliest_block;
     uint64_t most;
     int64_t first_request;
     int64_t found; /* the request's number in the excerpt, or UNKNOWN */
@@ -72,14 +122,15 @@ static void copy_blocks(void *context)
     writer_note(file->writer, (uint32_t)request->process, 0, EVENT_PROCESS,
                 &(struct process_event){request->pid, 0, text_of("")});
     writer_flush(file->writer);
-    for (uint64_t taken = 0; taken < excerpt->most && blocks_next(blocks, &block);) {
+    uint64_t taken = 0;
+    for (size_t number = 1; taken < excerpt->most && blocks_next(blocks, &block); number++) {
         const struct block_header *header = &block.header;
         bool has_events = header->type == BLOCK_EVENTS;
         if (has_events &&
             ticks_to_ns(header->first_tick, header->tick_length) > request->end + AFTERMATH_NS)
             break;
         bool is_within =
-            has_events &&
+            has_events && number >= excerpt->earliest_block &&
             (taken > 0 || ticks_to_ns(header->last_tick, header->tick_length) >= request->began);
         if (is_within || header->type == BLOCK_DICTIONARY)
             append_block(file, &block);
@@ -111,10 +162,10 @@ static void find_request(void *context)
 
 /* It is written twice, so that the request has the same number in it as in the whole. A failure
  * costs only the excerpt. */
-void excerpt_write(const char *folder, const char *part, const struct slow_request *request,
-                   uint64_t most)
+void excerpt_write(const char *folder, const char *part, const struct pass_ends *ends,
+                   const struct slow_request *request, uint64_t most)
 {
-    struct excerpt excerpt = {folder, part, request, most, 0, UNKNOWN};
+    struct excerpt excerpt = {folder, part, request, block_before(ends, request), most, 0, UNKNOWN};
     const char *written = format("%s/request.unnumbered", folder);
     struct failure failure;
     bool is_there = job_run(copy_blocks, &excerpt, &failure) &&

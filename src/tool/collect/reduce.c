@@ -38,6 +38,7 @@ struct reducer {
     uint64_t end_ns;
     VECTOR(bool) is_defined; /* by model */
     VECTOR(struct slow_request) slowest;
+    struct pass_ends *pass_ends;
 };
 
 uint64_t reduce_part_size(const struct reduction *reduction)
@@ -91,6 +92,7 @@ static void keep_if_slow(struct reducer *reducer, const struct request *request,
             .slow_ns = request->account.slow_ns,
             .process = process,
             .pid = request->process.pid,
+            .context = request->place.context,
             .sequence = request->sequence,
             .began = request_began(request) - MIN(reducer->time_base, request_began(request)),
             .end = request->end - reducer->time_base,
@@ -155,6 +157,7 @@ static void write_accounts(struct reducer *reducer, uint64_t part)
     struct analysis *analysis = analysis_begin(reducer->reduction->link, query);
     struct trace *trace = reducer->trace = analysis->trace;
     struct traffic *traffic = traffic_begin(analysis);
+    reducer->pass_ends = pass_ends_begin(trace);
     trace_observe(trace, (struct observer){reducer, .on_request = on_request, .on_kind = on_kind,
                                            .kinds = kinds});
     analysis_complete(analysis, &no_view);
@@ -187,7 +190,7 @@ static void reduce_part(struct reducer *reducer, const struct kept_folder *kept,
         kept_file_append_all(reducer->file, last->path);
     write_accounts(reducer, part->first);
     vector_each (slow, &reducer->slowest)
-        excerpt_write(reduction->folder, part->path, slow,
+        excerpt_write(reduction->folder, part->path, reducer->pass_ends, slow,
                       reduce_part_size(reduction) / SLOW_PER_PART);
     kept_file_commit(
         reducer->file,
