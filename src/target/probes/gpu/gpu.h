@@ -63,6 +63,12 @@ static inline void offset_confine(struct clock_offset *offset, int64_t least, in
     offset->is_known = true;
 }
 
+/* The first estimate takes several, since one that is interrupted would date all work too early. */
+static inline int offset_observations_due(const struct clock_offset *offset)
+{
+    return offset->is_known ? 1 : 3;
+}
+
 /* The device's clock read `device_ns` between two readings of ours. */
 static inline void offset_observe(struct clock_offset *offset, uint64_t before, uint64_t device_ns,
                                   uint64_t after)

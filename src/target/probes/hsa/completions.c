@@ -33,10 +33,12 @@ static uint64_t host_time(uint64_t timestamp)
     static uint64_t sampled_ns;
     if (!frequency && hsa.system_get_info(SYSTEM_TIMESTAMP_FREQUENCY, &frequency) != 0)
         return 0;
-    uint64_t before = sonde_device_now();
-    uint64_t now = 0;
-    if (before - sampled_ns > CLOCK_SAMPLE_PERIOD_NS &&
-        hsa.system_get_info(SYSTEM_TIMESTAMP, &now) == 0) {
+    bool is_due = sonde_device_now() - sampled_ns > CLOCK_SAMPLE_PERIOD_NS;
+    for (int i = is_due ? offset_observations_due(&offset) : 0; i > 0; i--) {
+        uint64_t before = sonde_device_now();
+        uint64_t now = 0;
+        if (hsa.system_get_info(SYSTEM_TIMESTAMP, &now) != 0)
+            break;
         sampled_ns = sonde_device_now();
         offset_observe(&offset, before, (uint64_t)((unsigned __int128)now * 1000000000 / frequency),
                        sampled_ns);

@@ -7,7 +7,6 @@
 
 enum {
     CALIBRATION_PERIOD_NS = 50000000,
-    CALIBRATION_TRIES = 3,
     MOST_UNSETTLED = 64
 };
 
@@ -35,7 +34,7 @@ static void calibrate(struct device *device)
     if (!device->is_calibrated ||
         sonde_device_now() - device->calibrated_ns < CALIBRATION_PERIOD_NS)
         return;
-    for (int i = device->offset.is_known ? 1 : CALIBRATION_TRIES; i > 0; i--) {
+    for (int i = offset_observations_due(&device->offset); i > 0; i--) {
         uint64_t ticks = 0;
         uint64_t deviation = 0;
         uint64_t before = sonde_device_now();
