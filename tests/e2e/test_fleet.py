@@ -12,7 +12,7 @@ import pytest
 from harness import CACHE, GOLDEN, ROOT, need, record, report, run, started, wait_until
 from llama import PROMPT, completion
 from python_harness import IN_CHECKOUT, write
-from servers import fetch, free_port, llama_server
+from servers import fetch, free_port, llama_server, stop
 
 pytestmark = pytest.mark.heavy
 
@@ -47,7 +47,7 @@ def test_mlflow_receives_llama_servers_requests_and_gives_their_token_counts(mod
         wait_until(lambda: fetch(f"{url}/health"))
         with llama_server(model, ["--otlp"], env=os.environ | variables) as (process, complete):
             answers = [complete(PROMPT * times, 2 * times) for times in (1, 2, 3)]
-            process.terminate()
+            stop(process)
             assert "not all was sent" not in process.stderr.read()
         place = {"type": "MLFLOW_EXPERIMENT", "mlflow_experiment": {"experiment_id": "0"}}
         traces = json.loads(fetch(f"{url}/api/3.0/mlflow/traces/search", {"locations": [place]}))[

@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 from harness import FIXTURES, GOLDEN, TRACE, record, report, sonde, wait_until
 from llama import PROMPT, completion
 from python_harness import record_script
-from servers import attributes, collector, free_port, llama_server, spans_in
+from servers import attributes, collector, free_port, llama_server, spans_in, stop
 from timelines import export
 
 LLAMA = GOLDEN / "v1-llama.sonde"
@@ -324,8 +324,7 @@ def test_llama_servers_requests_arrive_while_it_runs_with_its_own_token_counts(m
         with ThreadPoolExecutor(3) as pool:
             answers = list(pool.map(lambda own: complete(*own), asked))
         wait_until(lambda: len(server.requests()) == len(asked))
-        process.terminate()
-        process.wait()
+        stop(process)
     live = sorted(server.requests(), key=lambda span: usage(span)[1])
     assert list(map(usage, live)) == [
         (own["tokens_evaluated"], own["tokens_predicted"]) for own in answers
