@@ -23,6 +23,7 @@ from harness import (
     SONDE,
     TIMEOUT,
     Result,
+    environment_for,
     in_terminal,
     is_gone,
     record,
@@ -292,8 +293,9 @@ def test_an_idle_gpu_is_offered_layers(generate):
 def test_what_cannot_be_tuned_is_named(model, words, status, message):
     Path("model.gguf").symlink_to(model)
     os.mkfifo("pipe")
-    path = f"{program('llama-server').parent}:{os.environ['PATH']}"
-    done = sonde("tune", *shlex.split(words), status=status, env={"PATH": path})
+    server = program("llama-server")
+    env = environment_for([server], {"PATH": f"{server.parent}:{os.environ['PATH']}"})
+    done = sonde("tune", *shlex.split(words), status=status, env=env)
     assert message in done.stdout + done.stderr
 
 
