@@ -30,9 +30,10 @@ def completion(model, tokens=16, prompt=PROMPT, threads=2, build=None):
 
 
 def lavapipe():
-    """The environment in which Vulkan0 is Mesa's software driver."""
+    """The environment in which Vulkan0 is Mesa's software driver. With its default of a thread for
+    each CPU, beside the one that waits for them, every run would be `oversubscribed`."""
     driver = need(next(Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json"), "lavapipe"))
-    return {"VK_DRIVER_FILES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0"}
+    return {"VK_DRIVER_FILES": str(driver), "GGML_VK_VISIBLE_DEVICES": "0", "LP_NUM_THREADS": "1"}
 
 
 def sleeping_at_fences():
