@@ -58,7 +58,7 @@ def server_findings():
 @pytest.fixture(scope="module")
 def slow_model(generate):
     """Large enough that its waits can be felt, on any machine."""
-    return generate("--layers", 8, "--hidden", 512, "--type", "q8_0")
+    return generate("--layers", 16, "--hidden", 512, "--type", "q8_0")
 
 
 def converse(client, seed, count):
