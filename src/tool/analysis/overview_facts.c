@@ -228,6 +228,9 @@ static const char *prefill_words(const struct overview *overview, const struct r
                       show_plural(overview->first_token.count, "request"),
                       worst_words(show_duration((double)overview->first_token_worst.ns),
                                   overview->first_token_worst));
+    /* An excerpt may end before the request does, which then tells nothing of its prompt. */
+    if (overview->first_token.count == 1 && overview->first_prompt == 0)
+        return format("first token %s", first_token);
     if (overview->first_token.count == 1)
         return format("first token %s (%s in prompt)", first_token,
                       show_count(overview->first_prompt));

@@ -95,7 +95,10 @@ static void finish(const struct analysis *analysis, void *state)
                        format("The list leaves out the last %s.", show_plural(left_out, "request")),
                        "The other tables and the findings cover all. Choose a range with "
                        "--request.");
-    if (table_rows(requests) == 0)
+    if (table_rows(requests) == 0 && analysis->trace->history.is_excerpt)
+        explain_empty(analysis, "whole requests",
+                      "It is cut before they end. `--view tokens` shows how far they got.");
+    else if (table_rows(requests) == 0)
         explain_empty(analysis, "requests",
                       "They come from a program that runs a model with llama.cpp, or that reports "
                       "them (docs/engines.md).");
