@@ -215,6 +215,15 @@ def test_doctor_quotes_a_python_that_does_not_start():
     assert "no such version" in doctor("./python3").findings["no-runtime"]["message"]
 
 
+def test_doctor_stops_a_python_that_hangs_and_takes_no_half_answer():
+    script = "#!/bin/sh\necho $$ > pid\nprintf '\\nsonde version=3.12.0\\n'\nexec sleep 1000"
+    Path(write(script, "python3")).chmod(0o755)
+    result = doctor("./python3")
+    assert "within 20 s" in result.findings["no-runtime"]["message"]
+    assert "PyTorch" not in result.by("checks", "check")
+    assert not Path("/proc", Path("pid").read_text().strip()).exists()
+
+
 def test_a_tree_without_the_package_says_so():
     for part in ("bin", "lib"):
         shutil.copytree(BUILD / part, part, symlinks=True, ignore=shutil.ignore_patterns("python"))

@@ -4,6 +4,8 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <poll.h>
+#include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -13,6 +15,7 @@
 #include <unistd.h>
 
 #include "core/python.h"
+#include "core/ring/clock.h"
 #include "tool/patch/plan.h"
 
 #ifdef __x86_64__
@@ -149,10 +152,17 @@ struct program program_find(const char *command)
     return program;
 }
 
-char *output_of_command(const char *const *words)
+static bool prints_by(int file, uint64_t deadline_ns)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    return now < deadline_ns &&
+           poll(&(struct pollfd){file, POLLIN}, 1, (int)((deadline_ns - now) / 1000000)) > 0;
+}
+
+struct command_output output_of_command(const char *const *words)
 {
     const size_t capacity = 256 << 10;
-    char *out = allocate(capacity + 1, 1);
+    struct command_output out = {allocate(capacity + 1, 1)};
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return out;
@@ -165,13 +175,17 @@ char *output_of_command(const char *const *words)
     bool started = posix_spawn(&child, words[0], &actions, NULL, (char **)words, environ) == 0;
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
-    size_t size = 0;
-    for (ssize_t got = 0;
-         size < capacity && (got = read(ends[0], out + size, capacity - size)) > 0;)
-        size += (size_t)got;
+    uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + COMMAND_TIMEOUT_S * 1000000000ULL;
+    ssize_t got = 1;
+    for (size_t size = 0; got > 0 && size < capacity; size += (size_t)got) {
+        out.timed_out = !prints_by(ends[0], deadline_ns);
+        got = out.timed_out ? 0 : read(ends[0], out.text + size, capacity - size);
+    }
     close(ends[0]);
-    if (started)
+    if (started) {
+        kill(child, SIGKILL);
         waitpid(child, NULL, 0);
+    }
     return out;
 }
 
@@ -224,7 +238,7 @@ void program_look_inside(struct program *program)
         struct map hooked = hooked_functions();
         note_file(program, &hooked, format("%s", path));
         /* As ldd does. The system's own loader maps the libraries and runs none of their code. */
-        char *list = output_of_command((const char *[]){SYSTEM_LOADER, "--list", path, NULL});
+        char *list = output_of_command((const char *[]){SYSTEM_LOADER, "--list", path, NULL}).text;
         char *rest = NULL;
         for (char *line = strtok_r(list, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
             note_library(program, &hooked, line);

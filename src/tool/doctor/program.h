@@ -36,9 +36,17 @@ struct program {
  * result. */
 const char *find_command(const char *command, const char *folders, const char *start);
 
-/* The start of what a command prints on both streams. `words` begins with a path, and ends with
- * NULL. */
-char *output_of_command(const char *const *words);
+enum {
+    COMMAND_TIMEOUT_S = 20
+};
+
+struct command_output {
+    char *text; /* the start of what it printed on both streams */
+    bool timed_out;
+};
+
+/* `words` begins with a path, and ends with NULL. */
+struct command_output output_of_command(const char *const *words);
 
 /* Cheap: reads the file's headers. */
 struct program program_find(const char *command);

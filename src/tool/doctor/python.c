@@ -23,7 +23,7 @@ static const char QUESTIONS[] = "import sys\n"
 /* The ggml probe sees this one, in any Python. */
 static const struct python_runtime LLAMA_CPP = {"llama-cpp-python", "llama_cpp"};
 
-static const char *ask(const char *python)
+static struct command_output ask(const char *python)
 {
     VECTOR(const char *) words = {0};
     const char *const start[] = {python, "-B", "-c", QUESTIONS, LLAMA_CPP.package};
@@ -73,19 +73,25 @@ static bool add_package(struct python_survey *survey, const char *answers,
     return folder && !is_refused;
 }
 
+static struct python_survey no_answer(const char *message)
+{
+    return (struct python_survey){
+        .obstacle = {"no-runtime", message, "Check that it starts without Sonde."}};
+}
+
 struct python_survey python_survey(const struct program *program)
 {
-    const char *answers = ask(program->python);
+    struct command_output output = ask(program->python);
+    /* A package that it has not got to would count as not installed. */
+    if (output.timed_out)
+        return no_answer(format("%s did not list its packages within %d s, and was stopped.",
+                                program->python, COMMAND_TIMEOUT_S));
+    const char *answers = output.text;
     struct python_survey survey = {answer_to(answers, "version")};
-    if (!survey.version) {
-        survey.obstacle = (struct diagnosis){
-            "no-runtime",
-            format("%s did not say which Python it is. It printed: %.*s", program->python,
-                   (int)text_prefix(text_of(answers), MIN(strcspn(answers, "\n"), 200)).size,
-                   answers),
-            "Check that it starts without Sonde."};
-        return survey;
-    }
+    if (!survey.version)
+        return no_answer(format(
+            "%s did not say which Python it is. It printed: %.*s", program->python,
+            (int)text_prefix(text_of(answers), MIN(strcspn(answers, "\n"), 200)).size, answers));
     survey.obstacle = refusal(program, survey.version);
     bool has_runtime = false;
     for (size_t i = 0; i < COUNT_OF(PYTHON_RUNTIMES); i++)
