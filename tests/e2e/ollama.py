@@ -84,6 +84,8 @@ class Ollama:
         with self.post(route, body | {"stream": False}, options) as answer:
             return json.load(answer)
 
-    def generate(self, model, prompt, tokens, **options):
+    def generate(self, model, prompt, tokens, schema=None, **options):
         body = {"model": model, "prompt": prompt, "raw": True, "logprobs": True}
+        if schema:
+            body["format"] = schema
         return self.ask("generate", body, num_predict=tokens, **options)

@@ -171,7 +171,8 @@ def test_times_are_ollamas_own_and_a_queue_is_named(home, engine):
 def test_a_cut_prompt_and_a_reload_are_named_in_ollamas_words(home, engine):
     with Ollama(home, OLLAMA_NEW_ENGINE=engine, OLLAMA_NUM_PARALLEL="2").serving([]) as server:
         sent = server.generate(SMOL, LONG, 1, num_batch=32)["prompt_eval_count"]
-        cut = server.generate(SMOL, LONG, 4, num_batch=32, num_ctx=100)
+        # At a shift the engine in Go may sample any token (docs/ollama.md), so the text is given.
+        cut = server.generate(SMOL, LONG, 4, {"const": STORY}, num_batch=32, num_ctx=100)
         let_finish(server, num_batch=32, num_ctx=100)
     assert sent > cut["prompt_eval_count"] == 100
     findings = check().all_findings
